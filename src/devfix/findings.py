@@ -1,0 +1,118 @@
+"""What the rules report, as frozen data that every later stage shares and workers can pickle."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from devfix.code import Span
+from devfix.edits import Edit
+from devfix.known import Known
+
+Severity = Literal["error", "warning"]
+Safety = Literal["safe", "unsafe"]
+
+Event = Literal[
+    "made",  # a factory call
+    "built",  # a module's or an optimizer's constructor call
+    "batch",  # a loop target that takes its value from a loader
+    "loaded",  # a `torch.load` call
+    "received",  # a parameter whose caller is not in sight
+    "moved",  # a move whose result is used, or any move of a module
+    "dropped",  # a move of a tensor whose result is thrown away
+    "bound",  # the right side of an assignment to a name
+    "stored",  # the value put in an attribute or a container
+    "passed",  # an argument of a call into the user's code
+    "returned",  # a call into the user's code that gave the value back
+    "restored",  # a `load_state_dict` call, or the step that made an optimizer's state
+    "saved",  # a `torch.save` call
+    "fails",  # the operation that fails
+]
+
+Scenario = Literal[
+    "operation",  # the last stop raises a device error
+    "placed",  # silent: `subject` must be where the dropped move at the first stop sends it
+    "trained",  # silent: `subject` must be a leaf, and registered if it is a module's attribute
+    "resume",  # an optimizer's state is made, its module moves, and a step follows
+    "checkpoint",  # the file that is loaded holds `saved`, written on another machine
+    "loader",  # the first stop runs in a loader's worker, or its result is pinned
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """One point on the way from a bug's cause to its failure, with what is known there."""
+
+    event: Event
+    span: Span
+    # The names that are bound here, and the attributes reached from them ("self.fc").
+    scope: Mapping[str, Known]
+    # The value of each name, attribute, subscript and call evaluated in this function call.
+    values: Mapping[Span, Known]
+
+
+@dataclass(frozen=True, slots=True)
+class Witness:
+    """What the verifier needs to show a bug in the user's own statements."""
+
+    scenario: Scenario
+    # The number of GPUs with which the bug shows.
+    machine: int
+    # In the order in which they run.
+    stops: tuple[Stop, ...]
+    subject: str | None = None
+    saved: Known | None = None
+    # What the fix is meant to change on a machine where the code already ran.
+    changes: frozenset[Literal["values", "dtype", "format"]] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    """Edits that are applied together or not at all. They may span files."""
+
+    title: str
+    safety: Safety
+    edits: tuple[Edit, ...]
+    witness: Witness
+
+
+@dataclass(frozen=True, slots=True)
+class Related:
+    span: Span
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    rule: str
+    severity: Severity
+    message: str
+    span: Span
+    # The number of GPUs with which the bug shows.
+    machine: int
+    # A few words to print under the span.
+    label: str = ""
+    related: tuple[Related, ...] = ()
+    fix: Fix | None = None
+    # What to do, where no fix is right.
+    advice: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    status: Literal["verified", "refuted", "unverified"]
+    # Where the failure was shown; None when no snippet ran.
+    cuda: Literal["real", "emulated"] | None = None
+    reason: str | None = None
+    # The snippets, and what each did on the finding's machine.
+    before: str | None = None
+    after: str | None = None
+    before_result: str | None = None
+    after_result: str | None = None
+    # `before` ran and did not fail, so the finding itself is in doubt and `fix` writes nothing.
+    never_failed: bool = False
+    # `before` fails the rule's assertion, not with a device error.
+    by_assertion: bool = False
+    # The failing call is a stand-in, not the user's own.
+    stand_in_fails: bool = False

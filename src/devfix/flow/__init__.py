@@ -1,0 +1,1 @@
+"""What each value is and where it lives: an abstract interpreter that yields plain facts."""

@@ -1,0 +1,65 @@
+"""What is known of a value, as plain data that flow, a traced run and the verifier share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a value lives. An unknown place is `None`.
+
+    `caller` means "wherever the caller has put it": any device, the same for all such values.
+    """
+
+    kind: Literal["cpu", "gpu", "caller"]
+    index: int | None = None
+    # Places with one non-zero `source` come from one device value, so they agree on every machine.
+    source: int = field(default=0, compare=False)
+
+
+CPU = Place("cpu")
+
+Kind = Literal[
+    "tensor",
+    "module",
+    "optimizer",
+    "state",  # a state dict
+    "device",
+    "generator",
+    "loader",
+    "array",  # NumPy's
+    "constant",
+    "number",  # a Python number of unknown value
+    "sequence",
+    "mapping",
+    "import",
+    "function",  # or class, of the user's
+    "object",
+    "unknown",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Known:
+    kind: Kind
+    place: Place | None = None
+    # An import's target ("torch.nn.functional"), the class of a torch module or optimizer
+    # ("torch.nn.LSTM", "torch.nn.DataParallel"), or "list" or "tuple" for a sequence.
+    name: str | None = None
+    # A constant's value, or the string that stands for a device.
+    value: object = None
+    rank: int | None = None
+    dtype: str | None = None
+    # A tensor that is an `nn.Parameter`; a module that has parameters.
+    parameter: bool = False
+    # A container's items by key or position, or under "*" one item that stands for all; a wrapper's
+    # "module"; a torch layer's constant constructor arguments by position or keyword.
+    items: Mapping[str | int, Known] = field(default_factory=dict)
+    # Equal and non-zero for two descriptions of one module or optimizer.
+    identity: int = 0
+
+
+UNKNOWN = Known("unknown")
