@@ -1,0 +1,266 @@
+"""Plain facts about a program. Flow and a traced run both produce them; the rules read them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from devfix.code import Code, Span
+from devfix.findings import Event
+from devfix.known import Known, Place
+
+
+class View(Protocol):
+    """What is known at a site, worked out only when a rule asks."""
+
+    def scope(self) -> Mapping[str, Known]:
+        """The names that are surely bound there, and the attributes reached from them."""
+
+    def values(self) -> Mapping[ast.expr, Known]:
+        """The value of each name, attribute, subscript and call in that function call."""
+
+
+@dataclass(slots=True, eq=False)
+class Site:
+    """An expression, as it was evaluated in one call of its function."""
+
+    code: Code
+    node: ast.expr
+    statement: ast.stmt
+    function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | None
+    # Equal for sites in one function call.
+    activation: int
+    # The call that this function was entered by.
+    caller: Site | None
+    view: View
+    # Inside a method of an `nn.Module`.
+    in_module: bool = False
+
+    @property
+    def span(self) -> Span:
+        return self.code.span(self.node)
+
+    def stack(self) -> Iterator[Site]:
+        """This site, then the calls that led to it."""
+        site: Site | None = self
+        while site is not None:
+            yield site
+            site = site.caller
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """One event in a value's history. The last step leads back to the first."""
+
+    event: Event
+    site: Site
+    previous: Step | None = None
+    # "made", "built": the callee ("torch.zeros"). "passed": "module" for a module's input.
+    # "stored": one of the reasons below, where a module's move missed the value.
+    detail: str = ""
+    # After this step the value has a use that may need it where it is.
+    pinned: bool = False
+
+    def history(self) -> list[Step]:
+        """The steps since the value was made or last moved, oldest first."""
+        steps = [self]
+        while steps[-1].previous is not None and steps[-1].event != "moved":
+            steps.append(steps[-1].previous)
+        return steps[::-1]
+
+
+PLAIN_ATTRIBUTE = "plain attribute"
+PLAIN_CONTAINER = "plain container"
+AFTER_MOVE = "after the move"
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    # The operand's expression in the operation, where it has one of its own.
+    node: ast.expr | None
+    known: Known
+    trail: Step | None
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    site: Site
+    # The number of GPUs of the machine on which this holds.
+    machine: int
+
+
+Meeting = Literal[
+    "combine",  # operands of one operation
+    "update",  # the same, and the stray is changed in place
+    "index",  # the stray is indexed by the partner
+    "layer",  # a module and its input; either can be the stray
+    "state",  # the stray is a recurrent layer's state
+    "weight",  # the stray is a loss's class weights, or the loss that holds them
+    "replicate",  # the stray is a module that `DataParallel` needs on its first GPU
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Clash(Fact):
+    """Two places meet. The stray is on the CPU, or on a GPU that a literal names."""
+
+    meeting: Meeting
+    stray: Operand
+    partner: Operand
+
+
+@dataclass(frozen=True, slots=True)
+class NeedsCpu(Fact):
+    """An accelerator tensor, or a list of them, reaches something that takes only CPU tensors."""
+
+    sink: Literal["numpy", "argument"]
+    # The function or the parameter, for the message.
+    name: str
+    operand: Operand
+
+
+@dataclass(frozen=True, slots=True)
+class DroppedMove(Fact):
+    """The result of a tensor's move is thrown away."""
+
+    step: Step
+    source: Place | None
+    target: Place | None
+    changes_dtype: bool
+    # The value is read afterwards.
+    read: bool
+
+
+@dataclass(frozen=True, slots=True)
+class MissingGpu(Fact):
+    """A move or a factory asks for a GPU that this machine lacks."""
+
+    index: int
+    # The `"cuda:1"` or the `.cuda()` call that names it.
+    literal: Site
+    # Device expressions at the literal that follow the machine, best first.
+    alternatives: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class BadDevice(Fact):
+    """A device expression that cannot mean what it says."""
+
+    fault: Literal["uncalled", "spelling"]
+    # Where a misspelt string is written.
+    literal: Site | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LegacyDevice(Fact):
+    """A CPU tensor type such as `torch.FloatTensor` is given an accelerator, or a tensor on one."""
+
+    constructor: str
+    data: Operand | None
+
+
+@dataclass(frozen=True, slots=True)
+class StaleState(Fact):
+    """An optimizer steps, at `site`, with state that its module's move left behind."""
+
+    restore: Site
+    move: Site
+    optimizer: Known
+    module: Known
+    # Between the two, the module is called or changed, so the move cannot go earlier.
+    busy: bool
+    stepped: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class NonLeaf(Fact):
+    """A trainable tensor is moved, and the copy is stored on a module or optimised."""
+
+    move: Site
+    use: Literal["attribute", "optimizer"]
+    target: Place
+
+
+@dataclass(frozen=True, slots=True)
+class GeneratorClash(Fact):
+    """A random draw's generator is on another kind of device than its result."""
+
+    generator: Operand
+    target: Place
+    function: str
+
+
+@dataclass(frozen=True, slots=True)
+class LoaderGpu(Fact):
+    """A loader with workers or pinning, made at `site`, gets accelerator tensors."""
+
+    reason: Literal["workers", "pinning"]
+    moves: tuple[Site, ...]
+    # The loop targets that receive those tensors; None where a consumer is out of sight.
+    targets: tuple[Site, ...] | None
+
+
+@dataclass(frozen=True, slots=True)
+class MoveOnNonTensor(Fact):
+    """`.to` or `.cuda` is called on a list, a tuple, a dict, an array or an optimizer."""
+
+    receiver: Operand
+
+
+@dataclass(frozen=True, slots=True)
+class WrapperAttribute(Fact):
+    """An attribute of the user's module is read from the `DataParallel` around it."""
+
+    wrapped: Site
+    always: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    """What a `torch.save` call writes. Unlike a fact, it can be pickled."""
+
+    # The file's name, where the code shows it.
+    name: str | None
+    span: Span
+    machine: int
+    contents: Known
+    # The expressions that hold a whole module or optimizer, by their key in the checkpoint.
+    objects: tuple[tuple[str | int | None, Span], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class BareLoad(Fact):
+    """A `torch.load` with no `map_location`, in a program that can run on this machine."""
+
+    saved: Saved | None
+    # What becomes of the result: it restores a module or optimizer; its tensors are used as well.
+    restores: bool
+    direct: bool
+
+
+@dataclass(frozen=True, slots=True)
+class PickledWrapper(Fact):
+    """A `DataParallel` comes out of a checkpoint, at `site`, on fewer GPUs than it had."""
+
+    saved: Saved
+    load: Site
+    call: Site
+
+
+@dataclass(frozen=True, slots=True)
+class SavedWrapper(Fact):
+    """A whole `DataParallel` is saved, and no loader in sight needs the whole object."""
+
+    saved: Saved
+    always: bool
+
+
+@dataclass(frozen=True, slots=True)
+class KeyMismatch(Fact):
+    """`load_state_dict` gets keys with the `module.` prefix where it wants none, or the reverse."""
+
+    saved: Saved | None
+    state: Operand
+    prefixed: bool
