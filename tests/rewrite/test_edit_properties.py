@@ -1,0 +1,178 @@
+"""Random edits, held against the same edits made on the syntax tree."""
+
+import ast
+import copy
+import random
+from pathlib import Path
+
+import pytest
+from rewriting import Program
+
+from devfix.edits import (
+    AppendCall,
+    AssignResult,
+    Insert,
+    MoveStatement,
+    Replace,
+    ReplaceMethod,
+    SetKeyword,
+    Wrap,
+)
+from devfix.rewrite import RewriteError
+
+AWKWARD = (Path(__file__).parent / "awkward.txt").read_text(encoding="utf-8")
+CODES = ["z", "z.w", "p + q", "p if q else r", "-p", "(p, q)", "p or q", "lambda: p", "p ** q", "7"]
+TEMPLATES = ["g(__it__)", "__it__ * 2", "2 - __it__", "[t for t in __it__]", "not __it__"]
+
+
+def tree_of(source):
+    return ast.parse(source, mode="eval").body
+
+
+def blocks(tree):
+    for node in ast.walk(tree):
+        for field in ("body", "orelse", "finalbody"):
+            if isinstance(block := getattr(node, field, None), list) and block:
+                yield block
+
+
+def candidates(program):
+    """The values and the statements that can be edited. F-strings have tests of their own."""
+    tree = program.code.tree
+    closed = (ast.JoinedStr, ast.pattern)
+    hidden = {n for top in ast.walk(tree) if isinstance(top, closed) for n in ast.walk(top)}
+    values = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.expr)
+        and node not in hidden
+        and not any(
+            isinstance(n, (ast.Starred, ast.Slice)) for n in (node, *getattr(node, "elts", ()))
+        )
+        and isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+    ]
+    statements = [
+        node
+        for block in blocks(tree)
+        for node in block
+        if not program.code.segment(node).startswith("elif") and not _is_string(node)
+    ]
+    return values, statements
+
+
+def _is_string(node):
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def inline_edit(rng, program, node):
+    """An edit of `node`, and the same as a function of the tree."""
+    span, code = program.code.span(node), rng.choice(CODES)
+    template = rng.choice(TEMPLATES)
+
+    def wrapped(template):
+        def change(inner):
+            class Fill(ast.NodeTransformer):
+                def visit_Name(self, name):
+                    return inner if name.id == "__it__" else name
+
+            return Fill().visit(tree_of(template))
+
+        return change
+
+    def with_keyword(call):
+        names = [keyword.arg for keyword in call.keywords]
+        new = ast.keyword("k", tree_of(code))
+        if "k" in names:
+            call.keywords[names.index("k")] = new
+        else:
+            call.keywords.insert([*names, None].index(None), new)
+        return call
+
+    options = [
+        (AppendCall(span, "to", "d"), wrapped("__it__.to(d)")),
+        (Wrap(span, template), wrapped(template)),
+        (Replace(span, code), lambda _: tree_of(code)),
+    ]
+    if isinstance(node, ast.Call):
+        options += [(SetKeyword(span, "k", code), with_keyword)] * 3
+        if isinstance(node.func, ast.Attribute):
+            options += [
+                (ReplaceMethod(span, None), lambda call: call.func.value),
+                (ReplaceMethod(span, "to", "d"), lambda c: wrapped("__it__.to(d)")(c.func.value)),
+            ]
+    return rng.choice(options)
+
+
+def check_inline(rng, program, values):
+    first = rng.choice(values)
+    nearby = set(ast.walk(first))
+    inner = [node for node in values if node in nearby]
+    edits, changes, twins = [], {}, {}
+    expected = copy.deepcopy(program.code.tree, twins)
+    for node in dict.fromkeys([first, *rng.choices(inner, k=rng.randrange(3))]):
+        edit, changes[twins[id(node)]] = inline_edit(rng, program, node)
+        edits.append(edit)
+
+    class Change(ast.NodeTransformer):
+        def visit(self, node):
+            node = self.generic_visit(node)
+            return changes[node](node) if node in changes else node
+
+    discards = any(isinstance(edit, (Replace, ReplaceMethod, SetKeyword)) for edit in edits)
+    try:
+        text = program.edited(*edits)
+    except RewriteError as error:
+        # An edit inside what another throws away is the one reason to refuse.
+        assert len(edits) > 1 and discards and "edit" in str(error), edits
+        return False
+    assert ast.dump(ast.parse(text)) == ast.dump(Change().visit(expected)), edits
+    return True
+
+
+def check_statement(rng, program, statements):
+    code, twins = program.code, {}
+    expected = copy.deepcopy(code.tree, twins)
+
+    def place(node):
+        twin = twins[id(node)]
+        block = next(block for block in blocks(expected) if twin in block)
+        return block, block.index(twin)
+
+    anchor, target = sorted(rng.sample(statements, 2), key=code.span)
+    kind = rng.choice(["before", "after", "move", "move"])
+    block, index = place(anchor)
+    if kind == "move":
+        edits = [MoveStatement(code.span(target), code.span(anchor))]
+        home, position = place(target)
+        moved = home.pop(position)
+        if isinstance(target, ast.Expr) and rng.random() < 0.5:
+            edits.append(AssignResult(code.span(target), "y"))
+            moved = ast.Assign([ast.Name("y", ast.Store())], moved.value)
+        block.insert(index, moved)
+        if not home:
+            home.append(ast.Pass())
+    else:
+        new = rng.choice(["new", "if p:\n    q\nr"])
+        edits = [Insert(code.span(anchor), new, kind == "after")]
+        index += kind == "after"
+        block[index:index] = ast.parse(new).body
+    assert ast.dump(ast.parse(program.edited(*edits))) == ast.dump(expected), edits
+
+
+SAVED_AS = {
+    "clean": lambda text: text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "mixed": lambda text: text.replace(":\n", ":\r\n").replace(",\n", ",\r\n"),
+    "tabs": lambda text: text.replace("    ", "\t"),
+    "no final newline": str.rstrip,
+}
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+def test_edits_change_the_tree_as_they_say_and_keep_every_comment(saved_as):
+    rng = random.Random(saved_as)
+    program = Program(SAVED_AS[saved_as](AWKWARD))
+    values, statements = candidates(program)
+    assert sum(check_inline(rng, program, values) for _ in range(60)) > 30
+    for _ in range(40):
+        check_statement(rng, program, statements)
