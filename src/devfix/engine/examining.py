@@ -1,0 +1,92 @@
+"""Run flow on one file, and turn whatever goes wrong into a problem that names the file."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from devfix.analysis import Analyser, Examined
+from devfix.config import unknown
+from devfix.engine.reports import Problem
+from devfix.rules.names import RULE_NAMES
+from devfix.sources import Source
+from devfix.suppression import directives
+
+# Flow spends a few frames on each level of an expression. An 8 MB stack holds this many.
+_RECURSION_LIMIT = 10_000
+TOO_DEEP = "nested too deeply: the limit is about 1,500 levels, or terms in one chain of operators"
+
+_NEWER_SYNTAX = (
+    ((3, 11), r"^\s*except\s*\*|\w\[[^\]]*(?<=[\[,])\s*\*\w|\*\w+\s*:\s*\*\w"),
+    ((3, 12), r"^\s*type\s+\w+\s*(\[.*\])?\s*=|^\s*(async\s+)?(def|class)\s+\w+\s*\["),
+    ((3, 12), r"""\b[rR]?[fF][rR]?(["'])(?:(?!\1).)*\{[^}]*(\1.*\1.*\}|\\.*\}|^\s*$)"""),
+    ((3, 13), r"^\s*(type|(async\s+)?def|class)\s+\w+\s*\[[^\]]*=[^=]"),
+    ((3, 14), r"""\b[rR]?[tT][rR]?["'].*\{"""),
+    ((3, 15), r"^\s*lazy\s+(import|from)\s"),
+)
+
+
+class Outcome(NamedTuple):
+    examined: Examined | None
+    problems: tuple[Problem, ...] = ()
+
+
+def examine(analyser: Analyser, source: Source) -> Outcome:
+    try:
+        with deep_recursion():
+            return Outcome(analyser.examine(source.code()), tuple(_remarks(source)))
+    except SyntaxError as error:
+        problem = Problem(source.path, _cannot_parse(error, source, None), line=error.lineno)
+    except (RecursionError, MemoryError):  # the parser's own stack overflows as a MemoryError
+        problem = Problem(source.path, TOO_DEEP)
+    except Exception as error:
+        # Before Python 3.11.4, a null byte is a ValueError.
+        null = "\0" in source.python
+        problem = Problem(source.path, f"cannot parse: {error}" if null else internal_error(error))
+    return Outcome(None, (problem,))
+
+
+def internal_error(error: Exception) -> str:
+    from os.path import basename
+    from traceback import extract_tb
+
+    frame = extract_tb(error.__traceback__)[-1]
+    where = f"{basename(frame.filename)}:{frame.lineno}"
+    return f"internal error in devfix, please report it: {error!r} at {where}"
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def _remarks(source: Source) -> Iterator[Problem]:
+    for cell, error in source.broken_cells.items():
+        message = f"cell passed over: {_cannot_parse(error, source, cell)}"
+        yield Problem(source.path, message, cell, error.lineno, fatal=False)
+    for directive in directives(source):
+        for rule in directive.rules or ():
+            if rule not in RULE_NAMES:
+                where = source.locate(directive.offset)
+                message = unknown("rule", rule, RULE_NAMES)
+                yield Problem(source.path, message, where.cell, where.line, fatal=False)
+
+
+def _cannot_parse(error: SyntaxError, source: Source, cell: int | None) -> str:
+    message = f"cannot parse: {error.msg}"
+    line = source.line(cell, error.lineno or 0)[:500]
+    needed = [version for version, pattern in _NEWER_SYNTAX if re.search(pattern, line)]
+    if needed and max(needed) > sys.version_info:
+        message += (
+            f"; this looks like Python 3.{max(needed)[1]} syntax, which is newer than the "
+            f"Python 3.{sys.version_info.minor} that runs devfix: install devfix under that one"
+        )
+    return message

@@ -1,0 +1,68 @@
+"""What the engine hands back: findings and problems, placed as the author sees them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from devfix.findings import Proof, Safety, Severity
+
+
+class Location(NamedTuple):
+    """A range in a file as it was read. All count from 1; in a notebook, within `cell`."""
+
+    path: str
+    cell: int | None
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+class Note(NamedTuple):
+    """Another end of a finding's trail."""
+
+    location: Location
+    message: str
+
+
+class FixReport(NamedTuple):
+    title: str
+    safety: Safety
+    # Whether it is in the written file, or in the text that was handed back.
+    applied: bool = False
+    # Why it was left out of the result.
+    withheld: str | None = None
+    # The lines that it changes or adds, as they are after it.
+    lines: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """One finding, and what became of it."""
+
+    rule: str
+    severity: Severity
+    message: str
+    location: Location
+    # The first line of the location, and a few words to print under it.
+    line_text: str = ""
+    label: str = ""
+    related: tuple[Note, ...] = ()
+    # What to do, where no fix is right.
+    advice: str | None = None
+    fix: FixReport | None = None
+    proof: Proof | None = None
+    # The finding is gone from the result: through its own fix, or through another's.
+    fixed: bool = False
+
+
+class Problem(NamedTuple):
+    """Why a file, or a part of one, could not be read, parsed or written."""
+
+    path: str
+    message: str
+    cell: int | None = None
+    line: int | None = None
+    # False for a mere remark, such as a notebook cell that was passed over.
+    fatal: bool = True

@@ -1,0 +1,219 @@
+"""The files being checked, and what flow knows of them. It may live as long as an editor does."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from devfix.analysis import Analyser
+from devfix.code import Span
+from devfix.config import Settings
+from devfix.engine.examining import Outcome, deep_recursion, examine, internal_error
+from devfix.engine.reports import FixReport, Location, Note, Problem, Report
+from devfix.engine.store import Store
+from devfix.findings import Finding
+from devfix.sources import Position, Source, SourceError
+from devfix.sources.discovery import is_installed, walk
+from devfix.suppression import Directive, directives, silences
+
+if TYPE_CHECKING:
+    from devfix.analysis import Description
+
+# Called with the name of a stage, how much of it is done, and its size.
+Progress = Callable[[str, int, int], None]
+
+# With less text than this for each, starting workers costs more than they save.
+_CHARACTERS_PER_WORKER = 300_000
+
+
+class Workspace:
+    """Not for use from two threads at once."""
+
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        jobs: int | None = 1,
+        progress: Progress = lambda stage, done, total: None,
+    ) -> None:
+        """With `jobs=None`, the number of processes follows the cores and the amount of code."""
+        self.settings = settings or Settings()
+        self.progress = progress
+        self.store = Store()
+        # The files being checked, and for each whether a fix may change it.
+        self.files: dict[str, bool] = {}
+        self._jobs = jobs
+        self._analyser = Analyser(self.store.load)
+        self._outcomes: dict[str, Outcome] = {}
+        self._problems: list[Problem] = []
+        self._directives: dict[str, tuple[Source, list[Directive]]] = {}
+
+    def add(self, paths: Iterable[str | os.PathLike[str]]) -> None:
+        """Check these files, and the files under these folders. Raises `SettingsError`."""
+        roots = [os.path.abspath(path) for path in paths]
+        given = tuple(os.path.join(os.path.realpath(root), "") for root in roots)
+        names: dict[str, str] = {}
+        for root in roots:
+            for path in self._expand(root):
+                real = os.path.realpath(path)
+                # A file that is reached twice is checked once, under its own name if it can be.
+                if real not in names or os.path.islink(names[real]):
+                    names[real] = path
+        for real, path in names.items():
+            self.files[path] = os.path.join(real, "").startswith(given)
+
+    def open(self, source: Source) -> None:
+        """Check this text in place of what is on disk at its path."""
+        self.files[source.path] = True
+        known = self.store.originals.get(source.path)
+        if known is None or known.texts != source.texts:
+            self.store.originals[source.path] = source
+            self._invalidate({source.path})
+
+    def reload(self, path: str) -> None:
+        """Read this file from the disk when it is next needed."""
+        self.store.originals.pop(path, None)
+        self._invalidate({path})
+
+    def remove(self, path: str) -> None:
+        """Stop checking this file."""
+        self.files.pop(path, None)
+        self.reload(path)
+
+    def findings(self) -> list[Finding]:
+        """The findings that the settings and the comments let through, in order."""
+        return [finding for finding in self.all_findings() if self.wants(finding)]
+
+    def all_findings(self) -> list[Finding]:
+        self._outcomes.update(self._examine([p for p in self.files if p not in self._outcomes]))
+        outcomes = (self._outcomes[path] for path in sorted(self.files))
+        examined = [outcome.examined for outcome in outcomes if outcome.examined is not None]
+        with deep_recursion():
+            try:
+                return self._analyser.conclude(examined)
+            except Exception:
+                # Find the files that cause it, and spare the rest.
+                for one in list(examined):
+                    try:
+                        self._analyser.conclude([one])
+                    except Exception as error:
+                        problem = Problem(one.path, internal_error(error))
+                        self._outcomes[one.path] = Outcome(None, (problem,))
+                        examined.remove(one)
+                return self._analyser.conclude(examined)
+
+    def wants(self, finding: Finding) -> bool:
+        path = finding.span.path
+        if path not in self.files and (is_installed(path) or self.settings.excludes(path)):
+            return False
+        return not self.ignores(finding.rule, finding.span)
+
+    def ignores(self, rule: str, span: Span) -> bool:
+        """Whether a setting or a comment turns the rule off there."""
+        if not self.settings.enables(rule, span.path):
+            return True
+        source = self.store.current(span.path)
+        if self._directives.get(span.path, (None,))[0] is not source:
+            self._directives[span.path] = source, directives(source)
+        return silences(self._directives[span.path][1], rule, span)
+
+    def problems(self) -> list[Problem]:
+        found = [problem for outcome in self._outcomes.values() for problem in outcome.problems]
+        unique = dict.fromkeys(self._problems + found)
+        return sorted(unique, key=lambda p: (p.path, p.cell or 0, p.line or 0))
+
+    def complain(self, problem: Problem) -> None:
+        self._problems.append(problem)
+
+    def failed(self, path: str) -> bool:
+        """Whether the file could not be read or parsed when findings were last asked for."""
+        return path in self._outcomes and self._outcomes[path].examined is None
+
+    def describe(self, path: str, position: Position) -> Description | None:
+        """What flow knows of the value there. Raises `SyntaxError`."""
+        source = self.store.current(path)
+        offset = source.offset(position)
+        with deep_recursion():
+            return None if offset is None else self._analyser.describe(source.code(), offset)
+
+    def locate(self, span: Span) -> Location:
+        """Where a span of the text as it was read lies."""
+        source = self.store.original(span.path)
+        start, end = source.locate(span.start), source.locate(span.end)
+        if end.cell != start.cell:
+            end = start
+        return Location(span.path, start.cell, start.line, start.column, end.line, end.column)
+
+    def report(self, finding: Finding) -> Report:
+        location = self.locate(finding.span)
+        return Report(
+            finding.rule,
+            finding.severity,
+            finding.message,
+            location,
+            self.store.original(location.path).line(location.cell, location.line),
+            finding.label,
+            tuple(Note(self.locate(other.span), other.message) for other in finding.related),
+            finding.advice,
+            finding.fix and FixReport(finding.fix.title, finding.fix.safety),
+        )
+
+    def draft(self, drafts: Mapping[str, Source]) -> None:
+        """Let flow read these in place of the originals, and drop every other draft."""
+        old, self.store.drafts = self.store.drafts, dict(drafts)
+        self._invalidate({p for p in {*old, *drafts} if old.get(p) is not drafts.get(p)})
+
+    @contextmanager
+    def drafting(self) -> Iterator[None]:
+        """Drop the drafts at the end, and keep what was known of the originals at the start."""
+        outcomes = dict(self._outcomes)
+        try:
+            yield
+        finally:
+            self.draft({})
+            self._outcomes.update(outcomes)
+
+    def _expand(self, root: str) -> Iterable[str]:
+        def unreadable(folder: str, error: OSError) -> None:
+            self.complain(Problem(folder, f"cannot read: {error.strerror}"))
+
+        if os.path.isdir(root):
+            self.settings.exclude_under(root)
+            return walk(root, self.settings.excludes, unreadable)
+        self.settings.exclude_under(os.path.dirname(root))
+        return [] if self.settings.excludes(root) else [root]
+
+    def _invalidate(self, paths: set[str]) -> None:
+        for path in paths:
+            self._analyser.forget(path)
+        self._outcomes = {
+            path: outcome
+            for path, outcome in self._outcomes.items()
+            if path not in paths
+            and (outcome.examined is None or paths.isdisjoint(outcome.examined.imports))
+        }
+
+    def _examine(self, paths: list[str]) -> Iterator[tuple[str, Outcome]]:
+        readable, size = [], 0
+        for path in paths:
+            try:
+                size += self.store.size(path)
+                readable.append(path)
+            except SourceError as error:
+                yield path, Outcome(None, (Problem(path, str(error)),))
+        jobs = min(self._jobs or min(_cores(), size // _CHARACTERS_PER_WORKER), len(readable))
+        outcomes: Iterable[tuple[str, Outcome]]
+        if jobs > 1:
+            from devfix.engine.workers import examine_all
+
+            outcomes = examine_all(self.store, readable, jobs)
+        else:
+            outcomes = ((p, examine(self._analyser, self.store.current(p))) for p in readable)
+        for done, outcome in enumerate(outcomes, 1):
+            self.progress("Checking", done, len(readable))
+            yield outcome
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
