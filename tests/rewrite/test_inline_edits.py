@@ -252,3 +252,9 @@ def test_quotes_that_an_f_string_cannot_hold_are_refused():
     p = Program('f"{x}"')
     with pytest.raises(RewriteError):
         p.patches(AppendCall(p("x"), "to", "a['k'], b[\"k\"]"))
+
+
+def test_a_generator_is_replaced_in_a_call_that_is_wrapped():
+    p = Program("f(i for i in n)")
+    edits = AppendCall(p("f(..."), "cpu"), Replace(p("(i for i in n)"), "z")
+    assert p.edited(*edits) == "f(z).cpu()"

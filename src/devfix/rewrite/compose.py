@@ -12,8 +12,16 @@ from itertools import groupby, pairwise
 import libcst as cst
 
 from devfix.code import Code, Span
-from devfix.edits import AssignResult, Edit, Insert, MoveStatement, Patch, RegisterBuffer
-from devfix.rewrite.inline import Piece, pieces
+from devfix.edits import (
+    AssignResult,
+    Edit,
+    Insert,
+    MoveStatement,
+    Patch,
+    RegisterBuffer,
+    ReplaceMethod,
+)
+from devfix.rewrite.inline import Piece, discarded, pieces
 from devfix.rewrite.layout import Layout
 from devfix.rewrite.patches import RewriteError, apply, ordered
 from devfix.rewrite.sites import Site, expression_at, read_expression, statement_at
@@ -40,12 +48,20 @@ def _inline(code: Code, edits: Sequence[Edit]) -> list[Patch]:
         find = statement_at if isinstance(edit, (AssignResult, RegisterBuffer)) else expression_at
         site = find(code, edit.target)
         by_site.setdefault(site, []).append(edit)
-        if site.borrows_brackets:
-            by_site.setdefault(site.parent, [])  # the call then gets brackets of its own
+    lenders = {site.parent for site in by_site if site.borrows_brackets}
+    by_site = {site: [] for site in lenders} | by_site
     found: list[Piece] = []
     rescued: list[Patch] = []
+    edited = {site.node for site in by_site}
     for site, own in by_site.items():
-        made = [Piece(_fit(site, patch), turn) for patch, turn in pieces(site, own)]
+        gone = {node for edit in own for top in discarded(site, edit) for node in ast.walk(top)}
+        if any(isinstance(edit, ReplaceMethod) for edit in own):
+            gone.add(getattr(site.node, "func", site.node))
+        if gone & edited:
+            raise RewriteError("one edit removes the text that another changes")
+        made = [
+            Piece(_fit(site, patch), turn) for patch, turn in pieces(site, own, site in lenders)
+        ]
         rescued += _dropped_comments(site, _joined(made))
         found += made
     patches = list(_spaced(code.text, _disjoint(_joined(found))))

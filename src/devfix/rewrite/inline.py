@@ -36,8 +36,8 @@ class Piece(NamedTuple):
     turn: tuple[int, int]
 
 
-def pieces(site: Site, edits: Sequence[Edit]) -> Iterator[Piece]:
-    """What all the edits of one node come to."""
+def pieces(site: Site, edits: Sequence[Edit], lends_brackets: bool) -> Iterator[Piece]:
+    """What all the edits of one node come to. A call that lends its brackets gets new ones."""
     if isinstance(site.node, ast.stmt):
         if len(edits) > 1:
             raise RewriteError("two edits rewrite the same statement")
@@ -55,12 +55,24 @@ def pieces(site: Site, edits: Sequence[Edit]) -> Iterator[Piece]:
         new = replacements[0].code
         strength = _as_written(new)
         yield from _nest(site, difference(site.code.text, site.span, new), around=False)
-    elif call_edits or not edits:
+    elif call_edits or lends_brackets:
         yield from _nest(site, _call(site, call_edits), around=False)
     wrappers = [edit for edit in edits if isinstance(edit, (AppendCall, Wrap))]
     if wrappers and not isinstance(getattr(site.node, "ctx", ast.Load()), ast.Load):
         raise RewriteError("the expression is assigned to, not read")
     yield from _nest(site, _surround(site, strength, wrappers), around=True)
+
+
+def discarded(site: Site, edit: Edit) -> list[ast.AST]:
+    """The children of the node that do not outlive the edit."""
+    node = site.node
+    if isinstance(edit, Replace):
+        return list(ast.iter_child_nodes(node))
+    if isinstance(edit, ReplaceMethod) and isinstance(node, ast.Call):
+        return [*node.args, *node.keywords]
+    if isinstance(edit, SetKeyword) and isinstance(node, ast.Call):
+        return [keyword for keyword in node.keywords if keyword.arg == edit.name]
+    return []
 
 
 def _nest(site: Site, patches: Iterator[Patch], around: bool) -> Iterator[Piece]:
