@@ -36,7 +36,7 @@ def prover(workspace: Workspace, finding: Finding) -> Callable[[Verifier], Proof
     codes = Codes(workspace.store)
     rewrites = [Rewrite(finding, patches_of(workspace, finding, codes))]
     # It may need a neighbour, as when two arguments of one call are on the wrong device.
-    for other in workspace.findings():
+    for other in filter(workspace.wants, workspace.known_findings()):
         if other != finding and not files_of(other).isdisjoint(files_of(finding)):
             try:
                 patches = patches_of(workspace, other, codes)

@@ -86,8 +86,20 @@ class Workspace:
         return [finding for finding in self.all_findings() if self.wants(finding)]
 
     def all_findings(self) -> list[Finding]:
-        self._outcomes.update(self._examine([p for p in self.files if p not in self._outcomes]))
-        outcomes = (self._outcomes[path] for path in sorted(self.files))
+        """Suppressed ones included."""
+        self.examine(self.files)
+        return self.known_findings()
+
+    def unexamined(self) -> list[str]:
+        return [path for path in self.files if path not in self._outcomes]
+
+    def examine(self, paths: Iterable[str]) -> None:
+        """Run flow on those of the files that it has not seen as they are now."""
+        self._outcomes.update(self._examine([p for p in paths if p not in self._outcomes]))
+
+    def known_findings(self) -> list[Finding]:
+        """As `all_findings`, from only the files that have been examined."""
+        outcomes = (self._outcomes[path] for path in sorted(self.files) if path in self._outcomes)
         examined = [outcome.examined for outcome in outcomes if outcome.examined is not None]
         with deep_recursion():
             try:
@@ -156,7 +168,7 @@ class Workspace:
             finding.label,
             tuple(Note(self.locate(other.span), other.message) for other in finding.related),
             finding.advice,
-            finding.fix and FixReport(finding.fix.title, finding.fix.safety),
+            FixReport(finding.fix.title, finding.fix.safety) if finding.fix else None,
         )
 
     def draft(self, drafts: Mapping[str, Source]) -> None:

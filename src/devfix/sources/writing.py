@@ -22,7 +22,7 @@ class WriteError(SourceError):
 
 def write(changes: Sequence[tuple[Source, Source]]) -> None:
     """Replace each old source on disk by the new one: all of them, or none."""
-    with ExitStack() as cleanup:
+    with _uninterrupted(), ExitStack() as cleanup:
         staged = []
         for old, new in changes:
             with _blaming(old.path):
@@ -30,7 +30,7 @@ def write(changes: Sequence[tuple[Source, Source]]) -> None:
                 data = read_bytes(target)
                 staged.append((old.path, target, data, _stage(target, encode(data, old, new))))
                 cleanup.callback(_remove, staged[-1][-1])
-        with _uninterrupted(), ExitStack() as undo:
+        with ExitStack() as undo:
             for path, target, data, temporary in staged:
                 with _blaming(path):
                     if read_bytes(target) != data:
@@ -84,7 +84,7 @@ def _blaming(path: str, context: str = "") -> Iterator[None]:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Hold back Ctrl-C and a polite kill until the renames are done."""
+    """Hold back Ctrl-C and a polite kill until the files are in place."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

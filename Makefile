@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+# The release on which emulated CUDA is tested.
+TORCH ?= torch==2.13.0
+BIN := $(VENV)/bin
+DEMO := build/demo
+
+.PHONY: demo test lint format install clean
+
+## Repair a copy of a broken training script, and show the proofs.
+demo: install
+	rm -rf $(DEMO) && mkdir -p $(DEMO) && cp examples/train.py $(DEMO)
+	$(BIN)/devfix fix --python $(BIN)/python --require-verified $(DEMO)
+	diff -u examples/train.py $(DEMO)/train.py || [ $$? = 1 ]
+	$(BIN)/devfix run --python $(BIN)/python --strict $(DEMO)/train.py
+
+test: install
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet '$(TORCH)' --editable '.[dev]'
+	touch $@
+
+clean:
+	rm -rf build dist .*_cache .hypothesis

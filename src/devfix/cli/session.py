@@ -1,0 +1,102 @@
+"""What `check`, `diff`, `fix` and `verify` share: their input, their errors and their ending."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import typer
+
+from devfix.cli import console
+from devfix.cli.options import listed
+from devfix.config import Settings, SettingsError
+from devfix.engine import Problem, Workspace
+from devfix.sources import Source, SourceError, decode, encode
+from devfix.sources.files import read_bytes
+
+# Trees are many small objects with no cycles; at Python's default, looking for cycles
+# among them takes about as long as parsing them.
+_GC_THRESHOLD = (200_000, 20, 100)
+
+
+class Session:
+    def __init__(self, settings: Settings, jobs: int | None) -> None:
+        self.progress = console.ProgressDisplay()
+        self.workspace = Workspace(settings, jobs, self.progress)
+        # The bytes on standard input, if that is what is being checked.
+        self.stdin: bytes | None = None
+
+    def add(self, paths: list[str], stdin_filename: str | None) -> None:
+        if stdin_filename is None and "-" not in paths:
+            self.workspace.add(paths or ["."])
+            return
+        if set(paths) - {"-"}:
+            fail("standard input cannot be checked together with other paths")
+        path = os.path.abspath(stdin_filename or "<stdin>")
+        self.stdin = sys.stdin.buffer.read()
+        try:
+            if not self.workspace.settings.excludes(path):
+                self.workspace.open(decode(path, self.stdin))
+        except SourceError as error:
+            self.workspace.complain(Problem(path, str(error)))
+
+    def data(self, path: str) -> bytes:
+        return read_bytes(path) if self.stdin is None else self.stdin
+
+    def edited_stdin(self, changes: Iterable[tuple[Source, Source]]) -> bytes:
+        """An editor replaces its buffer with this, so it is the input even if that was faulty."""
+        assert self.stdin is not None
+        for old, new in changes:
+            try:
+                return encode(self.stdin, old, new)
+            except SourceError as error:
+                self.workspace.complain(Problem(old.path, f"not changed: {error}"))
+        return self.stdin
+
+    def finish(self, summary: list[str], clean: bool) -> NoReturn:
+        problems = self.workspace.problems()
+        console.show_problems(problems)
+        if self.workspace.files:
+            console.say("\n".join(summary))
+        elif not problems:
+            console.say("No scripts or notebooks to check; settings and .gitignore may hide some.")
+        raise typer.Exit(2 if any(p.fatal for p in problems) else 0 if clean else 1)
+
+    def checked(self) -> int:
+        return sum(not self.workspace.failed(path) for path in self.workspace.files)
+
+
+@contextmanager
+def session(
+    paths: list[str] | None,
+    select: list[str] | None,
+    ignore: list[str] | None,
+    exclude: list[str] | None,
+    jobs: int | None,
+    stdin_filename: str | None,
+) -> Iterator[Session]:
+    threshold = gc.get_threshold()
+    gc.set_threshold(*_GC_THRESHOLD)
+    try:
+        current = Session(Settings(listed(select) or None, listed(ignore), listed(exclude)), jobs)
+        try:
+            current.add(paths or [], stdin_filename)
+            yield current
+        finally:
+            current.progress.close()
+    except SettingsError as error:
+        fail(str(error))
+    except KeyboardInterrupt:
+        console.error("interrupted; each file is whole, with all of its fixes or none")
+        raise typer.Exit(130) from None
+    finally:
+        gc.set_threshold(*threshold)
+
+
+def fail(message: str) -> NoReturn:
+    console.error(message)
+    raise typer.Exit(2)

@@ -1,0 +1,174 @@
+"""The formats that programs read: `json`, `sarif` and `github`."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from devfix import catalogue
+from devfix.display import place, printable, relative
+from devfix.engine import Location, Problem, Report
+
+
+def as_json(reports: Sequence[Report]) -> str:
+    return json.dumps([_finding(report) for report in reports], indent=2) + "\n"
+
+
+def as_github(reports: Sequence[Report], problems: Sequence[Problem]) -> str:
+    """Workflow commands, which GitHub Actions turns into annotations."""
+    commands = []
+    for report in reports:
+        at = report.location
+        fields: dict[str, object] = {"title": f"devfix ({report.rule})", "file": relative(at.path)}
+        # GitHub counts the lines of a notebook's JSON, so there the message gives the place.
+        if at.cell is None:
+            fields |= {"line": at.line, "endLine": at.end_line}
+        if at.cell is None and at.line == at.end_line:
+            fields |= {"col": at.column, "endColumn": at.end_column}
+        lines = [f"{place(*at[:4])} {report.message}"]
+        lines += [f"{place(*note.location[:3])} {note.message}" for note in report.related]
+        commands.append(_command(report.severity, fields, [*lines, *_remedies(report)]))
+    for problem in problems:
+        fields = {"title": "devfix", "file": relative(problem.path)}
+        if problem.line and problem.cell is None:
+            fields["line"] = problem.line
+        message = f"{place(problem.path, problem.cell, problem.line)}: {problem.message}"
+        commands.append(_command("error" if problem.fatal else "notice", fields, [message]))
+    return "".join(commands)
+
+
+def as_sarif(reports: Sequence[Report], problems: Sequence[Problem]) -> str:
+    from importlib.metadata import version
+
+    names = sorted({report.rule for report in reports})
+    rules = [
+        {
+            "id": name,
+            "shortDescription": {"text": catalogue.summary(name)},
+            "help": {"text": catalogue.description(name), "markdown": catalogue.description(name)},
+        }
+        for name in names
+    ]
+    notifications = [
+        {
+            "level": "error" if problem.fatal else "note",
+            "message": _message(f"{place(problem.path, *problem[2:4])}: {problem.message}"),
+            "locations": [{"physicalLocation": {"artifactLocation": _artifact(problem.path)}}],
+        }
+        for problem in problems
+    ]
+    run = {
+        "tool": {"driver": {"name": "devfix", "version": version("devfix"), "rules": rules}},
+        "columnKind": "unicodeCodePoints",
+        "invocations": [
+            {
+                "executionSuccessful": not any(problem.fatal for problem in problems),
+                "toolExecutionNotifications": notifications,
+            }
+        ],
+        "results": [_result(report, names.index(report.rule)) for report in reports],
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _finding(report: Report) -> dict[str, Any]:
+    fix, proof = report.fix, report.proof
+    return {
+        "rule": report.rule,
+        "severity": report.severity,
+        "message": report.message,
+        **_fields(report.location),
+        "related": [{**_fields(note.location), "message": note.message} for note in report.related],
+        "advice": report.advice,
+        "fixed": report.fixed,
+        "fix": None
+        if fix is None
+        else {
+            "title": fix.title,
+            "safety": fix.safety,
+            "applied": fix.applied,
+            "withheld": fix.withheld,
+        },
+        "proof": None
+        if proof is None
+        else {
+            "status": proof.status,
+            "cuda": proof.cuda,
+            "reason": proof.reason,
+            "before": proof.before,
+            "after": proof.after,
+            "before_result": proof.before_result,
+            "after_result": proof.after_result,
+            "by_assertion": proof.by_assertion,
+            "stand_in_fails": proof.stand_in_fails,
+        },
+    }
+
+
+def _fields(location: Location) -> dict[str, Any]:
+    return location._replace(path=relative(location.path))._asdict()
+
+
+def _remedies(report: Report) -> list[str]:
+    fix = [f"fix: {report.fix.title}"] if report.fix else []
+    return fix + ([f"help: {report.advice}"] if report.advice else [])
+
+
+def _command(level: str, fields: dict[str, object], lines: list[str]) -> str:
+    def escaped(text: str, special: str) -> str:
+        return re.sub(special, lambda match: f"%{ord(match[0]):02X}", text)
+
+    properties = (key + "=" + escaped(str(value), r"[%\r\n:,]") for key, value in fields.items())
+    message = escaped("\n".join(map(printable, lines)), r"[%\r\n]")
+    return f"::{level} {','.join(properties)}::{message}\n"
+
+
+def _result(report: Report, rule_index: int) -> dict[str, Any]:
+    at = report.location
+    cell = f"Cell {at.cell}, line {at.line}: " if at.cell else ""
+    return {
+        "ruleId": report.rule,
+        "ruleIndex": rule_index,
+        "level": report.severity,
+        "message": _message("\n".join([cell + report.message, *_remedies(report)])),
+        "locations": [_location(at)],
+        "relatedLocations": [
+            {"id": number, **_location(note.location), "message": _message(note.message)}
+            for number, note in enumerate(report.related, 1)
+        ],
+    }
+
+
+def _message(text: str) -> dict[str, str]:
+    """SARIF reads `[text](target)` as a link, and `{0}` as a placeholder."""
+    if "](" in text:
+        text = re.sub(r"[\\\[\]]", r"\\\g<0>", text)
+    return {"text": re.sub(r"[{}]", r"\g<0>\g<0>", text)}
+
+
+def _location(at: Location) -> dict[str, Any]:
+    region = {
+        "startLine": at.line,
+        "startColumn": at.column,
+        "endLine": at.end_line,
+        "endColumn": at.end_column,
+    }
+    artifact = {"artifactLocation": _artifact(at.path)}
+    if at.cell is None:
+        return {"physicalLocation": {**artifact, "region": region}}
+    # A region counts the file's own lines, and a cell's are not those.
+    return {
+        "physicalLocation": {**artifact, "region": {"startLine": 1}},
+        "properties": {"cell": at.cell, **region},
+    }
+
+
+def _artifact(path: str) -> dict[str, str]:
+    shown = relative(path)
+    return {"uri": Path(path).as_uri() if os.path.isabs(shown) else quote(os.fsencode(shown))}
