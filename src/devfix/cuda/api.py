@@ -1,0 +1,148 @@
+"""`torch.cuda` and `torch.accelerator`, answered by the emulated machine."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch.utils._device import DeviceContext
+
+from . import streams
+from .calls import is_on
+from .machine import machine
+
+_MEMORY = 16 * 2**30
+
+
+def _start() -> None:
+    machine.claim()
+
+
+def _current_device() -> int:
+    return max(machine.claim(), 0)
+
+
+def _exchange_device(index: int) -> int:
+    if index < 0:
+        return -1
+    previous = machine.current.index
+    machine.current.index = max(machine.claim(index), 0)
+    return previous
+
+
+def _properties(index: int) -> SimpleNamespace:
+    return SimpleNamespace(
+        name="Emulated GPU",
+        major=8,
+        minor=0,
+        total_memory=_MEMORY,
+        multi_processor_count=1,
+        max_threads_per_multi_processor=2048,
+        warp_size=32,
+        is_integrated=0,
+        is_multi_gpu_board=0,
+        gcnArchName="",
+        uuid=f"emulated-{index}",
+    )
+
+
+def _call_now(callback: Callable[[], None], **kwargs: Any) -> None:
+    """Seeding is queued until CUDA starts, so it must neither start it nor fail without it."""
+    if machine.count() and not machine.bad_fork:
+        callback()
+
+
+def _answer(value: object) -> Callable[..., Any]:
+    return lambda *args, **kwargs: value
+
+
+def _no_statistics(*args: Any, **kwargs: Any) -> dict[str, int]:
+    return defaultdict(int)
+
+
+_CUDA: dict[str, Any] = {
+    "is_available": lambda: machine.available(),
+    "device_count": lambda: machine.count(),
+    "is_initialized": lambda: machine.initialised and not machine.bad_fork,
+    "current_device": _current_device,
+    "_lazy_init": _start,
+    "_lazy_call": _call_now,
+    "_is_in_bad_fork": lambda: machine.bad_fork,
+    "_exchange_device": _exchange_device,
+    "_maybe_exchange_device": _exchange_device,
+    "_get_device_properties": _properties,
+    "Stream": streams.Stream,
+    "Event": streams.Event,
+    "current_stream": streams.current_stream,
+    "default_stream": streams.default_stream,
+    "set_stream": streams.set_stream,
+    "is_current_stream_capturing": _answer(False),
+    "can_device_access_peer": _answer(True),
+    "mem_get_info": _answer((_MEMORY, _MEMORY)),
+    "memory_stats": _no_statistics,
+    "memory_stats_as_nested_dict": _no_statistics,
+    "memory_summary": _answer("Emulated CUDA keeps no memory statistics."),
+    "memory_snapshot": lambda *args: [],
+    **dict.fromkeys(("utilization", "memory_usage", "get_sync_debug_mode"), _answer(0)),
+    **dict.fromkeys(
+        (
+            "empty_cache",
+            "ipc_collect",
+            "reset_accumulated_memory_stats",
+            "reset_peak_memory_stats",
+            "set_per_process_memory_fraction",
+            "set_sync_debug_mode",
+            "_sleep",
+        ),
+        _answer(None),
+    ),
+}
+
+_BINDINGS: dict[str, Any] = {
+    "_cuda_setDevice": _exchange_device,
+    "_cuda_synchronize": _answer(None),
+    "_cuda_clearCublasWorkspaces": _answer(None),
+    "_accelerator_getAccelerator": lambda: torch.device("cuda") if machine.fitted else None,
+    "_accelerator_getDeviceIndex": _current_device,
+    "_accelerator_setDeviceIndex": _exchange_device,
+    "_accelerator_exchangeDevice": _exchange_device,
+    "_accelerator_maybeExchangeDevice": _exchange_device,
+    "_accelerator_getStream": streams.current_stream,
+    "_accelerator_setStream": streams.set_stream,
+    "_accelerator_synchronizeDevice": _answer(None),
+    "_accelerator_isAllocatorInitialized": _answer(False),
+    "_accelerator_resetPeakStats": _answer(None),
+    "_accelerator_resetAccumulatedStats": _answer(None),
+    "_accelerator_getMemoryInfo": _answer((_MEMORY, _MEMORY)),
+    "_get_accelerator": lambda *args: torch.device("cuda" if machine.fitted else "cpu"),
+}
+
+
+def install() -> None:
+    for name, value in _CUDA.items():
+        # The submodules hold references of their own.
+        for module in (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.cuda.streams):
+            if module is torch.cuda or hasattr(module, name):
+                setattr(module, name, value)
+    torch.cuda.random.current_device = lambda: machine.current.index  # type: ignore[attr-defined]
+    for name, value in _BINDINGS.items():
+        setattr(torch._C, name, value)
+    for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
+        setattr(torch.cuda.nvtx, name, _answer(0))
+    # Argument parsing comes before the function mode, and would refuse an emulated stream.
+    torch.Tensor.record_stream = _answer(None)  # type: ignore[method-assign]
+    torch.backends.cudnn.is_acceptable = _answer(False)
+    torch.backends.cudnn.version = _answer(None)
+
+    add_default = DeviceContext.__torch_function__
+
+    def skip_cuda(mode: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """The default device's mode may lie beneath ours, where `cuda` is the real thing."""
+        if mode.device.type == "cuda" and not is_on():
+            return func(*args, **(kwargs or {}))
+        return add_default(mode, func, types, args, kwargs)  # type: ignore[no-untyped-call]
+
+    DeviceContext.__torch_function__ = skip_cuda  # type: ignore[assignment,method-assign]

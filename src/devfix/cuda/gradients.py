@@ -1,0 +1,68 @@
+"""Places in the code that torch runs without Python: the autograd engine and TorchScript."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import DisableTorchFunction
+
+from .calls import emulating
+from .machine import CPU, Fault, machine, name_of
+from .operators import Following
+from .tags import copy_at, holder, place_of, tensors_in
+
+
+def install() -> None:
+    run_engine = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
+
+    def run_backward(outputs: Any, seeds: Any, *args: Any, **kwargs: Any) -> Any:
+        with DisableTorchFunction():
+            seeds = tuple(_seed(output, seed) for output, seed in zip(outputs, seeds, strict=True))
+        with emulating():
+            result = _followed(seeds, run_engine, outputs, seeds, *args, **kwargs)
+        if not result:
+            return result
+        inputs = args[2] if len(args) > 2 else kwargs["inputs"]
+        with DisableTorchFunction():
+            return tuple(
+                copy_at(gradient, holder(leaf)._place)
+                if gradient is not None and isinstance(leaf, Tensor)
+                else gradient
+                for leaf, gradient in zip(inputs, result, strict=True)
+            )
+
+    torch.autograd._engine_run_backward = run_backward  # type: ignore[attr-defined]
+    for script in (torch._C.ScriptFunction, torch._C.ScriptMethod):
+        _follow_calls(script)
+
+
+def _seed(output: Any, seed: Tensor | None) -> Tensor | None:
+    """The gradient that a backward pass starts from, on its output's device."""
+    if seed is None or not isinstance(output, Tensor):
+        return seed
+    wanted, got = holder(output)._place, holder(seed)._place
+    if wanted != got and seed.numel() > 1 and not torch._C._functorch.is_legacy_batchedtensor(seed):
+        error = RuntimeError(
+            "invalid gradient at index 0 - "
+            f"expected device {name_of(wanted)} but got {name_of(got)}"
+        )
+        machine.fail(Fault("combine", error, [seed], output, operation="backward"))
+    return copy_at(seed, wanted)
+
+
+def _followed(given: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not machine.initialised:
+        return function(*args, **kwargs)
+    place = next((p for p in map(place_of, tensors_in(given, [])) if p != CPU), CPU)
+    return Following(place).run(function, *args, **kwargs)
+
+
+def _follow_calls(script: Any) -> None:
+    call = script.__call__
+
+    def __call__(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return _followed([*args, *kwargs.values()], call, self, *args, **kwargs)
+
+    script.__call__ = __call__

@@ -1,0 +1,64 @@
+"""Puts the parts in place, in this process and in the threads and processes that it starts."""
+
+from __future__ import annotations
+
+import multiprocessing.spawn
+import os
+import runpy
+import threading
+from functools import cache
+from typing import Any
+
+import torch
+
+from . import api, calls, generators, gradients, legacy, limits, parallel, storages, tags
+from .machine import machine
+
+_BOOT = os.path.join(os.path.dirname(__file__), "boot.py")
+
+
+def start(gpus: int) -> None:
+    _install()
+    calls.switch_on()
+    torch.set_default_device(None)
+    machine.reset(gpus)
+    generators.reset(gpus)
+    torch.get_device_module.cache_clear()
+
+
+class Inheritance:
+    """Unpickled in a spawned process, it calls `function` of this package's `module` there."""
+
+    def __init__(self, module: str, function: str, *arguments: object) -> None:
+        self.call = (__package__, module, function, arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return runpy.run_path, (_BOOT, {"CALL": self.call})
+
+
+# What each spawned process does, after it has started emulation and before it loads the program.
+inherited: list[Inheritance] = []
+
+
+@cache
+def _install() -> None:
+    for part in (tags, api, generators, gradients, legacy, limits, parallel, storages):
+        part.install()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=machine.forked)
+
+    bootstrap = threading.Thread._bootstrap_inner  # type: ignore[attr-defined]
+
+    def bootstrap_thread(thread: threading.Thread) -> None:
+        with calls.emulating():  # each thread has its own stack of modes
+            bootstrap(thread)
+
+    threading.Thread._bootstrap_inner = bootstrap_thread  # type: ignore[attr-defined]
+
+    prepare = multiprocessing.spawn.get_preparation_data
+
+    def get_preparation_data(name: str) -> dict[str, Any]:
+        steps = [Inheritance("install", "start", machine.count()), *inherited]
+        return {**prepare(name), "devfix": steps}
+
+    multiprocessing.spawn.get_preparation_data = get_preparation_data

@@ -1,0 +1,95 @@
+"""The typed tensor classes, such as `torch.cuda.FloatTensor`, which no mode sees."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import DisableTorchFunction
+
+from .machine import CPU, Fault, machine
+from .tags import holder, place_of, tag
+
+_KINDS = ("Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double", "BFloat16", "Bool")
+
+
+class _TensorType(type):
+    original: Any
+    dtype: torch.dtype
+    is_cuda: bool
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, cls.original) and (place_of(value) != CPU) == cls.is_cuda
+
+    def __call__(cls, *args: Any, device: Any = None, **kwargs: Any) -> Tensor:
+        wanted = "cuda" if cls.is_cuda else "cpu"
+        place = machine.place(wanted if device is None else device)
+        data = args[0] if len(args) == 1 and isinstance(args[0], Tensor) else None
+        error: Exception
+        if place is None or (device is not None and torch.device(device).type != wanted):
+            error = RuntimeError(
+                f"legacy constructor expects device type: {wanted} "
+                f"but device type: {torch.device(device).type} was passed"
+            )
+            machine.fail(Fault("legacy", error, operation=f"{cls.__module__}.{cls.__name__}"))
+        elif (
+            data is not None and (place_of(data) != CPU) != cls.is_cuda and place_of(data) != place
+        ):
+            error = TypeError(
+                f"expected TensorOptions(dtype={cls.dtype}, device={wanted}) "
+                f"(got TensorOptions(dtype={data.dtype}, device={data.device}))"
+            )
+            machine.fail(
+                Fault("legacy", error, [data], operation=f"{cls.__module__}.{cls.__name__}")
+            )
+        with DisableTorchFunction():
+            made: Tensor = cls.original(*args, **kwargs)
+            if data is not None:
+                return made
+            if place not in (CPU, None):
+                made = made.clone()  # it may share an array's memory
+            return tag(
+                made,
+                CPU if place is None else place,
+                machine.observer and machine.observer.made(cls),
+            )
+
+
+def _stand_in(module: Any, name: str, original: Any) -> _TensorType:
+    attributes = {
+        "__module__": module.__name__,
+        "original": original,
+        "is_cuda": module is torch.cuda,
+        "dtype": original.dtype,
+        "layout": original.layout,
+        "is_sparse": False,
+    }
+    return _TensorType(name, (), attributes)
+
+
+def _set_default_tensor_type(kind: Any) -> None:
+    if isinstance(kind, str):
+        kind = torch._utils._import_dotted_name(kind)  # type: ignore[no-untyped-call]
+    if kind is not Tensor:
+        machine.cuda_by_default = kind.is_cuda and machine.claim() != CPU
+        torch.set_default_dtype(kind.dtype)
+
+
+def _after_construction(tensor: Tensor, *args: Any, **kwargs: Any) -> None:
+    """`torch.Tensor(...)`, which is on the default tensor type's device."""
+    if type(tensor) is Tensor and not (args and isinstance(args[0], Tensor)):
+        with DisableTorchFunction():
+            if holder(tensor)._place == CPU:
+                place = machine.claim() if machine.cuda_by_default else CPU
+                tag(tensor, place, machine.observer and machine.observer.made(Tensor))
+
+
+def install() -> None:
+    for kind in _KINDS:
+        name = f"{kind}Tensor"
+        original = getattr(torch, name)
+        for module in (torch, torch.cuda):
+            setattr(module, name, _stand_in(module, name, original))
+    torch.set_default_tensor_type = _set_default_tensor_type  # type: ignore[assignment]
+    Tensor.__init__ = _after_construction  # type: ignore[assignment,method-assign]

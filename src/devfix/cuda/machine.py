@@ -1,0 +1,165 @@
+"""The emulated machine: its GPUs, and the one way in which a placement rule fails."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import torch
+
+# A place is a GPU's index, or this.
+CPU = -1
+HOST = torch.device("cpu")
+
+SAME = "Expected all tensors to be on the same device"
+_REINITIALISED = (
+    "Cannot re-initialize CUDA in forked subprocess. To use CUDA with multiprocessing, "
+    "you must use the 'spawn' start method"
+)
+
+FaultKind = Literal[
+    "combine",  # operands of one operation are apart
+    "update",  # the same, and the stray is changed in place
+    "index",  # the stray is indexed by the partner
+    "state",  # the stray is a recurrent layer's state
+    "numpy",  # the stray is a GPU tensor that NumPy is to read
+    "argument",  # the stray is a GPU tensor where only a CPU tensor is taken
+    "missing",  # GPU `place` is not there
+    "generator",  # the stray is a generator, and the draw is for `place`
+    "legacy",  # a CPU tensor type is given a GPU, or the stray
+    "pinning",  # the stray is a GPU tensor that is to be pinned
+    "fork",  # a forked process uses CUDA
+]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What CUDA would raise, and the values to blame."""
+
+    kind: FaultKind
+    error: Exception
+    strays: Sequence[Any] = ()
+    partner: Any = None
+    place: int = CPU
+    operation: str = ""
+
+
+class Observer(Protocol):
+    """Follows a run. Its methods are called with emulation off, but for `forgives`."""
+
+    def made(self, function: Any) -> object:
+        """The origin of a tensor that a factory has just made."""
+
+    def moved(self, source: torch.Tensor, place: int) -> object:
+        """The origin of the copy that a move has just made."""
+
+    def computed(self, function: Any, operands: list[torch.Tensor]) -> object:
+        """The origin of a result that was computed on the CPU."""
+
+    def forgives(self, fault: Fault) -> bool:
+        """Whether to go on as if the values had been in the right place."""
+
+    def notice(self, message: str) -> None:
+        """The program uses something that is emulated only in part."""
+
+
+class _Current(threading.local):
+    index = 0
+
+
+class Machine:
+    def __init__(self) -> None:
+        self.observer: Observer | None = None
+        self.reset(0)
+
+    def reset(self, gpus: int) -> None:
+        self.fitted = gpus
+        self.current = _Current()
+        self.initialised = False
+        self.bad_fork = False
+        # What `set_default_tensor_type` chose.
+        self.cuda_by_default = False
+        self._visible: int | None = None
+        # Whoever started us may have hidden the real GPUs; only the program's own choice counts.
+        self._inherited_mask = os.environ.get("CUDA_VISIBLE_DEVICES")
+
+    def count(self) -> int:
+        """The number of visible GPUs. Asking does not start CUDA."""
+        if self._visible is not None:
+            return self._visible
+        if os.environ.get("CUDA_VISIBLE_DEVICES") in (None, self._inherited_mask):
+            return self.fitted
+        wanted = torch.cuda._parse_visible_devices()[: self.fitted]
+        absent = [i for i, gpu in enumerate(wanted) if isinstance(gpu, int) and gpu >= self.fitted]
+        return min(absent, default=len(wanted))
+
+    def available(self) -> bool:
+        """Whether there is a GPU. As with the driver, asking fixes the answer and spoils forks."""
+        if self._visible is None:
+            self._visible = self.count()
+            if self._visible < self.fitted:
+                self.notice(
+                    f"the program sets CUDA_VISIBLE_DEVICES={os.environ['CUDA_VISIBLE_DEVICES']}, "
+                    f"which leaves {self._visible} of {self.fitted} emulated GPUs"
+                )
+        return self._visible > 0
+
+    def forked(self) -> None:
+        self.bad_fork = bool(self._visible)
+
+    def claim(self, index: int | None = None) -> int:
+        """Start CUDA for GPU `index`, by default the current one, and give the place to use."""
+        if index is None:
+            index = self.current.index
+        if self.bad_fork:
+            self.fail(Fault("fork", RuntimeError(_REINITIALISED), place=index))
+            return CPU
+        if not self.available():
+            self.fail(Fault("missing", _no_gpu(), place=index))
+            return CPU
+        self.initialised = True
+        if index >= self.count():
+            self.fail(
+                Fault("missing", RuntimeError("CUDA error: invalid device ordinal"), place=index)
+            )
+            return self.current.index
+        return index
+
+    def place(self, device: Any) -> int | None:
+        """The place that a `device=` argument asks for; None for `meta` and other backends."""
+        if isinstance(device, int):
+            device = torch.device("cuda", device)
+        elif not isinstance(device, torch.device):
+            device = torch.device(device)
+        if device.type == "cuda":
+            return self.claim(device.index)
+        return CPU if device.type == "cpu" else None
+
+    def fail(self, fault: Fault) -> None:
+        """Raise as CUDA would. Where an observer forgives the fault, the caller carries on."""
+        if self.observer is None or not self.observer.forgives(fault):
+            raise fault.error
+
+    def notice(self, message: str) -> None:
+        if self.observer is not None:
+            self.observer.notice(message)
+
+
+def _no_gpu() -> Exception:
+    if torch.version.cuda is None:
+        return AssertionError("Torch not compiled with CUDA enabled")
+    return RuntimeError("No CUDA GPUs are available")
+
+
+def device_at(place: int) -> torch.device:
+    return HOST if place == CPU else torch.device("cuda", place)
+
+
+def name_of(place: int) -> str:
+    return "cpu" if place == CPU else f"cuda:{place}"
+
+
+machine = Machine()

@@ -1,0 +1,219 @@
+"""Dispatch modes, which see each ATen operator. They are slow, so they are on only where needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import DispatchKey, _pop_torch_dispatch_stack, _push_on_torch_dispatch_stack
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from . import placement
+from .machine import CPU, HOST, SAME, Fault, machine, name_of
+from .tags import UNTAGGABLE, holder, tag_results, tensors_in, type_name
+
+_COMPOSITE = DispatchKey.CompositeImplicitAutograd
+
+
+class _Mode(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first operator would import the compiler, which takes seconds
+
+    def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        _push_on_torch_dispatch_stack(self)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _pop_torch_dispatch_stack(None)
+
+
+class Following(_Mode):
+    """Carries places through code that Python does not see: backward nodes and TorchScript.
+
+    Such code mixes tagged tensors with helpers of its own, so nothing is checked.
+    """
+
+    def __init__(self, place: int) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        # Where the work was last seen, and so where a tensor made from nothing belongs.
+        self.place = place
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        with torch._C.DisableTorchFunction():
+            device = kwargs.get("device")
+            if device is not None and device.type == "cuda":
+                result = func(*args, **{**kwargs, "device": HOST})
+                tag_results(result, machine.claim(device.index), None)
+                return result
+            result = func(*args, **kwargs)
+            operands = tensors_in(args, [])
+            for operand in operands:
+                storage = holder(operand)
+                if storage._place != CPU:
+                    self.place = storage._place
+                    tag_results(result, storage._place, storage._origin)
+                    break
+            if not operands and self.place != CPU:
+                tag_results(result, self.place, None)
+            return result
+
+
+@dataclass(frozen=True)
+class _Rule:
+    name: str
+    arguments: tuple[str, ...]
+    written: frozenset[str]
+    composite: bool
+    follows_first: bool
+    cpu_scalars: int
+
+
+@cache
+def _rule(operator: Any) -> _Rule:
+    schema = operator._schema
+    name = schema.name.partition("::")[2]
+    name = name if name.endswith("__") else name.removesuffix("_")
+    elementwise = (
+        torch.Tag.pointwise in operator.tags
+        or name in placement.ELEMENTWISE
+        or name.startswith("_foreach_")
+    )
+    if name in placement.MOVE_CPU_SCALARS:
+        cpu_scalars = len(schema.arguments)
+    else:
+        cpu_scalars = (
+            elementwise and name.removeprefix("_foreach_") not in placement.REFUSE_CPU_SCALARS
+        )
+    return _Rule(
+        name,
+        arguments=tuple(argument.name for argument in schema.arguments),
+        written=frozenset(
+            a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write
+        ),
+        composite=torch._C._dispatch_has_kernel(operator.name())
+        and torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), _COMPOSITE),
+        follows_first=name in placement.FOLLOW_FIRST,
+        cpu_scalars=cpu_scalars,
+    )
+
+
+class Checking(_Mode):
+    """Checks the operators beneath one Python call whose tensors are not all in one place."""
+
+    def __init__(self, operation: str, operands: Sequence[Tensor]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.operation = operation
+        # The memory that is surely on the CPU. The call also makes helpers "on the input's
+        # device", which it takes for the CPU: those may be anywhere.
+        self.on_cpu = {id(s): s for s in map(holder, operands) if s._place == CPU}
+        self.on_cpu.pop(id(UNTAGGABLE), None)
+
+    def place(self, tensor: Tensor) -> int | None:
+        storage = holder(tensor)
+        return storage._place if storage._place != CPU or id(storage) in self.on_cpu else None
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        rule = _rule(func)
+        if rule.composite:  # these arrive whole only under `inference_mode`
+            return self.run(func._op_dk, _COMPOSITE, *args, **kwargs)
+        with torch._C.DisableTorchFunction():
+            named = {**dict(zip(rule.arguments, args, strict=False)), **kwargs}
+            if not rule.name.startswith("_foreach_"):
+                lead = self._check(rule, func, named)
+                result = func(*args, **kwargs)
+                self.follow(result, lead)
+                return result
+            leads = [self._check(rule, func, row) for row in _rows(named)]
+            result = func(*args, **kwargs)
+            for item, lead in zip(result or (), leads, strict=False):
+                self.follow(item, lead)
+            return result
+
+    def follow(self, result: Any, lead: Tensor | None) -> None:
+        """Put the tensors in `result` that have no place yet where `lead` is."""
+        if lead is None:
+            return
+        source = holder(lead)
+        for tensor in tensors_in([result], []):
+            if self.place(tensor) is None:
+                storage = holder(tensor)
+                storage._place, storage._origin = source._place, source._origin
+                if source._place == CPU:
+                    self.on_cpu[id(storage)] = storage
+
+    def _check(self, rule: _Rule, func: Any, named: dict[str, Any]) -> Tensor | None:
+        """Fail as CUDA would; give the operand whose place the result takes."""
+        free = placement.FREE_ARGUMENTS.get(rule.name, ())
+        free_scalars = placement.FREE_SCALARS.get(rule.name, ())
+        operands = [
+            (name, tensor)
+            for name, value in named.items()
+            for tensor in tensors_in([value], [])
+            if name not in free and not (name in free_scalars and tensor.dim() == 0)
+            if self.place(tensor) is not None and not tensor.is_meta
+        ]
+        if not operands:
+            return None
+        first = operands[0][1]
+        lead = next((t for _, t in operands if self.place(t) != CPU), first)
+        if rule.follows_first:
+            return first
+        # What another library's operator accepts is for its own kernel to say.
+        if func.namespace != "aten":
+            return lead
+        if rule.name in placement.INDEXING:
+            return self._check_index(operands)
+        strays = [(name, t) for name, t in operands if self.place(t) != self.place(lead)]
+        scalars = [
+            (name, t)
+            for name, t in strays
+            if t.dim() == 0 and self.place(t) == CPU and name not in rule.written
+        ]
+        excused = {id(pair[1]) for pair in scalars[: rule.cpu_scalars]}
+        strays = [(name, t) for name, t in strays if id(t) not in excused or name in rule.written]
+        if strays:
+            error = RuntimeError(self._message(rule, [t for _, t in operands], strays[0], lead))
+            kind: Any = "update" if strays[0][0] in rule.written else "combine"
+            machine.fail(Fault(kind, error, [t for _, t in strays], lead, operation=self.operation))
+        return lead
+
+    def _check_index(self, operands: list[tuple[str, Tensor]]) -> Tensor | None:
+        name, table = operands[0]
+        if name != "self":
+            return next((t for _, t in operands if self.place(t) != CPU), None)
+        for _, index in operands[1:]:
+            if self.place(index) not in (CPU, self.place(table)):
+                error = RuntimeError(
+                    "indices should be either on cpu or on the same device as the indexed tensor "
+                    f"({name_of(holder(table)._place)})"
+                )
+                machine.fail(Fault("index", error, [table], index, operation=self.operation))
+                return index
+        return table
+
+    def _message(
+        self, rule: _Rule, operands: list[Tensor], stray: tuple[str, Tensor], lead: Tensor
+    ) -> str:
+        devices = [name_of(holder(tensor)._place) for tensor in operands]
+        if rule.name in placement.MESSAGES and devices[0] != devices[1]:
+            types = [type_name(tensor) for tensor in operands]
+            if rule.name != "convolution" or types[0] != types[1]:
+                return placement.MESSAGES[rule.name].format(device=devices, type=types)
+        here, there = name_of(holder(lead)._place), name_of(holder(stray[1])._place)
+        if rule.cpu_scalars:
+            return f"{SAME}, but found at least two devices, {here} and {there}!"
+        return f"{SAME}, but got {stray[0]} is on {there}, different from other tensors on {here}"
+
+
+def _rows(named: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The arguments of a `_foreach_` operator, one position of its lists at a time."""
+    lists = {name: value for name, value in named.items() if isinstance(value, (list, tuple))}
+    for row in zip(*lists.values(), strict=False):
+        yield {**named, **dict(zip(lists, row, strict=True))}

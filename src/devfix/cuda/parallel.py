@@ -1,0 +1,84 @@
+"""The C++ helpers that sort or copy tensors by device, which would see only the CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import DisableTorchFunction
+
+from . import streams
+from .machine import CPU, Fault, device_at, machine
+from .tags import holder
+
+_STEP_DTYPES = (torch.float32, torch.float64)
+
+
+def _scatter(
+    tensor: Tensor, devices: Sequence[int], sizes: Sequence[int] | None, dim: int, _: Any
+) -> list[Tensor]:
+    chunks = tensor.chunk(len(devices), dim) if sizes is None else tensor.split(list(sizes), dim)  # type: ignore[no-untyped-call]
+    return [chunk.to(device_at(index)) for chunk, index in zip(chunks, devices, strict=False)]
+
+
+def _gather(tensors: Sequence[Tensor], dim: int, destination: int) -> Tensor:
+    return torch.cat([tensor.to(device_at(destination)) for tensor in tensors], dim)
+
+
+def _broadcast(tensor: Tensor, devices: Sequence[int]) -> list[Tensor]:
+    return [tensor.to(device_at(index)) for index in devices]
+
+
+def _broadcast_all(tensors: Sequence[Tensor], devices: Sequence[int], _: int) -> list[list[Tensor]]:
+    with torch.no_grad():
+        return [[tensor.to(device_at(index)) for tensor in tensors] for index in devices]
+
+
+def _group(lists: Sequence[Sequence[Tensor | None]], with_indices: bool) -> dict[Any, Any]:
+    """Sort the rows of an optimizer's tensor lists by the first list's device and dtype."""
+    if not lists or not lists[0]:
+        raise RuntimeError("Expected the first tensor list not to be empty")
+    groups: dict[Any, Any] = {}
+    with DisableTorchFunction():
+        for row, first in enumerate(lists[0]):
+            assert first is not None
+            place = holder(first)._place
+            key = (first.device if place == CPU else device_at(place), first.dtype)
+            if key not in groups:
+                groups[key] = ([[] for _ in lists], [])
+            columns, indices = groups[key]
+            if with_indices:
+                indices.append(row)
+            for column, tensors in zip(columns, lists, strict=True):
+                if not tensors:
+                    continue
+                tensor = tensors[row]
+                column.append(tensor)
+                if tensor is not None and (here := holder(tensor)._place) != place:
+                    _check_apart(tensor, here, first)
+    return groups
+
+
+def _check_apart(tensor: Tensor, place: int, first: Tensor) -> None:
+    if place != CPU or tensor.dtype not in _STEP_DTYPES:
+        error = RuntimeError(
+            "Tensors of the same index must be on the same device and the same dtype except "
+            "`step` tensors that can be CPU and float32/64 notwithstanding"
+        )
+        machine.fail(Fault("combine", error, [tensor], first, operation="step"))
+
+
+def install() -> None:
+    bindings = {
+        "_scatter": _scatter,
+        "_gather": _gather,
+        "_broadcast": _broadcast,
+        "_broadcast_coalesced": _broadcast_all,
+        "_group_tensors_by_device_and_dtype": _group,
+    }
+    for name, function in bindings.items():
+        setattr(torch._C, name, function)
+    torch.nn.parallel._functions._get_stream = streams.default_stream  # type: ignore[assignment]
+    torch.cuda.nccl.is_available = lambda tensors: False

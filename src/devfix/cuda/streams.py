@@ -1,0 +1,89 @@
+"""Streams and events. Emulated work is done at once, so there is never anything to wait for."""
+
+from __future__ import annotations
+
+import time
+from functools import cache
+from typing import Any
+
+import torch
+
+from .machine import device_at, machine
+
+
+class Event:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._time = time.perf_counter()
+
+    def record(self, stream: Stream | None = None) -> None:
+        self._time = time.perf_counter()
+
+    def elapsed_time(self, end_event: Event) -> float:
+        return (end_event._time - self._time) * 1000
+
+    def query(self) -> bool:
+        return True
+
+    def wait(self, stream: Stream | None = None) -> None:
+        pass
+
+    def synchronize(self) -> None:
+        pass
+
+
+class Stream:
+    cuda_stream = 0
+    stream_id = 0
+
+    def __init__(self, device: Any = None, priority: int = 0, **kwargs: Any) -> None:
+        place = machine.place("cuda" if device is None else device)
+        self.device_index = machine.claim() if place is None else place
+        self.device = device_at(self.device_index)
+        self.priority = priority
+
+    def __enter__(self) -> Stream:
+        self._previous = current_stream(self.device_index)
+        set_stream(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        set_stream(self._previous)
+
+    def record_event(self, event: Event | None = None) -> Event:
+        event = event or Event()
+        event.record(self)
+        return event
+
+    def query(self) -> bool:
+        return True
+
+    def is_capturing(self) -> bool:
+        return False
+
+    def wait_event(self, event: Event) -> None:
+        pass
+
+    def wait_stream(self, stream: Stream) -> None:
+        pass
+
+    def synchronize(self) -> None:
+        pass
+
+
+_default_on = cache(Stream)
+
+
+def default_stream(device: Any = None) -> Stream:
+    return _default_on(machine.claim(torch.cuda._get_device_index(device, optional=True)))  # type: ignore[attr-defined]
+
+
+def current_stream(device: Any = None) -> Stream:
+    default = default_stream(device)
+    chosen: Stream = vars(machine.current).get(f"stream{default.device_index}", default)
+    return chosen
+
+
+def set_stream(stream: Stream | None) -> None:
+    if stream is not None:
+        machine.current.index = max(stream.device_index, 0)
+        setattr(machine.current, f"stream{stream.device_index}", stream)

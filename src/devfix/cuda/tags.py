@@ -1,0 +1,108 @@
+"""A tensor's place is a tag on its storage, so views and parameters carry it for free.
+
+But for `place_of`, these functions expect the function mode to be off, as it is in a handler.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import DisableTorchFunction, _DisableTorchDispatch, _functorch
+
+from .machine import CPU
+
+_PLAIN = (Tensor, torch.nn.Parameter)
+_storage: Any = torch._C.TensorBase.untyped_storage
+
+
+class _Untaggable:
+    """Stands for the storage of a tensor that has none: it is anywhere, and keeps no tag."""
+
+    _place = CPU
+    _origin = None
+    _pinned = False
+
+    def __setattr__(self, name: str, value: object) -> None:
+        pass
+
+
+UNTAGGABLE = _Untaggable()
+
+
+def install() -> None:
+    for name in ("_place", "_origin", "_pinned"):
+        setattr(torch.UntypedStorage, name, getattr(UNTAGGABLE, name))
+
+
+def holder(tensor: Tensor) -> Any:
+    """The object that holds the tensor's `_place`, `_origin` and `_pinned`."""
+    if type(tensor) in _PLAIN:
+        try:
+            return _storage(tensor)
+        except RuntimeError:
+            pass
+    with DisableTorchFunction(), _DisableTorchDispatch(), torch._C._DisableFuncTorch():
+        while _functorch.is_functorch_wrapped_tensor(tensor):
+            tensor = _functorch.get_unwrapped(tensor)
+        try:
+            if tensor.is_sparse:
+                tensor = tensor._values()
+            elif tensor.layout not in (torch.strided, torch.jagged):
+                tensor = tensor.detach().values()
+            return _storage(tensor)
+        except RuntimeError:
+            return UNTAGGABLE
+
+
+def place_of(tensor: Tensor) -> int:
+    with DisableTorchFunction():
+        place: int = holder(tensor)._place
+    return place
+
+
+def tensors_in(values: Iterable[Any], found: list[Tensor]) -> list[Tensor]:
+    """Add to `found` the tensors among `values` and in their lists and tuples."""
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, (list, tuple)):
+            tensors_in(value, found)
+    return found
+
+
+def tag(tensor: Tensor, place: int, origin: object = None) -> Tensor:
+    """Put a tensor, and whatever shares its memory, at `place`."""
+    storage = holder(tensor)
+    storage._place = place
+    storage._origin = origin
+    return tensor
+
+
+def tag_results(result: Any, place: int, origin: object) -> None:
+    """Put the new tensors in an operation's result on GPU `place`."""
+    if isinstance(result, Tensor):
+        storage = holder(result)
+        if storage._place == CPU:
+            storage._place = place
+            storage._origin = origin
+    elif isinstance(result, (list, tuple)):
+        for item in result:
+            if not isinstance(item, (int, float)):
+                tag_results(item, place, origin)
+
+
+def copy_at(tensor: Tensor, place: int) -> Tensor:
+    """The tensor if it is at `place`, else a differentiable copy that is."""
+    storage = holder(tensor)
+    if storage._place == place or storage is UNTAGGABLE:
+        return tensor
+    return tag(tensor.clone(), place, storage._origin)
+
+
+def type_name(tensor: Tensor) -> str:
+    """What `tensor.type()` says."""
+    name = tensor.type()
+    return name if holder(tensor)._place == CPU else name.replace("torch.", "torch.cuda.", 1)
