@@ -5,7 +5,7 @@ TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 DEMO := build/demo
 
-.PHONY: demo test lint format install clean
+.PHONY: vsix test-editors demo test lint format install clean
 
 ## Repair a copy of a broken training script, and show the proofs.
 demo: install
@@ -16,6 +16,15 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)
+
+## Package the VS Code extension as editors/vscode/devfix.vsix.
+vsix:
+	cd editors/vscode && npm ci --no-audit --no-fund && npm run package
+
+## Drive real editors. Needs nvim, code-server and chromium on PATH.
+test-editors: install vsix
+	$(BIN)/python -m pip install --quiet playwright
+	$(BIN)/python -m pytest editors/tests $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
