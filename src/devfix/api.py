@@ -13,6 +13,7 @@ from devfix.engine.passes import Policy, repair
 from devfix.engine.result import Repair
 from devfix.sources import Script, SourceError, decode, encode
 from devfix.sources.files import is_notebook
+from devfix.verify import Verifier
 
 __all__ = [
     "Problem",
@@ -114,8 +115,6 @@ def _mark(text: str) -> str:
 
 
 def _repair(workspace: Workspace, unsafe: bool, verify: bool) -> Repair:
-    from devfix.verify import Verifier
-
     with Verifier() if verify else nullcontext() as verifier:
         return repair(workspace, Policy(unsafe, verifier))
 

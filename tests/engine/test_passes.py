@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import pytest
 
+from devfix.code import Span
 from devfix.edits import Replace, Wrap
 from devfix.engine import Workspace
 from devfix.engine.passes import Policy, repair
-from devfix.findings import Finding, Fix, Proof, Witness
+from devfix.findings import Finding, Fix, Proof, Stop, Witness
 from devfix.sources import Position, Script
 
 
@@ -25,6 +26,8 @@ class Bug:
     safety: str = "safe"
     # The fix also renames the calls of this name, in every file.
     partner: str | None = None
+    # The offsets of the operation that fails, if that is not the call itself.
+    fails: tuple[int, int] | None = None
 
 
 def finder(bugs):
@@ -44,7 +47,8 @@ def finder(bugs):
             edits = [Replace(code.span(node.func), bug.becomes)] if bug.becomes else []
             edits += [Wrap(code.span(node), bug.wrapper)] if bug.wrapper else []
             edits += [Replace(c.span(n.func), "ok") for own, c, n in calls if own == bug.partner]
-            witness = Witness(bug.scenario, bug.machine, ())
+            failure = Span(code.path, *bug.fails) if bug.fails else code.span(node)
+            witness = Witness(bug.scenario, bug.machine, (Stop("fails", failure, {}, {}),))
             fix = Fix("title", bug.safety, tuple(edits), witness) if edits else None
             span = code.span(node)
             findings.append(Finding("discarded-move", "error", name, span, bug.machine, fix=fix))
@@ -158,6 +162,23 @@ def test_the_proof_decides_what_is_written(proof, safety, require, written):
     bugs = {"a": Bug("ok", safety=safety)}
     text, reports = repaired("a()", bugs, unsafe=True, verifier=verifier, require_verified=require)
     assert (text, reports["a"].proof) == ("ok()" if written else "a()", proof)
+
+
+def test_an_internal_error_in_one_proof_spares_the_rest():
+    verifier = Verdicts(lambda text, finding: {"b": Proof("verified")}[finding.message])
+    text, reports = repaired("a()\nb()\n", {"a": Bug("ok"), "b": Bug("ok")}, verifier=verifier)
+    assert (text, reports["a"].fix.withheld) == ("a()\nok()\n", "an internal error")
+
+
+def test_a_fix_is_not_written_without_the_one_that_it_was_proved_with():
+    class Together:
+        def prove(self, rewrites, codes):
+            for rewrite in rewrites:
+                holds = rewrite.finding.message == "a" and len(rewrites) == 2
+                yield Proof("verified" if holds else "refuted")
+
+    bugs = {"a": Bug("ok", fails=(0, 11)), "b": Bug("ok", fails=(0, 11))}
+    assert repaired("f(a(), b())", bugs, verifier=Together())[0] == "f(a(), b())"
 
 
 def test_an_unsafe_fix_waits_for_its_flag():

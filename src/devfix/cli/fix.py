@@ -1,5 +1,6 @@
 """`devfix diff`, `fix` and `verify`: the same passes, with three endings."""
 
+import shutil
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -18,6 +19,7 @@ from devfix.engine.passes import UNSAFE, Policy, repair
 from devfix.engine.result import Repair
 from devfix.sources import Source, SourceError
 from devfix.sources.files import read_bytes
+from devfix.verify import Verifier, interpreter
 
 _FOR_PEOPLE = (Format.full, Format.concise)
 
@@ -126,8 +128,8 @@ def _repair(
 ) -> Repair:
     if no_verify and require_verified:
         fail("--no-verify and --require-verified cannot be used together")
-    from devfix.verify import Verifier
-
+    if python is not None and not shutil.which(interpreter(python)):
+        fail(f"--python: {python} is not an interpreter, or an environment that has one")
     with nullcontext() if no_verify else Verifier(python, cuda.value) as verifier:
         result = repair(current.workspace, Policy(unsafe, verifier, require_verified))
     current.progress.close()

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from devfix.edits import Patch
 from devfix.engine.drafts import Withheld, by_path, files_of, new_lines, patched, patches_of
-from devfix.engine.examining import deep_recursion
 from devfix.engine.history import History, Identity, Pass, Tracked, patches_in
+from devfix.engine.policy import Policy, proved
 from devfix.engine.result import Repair
 from devfix.engine.store import Codes
 from devfix.engine.withdrawal import Find, to_withdraw
@@ -18,24 +16,11 @@ from devfix.engine.workspace import Workspace
 from devfix.findings import Finding
 from devfix.rewrite import overlap
 
-if TYPE_CHECKING:
-    from devfix.verify import Verifier
+__all__ = ["UNSAFE", "Policy", "repair"]
 
 UNSAFE = "it is unsafe; --unsafe-fixes allows it"
 # One call may have several misplaced arguments, but a place that needs more is going in circles.
 _FIXES_AT_ONE_PLACE = 12
-
-
-@dataclass(frozen=True)
-class Policy:
-    """Which fixes may be made."""
-
-    unsafe: bool = False
-    # With none, fixes are made unproved.
-    verifier: Verifier | None = None
-    require_verified: bool = False
-    # The files that may change, if not all of those being checked.
-    only_in: Collection[str] | None = None
 
 
 def repair(workspace: Workspace, policy: Policy, find: Find = Workspace.all_findings) -> Repair:
@@ -75,7 +60,7 @@ class _Passes:
             batch = self._apart(waiting, codes)
             if not batch:
                 break
-            if accepted := list(self._proved(batch, codes)):
+            if accepted := proved(self.workspace, self.policy, batch, codes):
                 changed = self._apply(accepted)
                 present = self._see(self.find(self.workspace))
                 # What was withheld may hold in the new text, and the next run must change nothing.
@@ -124,37 +109,6 @@ class _Passes:
                 raise Withheld("it would change a file outside the paths given")
         if self.fixes_at[tracked.identity[:2]] >= _FIXES_AT_ONE_PLACE:
             raise Withheld("the fixes at this place do not settle")
-
-    def _proved(self, batch: list[Tracked], codes: Codes) -> Iterator[Tracked]:
-        """Those of the batch whose proof lets them be written."""
-        if self.policy.verifier is None:
-            yield from batch
-            return
-        from devfix.verify import Rewrite
-
-        rewrites = [Rewrite(tracked.finding, tracked.patches) for tracked in batch]
-        self.workspace.progress("Verifying", 0, len(batch))
-        with deep_recursion():
-            proofs = zip(batch, self.policy.verifier.prove(rewrites, codes), strict=True)
-            for done, (tracked, proof) in enumerate(proofs, 1):
-                self.workspace.progress("Verifying", done, len(batch))
-                tracked.proof = proof
-                tracked.withheld = self._objection(tracked)
-                if tracked.withheld is None:
-                    yield tracked
-
-    def _objection(self, tracked: Tracked) -> str | None:
-        proof, fix = tracked.proof, tracked.finding.fix
-        assert proof is not None and fix is not None
-        if proof.status == "verified":
-            return None
-        if proof.status == "refuted":
-            return "it was refuted"
-        if proof.never_failed:
-            return "the code did not fail without it"
-        if self.policy.require_verified:
-            return "it is unverified, and --require-verified was given"
-        return "it is unsafe and unverified" if fix.safety == "unsafe" else None
 
     def _apply(self, accepted: list[Tracked]) -> set[str]:
         """Make one pass. Gives the files that it changed."""
