@@ -145,4 +145,4 @@ def install() -> None:
             return func(*args, **(kwargs or {}))
         return add_default(mode, func, types, args, kwargs)  # type: ignore[no-untyped-call]
 
-    DeviceContext.__torch_function__ = skip_cuda  # type: ignore[assignment,method-assign]
+    DeviceContext.__torch_function__ = skip_cuda  # type: ignore[method-assign]

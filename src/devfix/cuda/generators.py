@@ -49,7 +49,7 @@ class CudaGenerator(_CpuGenerator):
     def __reduce__(self) -> tuple[Any, ...]:
         return torch.Generator, (self._device,), self.get_state()
 
-    def __setstate__(self, state: Tensor) -> None:
+    def __setstate__(self, state: Any) -> None:
         self.set_state(state)
 
 
@@ -88,7 +88,7 @@ def is_random(func: Any) -> bool:
     packet = None if name.startswith("__") else getattr(torch.ops.aten, name, None)
     return isinstance(packet, torch._ops.OpOverloadPacket) and any(
         torch.Tag.nondeterministic_seeded in getattr(packet, overload).tags
-        for overload in packet.overloads()
+        for overload in packet.overloads()  # type: ignore[no-untyped-call]
     )
 
 

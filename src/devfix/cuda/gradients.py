@@ -33,7 +33,7 @@ def install() -> None:
                 for leaf, gradient in zip(inputs, result, strict=True)
             )
 
-    torch.autograd._engine_run_backward = run_backward  # type: ignore[attr-defined]
+    torch.autograd._engine_run_backward = run_backward  # type: ignore[attr-defined,assignment]
     for script in (torch._C.ScriptFunction, torch._C.ScriptMethod):
         _follow_calls(script)
 

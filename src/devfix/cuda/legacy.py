@@ -91,5 +91,5 @@ def install() -> None:
         original = getattr(torch, name)
         for module in (torch, torch.cuda):
             setattr(module, name, _stand_in(module, name, original))
-    torch.set_default_tensor_type = _set_default_tensor_type  # type: ignore[assignment]
+    torch.set_default_tensor_type = _set_default_tensor_type
     Tensor.__init__ = _after_construction  # type: ignore[assignment,method-assign]

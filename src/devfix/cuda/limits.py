@@ -59,7 +59,7 @@ def _with_chosen_grad_mode(step: Callable[..., Any]) -> Callable[..., Any]:
 
 def install() -> None:
     torch.compile = _compile
-    torch.cuda.CUDAGraph.__new__ = _refuse("CUDA graphs are")  # type: ignore[assignment,method-assign]
+    torch.cuda.CUDAGraph.__new__ = _refuse("CUDA graphs are")  # type: ignore[method-assign]
     torch.cuda.make_graphed_callables = _refuse("CUDA graphs are")
     torch.cuda.cudart = _refuse("The CUDA runtime library is")
     if torch.distributed.is_available():

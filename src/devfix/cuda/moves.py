@@ -180,7 +180,7 @@ HANDLERS: dict[Any, Any] = {
     Tensor.is_pinned: lambda func, args, kwargs: holder(args[0])._pinned,
     Tensor.get_device: lambda func, args, kwargs: holder(args[0])._place,
     Tensor.__deepcopy__: deepcopy,
-    Tensor.device.__get__: device,  # type: ignore[attr-defined]
+    Tensor.device.__get__: device,
     Tensor.is_cuda.__get__: lambda func, args, kwargs: holder(args[0])._place != CPU,  # type: ignore[attr-defined]
     Tensor.is_cpu.__get__: lambda func, args, kwargs: holder(args[0])._place == CPU and func(*args),  # type: ignore[attr-defined]
     Tensor.grad.__get__: grad,  # type: ignore[union-attr]

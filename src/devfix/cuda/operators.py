@@ -19,7 +19,7 @@ from .tags import UNTAGGABLE, holder, tag_results, tensors_in, type_name
 _COMPOSITE = DispatchKey.CompositeImplicitAutograd
 
 
-class _Mode(TorchDispatchMode):
+class _Mode(TorchDispatchMode):  # type: ignore[no-untyped-call]
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or the first operator would import the compiler, which takes seconds

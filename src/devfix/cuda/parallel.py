@@ -80,5 +80,5 @@ def install() -> None:
     }
     for name, function in bindings.items():
         setattr(torch._C, name, function)
-    torch.nn.parallel._functions._get_stream = streams.default_stream  # type: ignore[assignment]
+    torch.nn.parallel._functions._get_stream = streams.default_stream
     torch.cuda.nccl.is_available = lambda tensors: False
