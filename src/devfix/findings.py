@@ -26,6 +26,7 @@ Event = Literal[
     "passed",  # an argument of a call into the user's code
     "returned",  # a call into the user's code that gave the value back
     "restored",  # a `load_state_dict` call, or the step that made an optimizer's state
+    "entered",  # a call into the user's code, in which the next stop lies
     "saved",  # a `torch.save` call
     "fails",  # the operation that fails
 ]

@@ -1,0 +1,68 @@
+"""What the client and the worker send each other. This file alone is imported by both."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+# "differs" is certain. "raises" may be the fault of a stand-in, or of a second bug nearby.
+Result = Literal["holds", "differs", "raises", "never failed", "never ran", "no machine"]
+
+
+class StandIn(NamedTuple):
+    """A line that binds one stand-in: `before + option + after`."""
+
+    before: str
+    after: str
+    # Python expressions, likeliest first.
+    options: list[str]
+    # For each option, what sort of value it is: "int", "list", "float32 (2, 2)" and so on.
+    sorts: list[str]
+    # The lines of the baseline's body that read it.
+    lines: list[int]
+
+
+@dataclass
+class Job:
+    header: str
+    stand_ins: list[StandIn]
+    # The bodies. `baseline` is what `before` means to do, in a form that runs on the CPU.
+    baseline: str
+    before: str
+    after: str
+    # The variables whose final values are compared.
+    watched: list[str]
+    machine: int
+    # A regular expression for the error of `before`, and the first line that may raise it.
+    expected: str
+    fails_from: int
+    changes: list[str]
+    # Besides the finding's machine: "no gpu", "second gpu".
+    also: list[str]
+    # The option of each stand-in. When it is given, only the checks in `also` are made.
+    choice: list[int] | None = None
+
+    def bindings(self, choice: list[int]) -> list[str]:
+        pairs = zip(self.stand_ins, choice, strict=True)
+        return [line.before + line.options[index] + line.after for line, index in pairs]
+
+    def snippet(self, body: str, bindings: list[str]) -> str:
+        stand_ins = "\n".join(["# Stand-ins", *bindings]) if bindings else ""
+        return "\n\n".join(filter(None, (self.header, stand_ins, body))) + "\n"
+
+
+@dataclass
+class Verdict:
+    result: Result
+    reason: str | None = None
+    choice: list[int] = field(default_factory=list)
+    before: str | None = None
+    after: str | None = None
+    before_result: str | None = None
+    after_result: str | None = None
+    # The checks in `also` that need a machine which this worker cannot be.
+    left: list[str] = field(default_factory=list)
+
+
+FIRST_GPU = 'torch.device("cuda:0" if torch.cuda.is_available() else "cpu")'
+SECOND_GPU = FIRST_GPU.replace("cuda:0", "cuda:1")

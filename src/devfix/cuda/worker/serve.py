@@ -1,0 +1,31 @@
+"""The worker's loop: a greeting, then one line of JSON in and one out for each job."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from dataclasses import asdict
+from typing import TextIO
+
+import torch
+
+from .confinement import confine
+from .machines import Machines
+from .protocol import Job, StandIn
+from .trial import judge
+from .vocabulary import vocabulary
+
+
+def serve(requests: TextIO, replies: TextIO, memory: int) -> None:
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    # This fills uninitialised memory, so that two runs of `torch.empty` compare equal.
+    torch.set_deterministic_debug_mode("warn")
+    machines = Machines()
+    confine(os.getcwd(), memory)
+    print(json.dumps({"gpus": machines.real, "vocabulary": vocabulary()}), file=replies)
+    for line in requests:
+        job = Job(**json.loads(line))
+        job.stand_ins = [StandIn(*fields) for fields in job.stand_ins]
+        print(json.dumps(asdict(judge(job, machines))), file=replies)

@@ -1,0 +1,171 @@
+"""What a name means at one of the user's statements: whose it is, and whether it is bound."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from devfix.verify.route import Frame, Function, Visit
+
+# What these mean in a fragment that does not import them.
+_CUSTOMARY = {
+    "torch": "torch",
+    "nn": "torch.nn",
+    "F": "torch.nn.functional",
+    "optim": "torch.optim",
+    "np": "numpy",
+}
+
+
+@dataclass(frozen=True)
+class _Block:
+    """The names of one function, class or module."""
+
+    # The lines on which each is bound.
+    bound: dict[str, list[int]]
+    imports: dict[str, str]
+    read: set[str]
+
+
+@lru_cache(maxsize=64)
+def _block(root: ast.AST) -> _Block:
+    block, outer = _Block({}, {}, set()), set()
+    for node in _own_nodes(root):
+        names = []
+        if isinstance(node, ast.Name):
+            if isinstance(node.ctx, ast.Load):
+                block.read.add(node.id)
+            else:
+                names = [node.id]
+        elif isinstance(node, ast.arg):
+            names = [node.arg]
+        elif isinstance(node, Function | ast.ClassDef | ast.ExceptHandler) and node.name:
+            names = [node.name]
+        elif isinstance(node, ast.Global | ast.Nonlocal):
+            outer.update(node.names)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            names = list(imported := _imported(node))
+            block.imports.update(imported)
+        for name in names:
+            block.bound.setdefault(name, []).append(getattr(node, "lineno", 0))
+    for name in outer:
+        block.bound.pop(name, None)
+    return block
+
+
+def _imported(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
+    if isinstance(node, ast.ImportFrom):
+        source = "." * node.level + (node.module or "")
+        return {alias.asname or alias.name: f"{source}.{alias.name}" for alias in node.names}
+    tops = [(alias, alias.name.partition(".")[0]) for alias in node.names]
+    return {alias.asname or top: alias.name if alias.asname else top for alias, top in tops}
+
+
+def _own_nodes(root: ast.AST) -> Iterator[ast.AST]:
+    pending = list(ast.iter_child_nodes(root))
+    while pending:
+        node = pending.pop()
+        yield node
+        if isinstance(node, ast.comprehension):
+            pending += [node.iter, *node.ifs]
+        elif not isinstance(node, Function | ast.ClassDef | ast.Lambda):
+            pending.extend(ast.iter_child_nodes(node))
+
+
+def _blocks(visit: Visit) -> Iterator[tuple[Frame, _Block]]:
+    """The blocks in which a name is looked up, innermost first."""
+    for depth, node in reversed(list(enumerate(visit.definitions, 1))):
+        if isinstance(node, Function) or depth == len(visit.definitions):
+            yield visit.frame[: depth + 1], _block(node)
+    yield visit.frame[:1], _block(visit.code.tree)
+
+
+def owner(visit: Visit, name: str) -> Frame:
+    """The function, or the file, whose variable this is."""
+    if name == "self":
+        return ()  # one object in all methods, so that what one stores another finds
+    if name in comprehended(visit):
+        return visit.frame
+    return next((frame for frame, block in _blocks(visit) if name in block.bound), visit.frame[:1])
+
+
+def comprehended(visit: Visit) -> set[str]:
+    """The variables of the statement's own comprehensions and lambdas."""
+    names = set()
+    for node in ast.walk(visit.statement) if not hasattr(visit.statement, "body") else ():
+        if isinstance(node, ast.comprehension):
+            names.update(names_in(node.target))
+        elif isinstance(node, ast.arg):
+            names.add(node.arg)
+    return names
+
+
+def import_target(visit: Visit, name: str) -> str | None:
+    """The dotted name that an import gives `name`, or "builtins.len" and the like."""
+    known = visit.guide.scope.get(name) if visit.guide else None
+    if known and known.kind == "import":
+        return known.name
+    for _, block in _blocks(visit):
+        if name in block.bound:
+            return block.imports.get(name)
+    return f"builtins.{name}" if hasattr(builtins, name) else _CUSTOMARY.get(name)
+
+
+def is_bound(visit: Visit, name: str, before: list[Visit]) -> bool:
+    """Whether a name that a rewritten statement reads has a value by then."""
+    fellows = [old for old in before if old.frame == visit.frame]
+    if (
+        fellows
+        and owner(fellows[0], name) != owner(visit, name)
+        and name not in comprehended(visit)
+    ):
+        return False  # the rewrite assigns to an outer variable, which makes it a local one
+    for old in fellows:
+        if old.origin <= visit.origin and name in _reads(old):
+            return True
+    if name in comprehended(visit) or hasattr(builtins, name):
+        return True
+    if visit.guide and visit.stops and name in visit.guide.scope:
+        return True
+    for depth, (_, block) in enumerate(_blocks(visit)):
+        if name in block.bound:
+            # Where flow has looked, a name that only some paths bind does not count.
+            doubted = visit.guide and visit.stops and name not in block.imports
+            return depth > 0 or (not doubted and min(block.bound[name]) < visit.statement.lineno)
+    # A pasted fragment uses names that it never binds.
+    return name in names_in(visit.version.old.tree)
+
+
+def rebound(visit: Visit, name: str, since: int) -> bool:
+    """Whether the function assigns to `name` after line `since` and above the statement."""
+    lines = next(_blocks(visit))[1].bound.get(name, ())
+    return any(since < line < visit.statement.lineno for line in lines)
+
+
+def _reads(visit: Visit) -> set[str]:
+    """The names that the statement reads; a compound one, in its first line."""
+    parts = ast.iter_child_nodes(visit.statement)
+    return {
+        node.id
+        for part in parts
+        if visit.whole or not isinstance(part, ast.stmt)
+        for node in ast.walk(part)
+        if isinstance(node, ast.Name)
+        and (isinstance(node.ctx, ast.Load) or isinstance(visit.statement, ast.AugAssign))
+    }
+
+
+def names_in(root: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(root) if isinstance(node, ast.Name)}
+
+
+def dotted(node: ast.AST) -> list[str] | None:
+    """`a.b.c` as its three names; None for any other expression."""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return [node.id, *reversed(parts)] if isinstance(node, ast.Name) else None

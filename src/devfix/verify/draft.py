@@ -1,0 +1,245 @@
+"""Writes the body of one snippet: the statements of a route, joined into straight-line code."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Iterable
+from typing import Literal
+
+from devfix.findings import Stop
+from devfix.known import UNKNOWN, Known
+from devfix.verify import binding
+from devfix.verify.cast import Cast
+from devfix.verify.expressions import Copier, Trail
+from devfix.verify.route import Function, Unsliceable, Visit
+from devfix.verify.variables import Variables
+
+Variant = Literal["baseline", "before", "after"]
+_SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return)
+
+
+class Draft:
+    def __init__(self, variant: Variant, cast: Cast, trail: Trail, before: list[Visit]) -> None:
+        self.variant = variant
+        self.cast = cast
+        self.variables = Variables(cast, before if variant == "after" else None)
+        self.lines = self.variables.lines
+        # The first line at which the bug may show.
+        self.fails_from = 1
+        self._trail = trail
+        self._returned: str | None = None
+        self._entered: set[ast.AST] = set()
+
+    def copier(self, visit: Visit) -> Copier:
+        return Copier(visit, self.variables, self._trail, self.variant != "after")
+
+    def add(self, text: str) -> None:
+        self.lines += text.split("\n")
+
+    def assertion(self, condition: str, message: str) -> None:
+        if self.variant != "baseline":
+            self.add(f"assert {condition}, {message!r}")
+
+    def heading(self, visit: Visit) -> None:
+        # `ascii` keeps a line end in a file's name from ending the comment.
+        self.add(f"# {ascii(os.path.basename(visit.code.path))[1:-1]}:{visit.statement.lineno}")
+
+    def write(self, copier: Copier, following: Visit | None = None) -> None:
+        """One statement. What it passes on goes to the function that `following` is in."""
+        visit = copier.visit
+        if self._is_silent(copier):
+            return
+        self._begin(copier)
+        if not (visit.event == "passed" and following and self._pass(copier, following)):
+            for statement in self._statement(copier, visit.statement):
+                self.add(ast.unparse(ast.fix_missing_locations(statement)))
+
+    def operation(self, copier: Copier, stop: Stop) -> None:
+        """A statement cut down to the operation at `stop`, and whatever the rewrite changes."""
+        visit = copier.visit
+        copier.failing = visit.node(stop)
+        node = visit.node(stop, *visit.edits)
+        self.fails_from = len(self.lines) + 1
+        self._begin(copier)
+        if node is None or visit.whole or _needs_statement(visit.statement, node):
+            for statement in self._statement(copier, visit.statement):
+                self.add(ast.unparse(ast.fix_missing_locations(statement)))
+            return
+        for outer in visit.code.enclosing(visit.code.span(node))[:-1]:
+            for loop in getattr(outer, "generators", ()):
+                if not visit.code.span(loop.iter).contains(visit.code.span(node)):
+                    self._enter(copier, loop)
+        source = copier.source(node)
+        self.add(f"{self.own('result')} = {source}")
+
+    def own(self, name: str) -> str:
+        """A variable of the snippet's own."""
+        path = self.cast.name(("own", name), name)
+        self.variables.made[path] = 0
+        return path
+
+    def _is_silent(self, copier: Copier) -> bool:
+        """Whether a stand-in for what the statement binds says all that the statement would."""
+        visit, statement = copier.visit, copier.visit.statement
+        if visit.edits or visit.whole:
+            return False
+        if visit.event in ("received", "batch", "entered"):
+            return True
+        plain = isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name)
+        origin = visit.stops and visit.stops[0].event in ("made", "built")
+        return bool(plain and origin and copier.is_opaque(statement.value))  # type: ignore[attr-defined]
+
+    def _begin(self, copier: Copier) -> None:
+        visit = copier.visit
+        self.heading(visit)
+        for outer in visit.nest[:-1]:
+            if isinstance(outer, ast.For):
+                self._enter(copier, outer)
+        for at, stop in enumerate(visit.stops):
+            if stop.event == "returned" and (call := visit.node(stop)):
+                passed = [it for it in visit.stops[:at] if it.event == "passed"]
+                inner = _argument(visit, passed[-1]) if passed else None
+                if swap := inner[1] if inner else self._returned:
+                    copier.swaps[call] = swap
+                self._returned = None
+
+    def _enter(self, copier: Copier, loop: ast.For | ast.comprehension) -> None:
+        """Take the first item of a loop over something that the snippet has made."""
+        paths = filter(None, map(binding.dotted, ast.walk(loop.iter)))
+        made = any(self.variables.is_made(copier.visit, parts) for parts in paths)
+        if made and loop not in self._entered:
+            self.add(ast.unparse(ast.fix_missing_locations(self._first_item(copier, loop))))
+
+    def _first_item(self, copier: Copier, loop: ast.For | ast.comprehension) -> ast.stmt:
+        self._entered.add(loop)
+        item = ast.Name(f"next(iter({copier.source(loop.iter, 'tensors')}))")
+        return ast.Assign([copier.assign(loop.target, UNKNOWN)], item)
+
+    def _pass(self, copier: Copier, following: Visit) -> bool:
+        found = _argument(copier.visit, copier.visit.stops[-1])
+        name = parameter(copier.visit, following)
+        if not (found and name):
+            return False
+        source = copier.source(found[1], "tensor")
+        path = self.variables.store(following, [name], _known_at(copier.visit.stops[-1]))
+        self.variables.made[path] = following.definitions[-1].lineno
+        if path != source:
+            self.add(f"{path} = {source}")
+        return True
+
+    def _statement(self, copier: Copier, node: ast.stmt) -> list[ast.stmt]:
+        visit = copier.visit
+        match node:
+            case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
+                targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+                names = binding.dotted(targets[0])
+                copied = copier.copy(value, "tensor" if names is None else "any")
+                known = _assigned(visit) or copier.known(value)
+                return [ast.Assign([copier.assign(it, known) for it in targets], copied)]
+            case ast.AugAssign(target, op, value):
+                copied = copier.copy(value, "operand")
+                copier.copy(target, "tensor")
+                return [ast.AugAssign(copier.assign(target, UNKNOWN), op, copied)]  # type: ignore[arg-type]
+            case ast.Expr(value):
+                return [ast.Expr(copier.copy(value, "any"))]
+            case ast.Return(ast.expr() as value):
+                copied = copier.copy(value, "any")
+                self._returned = self.own("returned")
+                return [ast.Assign([ast.Name(self._returned)], copied)]
+            case ast.If(test, body, orelse) if visit.whole or visit.edits:
+                condition = copier.copy(test, "bool")
+                return [
+                    ast.If(
+                        condition,
+                        self._block(copier, body) or [ast.Pass()],
+                        self._block(copier, orelse),
+                    )
+                ]
+            case ast.For(target, source, body) if visit.whole:
+                source = copier.copy(source, "tensors")
+                return [
+                    ast.For(
+                        copier.assign(target, UNKNOWN),
+                        source,
+                        self._block(copier, body) or [ast.Pass()],
+                        [],
+                    )
+                ]
+            case ast.For():
+                return [self._first_item(copier, node)]
+            case ast.With(body=body) | ast.Try(body=body) if visit.whole:
+                return self._block(copier, body)
+        if visit.stops and (part := visit.node(visit.stops[-1], *visit.edits)):
+            return [ast.Expr(copier.copy(part, "any"))]
+        raise Unsliceable(f"a snippet cannot hold the statement at line {node.lineno}")
+
+    def _block(self, copier: Copier, body: Iterable[ast.stmt]) -> list[ast.stmt]:
+        """The statements of a kept block: all if it is new, else those that choose a device."""
+        kept = [it for it in body if isinstance(it, (*_SIMPLE, ast.If, ast.For))]
+        if not copier.visit.whole:
+            kept = [it for it in kept if isinstance(it, _SIMPLE) and _names_device(it)]
+        return [copied for it in kept for copied in self._statement(copier, it)]
+
+
+def parameter(visit: Visit, following: Visit) -> str | None:
+    """The parameter that receives the argument at the visit's last stop."""
+    found = _argument(visit, visit.stops[-1])
+    callee = following.definitions[-1] if following.definitions else None
+    if not found or not isinstance(callee, Function) or following.frame == visit.frame:
+        return None
+    positional = [it.arg for it in (*callee.args.posonlyargs, *callee.args.args)]
+    if isinstance(found[0], str):
+        return (
+            found[0]
+            if found[0] in (*positional, *(it.arg for it in callee.args.kwonlyargs))
+            else None
+        )
+    positional = positional[1:] if positional[:1] in (["self"], ["cls"]) else positional
+    return positional[found[0]] if found[0] < len(positional) else None
+
+
+def _argument(visit: Visit, stop: Stop) -> tuple[int | str, ast.expr] | None:
+    """The position or keyword of the argument at a stop, and that argument in this version."""
+    old = visit.version.old
+    calls = [it for it in old.enclosing(stop.span)[:-1] if isinstance(it, ast.Call)]
+    if not calls:
+        return None
+    key = next((key for key, it in _slots(calls[-1]).items() if old.span(it) == stop.span), None)
+    around = visit.code.enclosing(visit.version.forward(old.span(calls[-1])))[-1]
+    slots = _slots(around) if isinstance(around, ast.Call) else {}
+    return (key, slots[key]) if key is not None and key in slots else None
+
+
+def _slots(call: ast.Call) -> dict[int | str, ast.expr]:
+    slots: dict[int | str, ast.expr] = dict(enumerate(call.args))
+    return slots | {it.arg: it.value for it in call.keywords if it.arg}
+
+
+def _known_at(stop: Stop) -> Known:
+    return stop.values.get(stop.span, UNKNOWN)
+
+
+def _assigned(visit: Visit) -> Known | None:
+    """What flow found for the right side of the statement as it was."""
+    if not visit.stops:
+        return None
+    nest = visit.version.old.enclosing(visit.stops[-1].span)
+    value = getattr([it for it in nest if isinstance(it, ast.stmt)][-1], "value", None)
+    return value and visit.stops[-1].values.get(visit.version.old.span(value))
+
+
+def _needs_statement(statement: ast.stmt, node: ast.expr) -> bool:
+    """Whether the operation is the statement's own: `a += b` or `a[i] = b`."""
+    if isinstance(statement, ast.AugAssign):
+        return node in (statement.target, statement.value)
+    if isinstance(statement, ast.Assign):
+        written = [it for it in statement.targets if not isinstance(it, ast.Name | ast.Tuple)]
+        stored = any(isinstance(it, ast.Subscript) for it in written)
+        return node in written or (stored and node is statement.value)
+    return False
+
+
+def _names_device(statement: ast.stmt) -> bool:
+    text = ast.unparse(statement)
+    return "cuda" in text or "cpu" in text

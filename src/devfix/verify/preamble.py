@@ -1,0 +1,104 @@
+"""The top of a snippet: imports, devices, and the helpers that its other lines mention."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from devfix.cuda.worker.protocol import FIRST_GPU, SECOND_GPU
+
+IMPORTS = {
+    "copy": "copy",
+    "types.SimpleNamespace": "SimpleNamespace",
+    "unittest.mock": "mock",
+    "numpy": "np",
+    "torch": "torch",
+    "torch.nn": "nn",
+}
+
+_DEVICES = {
+    "gpu": FIRST_GPU,
+    "gpu0": FIRST_GPU,
+    "gpu1": SECOND_GPU,
+}
+
+_HELPERS = {
+    "Layer": '''
+class Layer(nn.Module):
+    """Stands for a module of yours: it needs its inputs where its weights are."""
+
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Parameter(torch.rand(1))
+
+    def forward(self, first, *rest):
+        return first * self.gain + sum((other * self.gain).sum() for other in rest)
+''',
+    "give_gradients": """
+def give_gradients(optimizer, value):
+    for group in optimizer.param_groups:
+        for parameter in group["params"]:
+            parameter.grad = torch.full_like(parameter, value)
+""",
+    "trained_state": '''
+def trained_state(optimizer):
+    """What a checkpoint of this optimizer holds after one step."""
+    twin = copy.deepcopy(optimizer)
+    give_gradients(twin, 1.0)
+    twin.step()
+    return twin.state_dict()
+''',
+    "save_from": '''
+def save_from(device, contents):
+    """Write checkpoint.pt as a machine that had `contents` on `device` would."""
+    with mock.patch("torch.serialization.location_tag", lambda storage: device):
+        torch.save(contents, "checkpoint.pt")
+''',
+    "on_two_gpus": '''
+def on_two_gpus(module):
+    """A DataParallel as a machine with two GPUs makes it."""
+    wrapper = nn.DataParallel(module)
+    wrapper.device_ids, wrapper.output_device = [0, 1], 0
+    wrapper.src_device_obj = torch.device("cuda:0")
+    return wrapper
+''',
+    "contents_of": """
+def contents_of(value):
+    if isinstance(value, dict):
+        value = [*value.keys(), *value.values()]
+    if isinstance(value, (list, tuple)):
+        return [leaf for item in value for leaf in contents_of(item)]
+    return [value]
+""",
+}
+
+NAMES = (*IMPORTS.values(), *_DEVICES, *_HELPERS)
+
+
+def preamble(rest: str, imports: Mapping[str, str]) -> str:
+    """All that `rest` needs. The seed comes last, so that every run draws the same numbers."""
+    helpers: dict[str, str] = {}
+    for name in reversed(_HELPERS):  # each uses only those above it
+        if _mentions(rest, name):
+            helpers[name] = _HELPERS[name].strip()
+            rest += helpers[name]
+    lines = [
+        _import(target, name)
+        for target, name in imports.items()
+        if name == "torch" or _mentions(rest, name)
+    ]
+    devices = [f"{name} = {value}" for name, value in _DEVICES.items() if _mentions(rest, name)]
+    start = "\n".join([*devices, "torch.manual_seed(0)"])
+    return ("\n\n\n" if helpers else "\n\n").join(
+        ["\n".join(lines), *reversed(helpers.values()), start]
+    )
+
+
+def _mentions(text: str, name: str) -> bool:
+    return re.search(rf"(?<![\w.]){name}\b", text) is not None
+
+
+def _import(target: str, name: str) -> str:
+    package, _, member = target.rpartition(".")
+    line = f"from {package} import {member}" if package else f"import {member}"
+    return line if name == member else f"{line} as {name}"

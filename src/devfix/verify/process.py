@@ -1,0 +1,125 @@
+"""Starts a worker under the user's interpreter, and talks to it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import queue
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from devfix.cuda import worker
+from devfix.cuda.worker.protocol import Job, Verdict
+from devfix.verify.cast import Vocabulary
+
+_START_SECONDS = 180
+_MEMORY = 2 << 30
+
+
+class WorkerError(Exception):
+    """The worker could not start, or did not answer. The message is for the user."""
+
+
+def interpreter(python: str | None) -> str:
+    """The interpreter that `--python` names, else the active environment's, else devfix's own."""
+    chosen = python or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    if not chosen:
+        return sys.executable
+    if os.path.isdir(chosen):
+        places = [os.path.join(chosen, folder) for folder in ("bin", "Scripts", "")]
+        found = shutil.which("python", path=os.pathsep.join(places))
+    else:
+        found = shutil.which(chosen)
+    # Links stay as they are: an environment's python is a link to one that lacks its packages.
+    return os.path.abspath(found or python or sys.executable)
+
+
+class Worker:
+    def __init__(self, python: str, hide_gpus: bool) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="devfix-", ignore_cleanup_errors=True)
+        self._log = Path(self._folder.name, "errors.log")
+        environment = {**os.environ, **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self._folder.name)}
+        if hide_gpus:
+            environment["CUDA_VISIBLE_DEVICES"] = "-1"
+        # With -E and a folder of its own, nothing in the checked project can be imported.
+        command = [python, "-E", str(Path(worker.__file__).with_name("start.py")), str(_MEMORY)]
+        try:
+            with self._log.open("wb") as log:
+                self._process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                    cwd=self._folder.name,
+                    env=environment,
+                )
+        except OSError as error:
+            self._folder.cleanup()
+            raise WorkerError(
+                f"{python} cannot be run ({error.strerror}): check --python"
+            ) from None
+        self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+        greeting = self._reply(_START_SECONDS, "importing torch")
+        if "no_torch" in greeting:
+            self.close()
+            raise WorkerError(
+                f"torch cannot be imported by {python} ({greeting['no_torch']}). To get "
+                "verification, activate an environment that has torch or name one with --python"
+            )
+        self.gpus: int = greeting["gpus"]
+        self.vocabulary = Vocabulary(
+            **{key: frozenset(it) for key, it in greeting["vocabulary"].items()}
+        )
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def ask(self, job: Job, seconds: float) -> Verdict:
+        assert self._process.stdin
+        with contextlib.suppress(OSError):  # a worker that has died is reported by `_reply`
+            self._process.stdin.write(json.dumps(asdict(job)).encode() + b"\n")
+            self._process.stdin.flush()
+        return Verdict(**self._reply(seconds, "a snippet"))
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        assert self._process.stdin
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+        self._folder.cleanup()
+
+    def _listen(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                if line.startswith(b'{"'):  # not a banner of the interpreter's start-up
+                    self._replies.put(line)
+        self._replies.put(b"")
+
+    def _reply(self, seconds: float, task: str) -> dict[str, Any]:
+        try:
+            line = self._replies.get(timeout=seconds)
+        except queue.Empty:
+            self.close()
+            raise WorkerError(f"{task} was stopped after {seconds:g} seconds") from None
+        except KeyboardInterrupt:
+            self.close()
+            raise
+        if line.endswith(b"\n"):
+            reply: dict[str, Any] = json.loads(line)
+            return reply
+        status = self._process.wait()
+        said = self._log.read_text(errors="replace").strip().splitlines()[-1:]
+        self.close()
+        cause = f"killed by signal {-status}" if status < 0 else f"exit status {status}"
+        raise WorkerError(f"the worker process died ({': '.join([cause, *said])})")

@@ -1,0 +1,220 @@
+"""Which of the user's statements a snippet holds, and in what order."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from devfix.code import Code, Span
+from devfix.edits import Patch
+from devfix.findings import Event, Stop
+from devfix.known import UNKNOWN, Known
+from devfix.rewrite import apply, ordered, shift, unshift
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+# A file, then the names of the classes and functions around a statement.
+Frame = tuple[str, ...]
+
+
+class Unsliceable(Exception):
+    """No snippet can be made of this code. The message says why."""
+
+
+class Version:
+    """A file as it is before a rewrite, or after it."""
+
+    def __init__(self, old: Code, patches: Sequence[Patch], new: Code | None = None) -> None:
+        self.old = old
+        self.code = new or old
+        self._applied = patches if new else ()
+        # The text that the patches change: inside a statement, or as whole statements.
+        self.edited: list[Span] = []
+        self.whole: list[ast.stmt] = []
+
+    @classmethod
+    def pair(cls, old: Code, patches: Sequence[Patch]) -> tuple[Version, Version]:
+        patches = ordered(patches)
+        new = Code(old.path, apply(old.text, patches)) if patches else old
+        before, after = cls(old, patches), cls(old, patches, new)
+        growth = 0
+        for patch in patches:
+            start = patch.span.start + growth
+            added = Span(old.path, start, start + len(patch.text))
+            growth += len(patch.text) - (patch.span.end - patch.span.start)
+            gone, come = _statements_in(old, patch.span), _statements_in(new, added)
+            before.whole += gone
+            after.whole += come
+            if not (gone or come):
+                before.edited.append(patch.span)
+                after.edited.append(added)
+        return before, after
+
+    def forward(self, span: Span) -> Span:
+        """Where the text that was at `span` is now."""
+        end = min(shift(span.end - 1, self._applied) + 1, shift(span.end, self._applied))
+        return Span(span.path, shift(span.start, self._applied), end)
+
+    def origin(self, node: ast.stmt) -> int:
+        return unshift(self.code.span(node).start, self._applied)
+
+    def lost(self, span: Span) -> bool:
+        return any(patch.span.contains(span) for patch in self._applied)
+
+
+@dataclass(eq=False)
+class Visit:
+    """One statement, with the stops that lie in it."""
+
+    version: Version
+    # The statement, last, and the statements around it.
+    nest: list[ast.stmt]
+    stops: list[Stop] = field(default_factory=list)
+    # The stop that tells what is known here, if this function has one.
+    guide: Stop | None = None
+    # The rewrite adds or removes the whole statement.
+    whole: bool = False
+
+    @property
+    def statement(self) -> ast.stmt:
+        return self.nest[-1]
+
+    @property
+    def code(self) -> Code:
+        return self.version.code
+
+    @property
+    def event(self) -> Event | None:
+        return self.stops[-1].event if self.stops else None
+
+    @cached_property
+    def definitions(self) -> list[Function | ast.ClassDef]:
+        inside = self.nest if self.event == "received" else self.nest[:-1]
+        return [node for node in inside if isinstance(node, Function | ast.ClassDef)]
+
+    @cached_property
+    def frame(self) -> Frame:
+        return (self.code.path, *(node.name for node in self.definitions))
+
+    @cached_property
+    def origin(self) -> int:
+        return self.version.origin(self.statement)
+
+    @cached_property
+    def edits(self) -> list[Span]:
+        """The changed text in the statement; in a compound one, in its first line."""
+        span = self.code.span(self.statement)
+        if body := getattr(self.statement, "body", None):
+            span = span._replace(end=self.code.span(body[0]).start - 1)
+        return [edit for edit in self.version.edited if span.contains(edit)]
+
+    def node(self, stop: Stop, *others: Span) -> ast.expr | None:
+        """The smallest expression that holds what was at the stop, and the other spans."""
+        spans = [self.version.forward(stop.span), *others]
+        span = Span(stop.span.path, min(s.start for s in spans), max(s.end for s in spans))
+        found = self.code.enclosing(span)
+        return found[-1] if found and isinstance(found[-1], ast.expr) else None
+
+    def known(self, text: str) -> Known:
+        """What flow found for an expression, by its source, here or else just before."""
+        if self.guide is None:
+            return UNKNOWN
+        found = self._evaluated.get(text, [])
+        old = self.version.old
+        if self.stops:
+            statement = old.span(_nest(old, self.stops[0].span)[-1])
+            for span, known in found:
+                if statement.contains(span) and known != UNKNOWN:
+                    return known
+        if (known := self.guide.scope.get(text, UNKNOWN)) != UNKNOWN or not found:
+            return known
+        return min(
+            found, key=lambda it: (it[0].start > self.origin, abs(it[0].start - self.origin))
+        )[1]
+
+    @cached_property
+    def _evaluated(self) -> dict[str, list[tuple[Span, Known]]]:
+        assert self.guide
+        by_text: dict[str, list[tuple[Span, Known]]] = {}
+        for span, known in self.guide.values.items():
+            if span.path == self.code.path:
+                text = self.version.old.text[span.start : span.end]
+                by_text.setdefault(text, []).append((span, known))
+        return by_text
+
+
+def route(stops: Sequence[Stop], versions: Mapping[str, Version]) -> list[Visit]:
+    """The statements at the stops and those that the rewrite changes, as they would run."""
+    visits: list[Visit] = []
+    gone: list[Visit] = []
+    for stop in stops:
+        version = versions[stop.span.path]
+        old_nest = _nest(version.old, stop.span)
+        if not old_nest:
+            raise Unsliceable("a stop of the bug's trail lies in no statement")
+        span = version.old.span(old_nest[-1])
+        if version.lost(span):
+            gone.append(Visit(Version(version.old, ()), old_nest, [stop], stop))
+            continue
+        start = version.forward(span).start
+        nest = _nest(version.code, Span(span.path, start, start + 1))
+        visit = Visit(version, nest, [stop], stop)
+        for depth, node in enumerate(nest):
+            if node in version.whole:
+                visit.nest, visit.whole = nest[: depth + 1], True
+        if visits and visits[-1].statement is visit.statement:
+            visits[-1].stops.append(stop)
+            visits[-1].guide = stop
+        else:
+            visits.append(visit)
+    guides = [*visits, *gone]
+    for version in versions.values():
+        for visit in _patched(version):
+            if all(visit.statement is not other.statement for other in visits):
+                _place(visit, visits, guides)
+    return visits
+
+
+def _patched(version: Version) -> Iterator[Visit]:
+    code = version.code
+    for statement in version.whole:
+        if not isinstance(statement, ast.Pass):
+            start = code.span(statement).start
+            yield Visit(version, _nest(code, Span(code.path, start, start + 1)), whole=True)
+    for span in version.edited:
+        if (nest := _nest(code, span)) and (visit := Visit(version, nest)).edits:
+            yield visit
+
+
+def _place(visit: Visit, visits: list[Visit], guides: list[Visit]) -> None:
+    """Put a statement that has no stop among the others of its function."""
+    start = visit.code.span(visit.statement).start
+    near = [other for other in guides if other.frame == visit.frame]
+    earlier = [other for other in near if other.origin < visit.origin]
+    if near:
+        visit.guide = (earlier[-1] if earlier else near[0]).guide
+    fellows = [at for at, other in enumerate(visits) if other.frame == visit.frame]
+    above = [at for at in fellows if visit.code.span(visits[at].statement).start < start]
+    visits.insert(above[-1] + 1 if above else fellows[0] if fellows else 0, visit)
+
+
+def _nest(code: Code, span: Span) -> list[ast.stmt]:
+    return [node for node in code.enclosing(span) if isinstance(node, ast.stmt)]
+
+
+def _statements_in(code: Code, span: Span) -> list[ast.stmt]:
+    """The outermost statements that lie wholly in `span`."""
+    found = []
+    pending: list[ast.AST] = [code.tree]
+    while pending:
+        for node in ast.iter_child_nodes(pending.pop()):
+            if isinstance(node, ast.stmt):
+                own = code.span(node)
+                if span.contains(own):
+                    found.append(node)
+                elif own.start < span.end and span.start < own.end:
+                    pending.append(node)
+            elif not isinstance(node, ast.expr):
+                pending.append(node)
+    return sorted(found, key=code.span)

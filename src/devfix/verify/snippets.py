@@ -1,0 +1,205 @@
+"""Makes the worker's job for one rewrite out of its witness and its patches."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from devfix.code import Code
+from devfix.cuda.worker.protocol import Job, StandIn
+from devfix.edits import Patch
+from devfix.findings import Witness
+from devfix.known import CPU
+from devfix.verify import binding
+from devfix.verify.cast import Cast, Vocabulary
+from devfix.verify.checkpoints import saving
+from devfix.verify.draft import Draft, Variant, parameter
+from devfix.verify.expressions import Trail
+from devfix.verify.preamble import preamble
+from devfix.verify.route import Frame, Version, Visit, route
+from devfix.verify.scenarios import SCENARIOS
+
+
+@dataclass(frozen=True)
+class Slice:
+    job: Job
+    stand_in_fails: bool
+    # Why a failure of the rewritten snippet, or a pass of the original, would prove nothing.
+    gap: str | None
+    # Why a pass of the rewritten snippet would prove nothing.
+    guess: str | None
+
+
+def slices(
+    witness: Witness, patches: Sequence[Patch], codes: Mapping[str, Code], vocabulary: Vocabulary
+) -> Iterator[Slice]:
+    """Ever smaller slices: the more that is stood in for, the likelier they are to run."""
+    paths = [*(it.span.path for it in witness.stops), *(it.span.path for it in patches)]
+    pairs = {
+        path: Version.pair(codes[path], [it for it in patches if it.span.path == path])
+        for path in dict.fromkeys(paths)
+    }
+    before, after = (
+        _with_returns(route(witness.stops, {path: pair[side] for path, pair in pairs.items()}))
+        for side in (0, 1)
+    )
+    # What comes before the first change can be left to a stand-in, if the trail is all there is.
+    lead = min(_unchanged(before), _unchanged(after)) if witness.scenario == "operation" else 0
+    seen = []
+    for reduced, start in ((False, 0), (True, 0), (True, lead)):
+        made = _slice(
+            witness,
+            before[start:],
+            after[start:],
+            Cast(vocabulary, witness.machine),
+            Trail(reduced),
+        )
+        if made.job not in seen:
+            seen.append(made.job)
+            yield made
+
+
+def _slice(
+    witness: Witness, before: list[Visit], after: list[Visit], cast: Cast, trail: Trail
+) -> Slice:
+    for visits in (before, after):
+        trail.followed.update(_followed(visits))
+        _collect_literals(visits, cast)
+    scenario = SCENARIOS[witness.scenario](witness)
+    drafts: dict[Variant, Draft] = {}
+    for variant in ("baseline", "before", "after"):
+        drafts[variant] = Draft(variant, cast, trail, before)
+        scenario.write(drafts[variant], after if variant == "after" else before)
+    bodies = ["\n".join(draft.lines) for draft in drafts.values()]
+    stand_ins = cast.stand_ins()
+    if trail.uses_checkpoint:
+        stand_ins.append(
+            StandIn("", "", [saving(witness, cast.keys, scenario.prefixed)], ["file"], [])
+        )
+    options = [option for line in stand_ins for option in line.options]
+    watched = {path.partition(".")[0] for path in (*drafts["baseline"].variables.made, *cast.parts)}
+    job = Job(
+        preamble("\n".join([*bodies, *options]), cast.imports),
+        stand_ins,
+        bodies[0],
+        bodies[1],
+        bodies[2],
+        watched=sorted(watched),
+        machine=witness.machine,
+        expected=scenario.expected,
+        fails_from=drafts["before"].fails_from,
+        changes=sorted(scenario.changes),
+        also=_other_machines(witness, cast, after, bodies[1]),
+    )
+    joined = witness.scenario != "operation" or _is_joined(drafts["before"], before, after)
+    guess = next(cast.unplaced(), None)
+    return Slice(
+        job,
+        trail.stand_in_fails,
+        None if joined else "the statements from the cause to the failure could not be joined",
+        guess and f"it is not known where `{guess}` is, from which the rewrite takes its device",
+    )
+
+
+def _with_returns(visits: list[Visit]) -> list[Visit]:
+    """Add the `return` by which a value leaves a function, where no stop lies in it."""
+    complete = visits[:1]
+    for last, visit in pairwise(visits):
+        left = visit.stops and visit.stops[0].event == "returned" and last.frame != visit.frame
+        if left and last.definitions and not isinstance(last.statement, ast.Return):
+            names = binding.names_in(last.statement)
+            exits = [
+                node
+                for node in ast.walk(last.definitions[-1])
+                if isinstance(node, ast.Return) and node.lineno >= last.statement.lineno
+            ]
+            for node in sorted(exits, key=lambda it: it.lineno):
+                if binding.names_in(node) & names:
+                    nest = [
+                        it
+                        for it in last.code.enclosing(last.code.span(node))
+                        if isinstance(it, ast.stmt)
+                    ]
+                    complete.append(Visit(last.version, nest, guide=last.guide))
+                    break
+        complete.append(visit)
+    return complete
+
+
+def _unchanged(visits: list[Visit]) -> int:
+    changed = (at for at, it in enumerate(visits) if it.edits or it.whole or it.event == "dropped")
+    return next(changed, len(visits) - 1)
+
+
+def _followed(visits: list[Visit]) -> Iterator[tuple[Frame, str]]:
+    for visit, following in zip(visits, [*visits[1:], None], strict=True):
+        nodes: list[ast.AST] = []
+        if visit.event == "passed" and following and (name := parameter(visit, following)):
+            yield following.frame, name
+        elif isinstance(visit.statement, ast.For):
+            nodes = [visit.statement.target]
+        elif isinstance(visit.statement, ast.Expr):
+            call = visit.statement.value
+            nodes = [getattr(call.func, "value", call)] if isinstance(call, ast.Call) else []
+        elif visit.event != "fails":
+            assigned = getattr(visit.statement, "targets", None) or [
+                getattr(visit.statement, "target", None)
+            ]
+            nodes = [node for node in assigned if node]
+        while nodes:
+            node = nodes.pop()
+            if isinstance(node, ast.Name) and node.id != "self":
+                yield binding.owner(visit, node.id), node.id
+            elif isinstance(node, ast.Attribute):
+                yield (), f".{node.attr}"
+            elif isinstance(node, ast.Subscript | ast.Starred):
+                nodes.append(node.value)
+            else:
+                nodes += getattr(node, "elts", [])
+
+
+def _collect_literals(visits: list[Visit], cast: Cast) -> None:
+    for visit in visits:
+        for node in ast.walk(visit.statement) if not hasattr(visit.statement, "body") else ():
+            if isinstance(node, ast.Constant) and type(node.value) is int:
+                cast.literals.append(node.value)
+            elif isinstance(node, ast.Subscript):
+                key = getattr(node.slice, "value", None)
+                if isinstance(key, str) and key not in cast.keys:
+                    cast.keys.append(key)
+
+
+def _is_joined(draft: Draft, before: list[Visit], after: list[Visit]) -> bool:
+    """Whether what the rewrite changes can reach the failing operation in the snippet."""
+    if before[-1].edits or after[-1].edits or len(before) == 1:
+        return True
+    statements = ast.parse("\n".join(draft.lines)).body
+    reached: set[str] = set()
+    for statement in statements[:-1]:
+        names = binding.names_in(statement) - {*draft.cast.imports.values()}
+        if reached and not reached & names:
+            return False
+        reached |= names
+    return not reached or bool(reached & binding.names_in(statements[-1]))
+
+
+def _other_machines(witness: Witness, cast: Cast, after: list[Visit], before: str) -> list[str]:
+    checks = []
+    # A snippet leaves out the conditions around a statement, and a flag holds for one machine.
+    conditional = any(
+        isinstance(outer, ast.If) for it in after if it.edits or it.whole for outer in it.nest[:-1]
+    )
+    flagged = any(isinstance(part.known.value, bool) and part.new for part in cast.parts.values())
+    if witness.machine and not (conditional or flagged):
+        checks.append("no gpu")
+    places = {
+        part.known.place.kind
+        for part in cast.parts.values()
+        if part.known.place not in (None, CPU) and part.known.place
+    }
+    if witness.machine == 1 and places == {"caller"} and not re.search("cuda|DataParallel", before):
+        checks.append("second gpu")
+    return checks

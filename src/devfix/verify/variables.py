@@ -1,0 +1,220 @@
+"""Turns the user's names and dotted paths into a snippet's: made by it, or stood in for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from devfix.known import CPU, Known, Place
+from devfix.verify import binding, roles
+from devfix.verify.cast import Cast, Part
+from devfix.verify.route import Frame, Unsliceable, Visit
+from devfix.verify.standins import GPU, is_torch_layer, is_wrapper
+
+_BUILTINS = (
+    "abs all any bool dict enumerate float hasattr int isinstance iter len list max min next range "
+    "reversed round setattr slice sorted str sum tuple zip"
+)
+_PURE = {f"builtins.{name}" for name in _BUILTINS.split()}
+_VALUES = ("tensor", "array", "device", "generator", "constant", "number", "sequence", "mapping")
+
+
+class Variables:
+    """The state of one snippet's body as it is written."""
+
+    def __init__(self, cast: Cast, before: list[Visit] | None) -> None:
+        self.cast = cast
+        self.lines: list[str] = []
+        # For the rewritten code, the original's statements.
+        self._before = before
+        # The paths that the body has assigned to, with the user's line that did it.
+        self.made: dict[str, int] = {}
+        # Where each was at that time, and each module since it was last moved.
+        self.places: dict[str, Place | None] = {}
+        self.read: set[str] = set()
+        self.follows_moves = True
+        self._identities: dict[int, str] = {}
+        self._stored: dict[str, tuple[str, Frame]] = {}
+
+    def library(self, visit: Visit, parts: list[str]) -> str | None:
+        """The snippet's spelling of an allowed name from torch, NumPy or the builtins."""
+        target = binding.import_target(visit, parts[0])
+        if target is None:
+            return None
+        for length in range(len(parts), 0, -1):
+            name = ".".join([target, *parts[1:length]])
+            if (name in self.cast.vocabulary.names or name in _PURE) and self._allowed(
+                parts[length:]
+            ):
+                return ".".join([self.spelling(visit, parts[0], target), *parts[1:]])
+        return None
+
+    def spelling(self, visit: Visit, name: str, target: str) -> str:
+        if target in _PURE:
+            return target.removeprefix("builtins.")
+        return self._unbound(visit, name) or self.cast.imported(target, name)
+
+    def load(self, visit: Visit, parts: list[str], role: str, called: bool = False) -> str:
+        if spelt := self.library(visit, parts):
+            return spelt
+        path = self._root(visit, parts[0])
+        if path not in self.made and (unbound := self._unbound(visit, parts[0])):
+            return unbound
+        part: Part | None = None
+        for depth, name in enumerate(parts):
+            rest = parts[depth + 1 :]
+            known = self._known(visit, parts[: depth + 1], part)
+            path = self._same_object(visit, f"{path}.{name}" if depth else path, known)
+            self.read.add(path)
+            if path in self.made:
+                self._follow_move(visit, path, known)
+                part = self.cast.identities.get(known.identity)
+                if rest and (role == "holder" or f"{path}.{rest[0]}" in self.made):
+                    continue
+                if rest and part and self._holds(part, rest, called):
+                    path = part.path
+                    continue
+                return self._on_value(visit, path, parts, rest, role)
+            part = self._part(path, known, part if depth and path.endswith(f".{name}") else None)
+            self._follow_move(visit, path, known)
+            if not rest:
+                part.roles += [role] * (role != "holder")
+            elif not self._holds(part, rest, called):
+                part.roles.append(self._receiver_role(part, rest[0]))
+                return self._on_value(visit, path, parts, rest, role)
+            elif not self._may_have(rest[0]):
+                return self.hole(visit, ".".join(parts), role)
+        return path
+
+    def store(self, visit: Visit, parts: list[str], known: Known) -> str:
+        if len(parts) == 1:
+            path = self.cast.name((binding.owner(visit, parts[0]), parts[0]), parts[0])
+        elif binding.import_target(visit, parts[0]) or not self._may_have(parts[-1]):
+            raise Unsliceable(f"a snippet may not assign to `{'.'.join(parts)}`")
+        else:
+            path = f"{self.load(visit, parts[:-1], 'holder')}.{parts[-1]}"
+            self._stored[parts[-1]] = path, visit.frame
+        self.made[path] = visit.statement.lineno
+        self.places[path] = known.place
+        if known.identity:
+            self._identities[known.identity] = path
+        return path
+
+    def hole(self, visit: Visit, text: str, role: str, known: Known | None = None) -> str:
+        """A stand-in, with a name of its own, for an expression that is not run."""
+        known = known or visit.known(text)
+        wanted = text.partition("(")[0].partition("[")[0].removeprefix("self.").lower()
+        part = self._part(self.cast.name((visit.frame, text, "hole"), wanted), known, None)
+        part.roles.append(role)
+        return part.path
+
+    def is_made(self, visit: Visit, parts: list[str]) -> bool:
+        root = self.cast.named((binding.owner(visit, parts[0]), parts[0]))
+        return root is not None and ".".join([root, *parts[1:]]) in self.made
+
+    def has(self, known: Known) -> bool:
+        """Whether the body has made this very module or optimizer."""
+        return known.identity in self._identities
+
+    def _root(self, visit: Visit, name: str) -> str:
+        """A variable that omitted statements have put elsewhere is another variable."""
+        key = binding.owner(visit, name), name
+        path, known = self.cast.name(key, name), visit.known(name)
+        if known.kind != "tensor" or known.place in (None, CPU):
+            return path
+        if path in self.made:
+            stale = self.places[path] == CPU and binding.rebound(visit, name, self.made[path])
+        else:
+            stale = path in self.cast.parts and self.cast.parts[path].known.place == CPU
+        return self.cast.name((*key, known.place), name) if stale else path
+
+    def _unbound(self, visit: Visit, name: str) -> str | None:
+        rewritten = self._before is not None and (visit.whole or visit.edits)
+        if not rewritten or binding.is_bound(visit, name, self._before or []):
+            return None
+        return self.cast.name(("unbound", name), f"unbound_{name}")
+
+    def _known(self, visit: Visit, parts: list[str], owner: Part | None) -> Known:
+        known = visit.known(".".join(parts))
+        if parts == ["self"]:
+            if visit.frame[-1] == "__init__" and known.kind == "module":
+                return replace(known, place=CPU)
+            return replace(known, kind="object") if known.kind == "unknown" else known
+        if not (owner and owner.is_module and known.kind in ("module", "tensor")):
+            return known
+        # What is where its module is now began where the module began.
+        with_owner = known.place and known.place == visit.known(".".join(parts[:-1])).place
+        registered = known.place is None and (known.kind == "module" or known.parameter)
+        return replace(known, place=owner.known.place) if with_owner or registered else known
+
+    def _same_object(self, visit: Visit, path: str, known: Known) -> str:
+        """The path by which the snippet already has this module, optimizer or stored value."""
+        if path in self.made:
+            return path
+        if known.identity in self._identities:
+            return self._identities[known.identity]
+        if known.identity in self.cast.identities:
+            return self.cast.identities[known.identity].path
+        stored, frame = self._stored.get(path.rpartition(".")[2], (path, visit.frame))
+        if "." in path and frame != visit.frame and known.place == self.places.get(stored):
+            holder = stored.rpartition(".")[0]
+            self._follow_move(visit, holder, Known("module"))
+            return stored
+        return path
+
+    def _part(self, path: str, known: Known, owner: Part | None) -> Part:
+        part = self.cast.part(path, known, owner, new=self._before is not None)
+        self.places.setdefault(path, part.known.place)
+        if self._before is None:
+            part.lines.add(len(self.lines) + 1)
+        return part
+
+    def _follow_move(self, visit: Visit, path: str, known: Known) -> None:
+        """Move a module that statements outside the snippet have moved since it was last seen."""
+        part = self.cast.parts.get(path)
+        is_module = known.kind == "module" and (path in self.made or (part and part.is_module))
+        if not (self.follows_moves and is_module) or any(s.event == "moved" for s in visit.stops):
+            return
+        place = known.place or (GPU if path == "self" and self.places.get(path) == CPU else None)
+        if place and place != CPU and place != self.places.get(path):
+            self.places[path] = place
+            self.lines.append(f"{path}.to({self.cast.device(place)})")
+
+    def _holds(self, part: Part, rest: list[str], called: bool) -> bool:
+        """Whether the next attribute is the user's own, which needs a stand-in too."""
+        known, vocabulary, attribute = part.known, self.cast.vocabulary, rest[0]
+        if known.kind in _VALUES or known.kind in ("optimizer", "state"):
+            return False
+        if called and len(rest) == 1:
+            return False
+        if known.kind == "module":
+            if is_torch_layer(known):
+                return attribute not in vocabulary.attributes
+            return not is_wrapper(known) or attribute == "module"
+        return known.kind != "unknown" or attribute not in roles.TENSOR_FIELDS
+
+    def _receiver_role(self, part: Part, attribute: str) -> str:
+        vocabulary = self.cast.vocabulary
+        maybe_tensor = attribute in vocabulary.tensor and part.known.kind not in (
+            "module",
+            "object",
+        )
+        if attribute in vocabulary.module and not maybe_tensor:
+            return "module"
+        return roles.of_receiver(attribute) or "tensor"
+
+    def _on_value(
+        self, visit: Visit, path: str, parts: list[str], rest: list[str], role: str
+    ) -> str:
+        # Reading what a wrapper lacks is harmless, and is the very bug.
+        of_wrapper = rest and is_wrapper(visit.known(".".join(parts[: -len(rest)])))
+        if self._allowed(rest) or (of_wrapper and all(map(self._may_have, rest))):
+            return ".".join([path, *rest])
+        return self.hole(visit, ".".join(parts), role)
+
+    def _allowed(self, attributes: list[str]) -> bool:
+        return self.cast.vocabulary.attributes.issuperset(attributes)
+
+    def _may_have(self, attribute: str) -> bool:
+        return attribute not in self.cast.vocabulary.withheld and not attribute.startswith(
+            ("__", "gi_", "f_")
+        )

@@ -1,0 +1,159 @@
+"""Proves rewrites: picks a worker, tries each one's slices, and words the result."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from devfix.code import Code
+from devfix.cuda.worker.protocol import Verdict
+from devfix.edits import Patch
+from devfix.findings import Finding, Proof, Witness
+from devfix.rewrite import RewriteError, overlap
+from devfix.verify.process import Worker, WorkerError, interpreter
+from devfix.verify.route import Unsliceable
+from devfix.verify.scenarios import ASSERTION
+from devfix.verify.snippets import Slice, slices
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    finding: Finding
+    patches: tuple[Patch, ...]
+
+
+class Verifier:
+    """A context manager. It starts a worker when it first needs one, and keeps it."""
+
+    def __init__(
+        self,
+        python: str | None = None,
+        cuda: Literal["auto", "real", "emulated"] = "auto",
+        seconds: float = 30,
+    ) -> None:
+        self._python = interpreter(python)
+        self._cuda = cuda
+        self._seconds = seconds
+        # By whether the real GPUs are hidden from it. One that cannot start is not tried again.
+        self._workers: dict[bool, Worker | WorkerError] = {}
+
+    def __enter__(self) -> Verifier:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for worker in self._workers.values():
+            if isinstance(worker, Worker):
+                worker.close()
+        self._workers.clear()
+
+    def prove(self, rewrites: Sequence[Rewrite], codes: Mapping[str, Code]) -> Iterator[Proof]:
+        """A proof for each rewrite of one pass, in order."""
+        for rewrite in rewrites:
+            assert rewrite.finding.fix
+            try:
+                yield self._prove(rewrite.finding.fix.witness, rewrite, rewrites, codes)
+            except (WorkerError, Unsliceable, RewriteError) as error:
+                yield Proof("unverified", reason=str(error))
+            except SyntaxError as error:
+                yield Proof("refuted", reason=f"the rewritten file does not parse: {error.msg}")
+            except RecursionError:
+                yield Proof("unverified", reason="the statements are nested too deeply to copy")
+
+    def _prove(
+        self,
+        witness: Witness,
+        rewrite: Rewrite,
+        others: Sequence[Rewrite],
+        codes: Mapping[str, Code],
+    ) -> Proof:
+        worker = self._worker_for(witness.machine)
+        attempts = [rewrite.patches]
+        setbacks: list[tuple[Verdict, Slice]] = []
+        for patches in attempts:
+            for made in slices(witness, patches, codes, worker.vocabulary):
+                verdict = self._judge(worker, made)
+                if verdict.result in ("holds", "differs", "no machine"):
+                    return _proof(verdict, made, worker)
+                setbacks.append((verdict, made))
+            helped = any(verdict.result != "never failed" for verdict, _ in setbacks)
+            if helped and len(attempts) == 1 and (more := _companions(rewrite, others)):
+                attempts.append((*rewrite.patches, *more))
+        order = ("raises", "never failed", "never ran")
+        return _proof(*min(setbacks, key=lambda it: order.index(it[0].result)), worker)
+
+    def _judge(self, worker: Worker, made: Slice) -> Verdict:
+        verdict = worker.ask(made.job, self._seconds)
+        if verdict.left:
+            rest = replace(made.job, also=verdict.left, choice=verdict.choice)
+            elsewhere = self._worker(hide_gpus=True).ask(rest, self._seconds)
+            if elsewhere.result == "differs":
+                return replace(verdict, result="differs", reason=elsewhere.reason)
+        return verdict
+
+    def _worker_for(self, gpus: int) -> Worker:
+        if self._cuda == "emulated":
+            return self._worker(hide_gpus=True)
+        worker = self._worker(hide_gpus=False)
+        if self._cuda == "real" and worker.gpus < max(gpus, 1):
+            raise WorkerError(
+                f"this needs {max(gpus, 1)} real GPU(s) and torch sees {worker.gpus}: "
+                "use --cuda auto to fall back on emulation"
+            )
+        return (
+            worker if not worker.gpus or 0 < gpus <= worker.gpus else self._worker(hide_gpus=True)
+        )
+
+    def _worker(self, hide_gpus: bool) -> Worker:
+        worker = self._workers.get(hide_gpus)
+        if worker is None or (isinstance(worker, Worker) and not worker.alive):
+            if worker:
+                worker.close()
+            try:
+                worker = Worker(self._python, hide_gpus)
+            except WorkerError as error:
+                worker = error
+            self._workers[hide_gpus] = worker
+        if isinstance(worker, WorkerError):
+            raise WorkerError(*worker.args)
+        return worker
+
+
+def _companions(rewrite: Rewrite, others: Sequence[Rewrite]) -> list[Patch]:
+    """The patches of the other rewrites whose bugs show in the same operations as this one's."""
+    assert rewrite.finding.fix
+    spans = [stop.span for stop in rewrite.finding.fix.witness.stops]
+    patches: list[Patch] = []
+    for other in others:
+        if other is not rewrite and other.finding.fix:
+            failure = other.finding.fix.witness.stops[-1].span
+            shared = any(span.contains(failure) for span in spans)
+            if shared and not overlap([*rewrite.patches, *patches], other.patches):
+                patches += other.patches
+    return patches
+
+
+def _proof(verdict: Verdict, made: Slice, worker: Worker) -> Proof:
+    proof = Proof(
+        "unverified",
+        None if verdict.before is None else "real" if worker.gpus else "emulated",
+        verdict.reason,
+        verdict.before,
+        verdict.after,
+        verdict.before_result,
+        verdict.after_result,
+        by_assertion=re.search(ASSERTION, verdict.before_result or "") is not None,
+        stand_in_fails=made.stand_in_fails,
+    )
+    if verdict.result == "holds":
+        return (
+            replace(proof, reason=made.guess) if made.guess else replace(proof, status="verified")
+        )
+    if verdict.result == "differs":
+        return replace(proof, status="refuted")
+    if verdict.result in ("raises", "never failed") and made.gap:
+        return replace(proof, reason=made.gap)
+    if verdict.result == "raises":
+        return replace(proof, status="refuted")
+    return replace(proof, never_failed=verdict.result == "never failed")
