@@ -33,7 +33,7 @@ class _Block:
 @lru_cache(maxsize=64)
 def _block(root: ast.AST) -> _Block:
     block, outer = _Block({}, {}, set()), set()
-    for node in _own_nodes(root):
+    for node in own_nodes(root):
         names = []
         if isinstance(node, ast.Name):
             if isinstance(node.ctx, ast.Load):
@@ -64,7 +64,7 @@ def _imported(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
     return {alias.asname or top: alias.name if alias.asname else top for alias, top in tops}
 
 
-def _own_nodes(root: ast.AST) -> Iterator[ast.AST]:
+def own_nodes(root: ast.AST) -> Iterator[ast.AST]:
     pending = list(ast.iter_child_nodes(root))
     while pending:
         node = pending.pop()

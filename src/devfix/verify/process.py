@@ -75,6 +75,8 @@ class Worker:
                 "verification, activate an environment that has torch or name one with --python"
             )
         self.gpus: int = greeting["gpus"]
+        # What the user must be told about this release of torch.
+        self.caveat: str | None = greeting["caveat"]
         self.vocabulary = Vocabulary(
             **{key: frozenset(it) for key, it in greeting["vocabulary"].items()}
         )

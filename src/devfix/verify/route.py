@@ -124,7 +124,7 @@ class Visit:
         old = self.version.old
         if self.stops:
             statement = old.span(_nest(old, self.stops[0].span)[-1])
-            for span, known in found:
+            for span, known in sorted(found, key=lambda it: it[0], reverse=True):  # targets last
                 if statement.contains(span) and known != UNKNOWN:
                     return known
         if (known := self.guide.scope.get(text, UNKNOWN)) != UNKNOWN or not found:

@@ -6,7 +6,6 @@ import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from devfix.code import Code
 from devfix.cuda.worker.protocol import Job, StandIn
@@ -18,6 +17,7 @@ from devfix.verify.cast import Cast, Vocabulary
 from devfix.verify.checkpoints import saving
 from devfix.verify.draft import Draft, Variant, parameter
 from devfix.verify.expressions import Trail
+from devfix.verify.links import linked
 from devfix.verify.preamble import preamble
 from devfix.verify.route import Frame, Version, Visit, route
 from devfix.verify.scenarios import SCENARIOS
@@ -42,9 +42,9 @@ def slices(
         path: Version.pair(codes[path], [it for it in patches if it.span.path == path])
         for path in dict.fromkeys(paths)
     }
+    stops = linked(witness.stops, codes)
     before, after = (
-        _with_returns(route(witness.stops, {path: pair[side] for path, pair in pairs.items()}))
-        for side in (0, 1)
+        route(stops, {path: pair[side] for path, pair in pairs.items()}) for side in (0, 1)
     )
     # What comes before the first change can be left to a stand-in, if the trail is all there is.
     lead = min(_unchanged(before), _unchanged(after)) if witness.scenario == "operation" else 0
@@ -102,31 +102,6 @@ def _slice(
         None if joined else "the statements from the cause to the failure could not be joined",
         guess and f"it is not known where `{guess}` is, from which the rewrite takes its device",
     )
-
-
-def _with_returns(visits: list[Visit]) -> list[Visit]:
-    """Add the `return` by which a value leaves a function, where no stop lies in it."""
-    complete = visits[:1]
-    for last, visit in pairwise(visits):
-        left = visit.stops and visit.stops[0].event == "returned" and last.frame != visit.frame
-        if left and last.definitions and not isinstance(last.statement, ast.Return):
-            names = binding.names_in(last.statement)
-            exits = [
-                node
-                for node in ast.walk(last.definitions[-1])
-                if isinstance(node, ast.Return) and node.lineno >= last.statement.lineno
-            ]
-            for node in sorted(exits, key=lambda it: it.lineno):
-                if binding.names_in(node) & names:
-                    nest = [
-                        it
-                        for it in last.code.enclosing(last.code.span(node))
-                        if isinstance(it, ast.stmt)
-                    ]
-                    complete.append(Visit(last.version, nest, guide=last.guide))
-                    break
-        complete.append(visit)
-    return complete
 
 
 def _unchanged(visits: list[Visit]) -> int:

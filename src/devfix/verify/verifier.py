@@ -138,7 +138,7 @@ def _proof(verdict: Verdict, made: Slice, worker: Worker) -> Proof:
     proof = Proof(
         "unverified",
         None if verdict.before is None else "real" if worker.gpus else "emulated",
-        verdict.reason,
+        "; ".join(filter(None, (verdict.reason, worker.caveat))) or None,
         verdict.before,
         verdict.after,
         verdict.before_result,

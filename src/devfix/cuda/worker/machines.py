@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from .. import emulate
 from .compare import Snapshot, snapshot
 
 FILE_NAME = "<snippet>"
@@ -74,8 +75,6 @@ class Machines:
         if self.real:
             torch.cuda.set_device(0)
         elif gpus or self._emulated:
-            from .. import emulate
-
             emulate(gpus)
             self._emulated = gpus
         yield

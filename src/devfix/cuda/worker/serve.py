@@ -10,6 +10,7 @@ from typing import TextIO
 
 import torch
 
+from .. import untested_torch
 from .confinement import confine
 from .machines import Machines
 from .protocol import Job, StandIn
@@ -24,7 +25,9 @@ def serve(requests: TextIO, replies: TextIO, memory: int) -> None:
     torch.set_deterministic_debug_mode("warn")
     machines = Machines()
     confine(os.getcwd(), memory)
-    print(json.dumps({"gpus": machines.real, "vocabulary": vocabulary()}), file=replies)
+    caveat = None if machines.real else untested_torch()
+    greeting = {"gpus": machines.real, "caveat": caveat, "vocabulary": vocabulary()}
+    print(json.dumps(greeting), file=replies)
     for line in requests:
         job = Job(**json.loads(line))
         job.stand_ins = [StandIn(*fields) for fields in job.stand_ins]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+from .. import NotEmulated
 from .compare import difference
 from .machines import Machines, Outcome
 from .protocol import FIRST_GPU, SECOND_GPU, Job, Result, Verdict
@@ -24,7 +25,7 @@ def judge(job: Job, machines: Machines) -> Verdict:
         return _search(job, machines)
     except _Exhausted:
         return Verdict("never ran", "a snippet was stopped because it needs too much memory")
-    except NotImplementedError as error:  # this torch cannot be emulated
+    except NotEmulated as error:
         return Verdict("no machine", str(error))
 
 
@@ -163,6 +164,8 @@ class _Trial:
 
     def _run(self, body: str, gpus: int | None, bindings: list[str] | None = None) -> Outcome:
         outcome = self._machines.run(self._text(body, bindings), gpus, self._job.watched)
+        if isinstance(outcome.error, NotEmulated):
+            raise outcome.error
         if _OUT_OF_MEMORY.search(str(outcome)) and bindings in (None, self._bindings):
             raise _Exhausted
         return outcome

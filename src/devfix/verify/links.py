@@ -1,0 +1,85 @@
+"""Adds the stops that a trail leaves out: the assignments and returns between two of its own."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from devfix.code import Code
+from devfix.findings import Stop
+from devfix.verify.binding import dotted, own_nodes
+from devfix.verify.route import Function
+
+_Carrier = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return
+
+
+def linked(stops: Sequence[Stop], codes: Mapping[str, Code]) -> list[Stop]:
+    complete = list(stops[:1])
+    for last, stop in pairwise(stops):
+        code = codes[last.span.path]
+        complete += [
+            replace(last, event="bound", span=code.span(statement.value))
+            for statement in _between(code, last, stop)
+            if statement.value
+        ]
+        complete.append(stop)
+    return complete
+
+
+def _between(code: Code, last: Stop, stop: Stop) -> list[_Carrier]:
+    """The shortest chain of statements that takes the value from one stop to the next."""
+    start, body = _statement_and_body(code, last)
+    held = _written(start)
+    if last.event in ("received", "batch"):
+        held = {code.text[last.span.start : last.span.end].partition(":")[0]}
+    end, end_body = _statement_and_body(code, stop) if stop.span.path == code.path else (None, None)
+    stays = end_body is body and end is not None
+    if not held or start is end or not (stays or stop.event == "returned"):
+        return []
+    wanted = _paths(code.enclosing(stop.span)[-1]) if stays else set()
+    if wanted & held or (stays and stop.event == "returned"):
+        return []
+    chains: dict[str, list[_Carrier]] = {name: [] for name in held}
+    later = [it for it in own_nodes(body) if isinstance(it, _Carrier) and it.value]
+    for statement in sorted(later, key=code.span):
+        at = code.span(statement)
+        if at.start < last.span.end or (stays and at.end > stop.span.start):
+            continue
+        feeding = [chains[name] for name in sorted(_paths(statement.value)) if name in chains]
+        if feeding:
+            chain = [*min(feeding, key=len), statement]
+            if isinstance(statement, ast.Return) and not stays:
+                return chain
+            for name in _written(statement):
+                chains.setdefault(name, chain)
+    return min((chains[name] for name in sorted(wanted) if name in chains), key=len, default=[])
+
+
+def _statement_and_body(code: Code, stop: Stop) -> tuple[ast.stmt | None, ast.AST]:
+    nest = [node for node in code.enclosing(stop.span) if isinstance(node, ast.stmt)]
+    functions = [node for node in nest if isinstance(node, Function)]
+    return nest[-1] if nest else None, functions[-1] if functions else code.tree
+
+
+def _written(statement: ast.stmt | None) -> set[str]:
+    targets = [*getattr(statement, "targets", ()), getattr(statement, "target", None)]
+    written = set()
+    while targets:
+        target = targets.pop()
+        if parts := target and dotted(target):
+            written.add(".".join(parts))
+        elif isinstance(target, ast.Subscript | ast.Starred):
+            targets.append(target.value)
+        else:
+            targets += getattr(target, "elts", ())
+    return written
+
+
+def _paths(node: ast.AST | None) -> set[str]:
+    """The dotted names whose values, not only their sizes or places, the expression uses."""
+    if node is None or getattr(node, "attr", None) in ("shape", "size", "device", "dtype"):
+        return set()
+    own = {".".join(parts)} if (parts := dotted(node)) else set()
+    return own.union(*map(_paths, ast.iter_child_nodes(node)))
