@@ -18,6 +18,14 @@ def test_a_silent_dropped_move_ends_in_an_assertion(prove, fixed, status):
     assert (proof.status, proof.by_assertion) == (status, True)
 
 
+def test_a_move_that_breaks_a_later_conversion_is_refuted(prove):
+    source = "def f(x, device):\n    x.to(device)\n    plot(x.numpy())\n"
+    stops, known = [("dropped", "x.to(device)")], {"x": ON_CPU, "device": DEVICE}
+    proof = prove(source, ("x.to(", "x = x.to("), stops, known, "placed", subject="x")
+    assert proof.status == "refuted"
+    assert "tensor to numpy" in proof.reason
+
+
 @pytest.mark.parametrize(("changes", "status"), [({"dtype"}, "verified"), (set(), "refuted")])
 def test_a_change_of_dtype_must_be_declared(prove, changes, status):
     source = "def f(x):\n    x.to(torch.float64)\n    return x\n"

@@ -158,6 +158,10 @@ def _reads(visit: Visit) -> set[str]:
     }
 
 
+def assigns(statement: ast.stmt, name: str) -> bool:
+    return name in _block(statement).bound
+
+
 def names_in(root: ast.AST) -> set[str]:
     return {node.id for node in ast.walk(root) if isinstance(node, ast.Name)}
 

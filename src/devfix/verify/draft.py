@@ -13,6 +13,7 @@ from devfix.verify import binding
 from devfix.verify.cast import Cast
 from devfix.verify.expressions import Copier, Trail
 from devfix.verify.route import Function, Unsliceable, Visit
+from devfix.verify.uses import conversions
 from devfix.verify.variables import Variables
 
 Variant = Literal["baseline", "before", "after"]
@@ -72,6 +73,12 @@ class Draft:
                     self._enter(copier, loop)
         source = copier.source(node)
         self.add(f"{self.own('result')} = {source}")
+
+    def other_uses(self, visit: Visit, following: Visit | None) -> None:
+        """What else becomes of a value that the rewrite moves, up to the next statement."""
+        for later, use in conversions(visit, following) if visit.edits else ():
+            self.heading(later)
+            self.add(self.copier(later).source(use))
 
     def own(self, name: str) -> str:
         """A variable of the snippet's own."""

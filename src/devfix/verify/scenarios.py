@@ -47,10 +47,8 @@ class Operation:
             if any(stop is last for stop in visit.stops):
                 self.last(draft, copier)
             else:
-                self.step(draft, copier, following)
-
-    def step(self, draft: Draft, copier: Copier, following: Visit | None) -> None:
-        draft.write(copier, following)
+                draft.write(copier, following)
+                draft.other_uses(visit, following)
 
     def last(self, draft: Draft, copier: Copier) -> None:
         visit, stop = copier.visit, self.witness.stops[-1]
@@ -97,6 +95,7 @@ class Placed(Operation):
             if visit is first:
                 draft.add(f"{draft.own('wanted')} = {self._move}")
             draft.write(draft.copier(visit))
+            draft.other_uses(visit, None)
         subject, wanted = self.subject(draft, first), draft.own("wanted")
         draft.assertion(
             f"({subject}.device, {subject}.dtype) == ({wanted}.device, {wanted}.dtype)",

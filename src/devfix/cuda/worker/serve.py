@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import json
 import os
 import warnings
@@ -17,6 +18,9 @@ from .protocol import Job, StandIn
 from .trial import judge
 from .vocabulary import vocabulary
 
+# The client stops a job long before this. A worker whose client was killed must stop itself.
+_ORPHAN_SECONDS = 120
+
 
 def serve(requests: TextIO, replies: TextIO, memory: int) -> None:
     warnings.simplefilter("ignore")
@@ -31,4 +35,6 @@ def serve(requests: TextIO, replies: TextIO, memory: int) -> None:
     for line in requests:
         job = Job(**json.loads(line))
         job.stand_ins = [StandIn(*fields) for fields in job.stand_ins]
+        faulthandler.dump_traceback_later(_ORPHAN_SECONDS, exit=True)
         print(json.dumps(asdict(judge(job, machines))), file=replies)
+        faulthandler.cancel_dump_traceback_later()
