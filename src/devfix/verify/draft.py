@@ -10,6 +10,7 @@ from typing import Literal
 from devfix.findings import Stop
 from devfix.known import UNKNOWN, Known
 from devfix.verify import binding
+from devfix.verify.calls import is_opaque
 from devfix.verify.cast import Cast
 from devfix.verify.expressions import Copier, Trail
 from devfix.verify.route import Function, Unsliceable, Visit
@@ -95,7 +96,7 @@ class Draft:
             return True
         plain = isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name)
         origin = visit.stops and visit.stops[0].event in ("made", "built")
-        return bool(plain and origin and copier.is_opaque(statement.value))  # type: ignore[attr-defined]
+        return bool(plain and origin and is_opaque(copier, statement.value))  # type: ignore[attr-defined]
 
     def _begin(self, copier: Copier) -> None:
         visit = copier.visit

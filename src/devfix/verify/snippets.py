@@ -14,13 +14,13 @@ from devfix.findings import Witness
 from devfix.known import CPU
 from devfix.verify import binding
 from devfix.verify.cast import Cast, Vocabulary
-from devfix.verify.checkpoints import saving
 from devfix.verify.draft import Draft, Variant, parameter
 from devfix.verify.expressions import Trail
 from devfix.verify.links import linked
 from devfix.verify.preamble import preamble
 from devfix.verify.route import Frame, Version, Visit, route
 from devfix.verify.scenarios import SCENARIOS
+from devfix.verify.scenarios.checkpoint import saving
 
 
 @dataclass(frozen=True)

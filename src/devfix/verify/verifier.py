@@ -14,7 +14,7 @@ from devfix.findings import Finding, Proof, Witness
 from devfix.rewrite import RewriteError, overlap
 from devfix.verify.process import Worker, WorkerError, interpreter
 from devfix.verify.route import Unsliceable
-from devfix.verify.scenarios import ASSERTION
+from devfix.verify.scenarios.operation import ASSERTION
 from devfix.verify.snippets import Slice, slices
 
 

@@ -1,0 +1,152 @@
+"""Copies calls. Those of torch stay as they are; any other is replaced, and never made."""
+
+from __future__ import annotations
+
+import ast
+from typing import TYPE_CHECKING, Literal
+
+from devfix.known import CPU, UNKNOWN, Known
+from devfix.verify import binding, roles
+from devfix.verify.route import Unsliceable
+from devfix.verify.standins import is_torch_layer
+
+if TYPE_CHECKING:
+    from devfix.verify.expressions import Copier
+
+CHECKPOINT = "checkpoint.pt"
+_Callee = Literal["library", "method", "module", "foreign"]
+# The position of the file in the only calls that may have one.
+_FILE_ARGUMENT = {"torch.load": 0, "torch.save": 1}
+# The methods that assign to the attribute which their first argument names.
+_REGISTERING = ("register_buffer", "register_parameter", "add_module")
+
+
+def copy_call(copier: Copier, call: ast.Call, role: str) -> ast.expr:
+    if copier.target(call.func) in _FILE_ARGUMENT and copier.has_focus(call):
+        return _file_call(copier, call)
+    callee = _callee(copier, call)
+    if callee in ("module", "foreign"):
+        if _leads(copier, call) or (callee == "module" and copier.on_trail(call)):
+            return _module_call(copier, call)
+        return copier.hole(call, role)
+    if parts := binding.dotted(call.func):
+        function = verbatim(copier.variables.load(copier.visit, parts, "any", called=True))
+    else:
+        function = _with_receiver(copier, call.func)
+    target = copier.target(call.func) if callee == "library" else None
+    name = target.rpartition(".")[2] if target else getattr(call.func, "attr", "")
+    of_torch = (target or "").startswith(("torch.", "numpy."))
+    of_math = (target or "").startswith("math.")
+    arguments = [
+        copier.copy(it, "number" if of_math else roles.of_argument(name, at, of_torch))
+        for at, it in enumerate(call.args)
+    ]
+    key = getattr(call.args[0], "value", None) if call.args else None
+    if name in _REGISTERING and parts and isinstance(key, str) and key.isidentifier():
+        copier.variables.store(copier.visit, [*parts[:-1], key], Known("unknown", CPU))
+    return ast.Call(function, arguments, _keywords(copier, call.keywords))
+
+
+def is_opaque(copier: Copier, node: ast.expr) -> bool:
+    """Whether it is a call that no snippet runs, with nothing of the trail in its arguments."""
+    return (
+        isinstance(node, ast.Call)
+        and _callee(copier, node) == "foreign"
+        and not _leads(copier, node)
+    )
+
+
+def _callee(copier: Copier, call: ast.Call) -> _Callee:
+    function, vocabulary = call.func, copier.variables.cast.vocabulary
+    parts = binding.dotted(function)
+    if parts and copier.variables.library(copier.visit, parts):
+        return "library"
+    if copier.known(function).kind == "module" or (
+        parts and copier.variables.is_made(copier.visit, parts)
+    ):
+        return "module"
+    if isinstance(function, ast.Attribute):
+        receiver = copier.known(function.value)
+        own = receiver.kind in ("module", "object") or parts == ["self", function.attr]
+        if function.attr == "forward" and parts:
+            return "module"
+        if function.attr not in (vocabulary.module if own else vocabulary.attributes):
+            return "foreign"
+        of_import = receiver.kind in ("import", "function") or (
+            receiver == UNKNOWN and copier.target(function.value)
+        )
+        return "foreign" if of_import or ast.unparse(function.value) == "super()" else "method"
+    return "foreign" if parts else "module"
+
+
+def _leads(copier: Copier, call: ast.Call) -> bool:
+    return call is copier.failing or any(map(copier.has_focus, _arguments(call)))
+
+
+def _with_receiver(copier: Copier, method: ast.expr) -> ast.expr:
+    assert isinstance(method, ast.Attribute)
+    role = roles.of_receiver(method.attr) or "tensor"
+    return ast.Attribute(copier.copy(method.value, role), method.attr, ast.Load())
+
+
+def _keywords(copier: Copier, keywords: list[ast.keyword]) -> list[ast.keyword]:
+    return [ast.keyword(it.arg, copier.copy(it.value, roles.of_keyword(it.arg))) for it in keywords]
+
+
+def _module_call(copier: Copier, call: ast.Call) -> ast.expr:
+    callee = call.func
+    if isinstance(callee, ast.Attribute) and callee.attr == "forward":
+        callee = callee.value
+    known = copier.known(callee)
+    function = (
+        copier.copy(callee, "module")
+        if known.kind != "function"
+        else verbatim(
+            copier.variables.hole(
+                copier.visit, copier.visit.code.segment(callee), "module", UNKNOWN
+            )
+        )
+    )
+    built_here = isinstance(callee, ast.Call) and _callee(copier, callee) == "library"
+    made = (parts := binding.dotted(callee)) and copier.variables.is_made(copier.visit, parts)
+    copier.trail.stand_in_fails |= call is copier.failing and not (built_here or made)
+    if built_here or is_torch_layer(known):
+        return ast.Call(
+            function,
+            [copier.copy(it, "tensor") for it in call.args],
+            _keywords(copier, call.keywords),
+        )
+    # What it does with its other arguments is not known, so it does not get them.
+    given = _arguments(call)
+    placed = [it for it in given if copier.value(it).place not in (None, CPU)]
+    strays = [it for it in given if copier.on_trail(it) and it not in placed]
+    arguments = [copier.copy(it, "tensor") for it in strays or placed[:1] or given[:1]]
+    return ast.Call(function, arguments, [])
+
+
+def _file_call(copier: Copier, call: ast.Call) -> ast.expr:
+    """`torch.load` or `torch.save`, on the snippet's own file in place of the user's."""
+    target, parts = copier.target(call.func), binding.dotted(call.func)
+    assert target and parts
+    at = _FILE_ARGUMENT[target]
+    if any(isinstance(it, ast.Starred) for it in call.args):
+        raise Unsliceable(f"the arguments of `{target}` are not spelt out")
+    copier.trail.uses_checkpoint |= target == "torch.load"
+    arguments = [copier.copy(it, "any") for it in call.args[:at]]
+    arguments += [
+        ast.Constant(CHECKPOINT),
+        *(copier.copy(it, "device") for it in call.args[at + 1 : 2]),
+    ]
+    keywords = [it for it in call.keywords if it.arg not in (None, "f", "pickle_module", "mmap")]
+    root = binding.import_target(copier.visit, parts[0]) or ""
+    function = ".".join([copier.variables.spelling(copier.visit, parts[0], root), *parts[1:]])
+    return ast.Call(verbatim(function), arguments, _keywords(copier, keywords))
+
+
+def _arguments(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords if keyword.arg)]
+
+
+def verbatim(source: str) -> ast.expr:
+    """A node that is unparsed as this source."""
+    return ast.Name(source, ast.Load())

@@ -1,0 +1,16 @@
+"""What goes around the user's statements to make each sort of bug show."""
+
+from devfix.verify.scenarios.checkpoint import Checkpoint
+from devfix.verify.scenarios.loader import Loader
+from devfix.verify.scenarios.operation import Operation
+from devfix.verify.scenarios.resume import Resume
+from devfix.verify.scenarios.silent import Placed, Trained
+
+SCENARIOS = {
+    "operation": Operation,
+    "placed": Placed,
+    "trained": Trained,
+    "resume": Resume,
+    "checkpoint": Checkpoint,
+    "loader": Loader,
+}

@@ -1,0 +1,77 @@
+"""The plain scenario, in which the last statement raises a device error."""
+
+from __future__ import annotations
+
+import ast
+
+from devfix.findings import Witness
+from devfix.verify import binding
+from devfix.verify.draft import Draft
+from devfix.verify.expressions import Copier
+from devfix.verify.route import Unsliceable, Visit
+from devfix.verify.standins import is_wrapper
+
+DEVICE_ERROR = "|".join(
+    (
+        "same device|on cpu or on the same|Input type .* and weight type|not at the same device",
+        "device type tensor to numpy|to be on cpu|1D CPU int64|RNG state must be",
+        "device type for generator|legacy constructor expects|expected TensorOptions",
+        "invalid device ordinal|Invalid device id|module must have its parameters",
+        "not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|not available|CUDA error",
+        "Attempting to deserialize|device string|Tensors of the same index|only dense CPU",
+        "Cannot (access accelerator|initialize CUDA)|not linked with support",
+    )
+)
+ASSERTION = "^AssertionError: (?!Torch not compiled|Invalid device id)"
+
+
+class Operation:
+    """The last stop raises a device error."""
+
+    expected = DEVICE_ERROR
+    # Whether the keys of a state dict in the file start with "module.", where that is the bug.
+    prefixed: bool | None = None
+
+    def __init__(self, witness: Witness) -> None:
+        self.witness = witness
+        self.changes = set(witness.changes)
+
+    def write(self, draft: Draft, visits: list[Visit]) -> None:
+        last = self.witness.stops[-1]
+        for visit, following in zip(visits, [*visits[1:], None], strict=True):
+            copier = draft.copier(visit)
+            if any(stop is last for stop in visit.stops):
+                self.last(draft, copier)
+            else:
+                draft.write(copier, following)
+                draft.other_uses(visit, following)
+
+    def last(self, draft: Draft, copier: Copier) -> None:
+        visit, stop = copier.visit, self.witness.stops[-1]
+        node = visit.node(stop)
+        attribute = node.func if isinstance(node, ast.Call) else node
+        if draft.variant != "after" and node and isinstance(attribute, ast.Attribute):
+            # These fail on any machine, so the baseline is what they are meant to do.
+            receiver = copier.known(attribute.value)
+            if attribute.attr in ("to", "cuda", "cpu") and receiver.kind in _UNMOVABLE:
+                self.expected = f"AttributeError: .* no attribute '{attribute.attr}'"
+                if draft.variant == "baseline":
+                    copier.swaps[node] = attribute.value
+            elif is_wrapper(receiver) and attribute.attr not in draft.cast.vocabulary.module:
+                self.expected = "AttributeError: 'DataParallel' object has no attribute"
+                if parts := binding.dotted(attribute.value):
+                    inner = draft.variables.load(
+                        visit, [*parts, "module", attribute.attr], "module"
+                    )
+                    if draft.variant == "baseline":
+                        copier.swaps[attribute] = inner
+        draft.operation(copier, stop)
+
+    def subject(self, draft: Draft, visit: Visit) -> str:
+        parts = binding.dotted(ast.parse(self.witness.subject or "...", mode="eval").body)
+        if parts is None:
+            raise Unsliceable("the value to check has no plain name")
+        return draft.variables.load(visit, parts, "tensor")
+
+
+_UNMOVABLE = ("sequence", "mapping", "state", "array", "optimizer")
