@@ -65,7 +65,10 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     """A test that needs what is not emulated is skipped, with the reason."""
     report = yield
-    if report.failed and call.excinfo is not None and call.excinfo.errisinstance(NotEmulated):
-        report.outcome = "skipped"
-        report.longrepr = (str(item.path), (item.location[1] or 0) + 1, str(call.excinfo.value))
+    if report.failed and call.excinfo is not None and _GPUS in item.config.stash:
+        from devfix.cuda.limits import beyond_emulation
+
+        if reason := beyond_emulation(call.excinfo.value):
+            report.outcome = "skipped"
+            report.longrepr = (str(item.path), (item.location[1] or 0) + 1, reason)
     return report

@@ -78,6 +78,9 @@ class _Calls(TorchFunctionMode):
             handler = _handlers[func] = _choose(func)
         if handler is None:
             return func(*args, **kwargs) if kwargs else func(*args)
+        for kind in types:
+            if not issubclass(kind, torch.Tensor):  # such as the proxies of `torch.fx`
+                return func(*args, **(kwargs or {}))
         depth = _len_torch_dispatch_stack()
         if not depth or not isinstance(_get_dispatch_stack_at(depth - 1), Following):
             return handler(func, args, kwargs or {})

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _get_function_stack_at, _len_torch_function_stack
+from torch._C import _get_function_stack_at, _is_any_autocast_enabled, _len_torch_function_stack
 from torch.utils._device import DeviceContext
 
 from . import NotEmulated, placement
@@ -52,6 +52,8 @@ def operate(func: Any, args: Args, kwargs: Kwargs) -> Any:
 
 def run_on(place: int, func: Any, args: Args, kwargs: Kwargs, mode: Checking | None = None) -> Any:
     call = func if mode is None else partial(mode.run, func)
+    if place != CPU and _is_any_autocast_enabled():
+        call = partial(_autocast, call)
     try:
         return draw(call, args, kwargs, place) if is_random(func) else call(*args, **kwargs)
     except NotImplementedError as error:
@@ -61,6 +63,20 @@ def run_on(place: int, func: Any, args: Args, kwargs: Kwargs, mode: Checking | N
         raise NotEmulated(
             f"emulated CUDA computes on the CPU, which has no such kernel: {reason}"
         ) from error
+
+
+def _autocast(func: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """CUDA's autocast acts only where half precision is already in play: it is slow on a CPU."""
+    operands = tensors_in([*args, *kwargs.values()], [])
+    halved = any(operand.dtype in (torch.float16, torch.bfloat16) for operand in operands)
+    enabled, dtype = torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")
+    torch.set_autocast_enabled("cpu", halved and torch.is_autocast_enabled("cuda"))
+    torch.set_autocast_dtype("cpu", torch.get_autocast_dtype("cuda"))
+    try:
+        return func(*args, **kwargs)
+    finally:
+        torch.set_autocast_enabled("cpu", enabled)
+        torch.set_autocast_dtype("cpu", dtype)
 
 
 def _operate_apart(func: Any, args: Args, kwargs: Kwargs, operands: list[Tensor]) -> Any:

@@ -5,13 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+import torch.utils.checkpoint
 from torch import Tensor
 from torch._C import DisableTorchFunction
+from torch.autograd.function import BackwardCFunction
 
 from .calls import emulating
-from .machine import CPU, Fault, machine, name_of
+from .machine import CPU, HOST, Fault, device_at, machine, name_of
 from .operators import Following
 from .tags import copy_at, holder, place_of, tensors_in
+
+_load: Any = torch.jit.load
 
 
 def install() -> None:
@@ -36,6 +40,36 @@ def install() -> None:
     torch.autograd._engine_run_backward = run_backward  # type: ignore[attr-defined,assignment]
     for script in (torch._C.ScriptFunction, torch._C.ScriptMethod):
         _follow_calls(script)
+    torch.jit.load = _load_script
+    # The forward pass is described beneath a call, where every tensor is on the CPU.
+    checks = torch.utils.checkpoint._allowed_determinism_checks_to_fns
+    checks["default"] = lambda tensor: {"shape": tensor.shape, "dtype": tensor.dtype}
+    for method in ("apply", "apply_boxed"):
+        if hasattr(BackwardCFunction, method):
+            _trust_custom_operators(method)
+
+
+def _load_script(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """The loader is C++, and would ask for the real device."""
+    place = CPU if map_location is None else machine.place(map_location)
+    if place is None:
+        return _load(f, map_location, *args, **kwargs)
+    if map_location is None:
+        machine.notice("torch.jit.load does not restore devices: the module is put on the CPU")
+    return _load(f, HOST, *args, **kwargs).to(device_at(place))
+
+
+def _trust_custom_operators(method: str) -> None:
+    """A `torch.library` operator ran as one kernel, so what it kept for later has no place."""
+    apply = getattr(BackwardCFunction, method)
+
+    def run(node: Any, *gradients: Any) -> Any:
+        if not type(node).__name__.startswith("GeneratedBackwardFor"):
+            return apply(node, *gradients)
+        with DisableTorchFunction():
+            return apply(node, *gradients)
+
+    setattr(BackwardCFunction, method, run)
 
 
 def _seed(output: Any, seed: Tensor | None) -> Tensor | None:
@@ -53,7 +87,7 @@ def _seed(output: Any, seed: Tensor | None) -> Tensor | None:
 
 
 def _followed(given: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if not machine.initialised:
+    if not torch.cuda._initialized:
         return function(*args, **kwargs)
     place = next((p for p in map(place_of, tensors_in(given, [])) if p != CPU), CPU)
     return Following(place).run(function, *args, **kwargs)

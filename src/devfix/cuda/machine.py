@@ -32,6 +32,8 @@ FaultKind = Literal[
     "legacy",  # a CPU tensor type is given a GPU, or the stray
     "pinning",  # the stray is a GPU tensor that is to be pinned
     "fork",  # a forked process uses CUDA
+    "checkpoint",  # a storage is to be restored to GPU `place`, which is not there
+    "replicate",  # the stray is a module that `DataParallel` needs on GPU `place`
 ]
 
 
@@ -78,7 +80,7 @@ class Machine:
     def reset(self, gpus: int) -> None:
         self.fitted = gpus
         self.current = _Current()
-        self.initialised = False
+        torch.cuda._initialized = False  # torch's own code reads this
         self.bad_fork = False
         # What `set_default_tensor_type` chose.
         self.cuda_by_default = False
@@ -120,7 +122,7 @@ class Machine:
         if not self.available():
             self.fail(Fault("missing", _no_gpu(), place=index))
             return CPU
-        self.initialised = True
+        torch.cuda._initialized = True
         if index >= self.count():
             self.fail(
                 Fault("missing", RuntimeError("CUDA error: invalid device ordinal"), place=index)

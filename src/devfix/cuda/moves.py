@@ -98,6 +98,8 @@ def numpy(func: Any, args: Args, kwargs: Kwargs) -> Any:
     tensor = args[0]
     place = holder(tensor)._place
     if place == CPU:
+        if machine.observer is not None:
+            machine.observer.computed(func, [tensor])
         return func(*args, **kwargs)
     if not kwargs.get("force"):
         error = TypeError(

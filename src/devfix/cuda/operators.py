@@ -44,14 +44,15 @@ class Following(_Mode):
         self.place = place
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
         with torch._C.DisableTorchFunction():
-            device = kwargs.get("device")
+            device = kwargs.get("device") if kwargs else None
             if device is not None and device.type == "cuda":
                 result = func(*args, **{**kwargs, "device": HOST})
                 tag_results(result, machine.claim(device.index), None)
                 return result
-            result = func(*args, **kwargs)
+            result = func._op(*args, **kwargs) if kwargs else func._op(*args)
+            if _rule(func).view:
+                return result
             operands = tensors_in(args, [])
             for operand in operands:
                 storage = holder(operand)
@@ -70,6 +71,7 @@ class _Rule:
     arguments: tuple[str, ...]
     written: frozenset[str]
     composite: bool
+    view: bool
     follows_first: bool
     cpu_scalars: int
 
@@ -98,6 +100,7 @@ def _rule(operator: Any) -> _Rule:
         ),
         composite=torch._C._dispatch_has_kernel(operator.name())
         and torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), _COMPOSITE),
+        view=operator.is_view,
         follows_first=name in placement.FOLLOW_FIRST,
         cpu_scalars=cpu_scalars,
     )

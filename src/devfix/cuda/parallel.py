@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from .machine import CPU, Fault, device_at, machine
 from .tags import holder
 
 _STEP_DTYPES = (torch.float32, torch.float64)
+_forward = torch.nn.DataParallel.forward
 
 
 def _scatter(
@@ -70,7 +72,26 @@ def _check_apart(tensor: Tensor, place: int, first: Tensor) -> None:
         machine.fail(Fault("combine", error, [tensor], first, operation="step"))
 
 
+def _check_replicated(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
+    """`DataParallel.forward`, with its own first check made one that an observer can forgive."""
+    if wrapper.device_ids:
+        wanted = wrapper.src_device_obj
+        for tensor in chain(wrapper.module.parameters(), wrapper.module.buffers()):
+            if tensor.device != wanted:
+                error = RuntimeError(
+                    f"module must have its parameters and buffers on device {wanted} "
+                    f"(device_ids[0]) but found one of them on device: {tensor.device}"
+                )
+                machine.fail(Fault("replicate", error, [wrapper.module], place=wanted.index))
+                if not machine.count():
+                    return wrapper.module(*args, **kwargs)
+                wrapper.module.to(wanted)
+                break
+    return _forward(wrapper, *args, **kwargs)
+
+
 def install() -> None:
+    torch.nn.DataParallel.forward = _check_replicated  # type: ignore[assignment,method-assign]
     bindings = {
         "_scatter": _scatter,
         "_gather": _gather,

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import pickle
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch
 from torch import Tensor, UntypedStorage
 from torch.multiprocessing.reductions import reduce_tensor
+from torch.serialization import _validate_device
 
 from .calls import emulating, is_on
-from .machine import CPU, device_at, machine
+from .machine import CPU, Fault, device_at, machine
 from .tags import place_of
 
 _Base: Any = torch._C.StorageBase
@@ -43,12 +45,13 @@ def _send(tensor: Tensor) -> Any:
     if place_of(tensor) == CPU:
         return reduce_tensor(tensor)  # type: ignore[no-untyped-call]
     parameter = isinstance(tensor, torch.nn.Parameter)
-    return _receive, (tensor.detach().cpu(), tensor.device, tensor.requires_grad, parameter)
+    copy = pickle.dumps(tensor.detach().cpu())
+    return _receive, (copy, tensor.device, tensor.requires_grad, parameter)
 
 
-def _receive(copy: Tensor, device: torch.device, requires_grad: bool, parameter: bool) -> Tensor:
+def _receive(copy: bytes, device: torch.device, requires_grad: bool, parameter: bool) -> Tensor:
     with emulating():
-        tensor = copy.to(device)
+        tensor: Tensor = pickle.loads(copy).to(device)
     return (
         torch.nn.Parameter(tensor, requires_grad)
         if parameter
@@ -56,7 +59,19 @@ def _receive(copy: Tensor, device: torch.device, requires_grad: bool, parameter:
     )
 
 
+def _restore_device(location: Any, backend: str) -> torch.device:
+    try:
+        device: torch.device = _validate_device(location, backend)  # type: ignore[no-untyped-call]
+    except RuntimeError as error:
+        if backend != "cuda":
+            raise
+        machine.fail(Fault("checkpoint", error, place=torch.device(location).index or 0))
+        return device_at(machine.current.index if machine.count() else CPU)
+    return device
+
+
 def install() -> None:
+    torch.serialization._validate_device = _restore_device
     patches = {"__new__": staticmethod(_new), "device": property(_device), "copy_": _copy}
     for name, value in patches.items():
         setattr(UntypedStorage, name, value)

@@ -1,0 +1,174 @@
+"""`devfix run`: execute a program on emulated CUDA, and report or repair its device errors."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from devfix.cli import console, formats, options
+from devfix.cli.options import Format
+from devfix.cli.session import fail
+from devfix.config import Settings, SettingsError
+from devfix.display import counted
+from devfix.engine import Problem, Report
+from devfix.sources import SourceError
+
+if TYPE_CHECKING:
+    from devfix.run.launching import Outcome
+
+
+class _Command(typer.core.TyperCommand):
+    """As with `python`, all that follows the script or `-m MODULE` belongs to the program."""
+
+    def parse_args(self, context, args):  # type: ignore[no-untyped-def]
+        takes_value = {
+            name
+            for parameter in self.params
+            if not getattr(parameter, "is_flag", True)
+            for name in parameter.opts
+        }
+        index = 0
+        while index < len(args) and args[index].startswith("-") and args[index] != "--":
+            if args[index] == "-m":
+                args = [*args[: index + 1], "--", *args[index + 1 :]]
+                break
+            index += 2 if args[index] in takes_value else 1
+        return super().parse_args(context, args)
+
+
+def register(app: typer.Typer) -> None:
+    app.command(cls=_Command, context_settings={"allow_interspersed_args": False})(run)
+
+
+def run(
+    program: Annotated[
+        list[str], Argument(metavar="SCRIPT [ARG]...", help="The program and its arguments.")
+    ],
+    module: Annotated[bool, Option("-m", help="Run a module, as `python -m` does.")] = False,
+    gpus: Annotated[int, Option(min=0, max=64, metavar="N", help="Emulated GPUs.")] = 1,
+    strict: Annotated[
+        bool, Option("--strict", help="Raise at the first error, as CUDA would.")
+    ] = False,
+    max_steps: Annotated[
+        int | None, Option(min=1, metavar="N", help="Stop after this many optimizer steps.")
+    ] = None,
+    fix: Annotated[bool, Option("--fix", help="Rewrite the bugs, and run again to check.")] = False,
+    diff: Annotated[bool, Option("--diff", help="As --fix, but print the patch.")] = False,
+    unsafe_fixes: options.UnsafeFixes = False,
+    python: options.Python = None,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    exclude: options.Exclude = None,
+    output_format: options.OutputFormat = Format.full,
+    output_file: Annotated[
+        Path | None, Option(metavar="PATH", help="Write the findings here, not to standard error.")
+    ] = None,
+) -> None:
+    """Run a program on emulated CUDA, and report every device error in it.
+
+    This executes the program, with all of its effects; with --fix or --diff, more than once.
+    """
+    from devfix.cli.fix import print_patch
+    from devfix.cuda.trace.plan import Plan
+    from devfix.run.concluding import RunWorkspace, project_root
+    from devfix.run.launching import INTERRUPTED, Launcher
+    from devfix.run.repairing import Interrupted, Runs, repair_by_running
+    from devfix.verify import interpreter
+
+    if fix and diff:
+        fail("--fix and --diff cannot be used together")
+    if not module and not os.path.exists(program[0]):
+        fail(f"{program[0]}: no such file")
+    if not module and program[0].endswith(".ipynb"):
+        fail(f"{program[0]}: `run` takes a script; for a notebook use `check` or `fix`")
+    if not shutil.which(interpreter(python)):
+        fail(f"--python: {python} is not an interpreter, or an environment that has one")
+    if output_file is not None:
+        _write(output_file, "")  # fail now, not after a long run
+    plan = Plan(
+        program, module, gpus, strict, max_steps, project_root(None if module else program[0])
+    )
+    launcher = Launcher(interpreter(python), plan, repeats=fix or diff, keeps_stdout=not diff)
+    try:
+        settings = Settings(
+            options.listed(select) or None, options.listed(ignore), options.listed(exclude)
+        )
+        workspace = RunWorkspace(settings)
+        runs = Runs(launcher, workspace)
+        outcome = runs.first.outcome
+        reports = [
+            workspace.report(s.finding) for s in runs.first.seen if workspace.wants(s.finding)
+        ]
+        interrupted = outcome.interrupted
+        if (fix or diff) and reports and not interrupted:
+            try:
+                repaired = repair_by_running(runs, workspace, unsafe_fixes)
+            except Interrupted:
+                interrupted = True
+            else:
+                if fix:
+                    repaired.result.write()
+                else:
+                    for problem in print_patch(repaired.result.changes.values()):
+                        workspace.complain(problem)
+                reports, outcome = repaired.reports(), repaired.last.outcome
+    except SettingsError as error:
+        fail(str(error))
+    except SourceError as error:
+        fail(f"cannot read the program's source: {error}")
+    problems = workspace.problems()
+    _show(reports, problems, output_format, output_file)
+    for line in _summary(outcome, reports, gpus, "Fixed" if fix else "Would fix" if diff else ""):
+        console.say(f"devfix: {line}")
+    if interrupted and (fix or diff):
+        console.say("devfix: interrupted, so no file was changed")
+    if any(problem.fatal for problem in problems) or (outcome.crash or {}).get("not_emulated"):
+        raise typer.Exit(2)
+    if interrupted and (fix or diff):
+        raise typer.Exit(INTERRUPTED)
+    raise typer.Exit(1 if any(diff or not report.fixed for report in reports) else outcome.status)
+
+
+def _show(
+    reports: list[Report], problems: list[Problem], output_format: Format, file: Path | None
+) -> None:
+    """Standard output is the program's."""
+    if file is None:
+        sys.stderr.write(
+            formats.render(reports, output_format, console.coloured(sys.stderr), problems)
+        )
+    else:
+        _write(file, formats.render(reports, output_format, False, problems))
+    console.show_problems(problems)
+
+
+def _write(file: Path, text: str) -> None:
+    try:
+        file.write_text(text, encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        fail(f"{file}: cannot write: {error.strerror}")
+
+
+def _summary(outcome: "Outcome", reports: list[Report], gpus: int, verb: str) -> list[str]:
+    lines = list(dict.fromkeys(notice["message"] for notice in outcome.of("notice")))
+    if not outcome.of("started"):
+        return lines
+    if reason := (outcome.crash or {}).get("not_emulated"):
+        lines.append(f"the run ended early, through no fault of the program. {reason}")
+    if stopped := outcome.of("stopped"):
+        lines.append(f"stopped after {counted(stopped[0]['steps'], 'optimizer step')}")
+    if caught := len(outcome.of("fault")) - len(outcome.faults):
+        lines.append(f"the program caught {counted(caught, 'device error')} itself")
+    machine = f"with {counted(gpus, 'emulated GPU')}" if gpus else "with no GPU"
+    if not reports:
+        early = " before the program stopped" if outcome.status or outcome.interrupted else ""
+        return [*lines, f"no device errors {machine}{early}"]
+    found = f"{counted(len(reports), 'finding')} {machine}"
+    if verb:
+        return [*lines, f"{verb.lower()} {sum(report.fixed for report in reports)} of {found}"]
+    fixable = sum(report.fix is not None for report in reports)
+    return [*lines, f"{found}; --fix would try {fixable}" if fixable else found]

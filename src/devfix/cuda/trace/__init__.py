@@ -1,0 +1,11 @@
+"""Runs a whole program on emulated CUDA and reports what it sees as lines of JSON.
+
+Each event has an "event" key:
+
+- "fault": a placement rule failed; the user's stack, and where each operand came from.
+- "pinned": the tensor made at a site has a use that needs it on the CPU.
+- "crash": an exception ended the program.
+- "reached": a watched line ran.
+- "notice": something for the user to read.
+- "started", "stopped": emulation is in place; the step limit ended the program.
+"""

@@ -1,0 +1,146 @@
+"""Wraps the parts of torch whose doings no tensor shows: modules, loaders and optimizers."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from .. import generators
+from ..tags import holder
+from .describing import is_a
+from .records import origin_at, record_of
+from .stacks import frames
+from .tracer import Tracer
+
+
+def _after(owner: Any, name: str) -> Callable[[Callable[..., None]], None]:
+    """Decorates a function that is to get the result and the arguments of each call."""
+    original = getattr(owner, name)
+
+    def attach(note: Callable[..., None]) -> None:
+        @functools.wraps(original)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            with torch._C.DisableTorchFunction():
+                note(result, *args)
+            return result
+
+        setattr(owner, name, wrapper)
+
+    return attach
+
+
+def install(tracer: Tracer) -> None:
+    _follow_modules(tracer)
+    _follow_data(tracer)
+    _follow_optimizers(tracer)
+    start = threading.Thread.start
+
+    def start_thread(thread: threading.Thread) -> None:
+        vars(thread)["_devfix_started_at"] = tracer.stacks.here()
+        start(thread)
+
+    threading.Thread.start = start_thread  # type: ignore[assignment,method-assign]
+
+
+def _follow_modules(tracer: Tracer) -> None:
+    def note_built(_: None, module: nn.Module, *args: Any) -> None:
+        # The call that built it lies outside the constructors of its own classes.
+        outside = next(f for f in frames() if not _constructs(f, module))
+        record_of(module).built = tracer.stacks.here(frame=outside)
+
+    _after(nn.Module, "__init__")(note_built)
+    _after(nn.Module, "__setstate__")(note_built)
+
+    def note_stored(
+        _: None, module: nn.Module, name: str = "", value: Any = None, *rest: Any
+    ) -> None:
+        if is_a(value, (Tensor, nn.Module, list, tuple, dict)):
+            record_of(module).stored[name] = tracer.stacks.here()
+
+    for method in ("__setattr__", "add_module", "register_buffer"):
+        _after(nn.Module, method)(note_stored)
+
+    @_after(nn.Module, "_replicate_for_data_parallel")
+    def share_record(replica: nn.Module, module: nn.Module) -> None:
+        record_of(replica, shared=record_of(module))
+
+    apply = nn.Module._apply
+
+    def apply_and_note(module: nn.Module, convert: Any, *args: Any, **kwargs: Any) -> Any:
+        # The module may hold no tensor that would show where `convert` sends it.
+        if sys._getframe(1).f_code.co_name in ("to", "cuda", "cpu"):
+            tracer.stacks.epoch += 1
+            with torch.no_grad():
+                call = (
+                    tracer.stacks.here() if convert(torch.empty(0, device="cpu")).is_cuda else None
+                )
+            if call is not None or sys._getframe(1).f_code.co_name == "cpu":
+                for part in nn.Module.modules(module):
+                    record_of(part).moved = call
+        return apply(module, convert, *args, **kwargs)  # type: ignore[no-untyped-call]
+
+    nn.Module._apply = apply_and_note  # type: ignore[assignment,method-assign]
+
+
+def _constructs(frame: Any, module: nn.Module) -> bool:
+    code = frame.f_code
+    return (
+        code.co_name in ("__init__", "__setstate__")
+        and code.co_argcount > 0
+        and frame.f_locals.get(code.co_varnames[0]) is module
+    )
+
+
+def _leaves(batch: Any, path: str = "") -> Iterator[tuple[str, Tensor]]:
+    """The tensors of a batch, each with its position in the outer tuples."""
+    if is_a(batch, Tensor):
+        yield path, batch
+    elif is_a(batch, (list, tuple, dict)):
+        for key, item in dict.items(batch) if is_a(batch, dict) else enumerate(batch[:16]):
+            yield from _leaves(item, f"{path}/{key}")
+
+
+def _follow_data(tracer: Tracer) -> None:
+    @_after(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__")
+    def note_batch(batch: Any, iterator: Any) -> None:
+        call = tracer.stacks.here()
+        for path, tensor in _leaves(batch):
+            if holder(tensor)._place < 0:
+                holder(tensor)._origin = origin_at(call, "batch", path)
+
+    from_numpy = torch.from_numpy
+
+    @_after(torch, "from_numpy")
+    def note_array(tensor: Tensor, *args: Any) -> None:
+        holder(tensor)._origin = tracer.made(from_numpy)
+
+    @_after(generators.Generator, "__new__")
+    def note_generator(generator: Any, *args: Any) -> None:
+        call = tracer.stacks.here()
+        tracer.generators[id(generator)] = origin_at(call, "made", "torch.Generator")
+
+
+def _follow_optimizers(tracer: Tracer) -> None:
+    @_after(torch.optim.Optimizer, "load_state_dict")
+    def note_restored(_: None, optimizer: Any, *args: Any) -> None:
+        record_of(optimizer).restored = tracer.stacks.here()
+
+    limit, steps = tracer.plan.max_steps, 0
+
+    def count_step(*args: Any) -> None:
+        nonlocal steps
+        steps += 1
+        if limit is not None and steps >= limit:
+            tracer.plan.report("stopped", steps=steps)
+            raise SystemExit(0)
+
+    if limit is not None:
+        register_optimizer_step_post_hook(count_step)

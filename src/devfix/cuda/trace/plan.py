@@ -1,0 +1,33 @@
+"""What devfix asks of one run, and the file through which the run answers."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Plan:
+    # A script, or with `module` a module's name, and then its arguments.
+    argv: list[str]
+    module: bool
+    gpus: int
+    strict: bool
+    max_steps: int | None
+    # The folder that holds the user's own code.
+    root: str
+    events: str = ""
+    # For a file of the project, the file to read in its place.
+    drafts: dict[str, str] = field(default_factory=dict)
+    # For a file of the project, the lines whose running is to be reported.
+    watched: dict[str, list[int]] = field(default_factory=dict)
+
+    def report(self, event: str, **details: Any) -> None:
+        """One appending write, so that threads and forks do not mix and a kill loses nothing."""
+        file = os.open(self.events, os.O_WRONLY | os.O_APPEND)
+        try:
+            os.write(file, json.dumps({"event": event, **details}).encode() + b"\n")
+        finally:
+            os.close(file)

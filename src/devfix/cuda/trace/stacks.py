@@ -1,0 +1,126 @@
+"""The user's part of the stack, kept as a tree so that a loop costs little once it is under way."""
+
+from __future__ import annotations
+
+import dis
+import os
+import sys
+import sysconfig
+import threading
+from collections.abc import Callable, Iterator
+from itertools import islice
+from types import CodeType, FrameType
+from typing import Any
+
+Json = dict[str, Any]
+
+_INSTALLED = {"site-packages", "dist-packages", "__pypackages__", ".eggs"}
+_EMULATION = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NOT_THE_USERS = (_EMULATION, os.path.join(sysconfig.get_path("stdlib"), ""))
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+# Recursion would otherwise make a tree without end.
+_DEEPEST = 48
+
+
+def frames(frame: FrameType | None = None) -> Iterator[FrameType]:
+    """This thread's frames but for emulation's own, innermost first."""
+    frame = frame or sys._getframe(1)
+    while frame is not None:
+        if not frame.f_code.co_filename.startswith(_EMULATION):
+            yield frame
+        frame = frame.f_back
+
+
+def position(code: CodeType, offset: int) -> list[int | None]:
+    """First line, last line, first column, last column. Python 3.10 knows only the first."""
+    if sys.version_info >= (3, 11):
+        return list(next(islice(code.co_positions(), offset // 2, None)))
+    line = next(line for start, end, line in code.co_lines() if start <= offset < end)
+    return [line, None, None, None]
+
+
+class Call:
+    """One instruction of the user's code, as reached through one chain of calls."""
+
+    __slots__ = ("caller", "code", "count", "epoch", "inner", "notes", "offset", "scope")
+
+    def __init__(self, caller: Call | None, code: CodeType, offset: int) -> None:
+        self.caller, self.code, self.offset = caller, code, offset
+        self.inner: dict[tuple[CodeType, int], Call] = {}
+        self.count = self.epoch = 0
+        self.scope: Json = {}
+        # Whatever the tracer works out once for this call.
+        self.notes: dict[Any, Any] = {}
+
+    def drops_result(self) -> bool:
+        if "drops" not in self.notes:
+            later = (i.opname for i in dis.get_instructions(self.code) if i.offset > self.offset)
+            self.notes["drops"] = next((name for name in later if name != "CALL"), "") == "POP_TOP"
+        return bool(self.notes["drops"])
+
+    def site(self) -> Json:
+        path = os.path.abspath(self.code.co_filename)
+        return {"path": path, "position": position(self.code, self.offset)}
+
+    def stack(self) -> list[Json]:
+        """Outermost first. A comprehension counts as a part of the function that holds it."""
+        stack = self.caller.stack() if self.caller else []
+        scope = self.scope
+        if (
+            self.code.co_name in _COMPREHENSIONS
+            and self.caller
+            and self.code in self.caller.code.co_consts
+        ):
+            scope = {**stack.pop()["scope"], **scope}
+        return [*stack, {**self.site(), "scope": scope}]
+
+
+class Stacks:
+    def __init__(self, root: str, describe: Callable[[FrameType], Json]) -> None:
+        self._root = os.path.join(os.path.realpath(root), "")
+        self._describe = describe
+        self._users: dict[str, bool] = {}
+        self._outermost: dict[tuple[CodeType, int], Call] = {}
+        # Goes up when a module moves, which makes every description out of date.
+        self.epoch = 0
+
+    def is_users(self, filename: str) -> bool:
+        if filename not in self._users:
+            path = os.path.realpath(filename)
+            self._users[filename] = (
+                path.startswith(self._root)
+                and not filename.startswith(_NOT_THE_USERS)
+                and _INSTALLED.isdisjoint(path.split(os.sep))
+                and os.path.isfile(path)
+            )
+        return self._users[filename]
+
+    def here(self, fresh: bool = False, frame: FrameType | None = None) -> Call | None:
+        """The innermost call of the user's. With `fresh`, its names are described anew."""
+        known, mine = self._users, []
+        frame = frame or sys._getframe(1)
+        while frame is not None:
+            filename = frame.f_code.co_filename
+            if known[filename] if filename in known else self.is_users(filename):
+                mine.append((frame, frame.f_lasti))
+            frame = frame.f_back
+        started: Call | None = getattr(threading.current_thread(), "_devfix_started_at", None)
+        return self.enter(mine[:_DEEPEST][::-1], fresh, started)
+
+    def enter(
+        self, stack: list[tuple[FrameType, int]], fresh: bool, call: Call | None = None
+    ) -> Call | None:
+        for frame, offset in stack:
+            calls = call.inner if call else self._outermost
+            key = frame.f_code, offset
+            call = calls.get(key) or calls.setdefault(key, Call(call, *key))
+            call.count += 1
+            # Describing is slow, so it is done ever more rarely.
+            stale = call.epoch != self.epoch and call.count < 64
+            if (
+                fresh
+                or stale
+                or (call.count & (call.count - 1) == 0 and call.count.bit_length() % 3 == 1)
+            ):
+                call.scope, call.epoch = self._describe(frame), self.epoch
+        return call

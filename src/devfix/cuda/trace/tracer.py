@@ -1,0 +1,209 @@
+"""The observer of a traced run: it gives tensors their origins, and reports each fault once."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..limits import beyond_emulation
+from ..machine import CPU, Fault, machine
+from ..tags import holder
+from .catching import is_expected
+from .describing import attributes, describe, describe_scope, is_a
+from .owners import Family
+from .plan import Plan
+from .records import Origin, origin_at, record_of
+from .stacks import Call, Json, Stacks, frames, position
+
+# Their result is no tensor, or their operand must be on the CPU.
+_LEAVING_TORCH = frozenset({"numpy", "__array__"})
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+
+
+class Tracer:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.stacks = Stacks(plan.root, describe_scope)
+        # The number of tensors that have gone to a GPU so far.
+        self.moves = 0
+        self.generators: dict[int, Origin | None] = {}
+        self._notices: set[str] = set()
+        self._reporting = threading.RLock()
+
+    def made(self, function: Any) -> Origin | None:
+        call = self.stacks.here()
+        return origin_at(call, "made", _name(function) if _is_direct(call) else "")
+
+    def moved(self, source: Tensor, place: int) -> Origin | None:
+        call = self.stacks.here()
+        self.moves += place != CPU
+        storage = holder(source)
+        if storage._origin and call and call.drops_result() and _is_direct(call):
+            storage._origin = origin_at(call, "dropped", str(place), storage._origin.first())
+        return origin_at(call, "moved")
+
+    def computed(self, function: Any, operands: list[Tensor]) -> Origin | None:
+        origin: Origin | None = holder(operands[0])._origin
+        if len(operands) > 1:
+            with torch._C.DisableTorchFunction():
+                sized = [holder(tensor)._origin for tensor in operands if tensor.dim()]
+            origin = sized[0] if sized else origin
+            if any(other is not origin for other in sized):
+                self._pin(sized)
+        elif getattr(function, "__name__", "") in _LEAVING_TORCH:
+            self._pin([origin])
+        return origin or origin_at(self.stacks.here(), "made")
+
+    def _pin(self, origins: list[Origin | None]) -> None:
+        for origin in origins:
+            if origin is not None and not origin.first().pinned:
+                origin.first().pinned = True
+                self.plan.report("pinned", **origin.first().call.site())
+
+    def notice(self, message: str) -> None:
+        if message not in self._notices:
+            self._notices.add(message)
+            self.plan.report("notice", message=message)
+
+    def forgives(self, fault: Fault) -> bool:
+        with self._reporting, torch._C.DisableTorchFunction():
+            call = self.stacks.here()
+            origins = [holder(s)._origin for s in fault.strays if is_a(s, Tensor)]
+            key = (fault.kind, fault.place, *origins)
+            seen: dict[Any, Any] = call.notes if call else vars(self).setdefault("_elsewhere", {})
+            if key not in seen:
+                expected = is_expected(fault.error, self.stacks.is_users)
+                seen[key] = expected, f"{os.getpid()}:{id(seen)}:{len(seen)}"
+                self.plan.report(
+                    "fault", expected=expected, id=seen[key][1], **self._explain(fault)
+                )
+            expected, vars(fault.error)["_devfix_fault"] = seen[key]
+        return not (expected or self.plan.strict)
+
+    def _explain(self, fault: Fault) -> Json:
+        call = self.stacks.here(fresh=True)
+        live = list(frames())
+        users = [frame for frame in live if self.stacks.is_users(frame.f_code.co_filename)]
+        selves = [frame.f_locals.get("self") for frame in live]
+        named = [
+            v for f in users for scope in (f.f_locals, f.f_globals) for v in list(scope.values())
+        ]
+        held = [
+            v
+            for value in named
+            if describe(value)["kind"] == "object"
+            for v in attributes(value).values()
+        ]
+        family = Family([*selves, *named, *held])
+        # The layers that the user's innermost call went into, outermost first.
+        beneath = selves[: live.index(users[0])] if users else selves
+        layers = [value for value in reversed(beneath) if is_a(value, nn.Module)]
+        optimizer = next((value for value in beneath if is_a(value, torch.optim.Optimizer)), None)
+        return {
+            "kind": fault.kind,
+            "error": f"{type(fault.error).__name__}: {fault.error}",
+            "operation": fault.operation,
+            "place": fault.place,
+            "gpus": machine.count(),
+            "stack": call.stack() if call else [],
+            "direct": _is_direct(call),
+            "library": _library_site(live),
+            "layer": describe(layers[0]) if layers else None,
+            "strays": [self._operand(stray, family) for stray in fault.strays[:8]],
+            "partner": None if fault.partner is None else self._operand(fault.partner, family),
+            "optimizer": optimizer and _optimizer(optimizer, fault),
+        }
+
+    def _operand(self, value: Any, family: Family) -> Json:
+        origin, owner = self.generators.get(id(value)), None
+        if is_a(value, Tensor):
+            origin, owner = holder(value)._origin, family.owner_of(value)
+        elif is_a(value, nn.Module):
+            owner = {"module": describe(value), "built": _stack(record_of(value).built)}
+        return {"known": describe(value), "steps": origin.steps() if origin else [], "owner": owner}
+
+    def crashed(self, error: BaseException) -> None:
+        causes: list[BaseException] = []
+        cause: BaseException | None = error
+        while cause is not None and not any(cause is known for known in causes):
+            causes.append(cause)
+            cause = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
+        passed, step = [], error.__traceback__
+        while step is not None:
+            if self.stacks.is_users(step.tb_frame.f_code.co_filename):
+                passed.append((step.tb_frame, step.tb_lasti))
+            step = step.tb_next
+        self.plan.report(
+            "crash",
+            error=f"{type(error).__name__}: {error}",
+            gpus=machine.count(),
+            not_emulated=next(filter(None, map(beyond_emulation, causes)), None),
+            faults=[vars(c)["_devfix_fault"] for c in causes if "_devfix_fault" in vars(c)],
+            stack=_stack(self.stacks.enter(passed[-16:], fresh=True)),
+        )
+
+
+def _stack(call: Call | None) -> list[Json]:
+    return call.stack() if call else []
+
+
+def _name(function: Any) -> str:
+    name = getattr(function, "__name__", "")
+    module = getattr(function, "__module__", None) or "torch"
+    if getattr(function, "__qualname__", "").startswith("Tensor") and name != "Tensor":
+        return f"torch.Tensor.{name}"
+    return f"{'torch.cuda' if module == 'torch.cuda' else 'torch'}.{name}"
+
+
+def _is_direct(call: Call | None) -> bool:
+    """Whether the user's call went into torch itself, and not through a layer or a library."""
+    if call is None:
+        return False
+    for frame in frames(sys._getframe(2)):
+        if frame.f_globals.get("__name__") not in _PASSING_THROUGH:
+            return frame.f_code is call.code
+    return False
+
+
+_PASSING_THROUGH = frozenset(
+    {
+        "torch.overrides",
+        "torch._tensor",
+        "torch.functional",
+        "torch.nn.functional",
+        "torch.utils._device",
+    }
+)
+
+
+def _library_site(live: list[FrameType]) -> Json | None:
+    """The innermost line outside torch, for a fault with none of the user's code above it."""
+    for frame in live:
+        path = frame.f_code.co_filename
+        if not path.startswith(_TORCH) and os.path.isfile(path):
+            return {"path": path, "position": position(frame.f_code, frame.f_lasti), "scope": {}}
+    return None
+
+
+def _optimizer(optimizer: Any, fault: Fault) -> Json | None:
+    """Where the state that a step trips over was made, and where its parameters moved."""
+    strays = [holder(stray) for stray in fault.strays if is_a(stray, Tensor)]
+    for parameter, state in list(optimizer.state.items()):
+        for tensor in state.values() if is_a(state, dict) else ():
+            if is_a(tensor, Tensor) and any(holder(tensor) is storage for storage in strays):
+                made, moved = holder(tensor)._origin, holder(parameter)._origin
+                return {
+                    "known": describe(optimizer),
+                    "restored": _stack(record_of(optimizer).restored or (made and made.call)),
+                    "moved": _stack(moved and moved.call),
+                    # Its state was made by training, so the module was in use before its move.
+                    "busy": record_of(optimizer).restored is None
+                    and float(state.get("step", 1)) > 0,
+                }
+    return None

@@ -1,0 +1,146 @@
+"""A traced stack as the sites that rules read, each with a view of its frame."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from devfix.code import Code, Span
+from devfix.facts import Site
+from devfix.known import CPU, UNKNOWN, Known, Place
+from devfix.run.binding import dotted, surely_bound
+
+Json = dict[str, Any]
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_OPERATIONS = (ast.Call, ast.BinOp, ast.Compare, ast.Subscript)
+
+
+def place_at(index: int | None) -> Place | None:
+    return None if index is None else CPU if index < 0 else Place("gpu", index)
+
+
+def known(described: Json) -> Known:
+    fields = {name: value for name, value in described.items() if name != "origin"}
+    fields["place"] = place_at(described.get("place"))
+    fields["items"] = {key: known(item) for key, item in described.get("items", ())}
+    return Known(**fields)
+
+
+class FrameView:
+    """What a frame held when the run passed a site."""
+
+    def __init__(self, code: Code, around: Sequence[ast.AST], held: Json) -> None:
+        self._code, self._around, self._held = code, around, held
+
+    def look_up(self, node: ast.expr) -> Json | None:
+        """The description of a name, an attribute, or an item under a constant key."""
+        if (name := dotted(node)) in self._held:
+            found: Json = self._held[name]
+            return found
+        if not isinstance(node, (ast.Attribute, ast.Subscript)):
+            return None
+        owner = self.look_up(node.value)
+        if owner is None:
+            return None
+        if isinstance(node, ast.Subscript):
+            items = dict(owner.get("items", ()))
+            key = node.slice.value if isinstance(node.slice, ast.Constant) else "*"
+            return items.get(key) or items.get("*")
+        if owner["kind"] == "import":
+            return {"kind": "import", "name": f"{owner['name']}.{node.attr}"}
+        if owner["kind"] == "tensor" and node.attr == "device":
+            return {"kind": "device", "place": owner["place"]}
+        return None
+
+    def scope(self) -> Mapping[str, Known]:
+        return self._scope
+
+    def values(self) -> Mapping[ast.expr, Known]:
+        return self._values
+
+    @cached_property
+    def _scope(self) -> dict[str, Known]:
+        # A name that was bound on this run's path may not be on another's.
+        names = surely_bound(self._code.tree, self._around)
+        return {n: known(v) for n, v in self._held.items() if n.partition(".")[0] in names}
+
+    @cached_property
+    def _values(self) -> dict[ast.expr, Known]:
+        body = next(
+            (n for n in reversed(self._around) if isinstance(n, _FUNCTIONS)), self._code.tree
+        )
+        return {
+            node: known(found) if (found := self.look_up(node)) else UNKNOWN
+            for node in _own_nodes(body)
+            if isinstance(node, (ast.Name, ast.Attribute, ast.Subscript, ast.Call))
+        }
+
+
+def _own_nodes(body: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(body):
+        yield child
+        if not isinstance(child, _FUNCTIONS):
+            yield from _own_nodes(child)
+
+
+class Sites:
+    def __init__(self, codes: Mapping[str, Code]) -> None:
+        self._codes = codes
+        self._activations: dict[object, int] = {}
+
+    def of(self, stack: Sequence[Json], callee: str = "") -> Site | None:
+        """The innermost site. `callee` picks among a line's calls where columns are unknown."""
+        site = None
+        for frame in stack:
+            site = self._site(frame, site, callee if frame is stack[-1] else "")
+        return site
+
+    def _site(self, frame: Json, caller: Site | None, callee: str) -> Site | None:
+        code = self._codes[frame["path"]]
+        node = _node_at(code, frame["position"], callee)
+        if node is None:
+            return None
+        around = code.enclosing(code.span(node))
+        statement = next(n for n in reversed(around) if isinstance(n, ast.stmt))
+        function = next((n for n in reversed(around) if isinstance(n, _FUNCTIONS)), None)
+        key = (code.path, function, caller and (caller.activation, caller.node))
+        activation = self._activations.setdefault(key, len(self._activations) + 1)
+        view = FrameView(code, around, frame["scope"])
+        in_module = frame["scope"].get("self", {}).get("kind") == "module"
+        return Site(code, node, statement, function, activation, caller, view, in_module)
+
+
+def look_up(site: Site, node: ast.expr) -> Json | None:
+    assert isinstance(site.view, FrameView)
+    return site.view.look_up(node)
+
+
+def _node_at(code: Code, position: Sequence[Any], callee: str) -> ast.expr | None:
+    line, end_line, column, end_column = position
+    if not line or line > len(code.line_starts):
+        return None
+    if column is None:
+        return _node_in_line(code, line, callee)
+    span = Span(code.path, code.offset(line, column), code.offset(end_line, end_column))
+    return _expression_of(next(iter(reversed(code.enclosing(span))), None))
+
+
+def _expression_of(node: ast.AST | None) -> ast.expr | None:
+    if isinstance(node, ast.expr) or node is None:
+        return node
+    if isinstance(node, (ast.For, ast.AsyncFor)):
+        return node.iter
+    return next((n for n in ast.walk(node) if isinstance(n, ast.expr)), None)
+
+
+def _node_in_line(code: Code, line: int, callee: str) -> ast.expr | None:
+    """Before Python 3.11 a frame knows only its line."""
+    nodes = [n for n in ast.walk(code.tree) if getattr(n, "lineno", None) == line]
+    calls = [n for n in nodes if isinstance(n, ast.Call)]
+    name = callee.rpartition(".")[2]
+    named = [call for call in calls if ast.unparse(call.func).rpartition(".")[2] == name]
+    whole = [n for n in nodes if isinstance(n, (ast.For, ast.AugAssign, *_OPERATIONS))]
+    return _expression_of(next(iter(named or whole or nodes), None))

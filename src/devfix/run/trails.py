@@ -1,0 +1,151 @@
+"""A traced value's history as the steps that rules read.
+
+The run notes where a value was made, moved and stored. The hands that it passed through
+between are read off the two stacks.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from devfix.code import Span
+from devfix.facts import AFTER_MOVE, PLAIN_ATTRIBUTE, PLAIN_CONTAINER, Site, Step
+from devfix.run.operands import carrier, operands_of
+from devfix.run.sites import Json, Sites, look_up
+
+
+class Trails:
+    def __init__(self, sites: Sites, pinned: Collection[Span]) -> None:
+        self._sites, self._pinned = sites, pinned
+
+    def of(self, operand: Json, use: Site) -> Step | None:
+        owner = operand["owner"] or {}
+        if "module" in owner:
+            built = self._sites.of(owner["built"])
+            if built is None:
+                return None
+            first = Step("built", built, detail=owner["module"]["name"] or "")
+            return self._stored(self._onwards(first, use), owner)
+        step = None
+        for traced in operand["steps"]:
+            site = self._sites.of(traced["stack"], traced["detail"])
+            if site is None:
+                return None
+            step = self._traced(traced, site, step)
+            if traced is operand["steps"][0] and step.event in ("made", "loaded"):
+                step = self._onwards(step, use)
+        if step is None:
+            return None
+        step = self._stored(step, owner) if owner else self._passed(step, use, operand["known"])
+        if step.history()[0].site.span in self._pinned:
+            for each in step.history():
+                each.pinned = each.event != "passed"
+        return step
+
+    def _traced(self, traced: Json, site: Site, previous: Step | None) -> Step:
+        event, detail = traced["event"], traced["detail"]
+        if event == "batch":
+            target = _loop_target(site, detail)
+            if target is not None:
+                return Step("batch", replace(site, node=target))
+            return Step("made", site)
+        if event == "made" and callee_of(site) == "torch.load":
+            return Step("loaded", site)
+        if event == "made":
+            # The user's own spelling tells `torch.fft.fftfreq` from what torch calls it.
+            return Step("made", site, detail=detail and (callee_of(site) or detail))
+        return Step(event, site, previous if event == "dropped" else None)
+
+    def _onwards(self, step: Step, use: Site) -> Step:
+        """Follow a new value out of the calls that have ended by the time of its use."""
+        running = {site.activation for site in use.stack()}
+        site = step.site
+        while True:
+            statement = site.statement
+            if isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value is not None:
+                target = (
+                    statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
+                )
+                if site.code.span(statement.value).contains(site.span):
+                    value = replace(site, node=statement.value)
+                    if isinstance(target, (ast.Attribute, ast.Subscript)):
+                        return Step("stored", value, step)
+                    if isinstance(target, ast.Name) and _gives(statement.value, site.node):
+                        step = Step("bound", value, step)
+            if site.activation in running or site.caller is None or _is_constructor(site):
+                return step
+            site = site.caller
+            step = Step("returned", site, step)
+
+    def _stored(self, step: Step, owner: Json) -> Step:
+        site = self._sites.of(owner.get("stored", ()))
+        if site is None:
+            return step
+        detail = ""
+        if owner["holder_moved"]:
+            holds_layers = "module" in owner and owner["contained"]
+            plain = "" if owner["contained"] else PLAIN_ATTRIBUTE
+            detail = (
+                AFTER_MOVE if owner["registered"] else PLAIN_CONTAINER if holds_layers else plain
+            )
+        statement = site.statement
+        if isinstance(statement, (ast.Assign, ast.AnnAssign)) and not isinstance(
+            site.node, ast.Call
+        ):
+            site = replace(site, node=statement.value or site.node)
+        elif isinstance(site.node, ast.Call) and len(site.node.args) > 1:
+            site = replace(site, node=site.node.args[1])
+        if step.previous and step.event == "stored":
+            step = step.previous
+        return Step("stored", site, step, detail)
+
+    def _passed(self, step: Step, use: Site, value: Json) -> Step:
+        """Follow a value down the calls that lead to its use."""
+        calls = list(use.stack())[::-1]
+        activations = [site.activation for site in calls]
+        if step.site.activation not in activations or value.get("place") != -1:
+            return step
+        start = activations.index(step.site.activation)
+        births = [each.site for each in step.history()]
+        for call, inner in zip(calls[start:], calls[start + 1 :], strict=False):
+            node = carrier(call, operands_of(call), value, births)
+            if node is not None and isinstance(call.node, ast.Call):
+                is_input = inner.in_module and getattr(inner.function, "name", "") == "forward"
+                step = Step("passed", replace(call, node=node), step, "module" if is_input else "")
+        return step
+
+
+def callee_of(site: Site) -> str | None:
+    """The full name of the imported function that is called at `site`."""
+    found = look_up(site, site.node.func) if isinstance(site.node, ast.Call) else None
+    return found["name"] if found and found["kind"] == "import" else None
+
+
+def _is_constructor(site: Site) -> bool:
+    return getattr(site.function, "name", "") == "__init__"
+
+
+def _gives(whole: ast.expr, part: ast.expr) -> bool:
+    """Whether the value of `whole` is plainly computed from that of `part`, and is one value."""
+    return whole is part or not isinstance(whole, (ast.Tuple, ast.List, ast.Dict, ast.ListComp))
+
+
+def _loop_target(site: Site, path: str) -> ast.expr | None:
+    """The loop variable that takes the batch's tensor at `path`, such as "/1"."""
+    loop = site.statement
+    if not isinstance(loop, ast.For) or not site.code.span(loop.iter).contains(site.span):
+        return None
+    target: ast.expr = loop.target
+    if isinstance(loop.iter, ast.Call) and isinstance(target, ast.Tuple):
+        if "enumerate(" in ast.unparse(loop.iter):
+            target = target.elts[-1]
+        elif "zip(" in ast.unparse(loop.iter):
+            return None
+    keys: Sequence[str] = path.split("/")[1:]
+    while isinstance(target, (ast.Tuple, ast.List)) and keys and keys[0].isdigit():
+        if int(keys[0]) >= len(target.elts):
+            return None
+        target, keys = target.elts[int(keys[0])], keys[1:]
+    return target if isinstance(target, ast.Name) and not keys else None

@@ -1,0 +1,220 @@
+"""What the probes leave out. Each function runs as a program on two GPUs, and must not raise."""
+
+import copy
+import io
+import pickle
+import sys
+import threading
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+from torch.utils.data import DataLoader, TensorDataset
+
+SAME = "same device"
+
+
+def gpu(*size, **options):
+    return torch.ones(*size, device="cuda", **options)
+
+
+def hooks_see_gradients_on_their_tensors_devices():
+    seen = []
+    model = nn.Sequential(nn.Linear(3, 3), nn.ReLU(), nn.Linear(3, 1)).cuda()
+    model[1].register_full_backward_hook(lambda _, into, out: seen.extend([*into, *out]))
+    x = torch.ones(2, 3, requires_grad=True)
+    doubled = x * 2
+    doubled.register_hook(seen.append)
+    model(doubled.cuda()).cpu().sum().backward()
+    assert [gradient.device.type for gradient in seen] == ["cuda", "cuda", "cpu"]
+
+
+def a_custom_backward_is_checked():
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, device):
+            ctx.device = device
+            return x * 2, x * 3
+
+        @staticmethod
+        def backward(ctx, used, unused):
+            return (used + unused) * torch.full((3,), 2.0, device=ctx.device), None
+
+    x = gpu(3, requires_grad=True)
+    Scale.apply(x, "cuda")[0].sum().backward()
+    assert x.grad.is_cuda
+    with pytest.raises(RuntimeError, match=SAME):
+        Scale.apply(x, "cpu")[0].sum().backward()
+
+
+def checkpointing_recomputes_the_same_dropout():
+    layer = nn.Sequential(nn.Linear(3, 3), nn.Dropout()).cuda()
+    gradients = []
+    for reentrant in (None, True, False):
+        torch.manual_seed(0)
+        x = gpu(8, 3, requires_grad=True)
+        y = layer(x) if reentrant is None else checkpoint(layer, x, use_reentrant=reentrant)
+        y.sum().backward()
+        gradients.append(x.grad)
+    assert all(torch.equal(gradient, gradients[0]) for gradient in gradients)
+
+
+def torchscript_keeps_devices():
+    traced = torch.jit.trace(nn.Linear(3, 3).cuda(), gpu(2, 3))
+    scripted = torch.jit.script(nn.Sequential(nn.Linear(3, 3), nn.ReLU())).cuda()
+    assert (traced(gpu(2, 3)) + scripted(gpu(2, 3))).is_cuda
+    file = io.BytesIO()
+    torch.jit.save(scripted, file)
+    file.seek(0)
+    assert torch.jit.load(file, map_location="cuda")(gpu(2, 3)).is_cuda
+
+
+def function_transforms_keep_devices():
+    weight = gpu(3)
+    assert torch.vmap(lambda row: row * weight)(gpu(2, 3)).is_cuda
+    assert torch.func.grad(lambda x: (x * weight).sum())(gpu(3)).is_cuda
+    assert torch.func.jacrev(lambda x: x * weight)(gpu(3)).is_cuda
+    assert torch.autograd.functional.jacobian(torch.sin, weight, vectorize=True).is_cuda
+
+
+def symbolic_tracing_works():
+    def shift(x):
+        return torch.zeros_like(x).to(x.device) + x
+
+    assert torch.fx.symbolic_trace(shift)(gpu(3)).is_cuda
+
+
+def sparse_tensors_have_devices():
+    sparse = torch.eye(3).to_sparse().cuda()
+    assert sparse.indices().is_cuda and (sparse @ gpu(3, 3)).is_cuda
+    assert torch.eye(3, device="cuda").to_sparse_csr().to_dense().is_cuda
+    with pytest.raises(RuntimeError, match=SAME):
+        torch.sparse.mm(sparse, torch.ones(3, 3))
+    table = nn.Embedding(3, 2, sparse=True).cuda()
+    table(torch.tensor([0]).cuda()).sum().backward()
+    torch.optim.SparseAdam(table.parameters()).step()
+
+
+def subclasses_have_devices():
+    class Marked(torch.Tensor):
+        pass
+
+    moved = torch.ones(3).as_subclass(Marked).cuda()
+    assert type(moved + gpu(3)) is Marked and (moved + 1).is_cuda
+    with pytest.raises(RuntimeError, match=SAME):
+        moved + torch.ones(3)
+
+
+def the_meta_device_is_left_alone():
+    with torch.device("meta"):
+        layer = nn.Linear(3, 3)
+    assert layer.weight.is_meta and gpu(3).to("meta").is_meta
+    assert torch.zeros_like(layer.weight).is_meta and not layer.weight.is_cuda
+    assert layer.to_empty(device="cuda").weight.is_cuda
+
+
+def threads_have_their_own_current_gpu():
+    torch.cuda.set_device(1)
+    made = []
+    thread = threading.Thread(target=lambda: made.append(gpu(1)))
+    thread.start()
+    thread.join()
+    assert (made[0].device.index, gpu(1).device.index) == (0, 1)
+
+
+def spawned_workers_may_use_the_gpu():
+    loader = DataLoader(TensorDataset(gpu(4, 3)), 2, num_workers=1, multiprocessing_context="spawn")
+    assert [batch.is_cuda for (batch,) in loader] == [True, True]
+
+
+def forked_workers_may_use_the_cpu():
+    gpu(1)
+    loader = DataLoader(torch.ones(4, 3), 2, num_workers=1, pin_memory=True)
+    assert all(batch.is_pinned() and batch.cuda().is_cuda for batch in loader)
+
+
+def every_optimizer_steps():
+    for name in ("Adadelta", "Adagrad", "Adamax", "AdamW", "ASGD", "NAdam", "RAdam", "RMSprop"):
+        for options in ({}, {"fused": True}) if name == "AdamW" else ({},):
+            layer = nn.Linear(3, 3).cuda()
+            before = layer.weight.detach().clone()
+            optimizer = getattr(torch.optim, name)(layer.parameters(), **options)
+            for _ in range(2):
+                layer(gpu(3)).sum().backward()
+                optimizer.step()
+            assert not torch.equal(layer.weight, before), name
+
+
+def ctc_loss_takes_cpu_targets_and_lengths():
+    scores = gpu(5, 1, 4).log_softmax(2)
+    assert F.ctc_loss(scores, torch.tensor([[1, 2]]), torch.tensor([5]), torch.tensor([2])).is_cuda
+
+
+def packed_sequences_run_through_a_recurrent_layer():
+    packed = nn.utils.rnn.pack_sequence([gpu(2, 3), gpu(3, 3)], enforce_sorted=False)
+    output, (hidden, _) = nn.LSTM(3, 2).cuda()(packed)
+    padded, lengths = nn.utils.rnn.pad_packed_sequence(output)
+    assert padded.is_cuda and hidden.is_cuda and not lengths.is_cuda
+
+
+def distributions_sample_on_their_parameters_device():
+    normal = torch.distributions.Normal(gpu(3), 1.0)
+    assert normal.log_prob(normal.rsample()).is_cuda
+    assert torch.distributions.Categorical(logits=gpu(2, 3)).sample().is_cuda
+    assert torch.distributions.MultivariateNormal(gpu(2), torch.eye(2).cuda()).sample().is_cuda
+
+
+def streams_and_events_work():
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    stream = torch.cuda.Stream()
+    start.record()
+    with torch.cuda.stream(stream):
+        assert torch.cuda.current_stream() == stream
+        gpu(3).record_stream(stream)
+    end.record()
+    torch.cuda.synchronize()
+    assert start.elapsed_time(end) >= 0 and torch.cuda.max_memory_allocated() >= 0
+
+
+def the_default_tensor_type_can_be_a_cuda_one():
+    torch.set_default_tensor_type("torch.cuda.FloatTensor")
+    assert torch.zeros(1).is_cuda and torch.Tensor([1]).is_cuda and nn.Linear(1, 1).bias.is_cuda
+    assert not torch.LongTensor([1]).is_cuda
+
+
+def generators_keep_their_device_and_stream():
+    generator = torch.Generator("cuda").manual_seed(3)
+    twin = pickle.loads(pickle.dumps(generator))
+    draws = [torch.rand(3, device="cuda", generator=each) for each in (generator, twin)]
+    assert torch.equal(*draws) and twin.initial_seed() == 3
+    assert isinstance(torch.default_generator, torch.Generator)
+    with torch.random.fork_rng(devices=[0]):
+        first = torch.rand(3, device="cuda")
+    assert torch.equal(first, torch.rand(3, device="cuda"))
+
+
+def copies_keep_devices_and_gradients():
+    layer = nn.Linear(3, 3).cuda(1)
+    layer(gpu(3).to(1)).sum().backward()
+    tensor = copy.deepcopy(layer.weight.grad)
+    assert tensor.device == copy.deepcopy(layer).bias.device == torch.device("cuda:1")
+    assert "cuda:1" in f"{layer.weight}" and f"{tensor.sum():.0f}" == "9"
+
+
+def autocast_lets_half_and_float_meet():
+    layer = nn.Linear(3, 3).cuda()
+    with torch.autocast("cuda", dtype=torch.bfloat16):
+        output = layer(gpu(2, 3, dtype=torch.bfloat16))
+        assert output.dtype == torch.bfloat16 and output.is_cuda
+        assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.float32
+        assert F.cross_entropy(output, gpu(2, dtype=torch.long)).dtype == torch.float32
+    output.sum().backward()
+    assert layer.weight.grad.dtype == torch.float32
+    with torch.autocast("cpu"):
+        assert layer(gpu(2, 3)).dtype == torch.float32
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
