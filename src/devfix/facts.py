@@ -19,7 +19,7 @@ class View(Protocol):
         """The names that are surely bound there, and the attributes reached from them."""
 
     def values(self) -> Mapping[ast.expr, Known]:
-        """The value of each name, attribute, subscript and call in that function call."""
+        """The value of each expression that was evaluated in that function call."""
 
 
 @dataclass(slots=True, eq=False)
@@ -71,8 +71,11 @@ class Step:
         return steps[::-1]
 
 
+# On other paths this expression has another value, which may not be a tensor.
+SOMETIMES = "sometimes"
 PLAIN_ATTRIBUTE = "plain attribute"
 PLAIN_CONTAINER = "plain container"
+MIXED_CONTAINER = "container that also holds other things"
 AFTER_MOVE = "after the move"
 
 
@@ -82,6 +85,8 @@ class Operand:
     node: ast.expr | None
     known: Known
     trail: Step | None
+    # It has this value on only some paths.
+    sometimes: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,13 +147,15 @@ class MissingGpu(Fact):
     literal: Site
     # Device expressions at the literal that follow the machine, best first.
     alternatives: tuple[str, ...] = ()
+    # The program itself runs into it, not just a caller who has no GPU.
+    certain: bool = True
 
 
 @dataclass(frozen=True, slots=True)
 class BadDevice(Fact):
     """A device expression that cannot mean what it says."""
 
-    fault: Literal["uncalled", "spelling"]
+    fault: Literal["uncalled", "spelling", "index"]
     # Where a misspelt string is written.
     literal: Site | None = None
 
@@ -159,6 +166,7 @@ class LegacyDevice(Fact):
 
     constructor: str
     data: Operand | None
+    target: Place | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,6 +198,8 @@ class GeneratorClash(Fact):
     generator: Operand
     target: Place
     function: str
+    # The result's trail, which tells whether it is needed where it is.
+    result: Step | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -60,6 +60,8 @@ class Known:
     items: Mapping[str | int, Known] = field(default_factory=dict)
     # Equal and non-zero for two descriptions of one module or optimizer.
     identity: int = 0
+    # Taken for a tensor on slight evidence: it may be a tuple or a batch, with no `.device`.
+    doubtful: bool = False
 
 
 UNKNOWN = Known("unknown")

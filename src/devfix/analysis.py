@@ -1,0 +1,82 @@
+"""From Python text to findings: flow, then the rules. Runs nothing and imports no torch."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from devfix.code import Code
+from devfix.facts import Saved
+from devfix.findings import Finding
+from devfix.flow.checkpoints import same_file
+from devfix.flow.hover import Description, describe_at
+from devfix.flow.sources import Project
+from devfix.flow.survey import survey_file
+from devfix.rules import review, without_repeats
+
+__all__ = ["Analyser", "Description", "Examined"]
+
+# Flow recurses through nested expressions and calls alike.
+_RECURSION_LIMIT = 12_000
+
+
+@dataclass(frozen=True)
+class Examined:
+    """What one file gives before it is compared with the others."""
+
+    path: str
+    findings: tuple[Finding, ...]
+    # The project files that were read for it.
+    imports: frozenset[str]
+    saves: tuple[Saved, ...]
+    # The names of the files that it loads; None is one of unknown name that may hold objects.
+    loads: frozenset[str | None]
+    sets_default_device: bool
+
+
+class Analyser:
+    def __init__(self, load: Callable[[str], Code | None]) -> None:
+        self._project = Project(load)
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+
+    def examine(self, code: Code, saves: Sequence[Saved] = ()) -> Examined:
+        self._project.trim()
+        survey = survey_file(self._project, self._project.adopt(code), saves)
+        return Examined(
+            code.path,
+            tuple(review(survey.facts)),
+            frozenset(survey.imports - {code.path}),
+            tuple(survey.saves),
+            frozenset(survey.loads),
+            survey.sets_default,
+        )
+
+    def conclude(self, examined: Iterable[Examined]) -> list[Finding]:
+        """Pair saves with loads, and give each bug once."""
+        files = sorted(examined, key=lambda file: file.path)
+        saves = [saved for file in files for saved in file.saves]
+        loads = {name for file in files for name in file.loads}
+        # Whether a saver may change its format depends on who reads the file.
+        read = {s.span for s in saves if None in loads or any(same_file(s.name, n) for n in loads)}
+        with_default = {path for file in files if file.sets_default_device for path in file.imports}
+        findings: list[Finding] = []
+        for file in files:
+            paired = [s for s in saves if any(same_file(s.name, name) for name in file.loads)]
+            if paired and (source := self._project.source(file.path)):
+                file = self.examine(source.code, paired)
+            findings.extend(
+                finding
+                for finding in file.findings
+                if finding.span not in read
+                and not (file.path in with_default and finding.severity == "warning")
+            )
+        return without_repeats(findings)
+
+    def forget(self, path: str) -> None:
+        self._project.forget(path)
+
+    def describe(self, code: Code, offset: int) -> Description | None:
+        """Where the tensor or module at `offset` lives, and what put it there."""
+        self._project.trim()
+        return describe_at(self._project, self._project.adopt(code), offset)

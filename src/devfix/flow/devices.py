@@ -1,0 +1,230 @@
+"""Device expressions, and what the machine answers when the program asks about it."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from devfix import pytorch
+from devfix.facts import BadDevice, MissingGpu
+from devfix.flow.guards import is_about_devices
+from devfix.flow.run import ATTRIBUTES, LIBRARY, Run
+from devfix.flow.values import (
+    FALSE,
+    NONE,
+    NUMBER,
+    TRUE,
+    UNKNOWN,
+    Argument,
+    At,
+    Call,
+    Const,
+    Device,
+    Opaque,
+    Ref,
+    Tensor,
+    Text,
+    Value,
+    Weight,
+    is_none,
+)
+from devfix.known import CPU, Place
+
+_DEVICE_STRING = re.compile(r"([a-z]+)(?::(0|[1-9]\d*|\*))?")
+# Strings that are worth remembering the site of: devices, well or badly spelt.
+MAYBE_DEVICE = re.compile(r"(?i)\s*(?:cuda|cpu|gpu|mps|xpu)[\s:_]*(?:\d*|\*)\s*")
+
+
+def last_name(node: ast.expr | None) -> str:
+    """The name that an expression ends in: `device` for `args.device` and `cfg["device"]`."""
+    if isinstance(node, ast.Name):
+        return node.id
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+        return str(node.slice.value)
+    return ""
+
+
+def gpu(run: Run, index: int | None, literal: ast.expr | None = None) -> At:
+    run.sensitive.add(0)
+    if index:
+        run.sensitive.add(2)
+    site = run.site(literal) if literal is not None else None
+    return At(Place("gpu", index, run.tick()), literal=site)
+
+
+def caller_place(run: Run) -> Place:
+    return Place("caller", None, run.tick())
+
+
+def as_device(run: Run, value: Value) -> Device | None:
+    """The device that a value surely names, if it is a device or a valid device string."""
+    if isinstance(value, Device):
+        return value
+    if not isinstance(value, (Const, Text)):
+        return None
+    if value.device is None:
+        text = value.pattern if isinstance(value, Text) else value.value
+        match = _DEVICE_STRING.fullmatch(text) if isinstance(text, str) else None
+        if match is None or match[1] not in pytorch.DEVICE_TYPES:
+            return None
+        at = At(Place("cpu", None, run.tick())) if match[1] == "cpu" else None
+        if match[1] in pytorch.ACCELERATORS:
+            index = run.current_gpu if match[2] is None else None
+            at = gpu(run, int(match[2]) if match[2] and match[2] != "*" else index)
+            at.literal = value.site if match[1] == "cuda" else None
+        value.device = Device(at)
+    return value.device
+
+
+def read_device(run: Run, argument: Argument) -> Device:
+    """The device for an argument that has to be one."""
+    value = argument.value
+    if device := as_device(run, value):
+        return device
+    if isinstance(value, Const):
+        if type(value.value) is int and value.value >= 0:
+            written = isinstance(argument.node, ast.Constant)
+            return Device(gpu(run, value.value, argument.node if written else None))
+        if isinstance(value.value, str) and argument.node is not None:
+            _misspelt(run, value, argument.node)
+    elif isinstance(value, (Tensor, Weight)):
+        return Device(place_only(value.at))
+    elif isinstance(value, Opaque):
+        if value.device is None and pytorch.DEVICE_NAME.fullmatch(last_name(argument.node)):
+            value.device = Device(At(caller_place(run)))
+        if value.device is not None:
+            return value.device
+        if value.tensor_level():
+            return Device(place_only(value.at))
+    return Device(None)
+
+
+def place_only(at: At | None) -> At | None:
+    """Where a tensor is, as a device to put another."""
+    return None if at is None or at.presumed else At(at.place, None, at.guards)
+
+
+def _misspelt(run: Run, value: Const, use: ast.expr) -> None:
+    if value.site is not None:
+        run.report(BadDevice(run.site(use), run.machine, "spelling", value.site))
+
+
+def request(run: Run, at: At | None, node: ast.expr) -> At | None:
+    """Put something on a device, at `node`. Reports a GPU that the machine lacks."""
+    if at is None or at.place.kind == "caller":
+        return at
+    wants_gpu = at.place.kind == "gpu"
+    run.survey.requests.setdefault(run.machine, {})[node] = run.site(node) if wants_gpu else None
+    if not wants_gpu:
+        return at
+    index = at.place.index or 0
+    if index < run.machine:
+        return at
+    undecided = any(is_about_devices(guard.test) for guard in run.path)
+    if at.literal is not None and not undecided and not at.guards:
+        run.survey.required.add(at.literal.node)
+        run.report(MissingGpu(run.site(node), run.machine, index, at.literal))
+    return At(Place("gpu", None, at.place.source))
+
+
+@LIBRARY.on("torch.device")
+def _device(run: Run, name: str, call: Call) -> Value:
+    kind, index = call.get(0, "type") or call.get(None, "device"), call.value(1, "index")
+    if kind is None:
+        return Device(None)
+    device = read_device(run, kind)
+    if is_none(index) or device.at is None or device.at.place.kind != "gpu":
+        return device
+    number = index.value if isinstance(index, Const) else None
+    at = gpu(run, number if isinstance(number, int) else None)
+    at.literal = run.site(call.node) if device.at.literal else None
+    return Device(at)
+
+
+@ATTRIBUTES.on(Device)
+def _device_attribute(run: Run, device: Device, name: str, node: ast.expr | None) -> Value:
+    at = device.at
+    if name != "type" or at is None or at.presumed:
+        return UNKNOWN
+    if at.place.kind == "cpu":
+        return Const("cpu")
+    if at.place.kind == "gpu":
+        return Const("cuda", device=Device(At(Place("gpu", None, run.tick()))))
+    return UNKNOWN
+
+
+def is_on_gpu(run: Run, at: At | None) -> Value:
+    if at is None or at.presumed:
+        return UNKNOWN
+    if at.place.kind == "caller":
+        run.sensitive.add(0)
+        return TRUE if run.machine else FALSE
+    return TRUE if at.place.kind == "gpu" else FALSE
+
+
+@LIBRARY.on(*pytorch.AVAILABILITY)
+def _is_available(run: Run, name: str, call: Call) -> Value:
+    run.sensitive.add(0)
+    return TRUE if run.machine else FALSE
+
+
+@LIBRARY.on(*pytorch.OTHER_AVAILABILITY)
+def _other_is_available(run: Run, name: str, call: Call) -> Value:
+    # The machine's one accelerator is of whichever kind the program asks about.
+    return _is_available(run, name, call)
+
+
+@LIBRARY.on("torch.cuda.device_count", "torch.accelerator.device_count")
+def _device_count(run: Run, name: str, call: Call) -> Value:
+    run.sensitive.update((0, 2))
+    return Const(run.machine)
+
+
+@LIBRARY.on("torch.accelerator.current_accelerator")
+def _current_accelerator(run: Run, name: str, call: Call) -> Value:
+    run.sensitive.add(0)
+    return Device(gpu(run, run.current_gpu)) if run.machine else NONE
+
+
+@LIBRARY.on("torch.cuda.current_device")
+def _current_device(run: Run, name: str, call: Call) -> Value:
+    return NUMBER
+
+
+@LIBRARY.on("torch.cuda.set_device", "torch.cuda.device")
+def _set_device(run: Run, name: str, call: Call) -> Value:
+    if argument := call.get(0, "device"):
+        if name.endswith("set_device"):
+            request(run, read_device(run, argument).at, call.node)
+        if takes_last_character(argument.node):
+            run.report(BadDevice(run.site(argument.node or call.node), 1, "index"))
+    run.current_gpu = None
+    return UNKNOWN
+
+
+def takes_last_character(node: ast.expr | None) -> bool:
+    """`int(device[-1])`, which fails for plain "cuda" and reads "cuda:10" as 0."""
+    match node:
+        case ast.Call(
+            ast.Name("int"), [ast.Subscript(text, ast.UnaryOp(ast.USub(), ast.Constant(1)))]
+        ):
+            return pytorch.DEVICE_NAME.fullmatch(last_name(text)) is not None
+    return False
+
+
+@LIBRARY.on("torch.set_default_device", "torch.set_default_tensor_type")
+def _set_default(run: Run, name: str, call: Call) -> Value:
+    argument = call.get(0, "device")
+    value = argument and argument.value
+    kind = value.name if isinstance(value, Ref) else getattr(value, "value", None)
+    if argument is None or is_none(value):
+        run.default = At(CPU)
+    elif name.endswith("device"):
+        run.default = request(run, read_device(run, argument).at, call.node)
+    elif not isinstance(kind, str) or "cuda" in kind:
+        run.default = None
+    if run.entry is None and (run.default is None or run.default.place.kind != "cpu"):
+        run.survey.sets_default = True
+    return NONE

@@ -1,0 +1,113 @@
+"""Comparing the runs on different machines: which of them is the program meant for?"""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from devfix import pytorch
+from devfix.facts import BareLoad, Clash, Fact, MissingGpu, Site
+from devfix.flow.classes import decorators
+from devfix.flow.run import Intent, Survey
+from devfix.known import CPU
+
+
+@dataclass
+class Observed:
+    """The facts of one entry on one machine, each still to be settled."""
+
+    entry: ast.FunctionDef | ast.AsyncFunctionDef | None
+    intent: Intent
+    pending: list[Callable[[], Fact | None]]
+
+
+def settle_machines(survey: Survey, observed: list[Observed]) -> list[Fact]:
+    with_gpu, without = survey.requests.get(1, {}), survey.requests.get(0)
+    # The program chooses its device if something goes to the GPU only where there is one.
+    chooses = without is not None and any(
+        site is not None and without.get(node) is None for node, site in with_gpu.items()
+    )
+    needs_gpu = not chooses and any((without or {}).values())
+    settled = [(seen, fact) for seen in observed for settle in seen.pending if (fact := settle())]
+    always = {f.literal.node for _, f in settled if isinstance(f, MissingGpu) and not f.machine}
+    facts: list[Fact | None] = []
+    for seen, fact in settled:
+        if isinstance(fact, MissingGpu) and not fact.machine:
+            facts.append(_without_gpu(survey, seen, fact, chooses))
+        elif isinstance(fact, MissingGpu):
+            facts.append(fact if chooses and not always and _one_gpu_is_enough(survey) else None)
+        elif isinstance(fact, BareLoad):
+            facts.append(None if needs_gpu and not fact.machine else fact)
+        elif not _is_about_gpu_only_code(fact, survey):
+            facts.append(fact)
+    return [fact for fact in facts if fact is not None]
+
+
+def _is_about_gpu_only_code(fact: Fact, survey: Survey) -> bool:
+    """A literal GPU beside the caller's, in code that never claimed to follow the caller."""
+    if not isinstance(fact, Clash) or fact.stray.trail is None:
+        return False
+    places = (fact.stray.known.place, fact.partner.known.place)
+    if [place and place.kind for place in places] != ["gpu", "caller"]:
+        return False
+    cause = fact.stray.trail.history()[0].site.node
+    return (survey.requests.get(0) or {}).get(cause) is not None
+
+
+def _without_gpu(survey: Survey, seen: Observed, fact: MissingGpu, chooses: bool) -> Fact | None:
+    """The fact, if the code that asks for a GPU is meant to run without one."""
+    with_gpu = survey.requests.get(1, {}).get(fact.site.node)
+    chosen = _following(fact.site, with_gpu, "cpu", "gpu")
+    entry = seen.entry
+    if entry is not None:
+        if any(frame.caller is not None for frame in survey.calls.get(entry, ())):
+            return None  # its callers are in sight, with whatever guards they have
+        names = [os.path.basename(survey.source.code.path), entry.name, *decorators(entry)]
+        if any(pytorch.GPU_ONLY_NAME.search(name) for name in names):
+            return None
+    if chosen or (entry is None and chooses):
+        return replace(fact, alternatives=chosen)
+    given = _following(fact.site, with_gpu, "caller", "caller")
+    stated = seen.intent is Intent.STATED or (chooses and seen.intent is Intent.FORWARD)
+    if given and (stated or survey.source.minds_devices) and not _moves_callers_value(fact.site):
+        return replace(fact, alternatives=given, certain=False)
+    return None
+
+
+def _following(here: Site, with_gpu: Site | None, now: str, then: str) -> tuple[str, ...]:
+    """Device expressions whose place is of kind `now` without a GPU and `then` with one."""
+    there = with_gpu.view.scope() if with_gpu else {}
+    devices, tensors = [], []
+    for name, known in here.view.scope().items():
+        other = there.get(name)
+        if known.place and other and other.place:
+            if (known.place.kind, other.place.kind) == (now, then):
+                if known.kind == "device":
+                    devices.append(name)
+                elif known.kind == "tensor" and not known.doubtful:
+                    tensors.append(f"{name}.device")
+    return (*devices, *tensors)
+
+
+def _moves_callers_value(site: Site) -> bool:
+    """Sending an argument to the GPU says that the function is for GPUs; a new tensor does not."""
+    node = site.node
+    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute):
+        return False
+    receiver = site.view.values().get(node.func.value)
+    return node.func.attr in pytorch.MOVE_METHODS and (receiver is None or receiver.place != CPU)
+
+
+def _one_gpu_is_enough(survey: Survey) -> bool:
+    """A program that uses one GPU, whichever it names, and does not pick GPUs by other means."""
+    text = survey.source.code.text
+    indices = {
+        known.place.index
+        for site in survey.requests.get(2, {}).values()
+        if site is not None
+        for node, known in site.view.values().items()
+        if node is site.node and known.place is not None and known.place.kind == "gpu"
+    }
+    return len(indices) <= 1 and "CUDA_VISIBLE_DEVICES" not in text and "DataParallel" not in text

@@ -1,0 +1,221 @@
+"""A module's parts: what it registers, what its move takes along and what stays behind."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable
+
+from devfix import pytorch
+from devfix.facts import (
+    AFTER_MOVE,
+    MIXED_CONTAINER,
+    PLAIN_ATTRIBUTE,
+    PLAIN_CONTAINER,
+    Step,
+    WrapperAttribute,
+)
+from devfix.flow.classes import defines, is_open
+from devfix.flow.devices import place_only
+from devfix.flow.factories import new_weight
+from devfix.flow.joins import bounded
+from devfix.flow.run import Run
+from devfix.flow.state import Cells
+from devfix.flow.trails import escape, extend, follow, on_cpu
+from devfix.flow.values import (
+    HOME,
+    ITEMS,
+    NUMBER,
+    UNKNOWN,
+    Argument,
+    At,
+    Class,
+    Device,
+    Items,
+    Map,
+    Method,
+    Module,
+    Opaque,
+    Presumption,
+    Seq,
+    Tensor,
+    Value,
+    Weight,
+    home,
+    members,
+)
+from devfix.flow.views import children
+from devfix.pytorch import SOME
+
+# The layer of an attribute of a library's model, which may be a submodule or anything else.
+PART = "part"
+WRAPPERS = (pytorch.DATA_PARALLEL, pytorch.DISTRIBUTED)
+_METHODS = (
+    pytorch.MODULE_ONLY_METHODS
+    | pytorch.SELF_METHODS
+    | pytorch.QUIET_MODULE_METHODS
+    | pytorch.MOVE_METHODS
+    | {"register_buffer", "register_parameter", "add_module", "register_module", "buffers"}
+    | {"to_empty", "type", "named_buffers"}
+)
+_CONTAINER_METHODS = frozenset({"append", "extend", "insert", "update", "values", "items", "keys"})
+
+
+def new_module(run: Run, node: ast.expr, layer: str, cls: Class | None = None) -> Module:
+    cells = Cells(run.clock)
+    cells[HOME] = run.default.then(run.step("built", node, None, layer)) if run.default else UNKNOWN
+    return Module(cls, cells, layer=layer)
+
+
+def attach(run: Run, module: Module, name: str | None, argument: Argument) -> None:
+    """`module.name = value`, where None is a name that flow does not know."""
+    value = argument.value
+    if name is None and not isinstance(value, (Module, Weight)):
+        for key, item in list(module.cells.items()):
+            if isinstance(item, Tensor):
+                run.store(module.cells, key, UNKNOWN)
+        escape(run, value)
+        return
+    held = module.cells.get(name)
+    if isinstance(held, Weight) and isinstance(value, (Tensor, Opaque)):
+        value = new_weight(run, follow(run, value, "stored", argument.node), held.trainable)
+    if isinstance(value, (Module, Weight)):
+        adopt(run, module, value, argument.node)
+    elif isinstance(value, (Seq, Map)) and name is not None and argument.node is not None:
+        module.assigned[name] = run.site(argument.node)
+    value = follow(run, value, "stored", argument.node) if isinstance(value, Tensor) else value
+    items = module.cells.get(ITEMS)
+    if name and name.lstrip("-").isdigit() and isinstance(items, Items) and items.exact:
+        listed = list(items.members)
+        if -len(listed) <= int(name) < len(listed):
+            listed[int(name)] = value
+            run.store(module.cells, ITEMS, Items(tuple(listed), True))
+            return
+    key: Hashable = name if name is not None else ("unnamed", run.tick())
+    run.store(module.cells, key, run.opaque() if value is UNKNOWN else value)
+
+
+def adopt(run: Run, parent: Module, child: Module | Weight, node: ast.expr | None) -> None:
+    if isinstance(child, Weight) and child.parent is not None and child.cells is child.parent.cells:
+        return  # a layer's own weight, tied to another layer
+    child.parent = parent
+    parent.used = run.clock
+    at, there = child.at, parent.at
+    if node is not None and at and at.trail and on_cpu(at) and at.trail.event != "moved":
+        late = there is not None and not on_cpu(there) and bool(there.trail) and _was_moved(there)
+        detail = AFTER_MOVE if late else ""
+        run.store(child.cells, HOME, at.then(extend(run, at.trail, "stored", node, detail)))
+
+
+def _was_moved(at: At) -> bool:
+    return at.trail is not None and at.trail.event in ("moved", "received")
+
+
+def add_items(run: Run, module: Module, added: Items, node: ast.expr | None) -> None:
+    for item in added.members:
+        if isinstance(item, (Module, Weight)):
+            adopt(run, module, item, node)
+    held = module.cells.get(ITEMS)
+    before = held if isinstance(held, Items) else Items((), True)
+    exact = before.exact and added.exact and not (run.loops and held is not None)
+    # Joining layers would forget them, so a module list keeps many more than a plain one.
+    every = before.members + added.members
+    run.store(module.cells, ITEMS, Items(every if len(every) < 64 else bounded(run, every), exact))
+
+
+def relocate(run: Run, module: Module, at: At | None) -> None:
+    """Move a module in place, and mark what it holds that does not follow."""
+    moved: dict[Module, None] = {}
+    _relocate(run, module, at, moved)
+    if at is None or at.place.kind == "cpu":
+        return
+    for owner in moved:
+        hooked = owner.cls is not None and any(
+            defines(run, owner.cls, h) for h in pytorch.MOVE_HOOKS
+        )
+        for name, item in list(owner.cells.items()):
+            if hooked and isinstance(item, (Tensor, Seq, Map)):
+                escape(run, item)
+                run.store(owner.cells, name, UNKNOWN)
+            elif isinstance(item, Tensor) and item.at and item.at.trail and on_cpu(item.at):
+                if item.at.trail.event == "stored":
+                    item.at.trail.detail = PLAIN_ATTRIBUTE
+            elif isinstance(name, str) and name in owner.assigned:
+                _leave_behind(run, owner, name, item, 0)
+
+
+def _relocate(run: Run, module: Module, at: At | None, moved: dict[Module, None]) -> None:
+    moved[module] = None
+    run.store(module.cells, HOME, at or UNKNOWN)
+    for item in children(module.cells):
+        if isinstance(item, Module) and item not in moved:
+            _relocate(run, item, at, moved)
+        elif isinstance(item, Weight):
+            run.store(item.cells, HOME, at or UNKNOWN)
+        elif isinstance(item, Opaque) and item.device is None:
+            # It follows only if it is a module, which nothing shows yet.
+            guess = at and At(at.place, at.trail, at.guards, presumed=Presumption())
+            run.store(item.cells, HOME, guess or UNKNOWN)
+            if on_cpu(item.at):
+                item.at = None
+
+
+def _leave_behind(run: Run, owner: Module, name: str, container: Value, depth: int) -> None:
+    for item in members(container):
+        if isinstance(item, (Module, Weight)):
+            at = item.at
+            if at and at.trail and on_cpu(at) and at.trail.event != "moved":
+                alike = not depth and all(type(each) is type(item) for each in members(container))
+                detail = PLAIN_CONTAINER if alike else MIXED_CONTAINER
+                step = Step("stored", owner.assigned[name], at.trail, detail)
+                run.store(item.cells, HOME, at.then(step))
+        elif depth < 2:
+            _leave_behind(run, owner, name, item, depth + 1)
+
+
+def module_attribute(run: Run, module: Module, name: str, node: ast.expr | None) -> Value:
+    """An attribute that the user's code did not define."""
+    receiver = node.value if isinstance(node, ast.Attribute) else None
+    is_container = module.layer in pytorch.MODULE_LISTS or module.layer in pytorch.MODULE_DICTS
+    if name in _METHODS or (is_container and name in _CONTAINER_METHODS):
+        if not (module.layer in WRAPPERS and name in pytorch.QUIET_MODULE_METHODS - {"zero_grad"}):
+            return Method(module, name, receiver)
+    if name == "training":
+        return UNKNOWN
+    if module.layer in WRAPPERS:
+        return _through_wrapper(run, module, name, node)
+    is_foreign = module.cls is None and not module.layer.startswith(pytorch.NN)
+    if name == "device" and (is_foreign or (module.cls and is_open(run, module.cls))):
+        return Device(place_only(module.at))
+    if name in ("weight", "bias") and (module.weighted or module.layer == PART):
+        return Weight(module.cells, SOME, True, module)
+    if name == "generate" and module.weighted:
+        return Method(module, name, receiver)
+    if is_foreign and name not in ("config", "dtype"):
+        if name.endswith(("_features", "_channels", "_size", "_dim")):
+            return NUMBER
+        part = Module(None, Cells(run.clock), layer=PART, parent=module)
+        part.cells[HOME] = module.cells[HOME]
+        run.store(module.cells, name, part)
+        return part
+    if name.startswith("_") and name[1:] in ("modules", "parameters", "buffers"):
+        escape(run, module)
+    found = module.cells[name] = run.opaque()
+    if at := home(module.cells):
+        found.cells[HOME] = At(at.place, at.trail, at.guards, presumed=Presumption())
+    return found
+
+
+def _through_wrapper(run: Run, wrapper: Module, name: str, node: ast.expr | None) -> Value:
+    inner = wrapper.cells["module"]
+    if not isinstance(inner, Module) or wrapper.cls is not None or name.startswith("_"):
+        return run.opaque()
+    defined = name in inner.cells or (inner.cls is not None and defines(run, inner.cls, name))
+    if not defined and not (inner.weighted and name in ("weight", "bias", "generate", "config")):
+        return run.opaque()
+    # An undecided test here may be the program's own check for a wrapper.
+    if node is not None and len(run.path) == run.frame.path_start and "module" in wrapper.assigned:
+        always = not wrapper.settings.get("conditional")
+        run.report(
+            WrapperAttribute(run.site(node), run.machine, wrapper.assigned["module"], always)
+        )
+    return run.attribute(inner, name, node)

@@ -1,0 +1,36 @@
+"""The rules: each reads facts and gives findings. None walks a program or builds its code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from devfix.rules.names import RULE_NAMES
+
+if TYPE_CHECKING:
+    from devfix.facts import Fact
+    from devfix.findings import Finding
+    from devfix.rules.support.rule import Rule
+
+
+@cache
+def _rules() -> list[Rule]:
+    return [import_module(f"{__name__}.{name.replace('-', '_')}").rule for name in RULE_NAMES]
+
+
+def review(facts: Sequence[Fact]) -> list[Finding]:
+    if not facts:
+        return []
+    from devfix.rules.support.rule import apply_rules
+
+    return without_repeats(apply_rules(_rules(), facts))
+
+
+def without_repeats(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for each place in the code: the surest, then one that has a fix."""
+    best: dict[object, Finding] = {}
+    for finding in sorted(findings, key=lambda f: (f.severity, f.fix is None, f.machine == 2)):
+        best.setdefault(finding.span, finding)
+    return sorted(best.values(), key=lambda finding: finding.span)

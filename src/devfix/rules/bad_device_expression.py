@@ -1,0 +1,70 @@
+"""A device expression that cannot mean what it says."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from devfix import pytorch
+from devfix.edits import Replace, Wrap
+from devfix.facts import BadDevice, Site
+from devfix.findings import Finding, Fix, Related, Safety
+from devfix.rules.support.rule import Rule
+from devfix.rules.support.syntax import library_name, source_of
+from devfix.rules.witness import failure, stop
+
+rule = Rule(__name__)
+
+_PARTS = re.compile(r"\s*([A-Za-z]+)[\s:_]*(\d*)\s*")
+
+
+def _respell(fact: BadDevice, literal: Site) -> Fix | None:
+    written = getattr(literal.node, "value", None)
+    match = _PARTS.fullmatch(written) if isinstance(written, str) else None
+    kind = match and pytorch.MISSPELT_DEVICES.get(match[1].lower())
+    if match is None or not kind:
+        return None
+    device = f"{kind}:{int(match[2])}" if match[2] else kind
+    quote = literal.code.segment(literal.node)[-1]
+    compared = any(
+        isinstance(inner, ast.Constant) and inner.value == written and inner is not literal.node
+        for node in ast.walk(literal.code.tree)
+        if isinstance(node, ast.Compare)
+        for inner in ast.walk(node)
+    )
+    safety: Safety = "unsafe" if compared else "safe"
+    edit = Replace(literal.span, f"{quote}{device}{quote}")
+    return Fix(f'Write "{device}"', safety, (edit,), failure(fact, stop("made", literal)))
+
+
+def _read_index(fact: BadDevice) -> Fix | None:
+    site, parser = fact.site, library_name(fact.site, "torch.device")
+    text = next(node.value for node in ast.walk(site.node) if isinstance(node, ast.Subscript))
+    edit = Replace(site.span, f"{parser}({source_of(site, text)}).index or 0")
+    return Fix("Let torch read the index", "unsafe", (edit,), failure(fact)) if parser else None
+
+
+@rule.on(BadDevice)
+def _(fact: BadDevice) -> Finding:
+    site = fact.site
+    if fact.fault == "uncalled":
+        fix = Fix("Call it", "safe", (Wrap(site.span, "__it__()"),), failure(fact))
+        message = "`is_available` is not called, and a function is always true"
+        return rule.finding(fact, "error", site.span, message, "always true", fix=fix)
+    if fact.fault == "index":
+        message = 'the last character of a device is not its index in "cuda" or "cuda:10"'
+        advice = "use `torch.device(...).index`"
+        return rule.finding(
+            fact, "warning", site.span, message, fix=_read_index(fact), advice=advice
+        )
+    literal = fact.literal or site
+    return rule.finding(
+        fact,
+        "error",
+        literal.span,
+        f"torch has no device called {literal.code.segment(literal.node)}",
+        "not a device",
+        [Related(site.span, "fails here")],
+        _respell(fact, literal),
+        'write "cpu", "cuda" or "cuda:N"',
+    )

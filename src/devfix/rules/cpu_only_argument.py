@@ -1,0 +1,45 @@
+"""An argument that torch reads on the CPU is on the GPU."""
+
+from __future__ import annotations
+
+from devfix.edits import AppendCall, Edit, Wrap
+from devfix.facts import NeedsCpu
+from devfix.findings import Finding, Fix
+from devfix.known import UNKNOWN
+from devfix.rules.support.rule import Rule, severity_for
+from devfix.rules.support.strays import dropped_move_home, name_of, placed_by, where
+from devfix.rules.support.syntax import library_name
+from devfix.rules.witness import failure
+
+rule = Rule(__name__)
+
+
+def _fix(fact: NeedsCpu) -> Fix | None:
+    site, node = fact.site, fact.operand.node
+    if node is None:
+        return None
+    # The variable keeps its device, since the same tensor may be needed on the GPU afterwards.
+    edit: Edit = AppendCall(site.code.span(node), "cpu")
+    if site.view.values().get(node, UNKNOWN).kind != "tensor":
+        as_tensor = library_name(site, "torch.as_tensor")  # another caller passes a list
+        if as_tensor is None:
+            return None
+        edit = Wrap(site.code.span(node), f"{as_tensor}(__it__).cpu()")
+    return Fix("Pass it with `.cpu()`", "safe", (edit,), failure(fact))
+
+
+@rule.on(NeedsCpu)
+def _(fact: NeedsCpu) -> Finding | None:
+    if fact.sink != "argument" or dropped_move_home(fact):
+        return None
+    site = fact.site
+    return rule.finding(
+        fact,
+        severity_for(fact.operand.known.place),
+        site.code.span(fact.operand.node or site.node),
+        f"`{fact.name}` has to be on the CPU, but {name_of(site, fact.operand)} {where(fact.operand)}",
+        "has to be on the CPU",
+        placed_by(site, fact.operand),
+        _fix(fact),
+        "call `.cpu()` on the argument",
+    )

@@ -1,0 +1,118 @@
+"""A tensor's `.to()` or `.cuda()` returns a copy, and the copy is thrown away."""
+
+from __future__ import annotations
+
+import ast
+
+from devfix.edits import AssignResult
+from devfix.facts import DroppedMove, NeedsCpu, Site, Step
+from devfix.findings import Finding, Fix, Related, Safety, Witness
+from devfix.known import CPU, UNKNOWN
+from devfix.rules.support.rule import Rule, severity_for
+from devfix.rules.support.strays import Stray, dropped_move_home, is_dropped_move_away
+from devfix.rules.support.syntax import is_pure, keyword, quoted, receiver, source_of
+from devfix.rules.witness import clash_witness, failure, stop, witness
+
+rule = Rule(__name__)
+
+_ADVICE = "keep the result: `.to` and `.cuda` change a module in place, but copy a tensor"
+
+
+def _is_assignable(site: Site, node: ast.expr) -> bool:
+    values = site.view.values()
+    if not is_pure(node) or values.get(node, UNKNOWN).parameter:
+        return False  # a module refuses a plain tensor in place of a parameter
+    if isinstance(node, ast.Subscript):
+        container = values.get(node.value, UNKNOWN)
+        return container.kind == "mapping" or container.name == "list"
+    if isinstance(node, ast.Attribute):
+        return ast.unparse(node) in site.view.scope()  # which a property is not
+    assert isinstance(node, ast.Name)
+    # Assigning to a name from an outer scope would make it local, and unbound.
+    return site.function is None or any(
+        (isinstance(inner, ast.Name) and inner.id == node.id and isinstance(inner.ctx, ast.Store))
+        or (isinstance(inner, ast.arg) and inner.arg == node.id)
+        or (isinstance(inner, (ast.Global, ast.Nonlocal)) and node.id in inner.names)
+        for inner in ast.walk(site.function)
+    )
+
+
+def _assign(site: Site, safety: Safety, proof: Witness) -> Fix | None:
+    node = receiver(site.node)
+    if node is None or not _is_assignable(site, node):
+        return None
+    name = source_of(site, node)
+    return Fix(f"Assign the result to `{name}`", safety, (AssignResult(site.span, name),), proof)
+
+
+def _name(site: Site) -> str:
+    return quoted(site.code, receiver(site.node), "the tensor")
+
+
+def _casts(step: Step) -> bool:
+    call = step.site.node
+    return keyword(call, "dtype") is not None or len(getattr(call, "args", ())) > 1
+
+
+@rule.on_stray(order=10)
+def _(stray: Stray) -> Finding | None:
+    step = stray.cause
+    if step is None or not is_dropped_move_away(step):
+        return None
+    fix = _assign(step.site, "unsafe" if _casts(step) else "safe", clash_witness(stray.first))
+    message = f"{_name(step.site)} is still on the CPU when it meets {stray.partner}"
+    return rule.stray_finding(stray, message, "the result is discarded", fix, _ADVICE)
+
+
+@rule.on(NeedsCpu)
+def _(fact: NeedsCpu) -> Finding | None:
+    step = dropped_move_home(fact)
+    if step is None:
+        return None
+    return rule.finding(
+        fact,
+        severity_for(fact.operand.known.place),
+        step.site.span,
+        f"{_name(step.site)} is still on the GPU when `{fact.name}` needs it on the CPU",
+        "the result is discarded",
+        [Related(fact.site.span, "fails here")],
+        _assign(step.site, "safe", failure(fact, stop("dropped", step.site))),
+        _ADVICE,
+    )
+
+
+def _outlives_function(site: Site) -> bool:
+    """An argument or a loop variable, whose owner is the one that was meant to be moved."""
+    name = getattr(receiver(site.node), "id", None)
+    return any(
+        (isinstance(node, ast.arg) and node.arg == name)
+        or (
+            isinstance(node, ast.For)
+            and name in (getattr(n, "id", 0) for n in ast.walk(node.target))
+        )
+        for node in ast.walk(site.function or site.code.tree)
+    )
+
+
+@rule.on(DroppedMove)
+def _(fact: DroppedMove) -> Finding | None:
+    site = fact.site
+    # A bare `.cpu()` is a way to wait for the GPU.
+    if fact.target == CPU or not is_dropped_move_away(fact.step):
+        return None
+    if not fact.read and not _outlives_function(site):
+        return None
+    node = receiver(site.node)
+    subject = source_of(site, node) if node else None
+    changes = ["dtype"] if fact.changes_dtype else []
+    proof = witness("placed", fact, [stop("dropped", site)], subject, changes=changes)  # type: ignore[arg-type]
+    safety: Safety = "unsafe" if fact.changes_dtype or fact.step.pinned else "safe"
+    return rule.finding(
+        fact,
+        "warning",
+        site.span,
+        f"this statement has no effect: {_name(site)} is a tensor, which is not changed in place",
+        "the result is discarded",
+        fix=_assign(site, safety, proof) if fact.read else None,
+        advice=_ADVICE,
+    )

@@ -1,0 +1,98 @@
+"""`torch.FloatTensor` and its kin are CPU types, whatever they are given."""
+
+from __future__ import annotations
+
+import ast
+
+from devfix import pytorch
+from devfix.edits import Edit, Replace, ReplaceMethod, SetKeyword
+from devfix.facts import Clash, LegacyDevice
+from devfix.findings import Finding, Fix
+from devfix.known import UNKNOWN
+from devfix.rules.support.placing import Plan, earliest_move, fix_every_use
+from devfix.rules.support.rule import Rule, severity_for
+from devfix.rules.support.strays import Stray, history
+from devfix.rules.support.syntax import keyword, library_name, method_name, receiver, source_of
+from devfix.rules.witness import failure
+
+rule = Rule(__name__)
+
+_CASTS = {dtype: method for method, dtype in pytorch.CAST_METHODS.items()}
+
+
+def _dtype(constructor: str) -> str | None:
+    return pytorch.LEGACY_TYPES.get(constructor.removeprefix("torch."))
+
+
+def _plan(clash: Clash) -> Plan | None:
+    origin = history(clash)[0]
+    node = origin.site.node
+    tensor = receiver(node) if method_name(node) == "type" else None
+    if isinstance(node, ast.Call) and tensor is not None and not origin.pinned:
+        place = origin.site.view.values().get(tensor, UNKNOWN).place
+        spelt_out = (
+            origin.detail.rpartition(".")[2] in ast.unparse(node.args[0]) if node.args else False
+        )
+        if spelt_out and place is not None and place.kind != "cpu":
+            cast = _CASTS[_dtype(origin.detail) or ""]
+            return ReplaceMethod(
+                origin.site.span, cast
+            ), f"Cast with `.{cast}()`, which does not move"
+    return earliest_move(clash)
+
+
+@rule.on_stray(order=80)
+def _(stray: Stray) -> Finding | None:
+    origin = stray.origin
+    if origin is None or origin.event != "made" or _dtype(origin.detail) is None:
+        return None
+    return rule.stray_finding(
+        stray,
+        f"`{origin.detail}` gives a CPU tensor, and it meets {stray.partner}",
+        "a CPU type",
+        fix_every_use(stray, _plan),
+        "use `torch.tensor(..., dtype=..., device=...)`, or a cast such as `.long()`",
+    )
+
+
+def _modernise(fact: LegacyDevice) -> tuple[str, list[Edit]] | None:
+    site, call, dtype = fact.site, fact.site.node, _dtype(fact.constructor)
+    if not isinstance(call, ast.Call) or dtype is None or len(call.keywords) > 1:
+        return None
+    device = keyword(call, "device")
+    arguments = ", ".join(source_of(site, argument) for argument in call.args)
+    if device is None:
+        data = (
+            arguments
+            if isinstance(call.args[0], (ast.Name, ast.Attribute, ast.Call))
+            else f"({arguments})"
+        )
+        return f"Cast with `.{_CASTS[dtype]}()`", [Replace(site.span, f"{data}.{_CASTS[dtype]}()")]
+    factory, spelt = library_name(site, "torch.tensor"), library_name(site, f"torch.{dtype}")
+    is_data = fact.data is not None and (
+        fact.data.known.kind == "array" or fact.data.known.name == "list"
+    )
+    if is_data and factory and spelt and fact.constructor != "torch.Tensor":
+        edits: list[Edit] = [
+            Replace(site.code.span(call.func), factory),
+            SetKeyword(site.span, "dtype", spelt),
+        ]
+        return f"Use `{factory}` with `dtype={spelt}`", edits
+    # Whether the arguments are data or sizes is not known, so the constructor stays.
+    moved = f"{source_of(site, call.func)}({arguments}).to({source_of(site, device)})"
+    return "Make it on the CPU, then move it", [Replace(site.span, moved)]
+
+
+@rule.on(LegacyDevice)
+def _(fact: LegacyDevice) -> Finding:
+    plan = _modernise(fact)
+    given = "a GPU as its device" if keyword(fact.site.node, "device") else "a tensor on the GPU"
+    return rule.finding(
+        fact,
+        severity_for(fact.target) if fact.target else "error",
+        fact.site.span,
+        f"`{fact.constructor}` is a CPU type and refuses {given}",
+        "a CPU type",
+        fix=plan and Fix(plan[0], "safe", tuple(plan[1]), failure(fact)),
+        advice="use `torch.tensor(..., dtype=..., device=...)`",
+    )

@@ -1,0 +1,58 @@
+"""`torch.load` puts each tensor back on the GPU that it was saved from, which may not be there."""
+
+from __future__ import annotations
+
+import re
+
+from devfix import pytorch
+from devfix.edits import SetKeyword
+from devfix.facts import BareLoad
+from devfix.findings import Finding, Fix, Related
+from devfix.known import CPU, Known
+from devfix.rules.support.rule import Rule
+from devfix.rules.support.syntax import library_name
+from devfix.rules.witness import stop, witness
+
+rule = Rule(__name__)
+
+_USES_GPU = re.compile(r"cuda|device|\.to\(")
+
+
+def _holds_cpu_tensor(known: Known) -> bool:
+    is_one = known.kind == "tensor" and known.place == CPU
+    return is_one or any(map(_holds_cpu_tensor, known.items.values()))
+
+
+def _location(fact: BareLoad) -> str | None:
+    site = fact.site
+    if not fact.direct or (fact.saved and not _USES_GPU.search(site.code.text)):
+        return '"cpu"'
+    # A GPU target would drag along what has to stay on the CPU, such as a generator's state.
+    if fact.saved and not _holds_cpu_tensor(fact.saved.contents):
+        for name, known in site.view.scope().items():
+            if known.kind == "device" and pytorch.DEVICE_NAME.fullmatch(name.rpartition(".")[2]):
+                return name
+    available = library_name(site, "torch.cuda.is_available")
+    return f'None if {available}() else "cpu"' if available and not fact.machine else None
+
+
+@rule.on(BareLoad)
+def _(fact: BareLoad) -> Finding:
+    site, saved, location = fact.site, fact.saved, _location(fact)
+    fix = None
+    if location is not None and len(getattr(site.node, "args", ())) < 2:
+        proof = witness("checkpoint", fact, [stop("loaded", site)], saved=saved and saved.contents)
+        edit = SetKeyword(site.span, "map_location", location)
+        fix = Fix(f"Pass `map_location={location}`", "safe", (edit,), proof)
+    certain = saved is not None and saved.span.path != site.code.path
+    subject = "this checkpoint is saved from a GPU, and" if saved else "a checkpoint from a GPU"
+    return rule.finding(
+        fact,
+        "error" if certain else "warning",
+        site.span,
+        f"{subject} cannot be loaded where that GPU is missing",
+        "no `map_location`",
+        [Related(saved.span, "saves GPU tensors")] if saved else [],
+        fix,
+        "pass `map_location`",
+    )

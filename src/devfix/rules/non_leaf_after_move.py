@@ -1,0 +1,55 @@
+"""Moving a trainable tensor gives a copy, which is neither a parameter nor a leaf."""
+
+from __future__ import annotations
+
+import ast
+
+from devfix.edits import AppendCall, Edit, ReplaceMethod
+from devfix.facts import NonLeaf
+from devfix.findings import Finding, Fix, Related, Safety
+from devfix.known import UNKNOWN
+from devfix.rules.support.rule import Rule, severity_for
+from devfix.rules.support.syntax import arguments_text, assigned_target, method_name, receiver
+from devfix.rules.witness import stop, witness
+
+rule = Rule(__name__)
+
+
+def _edits(fact: NonLeaf) -> tuple[Edit, ...]:
+    move, call = fact.move, fact.move.node
+    leaf = receiver(call)
+    if not isinstance(call, ast.Call) or leaf is None:
+        return ()
+    if not move.view.values().get(leaf, UNKNOWN).parameter:
+        return AppendCall(move.span, "detach"), AppendCall(move.span, "requires_grad_")
+    if not isinstance(leaf, ast.Call) or not leaf.args or isinstance(leaf.args[0], ast.Starred):
+        return ()
+    data = move.code.span(leaf.args[0])
+    return ReplaceMethod(move.span, None), AppendCall(data, method_name(call), arguments_text(call))
+
+
+@rule.on(NonLeaf)
+def _(fact: NonLeaf) -> Finding:
+    move, edits = fact.move, _edits(fact)
+    target = assigned_target(move)
+    # A lost parameter starts to train, and to be saved; an optimizer had refused the copy.
+    safety: Safety = "unsafe" if fact.use == "attribute" else "safe"
+    fix = None
+    if edits and target is not None:
+        proof = witness("trained", fact, [stop("moved", move)], ast.unparse(target))
+        fix = Fix("Move the data before it is made trainable", safety, edits, proof)
+    outcome = (
+        "its module does not train or save it"
+        if fact.use == "attribute"
+        else "the optimizer refuses it"
+    )
+    return rule.finding(
+        fact,
+        severity_for(fact.target),
+        move.span,
+        f"on a GPU this is a copy of the trainable tensor, so {outcome}",
+        "not a leaf",
+        [Related(fact.site.span, "is given the copy")],
+        fix,
+        "move the data first, then wrap it in `nn.Parameter` or turn on gradients",
+    )

@@ -1,0 +1,86 @@
+"""An optimizer's state is made or restored on the CPU, and its model moves afterwards."""
+
+from __future__ import annotations
+
+import ast
+
+from devfix.edits import Edit, Insert, MoveStatement
+from devfix.facts import Site, StaleState
+from devfix.findings import Finding, Fix, Related
+from devfix.rules.support.devices import device_at, name_in_scope
+from devfix.rules.support.reordering import can_go_before
+from devfix.rules.support.rule import Rule, severity_for
+from devfix.rules.support.syntax import method_name, statements_around
+from devfix.rules.witness import stop, witness
+
+rule = Rule(__name__)
+
+Plan = tuple[str, Edit]
+
+
+def _move_earlier(fact: StaleState) -> Plan | None:
+    move = fact.move
+    for restore in fact.restore.stack():
+        if restore.activation == move.activation and (pair := can_go_before(move, restore)):
+            statement, anchor = map(move.code.span, pair)
+            return "Move the model before the state is loaded", MoveStatement(statement, anchor)
+    return None
+
+
+def _is_unconditional(move: Site, restore: Site) -> bool:
+    shared = {holder for site in restore.stack() for holder in statements_around(site)}
+    holders = (holder for site in move.stack() for holder in statements_around(site))
+    return all(holder in shared or not isinstance(holder, (ast.If, ast.Try)) for holder in holders)
+
+
+def _move_too(fact: StaleState) -> Plan | None:
+    if not _is_unconditional(fact.move, fact.restore):
+        return None
+    for site in fact.restore.stack():
+        model, device = name_in_scope(site, fact.module), device_at(site, fact.module.place)
+        if model and device:
+            code = f"{model}.to({device})"
+            return f"Add `{code}` before the state is loaded", Insert(
+                site.code.span(site.statement), code
+            )
+    return None
+
+
+def _reload(fact: StaleState) -> Plan | None:
+    for site in fact.move.stack():
+        name = name_in_scope(site, fact.optimizer)
+        if name and isinstance(site.statement, (ast.Expr, ast.Assign)):
+            code = (
+                f"{name}.load_state_dict({name}.state_dict())  # moves the state to the parameters"
+            )
+            return "Reload the state after the move", Insert(
+                site.code.span(site.statement), code, after=True
+            )
+    return None
+
+
+def _fix(fact: StaleState) -> Fix | None:
+    stepped_on_cpu = method_name(fact.restore.node) == "step"
+    early = None if fact.busy or stepped_on_cpu else _move_earlier(fact) or _move_too(fact)
+    plan = early or _reload(fact)
+    if plan is None:
+        return None
+    restore, *callers = fact.restore.stack()
+    stops = [*(stop("entered", site) for site in reversed(callers)), stop("restored", restore)]
+    stops += [stop("moved", fact.move), *([stop("fails", fact.site)] * fact.stepped)]
+    return Fix(plan[0], "safe", (plan[1],), witness("resume", fact, stops))
+
+
+@rule.on(StaleState)
+def _(fact: StaleState) -> Finding:
+    related = [Related(fact.move.span, "moves the model"), Related(fact.site.span, "fails here")]
+    return rule.finding(
+        fact,
+        severity_for(fact.module.place) if fact.stepped else "warning",
+        fact.restore.span,
+        "the optimizer's state is put on the CPU here, and stays there when the model moves",
+        "before the model's move",
+        related[: 1 + fact.stepped],
+        _fix(fact),
+        "move the model before this line",
+    )

@@ -1,0 +1,1 @@
+"""What the rules share: their frame, and choosing where and how to move a value."""

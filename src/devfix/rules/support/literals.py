@@ -1,0 +1,29 @@
+"""Replacing a GPU that the code names outright."""
+
+from __future__ import annotations
+
+import ast
+
+from devfix.edits import Edit, Replace, ReplaceMethod
+from devfix.facts import Site
+from devfix.rules.support.syntax import method_name, receiver, source_of
+
+
+def retarget(site: Site, device: str) -> Edit | None:
+    """Send the move or the factory at `site` to `device`, if its own text names the GPU."""
+    call = site.node
+    if not isinstance(call, ast.Call):
+        return None
+    if method_name(call) == "cuda" and len(call.args) < 2:
+        kept = [ast.unparse(each) for each in call.keywords if each.arg != "device"]
+        return ReplaceMethod(site.span, "to", ", ".join([device, *kept]))
+    if method_name(call) == "type" and call.args and method_name(call.args[0]) == "type":
+        model = receiver(call.args[0])
+        return ReplaceMethod(site.span, "type_as", source_of(site, model)) if model else None
+    named = [each.value for each in call.keywords if each.arg in ("device", "map_location")]
+    for argument in named or (call.args[:1] if method_name(call) == "to" else ()):
+        is_device_call = method_name(argument) == "device" and isinstance(argument, ast.Call)
+        parts = argument.args if isinstance(argument, ast.Call) and is_device_call else [argument]
+        if all(isinstance(part, ast.Constant) for part in parts):
+            return Replace(site.code.span(argument), device)
+    return None

@@ -1,0 +1,129 @@
+"""Moving a stray: at its cause if nothing needs it where it is, else as near to that as is safe."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+from devfix import pytorch
+from devfix.edits import AppendCall, Edit, Insert, SetKeyword, Wrap
+from devfix.facts import SOMETIMES, Clash, Site, Step
+from devfix.findings import Fix
+from devfix.known import UNKNOWN
+from devfix.rules.support.devices import device_at, partner_device
+from devfix.rules.support.strays import Stray, history
+from devfix.rules.support.syntax import keyword, quoted
+from devfix.rules.witness import clash_witness
+
+# An edit with its title.
+Plan = tuple[Edit, str]
+Planner = Callable[[Clash], "Plan | None"]
+
+
+def fix_every_use(stray: Stray, planner: Planner) -> Fix | None:
+    plans = [planner(clash) for clash in stray.clashes]
+    if plans[0] is None:
+        return None
+    edits: dict[object, Edit] = {}
+    for edit, _ in filter(None, plans):
+        edits.setdefault(edit.target, edit)
+    return Fix(plans[0][1], "safe", tuple(edits.values()), clash_witness(stray.first))
+
+
+def move_stray(stray: Stray) -> Fix | None:
+    return fix_every_use(stray, earliest_move)
+
+
+def earliest_move(clash: Clash) -> Plan | None:
+    for step in history(clash):
+        if not step.pinned and step.detail != SOMETIMES and (plan := _move_at(step, clash)):
+            return plan
+    return move_at_use(clash)
+
+
+def _move_at(step: Step, clash: Clash) -> Plan | None:
+    site, node = step.site, step.site.node
+    is_input = step.event in ("batch", "passed", "built") or clash.meeting == "layer"
+    together = site.activation == clash.site.activation and not is_input
+    device = device_at(site, clash.partner.known.place, clash.partner.node if together else None)
+    if device is None or step.event in ("moved", "dropped", "loaded", "received"):
+        return None
+    if step.event == "batch":
+        return _move_batch(site, device)
+    if step.event == "made" and _takes_device(step):
+        return SetKeyword(site.span, "device", device), f"Make it with `device={device}`"
+    known = site.view.values().get(node, UNKNOWN)
+    is_variable = isinstance(node, (ast.Name, ast.Attribute, ast.Subscript))
+    if known.kind == "module":
+        movable = not is_variable and clash.stray.known.kind != "array"
+    elif known.kind == "tensor":
+        # A copy would not see in-place changes, nor could a parameter's copy be trained.
+        copy_will_do = not is_variable or (step.event == "passed" and clash.meeting != "update")
+        movable = copy_will_do and not known.parameter and not keyword(node, "requires_grad")
+        movable = movable and (not is_variable or _is_always_a_tensor(site, node))
+    else:
+        movable = known.name == "batch" and not is_variable
+    return _append_move(site, node, device) if movable else None
+
+
+def _takes_device(step: Step) -> bool:
+    node = step.site.node
+    if step.detail not in pytorch.FACTORIES or keyword(node, None) or keyword(node, "device"):
+        return False
+    if keyword(node, "pin_memory") or keyword(node, "generator"):
+        return False
+    # A move after a random factory keeps the numbers that a seed gives, but not a leaf.
+    return step.detail not in pytorch.RANDOM_FACTORIES or keyword(node, "requires_grad") is not None
+
+
+def _append_move(site: Site, node: ast.expr, device: str) -> Plan:
+    name = quoted(site.code, node, "it")
+    return AppendCall(site.code.span(node), "to", device), f"Move {name} with `.to({device})`"
+
+
+def _move_batch(site: Site, device: str) -> Plan | None:
+    node, statement = site.node, site.statement
+    if not isinstance(node, ast.Name) or not isinstance(node.ctx, ast.Store):
+        return None
+    move = f"{node.id} = {node.id}.to({device})"
+    if isinstance(statement, ast.For) and node in ast.walk(statement.target):
+        return Insert(site.code.span(statement.body[0]), move), f"Add `{move}`"
+    if isinstance(statement, ast.Assign) and node in ast.walk(statement.targets[0]):
+        return Insert(site.code.span(statement), move, after=True), f"Add `{move}`"
+    return None
+
+
+def _is_always_a_tensor(site: Site, node: ast.expr) -> bool:
+    if isinstance(node, ast.Subscript):
+        return True
+    return site.view.scope().get(ast.unparse(node), UNKNOWN).kind == "tensor"
+
+
+def move_at_use(clash: Clash) -> Plan | None:
+    """Move a copy in the operation itself, which no other use can mind."""
+    site, node = clash.site, clash.stray.node
+    device = partner_device(site, clash.partner)
+    if node is None or device is None or clash.meeting == "update":
+        return None
+    known = site.view.values().get(node, UNKNOWN)
+    if _may_be_none(clash, node):
+        return None
+    if known.kind == "tensor" or known.name == "batch":
+        return _append_move(site, node, device)
+    if known.kind == "sequence" and not isinstance(node, ast.GeneratorExp):
+        each = f"part.to({device}) for part in __it__"
+        template = f"tuple({each})" if clash.meeting == "state" else f"[{each}]"
+        return Wrap(site.code.span(node), template), f"Move each part with `.to({device})`"
+    return None
+
+
+def _may_be_none(clash: Clash, node: ast.expr) -> bool:
+    """Whether the operand is an optional argument that is not given on every path."""
+    call = clash.site.node
+    if not isinstance(call, ast.Call) or not isinstance(node, (ast.Name, ast.Attribute)):
+        return False
+    optional = clash.meeting in ("state", "weight") or node in call.args[2:]
+    if not optional and not any(each.value is node and each.arg for each in call.keywords):
+        return False
+    known = clash.site.view.scope().get(ast.unparse(node), UNKNOWN)
+    return clash.stray.sometimes or known.kind not in ("tensor", "sequence")

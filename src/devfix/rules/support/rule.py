@@ -1,0 +1,87 @@
+"""What a rule is, and how facts reach it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from devfix.code import Span
+from devfix.facts import Clash, Fact
+from devfix.findings import Finding, Fix, Related, Severity
+from devfix.known import Place
+from devfix.rules.support.strays import Stray, group
+
+F = TypeVar("F", bound=Fact)
+StrayHandler = Callable[[Stray], "Finding | None"]
+
+
+@dataclass
+class Rule:
+    """`rule = Rule(__name__)` at the top of a file in `rules/` names the rule after the file."""
+
+    module: str
+    handlers: dict[type[Fact], Callable[[Any], Finding | None]] = field(default_factory=dict)
+    stray_handler: tuple[int, StrayHandler] | None = None
+
+    def on(self, kind: type[F]) -> Callable[[Callable[[F], Finding | None]], None]:
+        """Read every fact of one kind."""
+
+        def register(handler: Callable[[F], Finding | None]) -> None:
+            self.handlers[kind] = handler
+
+        return register
+
+    def on_stray(self, order: int) -> Callable[[StrayHandler], None]:
+        """Be offered each value that is on the wrong device. The lowest order to take it wins."""
+
+        def register(handler: StrayHandler) -> None:
+            self.stray_handler = (order, handler)
+
+        return register
+
+    def finding(
+        self,
+        fact: Fact,
+        severity: Severity,
+        span: Span,
+        message: str,
+        label: str = "",
+        related: Iterable[Related] = (),
+        fix: Fix | None = None,
+        advice: str | None = None,
+    ) -> Finding:
+        name = self.module.rpartition(".")[2].replace("_", "-")
+        others = tuple({each.span: each for each in related if each.span != span}.values())
+        advice = None if fix else advice
+        return Finding(name, severity, message, span, fact.machine, label, others, fix, advice)
+
+    def stray_finding(
+        self, stray: Stray, message: str, label: str, fix: Fix | None, advice: str
+    ) -> Finding:
+        severity = severity_for(stray.first.partner.known.place)
+        return self.finding(
+            stray.first, severity, stray.span, message, label, stray.related(), fix, advice
+        )
+
+
+def severity_for(place: Place | None) -> Severity:
+    """An error if the program itself uses a GPU; a warning if that is up to its caller."""
+    return "error" if place is not None and place.kind == "gpu" else "warning"
+
+
+def apply_rules(rules: Sequence[Rule], facts: Sequence[Fact]) -> Iterator[Finding]:
+    seen = set()
+    for fact in facts:
+        key = (type(fact), fact.site.node, fact.machine, fact.site.caller is None)
+        if key not in seen:
+            seen.add(key)
+            for rule in rules:
+                if (handler := rule.handlers.get(type(fact))) and (finding := handler(fact)):
+                    yield finding
+    takers = sorted(
+        (rule.stray_handler for rule in rules if rule.stray_handler), key=lambda t: t[0]
+    )
+    for stray in group([fact for fact in facts if isinstance(fact, Clash)]):
+        if finding := next(filter(None, (handler(stray) for _, handler in takers)), None):
+            yield finding

@@ -1,0 +1,72 @@
+"""A literal names one GPU where the machine, or the other operand, has another."""
+
+from __future__ import annotations
+
+import ast
+
+from devfix.edits import Replace
+from devfix.facts import Clash, MissingGpu
+from devfix.findings import Finding, Fix, Related
+from devfix.rules.support.devices import device_at
+from devfix.rules.support.literals import retarget
+from devfix.rules.support.placing import Plan, fix_every_use, move_at_use
+from devfix.rules.support.rule import Rule
+from devfix.rules.support.strays import Stray, history
+from devfix.rules.support.syntax import method_name
+from devfix.rules.witness import failure, stop
+
+rule = Rule(__name__)
+
+
+def _plan(clash: Clash) -> Plan | None:
+    site = history(clash)[0].site
+    together = site.activation == clash.site.activation
+    place = clash.partner.known.place
+    device = device_at(site, place, clash.partner.node if together else None)
+    edit = retarget(site, device or "") if device or method_name(site.node) == "type" else None
+    # A numbered GPU may split a model on purpose; then only the operand should cross.
+    if edit is None or (clash.stray.known.place and clash.stray.known.place.index):
+        return move_at_use(clash)
+    return edit, "Follow the other tensor's device"
+
+
+@rule.on_stray(order=20)
+def _(stray: Stray) -> Finding | None:
+    place = stray.first.stray.known.place
+    if place is None or place.kind != "gpu" or stray.origin is None:
+        return None
+    partner = stray.partner.replace("may be on a GPU", "may be on another")
+    return rule.stray_finding(
+        stray,
+        f"a value that is put on GPU {place.index or 0} meets {partner}",
+        f"GPU {place.index or 0}",
+        fix_every_use(stray, _plan),
+        "put it on the device of the tensor that it meets",
+    )
+
+
+def _use_default(fact: MissingGpu) -> Fix | None:
+    literal, node = fact.literal, fact.literal.node
+    if not isinstance(node, ast.Constant):
+        return None
+    quote = literal.code.segment(node)[-1]
+    text = f"{quote}cuda{quote}" if isinstance(node.value, str) else "0"
+    proof = failure(fact, stop("made", literal))
+    # On the author's machine the program then runs on another GPU than it did.
+    return Fix("Use the default GPU", "unsafe", (Replace(literal.span, text),), proof)
+
+
+@rule.on(MissingGpu)
+def _(fact: MissingGpu) -> Finding | None:
+    if not fact.machine:
+        return None
+    return rule.finding(
+        fact,
+        "error",
+        fact.literal.span,
+        f"GPU {fact.index} is used, but the program makes sure of only one GPU",
+        "may not exist",
+        [Related(fact.site.span, "fails here")],
+        _use_default(fact),
+        "use the default GPU, or test `torch.cuda.device_count()`",
+    )
