@@ -60,7 +60,7 @@ class Session:
     def finish(self, summary: list[str], clean: bool) -> NoReturn:
         problems = self.workspace.problems()
         console.show_problems(problems)
-        if self.workspace.files:
+        if self.checked():
             console.say("\n".join(summary))
         elif not problems:
             console.say("No scripts or notebooks to check; settings and .gitignore may hide some.")

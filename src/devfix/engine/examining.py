@@ -16,7 +16,7 @@ from devfix.sources import Source
 from devfix.suppression import directives
 
 # Flow spends a few frames on each level of an expression. An 8 MB stack holds this many.
-_RECURSION_LIMIT = 10_000
+_RECURSION_LIMIT = 12_000
 TOO_DEEP = "nested too deeply: the limit is about 1,500 levels, or terms in one chain of operators"
 
 _NEWER_SYNTAX = (

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from devfix.edits import Patch
 from devfix.engine.drafts import Withheld, by_path, files_of, new_lines, patched, patches_of
+from devfix.engine.examining import deep_recursion
 from devfix.engine.history import History, Identity, Pass, Tracked, patches_in
 from devfix.engine.policy import Policy, proved
 from devfix.engine.result import Repair
@@ -30,7 +31,7 @@ def repair(workspace: Workspace, policy: Policy, find: Find = Workspace.all_find
     """
     findings = find(workspace)
     withdrawn: dict[Identity, str] = {}
-    with workspace.drafting():
+    with workspace.drafting(), deep_recursion():
         while True:
             history = _Passes(workspace, policy, find, withdrawn).run(findings)
             drafts = workspace.store.drafts

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from devfix.engine.examining import deep_recursion, internal_error
+from devfix.engine.examining import internal_error
 from devfix.engine.history import Tracked
 from devfix.engine.reports import Problem
 from devfix.engine.store import Codes
@@ -32,10 +32,9 @@ def proved(
 ) -> list[Tracked]:
     """Those of one pass's fixes that may be written. The others are told why not."""
     while policy.verifier is not None:
-        with deep_recursion():
-            for tracked, proof in _proofs(workspace, policy.verifier, batch, codes):
-                tracked.proof = proof
-                tracked.withheld = _objection(policy, tracked, proof)
+        for tracked, proof in _proofs(workspace, policy.verifier, batch, codes):
+            tracked.proof = proof
+            tracked.withheld = _objection(policy, tracked, proof)
         left_out = [tracked for tracked in batch if tracked.withheld]
         batch = [tracked for tracked in batch if not tracked.withheld]
         # A proof may have leant on a fix for the same operation, which now will not be made.

@@ -44,7 +44,8 @@ class Workspace:
         # The files being checked, and for each whether a fix may change it.
         self.files: dict[str, bool] = {}
         self._jobs = jobs
-        self._analyser = Analyser(self.store.load)
+        with deep_recursion():  # it raises the limit, which is not ours to keep in a kernel
+            self._analyser = Analyser(self.store.load)
         self._outcomes: dict[str, Outcome] = {}
         self._problems: list[Problem] = []
         self._directives: dict[str, tuple[Source, list[Directive]]] = {}
