@@ -159,7 +159,7 @@ def test_a_saved_file_holds_no_wrapper(prove, fixed, status):
 def test_weights_arrive_under_the_right_keys(prove, strict):
     call = f"net.load_state_dict(saved['weights']{strict})"
     source = f"saved = torch.load(path, map_location='cpu')\n{call}\n"
-    stops = [("loaded", "torch.load(path, map_location='cpu')"), ("fails", call)]
+    stops = [("restored", call)]
     change = "net.load", "net.module.load"
     proof = prove(
         source, change, stops, {"net": WRAPPER}, "checkpoint", 2, changes=frozenset({"values"})
@@ -213,23 +213,19 @@ def test_a_bare_cuda_call_misses_the_second_gpu(prove):
         )
 
 
-@pytest.mark.parametrize(
-    ("line", "literal", "change"),
-    [
-        ("device = 'cuda' if torch.cuda.is_available() else 'CPU'", "'CPU'", ("CPU", "cpu")),
-        (
-            "device = 'cuda' if torch.cuda.is_available else 'cpu'",
-            "torch.cuda.is_available",
-            ("available", "available()"),
-        ),
-        (
-            "if torch.cuda.is_available:\n    device = 'cuda'\nelse:\n    device = 'cpu'",
-            "torch.cuda.is_available",
-            ("available", "available()"),
-        ),
-    ],
-)
-def test_a_bad_device_fails_where_there_is_no_gpu(prove, line, literal, change):
-    stops = [("made", literal), ("fails", "x.to(device)")]
-    proof = prove(f"{line}\nx.to(device)\n", change, stops, {"x": ON_CPU}, machine=0)
+def test_a_misspelt_device_fails_where_there_is_no_gpu(prove):
+    source = "device = 'cuda' if torch.cuda.is_available() else 'CPU'\nx.to(device)\n"
+    stops = [("made", "'CPU'"), ("fails", "x.to(device)")]
+    proof = prove(source, ("CPU", "cpu"), stops, {"x": ON_CPU}, machine=0)
     assert proof.status == "verified"
+    assert "device string" in proof.before_result
+
+
+@pytest.mark.parametrize(
+    ("fixed", "status"), [("is_available()", "verified"), ("is_available() or 1", "refuted")]
+)
+def test_an_uncalled_query_is_held_to_its_answer(prove, fixed, status):
+    source = "if torch.cuda.is_available:\n    net.cuda()\n"
+    stops = [("fails", "torch.cuda.is_available")]
+    proof = prove(source, ("is_available", fixed), stops, {}, machine=0)
+    assert (proof.status, proof.by_assertion) == (status, True)

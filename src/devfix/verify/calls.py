@@ -24,6 +24,9 @@ _REGISTERING = ("register_buffer", "register_parameter", "add_module")
 def copy_call(copier: Copier, call: ast.Call, role: str) -> ast.expr:
     if copier.target(call.func) in _FILE_ARGUMENT and copier.has_focus(call):
         return _file_call(copier, call)
+    if _reads_allowed_attribute(copier, call):
+        arguments = [copier.copy(it, "module") for it in call.args]
+        return ast.Call(verbatim("getattr"), arguments, [])
     callee = _callee(copier, call)
     if callee in ("module", "foreign"):
         if _leads(copier, call) or (callee == "module" and copier.on_trail(call)):
@@ -54,6 +57,15 @@ def is_opaque(copier: Copier, node: ast.expr) -> bool:
         and _callee(copier, node) == "foreign"
         and not _leads(copier, node)
     )
+
+
+def _reads_allowed_attribute(copier: Copier, call: ast.Call) -> bool:
+    name = call.args[1] if len(call.args) > 1 else None
+    allowed = (
+        isinstance(name, ast.Constant) and name.value in copier.variables.cast.vocabulary.attributes
+    )
+    plain = not any(isinstance(it, ast.Starred) for it in call.args)
+    return allowed and plain and copier.target(call.func) == "builtins.getattr"
 
 
 def _callee(copier: Copier, call: ast.Call) -> _Callee:

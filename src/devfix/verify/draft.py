@@ -13,7 +13,7 @@ from devfix.verify import binding
 from devfix.verify.calls import is_opaque
 from devfix.verify.cast import Cast
 from devfix.verify.expressions import Copier, Trail
-from devfix.verify.route import Function, Unsliceable, Visit
+from devfix.verify.route import Function, Unsliceable, Visit, around
 from devfix.verify.uses import conversions
 from devfix.verify.variables import Variables
 
@@ -68,7 +68,16 @@ class Draft:
             for statement in self._statement(copier, visit.statement):
                 self.add(ast.unparse(ast.fix_missing_locations(statement)))
             return
-        for outer in visit.code.enclosing(visit.code.span(node))[:-1]:
+        outers = around(visit.code, visit.code.span(node))[:-1]
+        is_value = not isinstance(node, ast.Call | ast.BinOp | ast.Subscript | ast.Compare)
+        if (
+            is_value
+            and outers
+            and isinstance(outers[-1], ast.Call)
+            and node in _slots(outers[-1]).values()
+        ):
+            node = outers.pop()  # a bad argument fails in the call that takes it
+        for outer in outers:
             for loop in getattr(outer, "generators", ()):
                 if not visit.code.span(loop.iter).contains(visit.code.span(node)):
                     self._enter(copier, loop)
@@ -155,7 +164,7 @@ class Draft:
                 copied = copier.copy(value, "any")
                 self._returned = self.own("returned")
                 return [ast.Assign([ast.Name(self._returned)], copied)]
-            case ast.If(test, body, orelse) if visit.whole or visit.edits:
+            case ast.If(test, body, orelse) if visit.whole:
                 condition = copier.copy(test, "bool")
                 return [
                     ast.If(
@@ -183,10 +192,7 @@ class Draft:
         raise Unsliceable(f"a snippet cannot hold the statement at line {node.lineno}")
 
     def _block(self, copier: Copier, body: Iterable[ast.stmt]) -> list[ast.stmt]:
-        """The statements of a kept block: all if it is new, else those that choose a device."""
         kept = [it for it in body if isinstance(it, (*_SIMPLE, ast.If, ast.For))]
-        if not copier.visit.whole:
-            kept = [it for it in kept if isinstance(it, _SIMPLE) and _names_device(it)]
         return [copied for it in kept for copied in self._statement(copier, it)]
 
 
@@ -210,12 +216,12 @@ def parameter(visit: Visit, following: Visit) -> str | None:
 def _argument(visit: Visit, stop: Stop) -> tuple[int | str, ast.expr] | None:
     """The position or keyword of the argument at a stop, and that argument in this version."""
     old = visit.version.old
-    calls = [it for it in old.enclosing(stop.span)[:-1] if isinstance(it, ast.Call)]
+    calls = [it for it in around(old, stop.span)[:-1] if isinstance(it, ast.Call)]
     if not calls:
         return None
     key = next((key for key, it in _slots(calls[-1]).items() if old.span(it) == stop.span), None)
-    around = visit.code.enclosing(visit.version.forward(old.span(calls[-1])))[-1]
-    slots = _slots(around) if isinstance(around, ast.Call) else {}
+    call = around(visit.code, visit.version.forward(old.span(calls[-1])))[-1]
+    slots = _slots(call) if isinstance(call, ast.Call) else {}
     return (key, slots[key]) if key is not None and key in slots else None
 
 
@@ -246,8 +252,3 @@ def _needs_statement(statement: ast.stmt, node: ast.expr) -> bool:
         stored = any(isinstance(it, ast.Subscript) for it in written)
         return node in written or (stored and node is statement.value)
     return False
-
-
-def _names_device(statement: ast.stmt) -> bool:
-    text = ast.unparse(statement)
-    return "cuda" in text or "cpu" in text

@@ -10,12 +10,13 @@ from itertools import pairwise
 from devfix.code import Code
 from devfix.findings import Stop
 from devfix.verify.binding import dotted, own_nodes
-from devfix.verify.route import Function
+from devfix.verify.route import Function, around
 
 _Carrier = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return
 
 
 def linked(stops: Sequence[Stop], codes: Mapping[str, Code]) -> list[Stop]:
+    stops = _containers_first(stops, codes)
     complete = list(stops[:1])
     for last, stop in pairwise(stops):
         code = codes[last.span.path]
@@ -28,6 +29,25 @@ def linked(stops: Sequence[Stop], codes: Mapping[str, Code]) -> list[Stop]:
     return complete
 
 
+def _containers_first(stops: Sequence[Stop], codes: Mapping[str, Code]) -> list[Stop]:
+    """A trail names a container after its item, though it is stored before it is filled."""
+    ordered: list[Stop] = []
+    for stop in stops:
+        at = len(ordered)
+        if stop.event == "stored":
+            code = codes[stop.span.path]
+            statement, body = _statement_and_body(code, stop)
+            end = code.span(statement).end if statement else 0
+            while (
+                at and ordered[at - 1].span.path == code.path and ordered[at - 1].span.start >= end
+            ):
+                if _statement_and_body(code, ordered[at - 1])[1] is not body:
+                    break
+                at -= 1
+        ordered.insert(at, stop)
+    return ordered
+
+
 def _between(code: Code, last: Stop, stop: Stop) -> list[_Carrier]:
     """The shortest chain of statements that takes the value from one stop to the next."""
     start, body = _statement_and_body(code, last)
@@ -38,7 +58,7 @@ def _between(code: Code, last: Stop, stop: Stop) -> list[_Carrier]:
     stays = end_body is body and end is not None
     if not held or start is end or not (stays or stop.event == "returned"):
         return []
-    wanted = _paths(code.enclosing(stop.span)[-1]) if stays else set()
+    wanted = _paths([end, *around(code, stop.span)][-1]) if stays else set()
     if wanted & held or (stays and stop.event == "returned"):
         return []
     chains: dict[str, list[_Carrier]] = {name: [] for name in held}

@@ -81,7 +81,7 @@ def preamble(rest: str, imports: Mapping[str, str]) -> str:
     for name in reversed(_HELPERS):  # each uses only those above it
         if _mentions(rest, name):
             helpers[name] = _HELPERS[name].strip()
-            rest += helpers[name]
+            rest += _HELPERS[name]
     lines = [
         _import(target, name)
         for target, name in imports.items()

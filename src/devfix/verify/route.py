@@ -104,40 +104,47 @@ class Visit:
     @cached_property
     def edits(self) -> list[Span]:
         """The changed text in the statement; in a compound one, in its first line."""
-        span = self.code.span(self.statement)
-        if body := getattr(self.statement, "body", None):
-            span = span._replace(end=self.code.span(body[0]).start - 1)
+        span = _header(self.code, self.statement)
         return [edit for edit in self.version.edited if span.contains(edit)]
 
     def node(self, stop: Stop, *others: Span) -> ast.expr | None:
         """The smallest expression that holds what was at the stop, and the other spans."""
         spans = [self.version.forward(stop.span), *others]
         span = Span(stop.span.path, min(s.start for s in spans), max(s.end for s in spans))
-        found = self.code.enclosing(span)
-        return found[-1] if found and isinstance(found[-1], ast.expr) else None
+        found = around(self.code, span)
+        return found[-1] if found else None
 
     def known(self, text: str) -> Known:
         """What flow found for an expression, by its source, here or else just before."""
         if self.guide is None:
             return UNKNOWN
         found = self._evaluated.get(text, [])
-        old = self.version.old
-        if self.stops:
-            statement = old.span(_nest(old, self.stops[0].span)[-1])
-            for span, known in sorted(found, key=lambda it: it[0], reverse=True):  # targets last
-                if statement.contains(span) and known != UNKNOWN:
-                    return known
-        if (known := self.guide.scope.get(text, UNKNOWN)) != UNKNOWN or not found:
+        if not self.whole:
+            # The last one, since the first may be the target of an assignment.
+            own = [it for it in found if self._old_span.contains(it[0])][-1:]
+        elif self.guide.event == "batch":
+            own = [it for it in found if it[0].start >= self.guide.span.start][:1]
+        else:
+            own = []
+        if own and own[0][1] != UNKNOWN:
+            return own[0][1]
+        if (known := self.guide.scope.get(text, UNKNOWN)) != UNKNOWN or own or not found:
             return known
         return min(
             found, key=lambda it: (it[0].start > self.origin, abs(it[0].start - self.origin))
         )[1]
 
     @cached_property
+    def _old_span(self) -> Span:
+        old = self.version.old
+        statement = _nest(old, Span(old.path, self.origin, self.origin + 1))[-1:]
+        return _header(old, statement[0]) if statement else Span(old.path, 0, 0)
+
+    @cached_property
     def _evaluated(self) -> dict[str, list[tuple[Span, Known]]]:
         assert self.guide
         by_text: dict[str, list[tuple[Span, Known]]] = {}
-        for span, known in self.guide.values.items():
+        for span, known in sorted(self.guide.values.items(), key=lambda it: it[0]):
             if span.path == self.code.path:
                 text = self.version.old.text[span.start : span.end]
                 by_text.setdefault(text, []).append((span, known))
@@ -218,3 +225,24 @@ def _statements_in(code: Code, span: Span) -> list[ast.stmt]:
             elif not isinstance(node, ast.expr):
                 pending.append(node)
     return sorted(found, key=code.span)
+
+
+def _header(code: Code, statement: ast.stmt) -> Span:
+    """A simple statement, or the part of a compound one that comes before its body."""
+    span, body = code.span(statement), getattr(statement, "body", None)
+    return span._replace(end=code.span(body[0]).start - 1) if body else span
+
+
+def around(code: Code, span: Span) -> list[ast.expr]:
+    """The expressions that hold `span`, outermost first."""
+    chain = code.enclosing(span)
+    for depth, node in enumerate(chain):
+        if isinstance(node, ast.JoinedStr):
+            # Before Python 3.12 each part of an f-string has the span of the whole.
+            inside = [it for it in ast.walk(node) if isinstance(it, ast.expr)]
+            whole = code.span(node)
+            chain[depth + 1 :] = [
+                it for it in inside if (own := code.span(it)) != whole and own.contains(span)
+            ]
+            break
+    return [node for node in chain if isinstance(node, ast.expr)]

@@ -76,9 +76,7 @@ def _slice(
     bodies = ["\n".join(draft.lines) for draft in drafts.values()]
     stand_ins = cast.stand_ins()
     if trail.uses_checkpoint:
-        stand_ins.append(
-            StandIn("", "", [saving(witness, cast.keys, scenario.prefixed)], ["file"], [])
-        )
+        stand_ins.append(StandIn("", "", [saving(witness, cast.keys)], ["file"], []))
     options = [option for line in stand_ins for option in line.options]
     watched = {path.partition(".")[0] for path in (*drafts["baseline"].variables.made, *cast.parts)}
     job = Job(

@@ -33,6 +33,7 @@ class Variables:
         self.read: set[str] = set()
         self.follows_moves = True
         self._identities: dict[int, str] = {}
+        self._instances: dict[str, str] = {}
         self._stored: dict[str, tuple[str, Frame]] = {}
 
     def library(self, visit: Visit, parts: list[str]) -> str | None:
@@ -105,6 +106,9 @@ class Variables:
         wanted = text.partition("(")[0].partition("[")[0].removeprefix("self.").lower()
         part = self._part(self.cast.name((visit.frame, text, "hole"), wanted), known, None)
         part.roles.append(role)
+        if known.kind == "module" and visit.stops and visit.stops[0].event == "built":
+            part.known = replace(part.known, place=CPU)
+            self._instances[text.partition("(")[0].rpartition(".")[2]] = part.path
         return part.path
 
     def is_made(self, visit: Visit, parts: list[str]) -> bool:
@@ -154,6 +158,8 @@ class Variables:
             return self._identities[known.identity]
         if known.identity in self.cast.identities:
             return self.cast.identities[known.identity].path
+        if path == "self" and len(visit.frame) > 2 and visit.frame[-2] in self._instances:
+            return self._instances[visit.frame[-2]]  # of several that a loop has built
         stored, frame = self._stored.get(path.rpartition(".")[2], (path, visit.frame))
         if "." in path and frame != visit.frame and known.place == self.places.get(stored):
             holder = stored.rpartition(".")[0]

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from devfix.findings import Witness
+from devfix.findings import Stop, Witness
 from devfix.known import Known
 from devfix.verify.calls import CHECKPOINT
 from devfix.verify.draft import Draft
 from devfix.verify.expressions import Copier
-from devfix.verify.route import Unsliceable, Visit
+from devfix.verify.route import Unsliceable
 from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR, Operation
 from devfix.verify.standins import is_wrapper
 
@@ -20,57 +20,70 @@ class Checkpoint(Operation):
     """The file comes from another machine, or is written for one."""
 
     def last(self, draft: Draft, copier: Copier) -> None:
-        visit, stop = copier.visit, self.witness.stops[-1]
-        call = visit.node(stop)
+        stop = self.witness.stops[-1]
         if stop.event == "saved":
             self.expected = ASSERTION
             draft.operation(copier, stop)
             loaded = f'contents_of(torch.load("{CHECKPOINT}", "cpu", weights_only=False))'
             whole = "isinstance(it, nn.DataParallel) or str(it).startswith('module.')"
             draft.assertion(f"not any({whole} for it in {loaded})", "the file holds a DataParallel")
-        elif self._restores(visit):
-            self.expected = ASSERTION + "|Error.s. in loading state_dict"
-            self.changes.add("format")  # no weights arrived before, so there is nothing to compare
-            if draft.variant == "baseline":
-                self._model = self._receiver(draft, copier, call)
-            draft.operation(copier, stop)
-            arrived = f"all(weight.item() == 7 for weight in {self._model}.parameters())"
-            draft.assertion(arrived, "the weights were not loaded")
+        elif stop.event == "restored":
+            self._restore(draft, copier, stop)
         else:
             self.expected = DEVICE_ERROR + "|^IndexError"
             draft.operation(copier, stop)
 
-    def _restores(self, visit: Visit) -> bool:
-        call = visit.version.old.enclosing(self.witness.stops[-1].span)[-1]
-        return isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "load_state_dict"
+    def _restore(self, draft: Draft, copier: Copier, stop: Stop) -> None:
+        """The keys start with "module." where the model's do not, or the reverse."""
+        self.expected = ASSERTION + "|Error.s. in loading state_dict"
+        self.changes.add("format")  # no weights arrived before, so there is nothing to compare
+        visit, call = copier.visit, copier.visit.node(stop)
+        if not isinstance(call, ast.Call):
+            raise Unsliceable("the state dict is not loaded by a call")
+        if draft.variant == "baseline":
+            self._inspect(draft, copier, call)
+        draft.add(f"{draft.own('state')} = {_weights(self._prefix)}")
+        for node in ast.walk(call):
+            if isinstance(node, ast.expr) and visit.code.segment(node) == self._state:
+                copier.swaps[node] = draft.own("state")
+        if draft.variant != "baseline":
+            draft.operation(copier, stop)
+            arrived = f"all(weight.item() == 7 for weight in {self._model}.parameters())"
+            draft.assertion(arrived, "the weights were not loaded")
 
-    def _receiver(self, draft: Draft, copier: Copier, call: ast.expr | None) -> str:
-        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and call.args):
-            raise Unsliceable("the state dict is not passed by position")
-        self.prefixed = not is_wrapper(copier.known(call.func.value))
-        path = copier.source(call.func.value, "module")
-        if part := draft.cast.parts.get(path):
-            name = None if self.prefixed else "torch.nn.DataParallel"
+    def _inspect(self, draft: Draft, copier: Copier, call: ast.Call) -> None:
+        given = [*call.args, *(it.value for it in call.keywords if it.arg == "state_dict")]
+        if not (isinstance(call.func, ast.Attribute) and given):
+            raise Unsliceable("the state dict is not passed in plain sight")
+        wrapped = is_wrapper(copier.known(call.func.value))
+        self._prefix = "" if wrapped else "module."
+        self._state = copier.visit.code.segment(given[0])
+        self._model = copier.source(call.func.value, "module")
+        if part := draft.cast.parts.get(self._model):
+            name = "torch.nn.DataParallel" if wrapped else None
             part.known = replace(part.known, kind="module", name=name, items={})
-        copier.swaps[call] = call.args[0]
-        return path
+
+
+def _weights(prefix: str) -> str:
+    """The state dict of a `Layer`."""
+    return f'{{"{prefix}gain": torch.tensor([7.0])}}'
 
 
 _STATE = Known("state")
 
 
-def saving(witness: Witness, keys: Sequence[str], prefixed: bool | None) -> str:
-    """`keys` are those that the statements read; `prefixed` says how a state dict's are spelt."""
+def saving(witness: Witness, keys: Sequence[str]) -> str:
+    """`keys` are those that the statements read."""
     saved = witness.saved or _STATE
     if keys and saved.kind != "module":
         saved = Known("mapping", items={**dict.fromkeys(keys, _STATE), **saved.items})
     # A bare load fails for a GPU that the machine lacks. The other bugs need a file that loads.
     bare = witness.stops[-1].event == "loaded"
     device = f"cuda:{witness.machine}" if bare else "cuda:0" if witness.machine else "cpu"
-    return f'save_from("{device}", {_contents(saved, bool(prefixed))})'
+    return f'save_from("{device}", {_contents(saved)})'
 
 
-def _contents(known: Known, prefixed: bool) -> str:
+def _contents(known: Known) -> str:
     if is_wrapper(known):
         return "on_two_gpus(Layer())"
     if known.kind == "module":
@@ -78,13 +91,9 @@ def _contents(known: Known, prefixed: bool) -> str:
     if known.kind == "tensor":
         return "torch.ones(2)"
     if known.kind == "mapping" and known.items:
-        return "{" + ", ".join(f"{key!r}: {item}" for key, item in _items(known, prefixed)) + "}"
+        return "{" + ", ".join(f"{key!r}: {_contents(it)}" for key, it in known.items.items()) + "}"
     if known.kind == "sequence" and known.items:
-        return "[" + ", ".join(item for _, item in _items(known, prefixed)) + "]"
+        return "[" + ", ".join(map(_contents, known.items.values())) + "]"
     if known.kind in ("number", "constant"):
         return "1"
-    return f'{{"{"module." * prefixed}gain": torch.tensor([7.0])}}'
-
-
-def _items(known: Known, prefixed: bool) -> Iterator[tuple[str | int, str]]:
-    return ((key, _contents(item, prefixed)) for key, item in known.items.items())
+    return _weights("")

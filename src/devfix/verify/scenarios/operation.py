@@ -29,12 +29,11 @@ class Operation:
     """The last stop raises a device error."""
 
     expected = DEVICE_ERROR
-    # Whether the keys of a state dict in the file start with "module.", where that is the bug.
-    prefixed: bool | None = None
 
     def __init__(self, witness: Witness) -> None:
         self.witness = witness
         self.changes = set(witness.changes)
+        self._query: str | None = None
 
     def write(self, draft: Draft, visits: list[Visit]) -> None:
         last = self.witness.stops[-1]
@@ -65,7 +64,15 @@ class Operation:
                     )
                     if draft.variant == "baseline":
                         copier.swaps[attribute] = inner
+        if isinstance(node, ast.Attribute | ast.Name) and draft.variant == "baseline":
+            target = copier.target(node) or ""
+            self._query = copier.source(node) if target.endswith(".is_available") else None
         draft.operation(copier, stop)
+        if self._query:
+            # An uncalled function is true on every machine, and that raises nothing by itself.
+            self.expected = ASSERTION
+            self.changes.add("format")
+            draft.assertion(f"bool({draft.own('result')}) == {self._query}()", "it is always true")
 
     def subject(self, draft: Draft, visit: Visit) -> str:
         parts = binding.dotted(ast.parse(self.witness.subject or "...", mode="eval").body)
