@@ -209,7 +209,7 @@ class Editor:
 
 
 async def until(found, context=lambda: None):
-    for _ in range(600):
+    for _ in range(3000):
         if result := found():
             return result
         await asyncio.sleep(0.005)

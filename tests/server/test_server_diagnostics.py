@@ -4,16 +4,8 @@ from lsprotocol import types
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
-MAKER = "import torch\n\ndef make():\n    return torch.zeros(3, 2)\n"
-USER = """\
-import torch
-from maker import make
-
-net = torch.nn.Linear(2, 2).cuda()
-x = make()
-x.cuda()
-print(net(x))
-"""
+MAKER = "import torch\n\ndef make():\n    return torch.zeros(3).cuda()\n"
+USER = "from maker import make\n\nprint(make().numpy())\n"
 SAVER = """\
 import torch
 
@@ -61,22 +53,21 @@ async def test_a_buffer_that_does_not_parse_is_quiet(editor, tmp_path, junk):
 async def test_editing_a_file_refreshes_the_one_that_imports_it(editor, tmp_path):
     (tmp_path / "maker.py").write_text(MAKER)
     user = editor.open(tmp_path / "user.py", USER)
-    await editor.diagnostics(user, ["discarded-move"])
+    await editor.diagnostics(user, ["cuda-to-numpy"])
     maker = editor.open(tmp_path / "maker.py")
-    editor.type(maker, "torch.zeros(3, 2)", "torch.nn.ReLU()")
+    editor.type(maker, ".cuda()", "")
     await editor.diagnostics(user, [])
     editor.close(maker)  # without saving
-    await editor.diagnostics(user, ["discarded-move"])
+    await editor.diagnostics(user, ["cuda-to-numpy"])
 
 
 async def test_a_change_on_disk_is_seen_at_the_next_save_without_a_watcher(editor, tmp_path):
-    user = editor.open(tmp_path / "user.py", USER.replace("print(net(x))", ""))
+    user = editor.open(tmp_path / "user.py", USER)
     assert await editor.diagnostics(user) == []
-    editor.type(user, "x.cuda()\n", "x.cuda()\nprint(net(x))")
     (tmp_path / "maker.py").write_text(MAKER)
     editor.save(user)
-    await editor.diagnostics(user, ["discarded-move"])
-    (tmp_path / "maker.py").write_text(MAKER.replace("torch.zeros(3, 2)", "torch.nn.ReLU()"))
+    await editor.diagnostics(user, ["cuda-to-numpy"])
+    (tmp_path / "maker.py").write_text(MAKER.replace(".cuda()", ""))
     editor.save(user)
     await editor.diagnostics(user, [])
 

@@ -123,8 +123,11 @@ class Project:
             workspace.remove(path)
         for path in sorted(found - known - self.buffers.keys()):
             workspace.files[path] = not os.path.islink(path)
-            if known:
-                workspace.reload(path)  # an import of it may have failed before
+        if found - known:
+            # An import that led nowhere may now lead to one of the new files.
+            for path, buffer in self.buffers.items():
+                workspace.reload(path)
+                workspace.open(buffer.source)
 
     def _note_reads(self) -> None:
         read = self.workspace.store.originals.keys() | self._on_disk
