@@ -176,6 +176,7 @@ def test_heavy_modules_are_imported_only_when_needed(command, text, project):
     loaded = set(ran.stdout.splitlines()[-1].split())
     assert "devfix.analysis" in loaded
     assert not loaded & {"torch", "libcst", "rich", "pygls", "multiprocessing", "pathspec"}
+    assert ("typer" in loaded) == (command != "check")
 
 
 def test_a_wheel_works_outside_the_checkout(project):

@@ -4,39 +4,31 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from typing import Annotated
-
-import typer
 
 from devfix.cli import console
-
-# Each module has `register(app)`. Only the one for the command that is run gets imported.
-COMMANDS = {
-    "check": "devfix.cli.check",
-    "diff": "devfix.cli.fix",
-    "fix": "devfix.cli.fix",
-    "verify": "devfix.cli.fix",
-    "run": "devfix.cli.run",
-    "rule": "devfix.cli.rule",
-    "server": "devfix.cli.server",
-}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and give its exit status."""
     arguments = list(sys.argv[1:] if argv is None else argv)
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_devfix)
-    named = COMMANDS.get(arguments[0]) if arguments else None
-    for module in [named] if named else dict.fromkeys(COMMANDS.values()):
-        import_module(module).register(app)
     try:
-        app(arguments, prog_name="devfix")
+        # A hook runs this on every commit. It has no option to parse, and starting typer
+        # takes longer than all the rest of checking a small file.
+        if arguments[:1] == ["check"] and not any(word.startswith("-") for word in arguments):
+            from devfix.cli.checking import check
+            from devfix.cli.session import Inputs
+
+            check(Inputs(arguments[1:]))
+        else:
+            from devfix.cli.app import run
+
+            run(arguments)
     except SystemExit as stop:
         if isinstance(stop.code, str):
             raise
         return stop.code or 0
+    except KeyboardInterrupt:
+        return 130
     except Exception:
         from traceback import print_exc
 
@@ -44,20 +36,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         print_exc()
         console.error("internal error in devfix, please report it")
     return 2
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        console.emit(f"devfix {version('devfix')}\n")
-        raise typer.Exit
-
-
-def _devfix(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Find PyTorch device bugs, rewrite them, and check each rewrite by running it on CUDA."""

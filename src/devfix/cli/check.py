@@ -1,17 +1,12 @@
 """`devfix check`."""
 
-from collections import Counter
 from typing import Annotated
 
 import typer
 
-from devfix.cli import console, formats, options
-from devfix.cli.options import Format
-from devfix.cli.session import Session, session
-from devfix.code import Span
-from devfix.display import counted
-from devfix.engine import Problem, Report
-from devfix.suppression import add_ignores
+from devfix.cli import checking, options
+from devfix.cli.formats import Format
+from devfix.cli.session import Inputs
 
 
 def register(app: typer.Typer) -> None:
@@ -32,53 +27,5 @@ def check(
     ] = False,
 ) -> None:
     """Report device bugs. Runs none of your code."""
-    with session(paths, select, ignore, exclude, jobs, stdin_filename) as current:
-        workspace = current.workspace
-        summary = [_add_ignores(current)] if adding_ignores else []
-        reports = [workspace.report(finding) for finding in workspace.findings()]
-        current.progress.close()
-        if not (adding_ignores and current.stdin is not None):
-            colour = console.coloured()
-            console.emit(formats.render(reports, output_format, colour, workspace.problems()))
-        current.finish(summary + _summary(reports, current.checked()), clean=not reports)
-
-
-def _add_ignores(current: Session) -> str:
-    from devfix.sources.writing import WriteError, write
-
-    workspace = current.workspace
-    findings: dict[str, list[tuple[str, Span]]] = {}
-    for finding in workspace.findings():
-        if workspace.files.get(finding.span.path):
-            findings.setdefault(finding.span.path, []).append((finding.rule, finding.span))
-    changes, silenced = [], 0
-    for path, own in findings.items():
-        old = workspace.store.original(path)
-        new = add_ignores(old, own)
-        try:
-            if current.stdin is None:
-                write([(old, new)])
-        except WriteError as error:
-            workspace.complain(Problem(path, str(error)))
-            continue
-        workspace.open(new)
-        changes.append((old, new))
-        silenced += len(own)
-    if current.stdin is not None:
-        console.emit(current.edited_stdin(changes))
-    return f"Silenced {counted(silenced, 'finding')} in {counted(len(changes), 'file')}."
-
-
-def _summary(reports: list[Report], files: int) -> list[str]:
-    if not reports:
-        return [f"No findings in {counted(files, 'file')}."]
-    severities = Counter(report.severity for report in reports)
-    found = " and ".join(counted(severities[kind], kind) for kind in sorted(severities))
-    lines = [f"Found {found} in {counted(files, 'file')}."]
-    safety = Counter(report.fix.safety for report in reports if report.fix)
-    if safety["safe"]:
-        more = f", and {safety['unsafe']} more with --unsafe-fixes" if safety["unsafe"] else ""
-        lines.append(f"`devfix fix` has a fix for {safety['safe']}{more}.")
-    elif safety["unsafe"]:
-        lines.append(f"`devfix fix --unsafe-fixes` has a fix for {safety['unsafe']}.")
-    return lines
+    inputs = Inputs(paths, select, ignore, exclude, jobs, stdin_filename)
+    checking.check(inputs, output_format, adding_ignores)

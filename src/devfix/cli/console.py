@@ -8,8 +8,6 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TextIO
 
-import typer
-
 from devfix.display import Paint, place, printable
 
 if TYPE_CHECKING:
@@ -37,7 +35,7 @@ def emit(result: str | bytes) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(failure, BrokenPipeError):  # as with `| head`: the reader has enough
             error(f"cannot write the output: {failure.strerror}")
-            raise typer.Exit(2) from None
+            raise SystemExit(2) from None
 
 
 def say(message: str) -> None:

@@ -11,8 +11,9 @@ from typing import Annotated
 import typer
 
 from devfix.cli import console, formats, options
-from devfix.cli.options import Cuda, Format
-from devfix.cli.session import Session, fail, session
+from devfix.cli.formats import Format
+from devfix.cli.options import Cuda
+from devfix.cli.session import Inputs, Session, fail, session
 from devfix.display import Paint, counted, patch, place, printable, text
 from devfix.engine import Problem, Report
 from devfix.engine.passes import UNSAFE, Policy, repair
@@ -44,7 +45,7 @@ def diff(
     require_verified: options.RequireVerified = False,
 ) -> None:
     """Print the patch that `fix` would apply. Writes nothing."""
-    with session(paths, select, ignore, exclude, jobs, stdin_filename) as current:
+    with session(Inputs(paths, select, ignore, exclude, jobs, stdin_filename)) as current:
         result = _repair(current, unsafe_fixes, python, cuda, no_verify, require_verified)
         reports = result.reports()
         if output_format in _FOR_PEOPLE:
@@ -71,7 +72,7 @@ def fix(
     require_verified: options.RequireVerified = False,
 ) -> None:
     """Rewrite device bugs in place, after checking each rewrite by running it."""
-    with session(paths, select, ignore, exclude, jobs, stdin_filename) as current:
+    with session(Inputs(paths, select, ignore, exclude, jobs, stdin_filename)) as current:
         result = _repair(current, unsafe_fixes, python, cuda, no_verify, require_verified)
         filtering = current.stdin is not None and output_format in _FOR_PEOPLE
         if current.stdin is None:
@@ -102,7 +103,7 @@ def verify(
     ] = None,
 ) -> None:
     """Show each rewrite's snippets and their results. Changes none of your files."""
-    with session(paths, select, ignore, exclude, jobs, stdin_filename) as current:
+    with session(Inputs(paths, select, ignore, exclude, jobs, stdin_filename)) as current:
         reports = _repair(current, unsafe_fixes, python, cuda, False, False).reports()
         if save is not None:
             try:

@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from enum import Enum
 
-from devfix.cli.options import Format
 from devfix.display import Paint, text
 from devfix.engine import Problem, Report
+
+
+class Format(str, Enum):
+    full = "full"
+    concise = "concise"
+    json = "json"
+    sarif = "sarif"
+    github = "github"
 
 
 def render(

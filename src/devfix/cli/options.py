@@ -5,13 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-
-class Format(str, Enum):
-    full = "full"
-    concise = "concise"
-    json = "json"
-    sarif = "sarif"
-    github = "github"
+from devfix.cli.formats import Format as Format
+from devfix.cli.session import listed as listed
 
 
 class Cuda(str, Enum):
@@ -64,8 +59,3 @@ NoVerify = Annotated[bool, Option("--no-verify", help="Do not run the rewrites f
 RequireVerified = Annotated[
     bool, Option("--require-verified", help="Leave out every rewrite that is not verified.")
 ]
-
-
-def listed(values: list[str] | None) -> list[str]:
-    """An option may be repeated, and may hold several values with commas between them."""
-    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]

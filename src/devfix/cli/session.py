@@ -7,12 +7,9 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
-
-import typer
+from typing import NamedTuple, NoReturn
 
 from devfix.cli import console
-from devfix.cli.options import listed
 from devfix.config import Settings, SettingsError
 from devfix.engine import Problem, Workspace
 from devfix.sources import Source, SourceError, decode, encode
@@ -21,6 +18,20 @@ from devfix.sources.files import read_bytes
 # Trees are many small objects with no cycles; at Python's default, looking for cycles
 # among them takes about as long as parsing them.
 _GC_THRESHOLD = (200_000, 20, 100)
+
+
+class Inputs(NamedTuple):
+    """The arguments that say what to check."""
+
+    paths: list[str] | None = None
+    select: list[str] | None = None
+    ignore: list[str] | None = None
+    exclude: list[str] | None = None
+    jobs: int | None = None
+    stdin_filename: str | None = None
+
+    def settings(self) -> Settings:
+        return Settings(listed(self.select) or None, listed(self.ignore), listed(self.exclude))
 
 
 class Session:
@@ -64,27 +75,20 @@ class Session:
             console.say("\n".join(summary))
         elif not problems:
             console.say("No scripts or notebooks to check; settings and .gitignore may hide some.")
-        raise typer.Exit(2 if any(p.fatal for p in problems) else 0 if clean else 1)
+        raise SystemExit(2 if any(p.fatal for p in problems) else 0 if clean else 1)
 
     def checked(self) -> int:
         return sum(not self.workspace.failed(path) for path in self.workspace.files)
 
 
 @contextmanager
-def session(
-    paths: list[str] | None,
-    select: list[str] | None,
-    ignore: list[str] | None,
-    exclude: list[str] | None,
-    jobs: int | None,
-    stdin_filename: str | None,
-) -> Iterator[Session]:
+def session(inputs: Inputs) -> Iterator[Session]:
     threshold = gc.get_threshold()
     gc.set_threshold(*_GC_THRESHOLD)
     try:
-        current = Session(Settings(listed(select) or None, listed(ignore), listed(exclude)), jobs)
+        current = Session(inputs.settings(), inputs.jobs)
         try:
-            current.add(paths or [], stdin_filename)
+            current.add(inputs.paths or [], inputs.stdin_filename)
             yield current
         finally:
             current.progress.close()
@@ -92,11 +96,16 @@ def session(
         fail(str(error))
     except KeyboardInterrupt:
         console.error("interrupted; each file is whole, with all of its fixes or none")
-        raise typer.Exit(130) from None
+        raise SystemExit(130) from None
     finally:
         gc.set_threshold(*threshold)
 
 
 def fail(message: str) -> NoReturn:
     console.error(message)
-    raise typer.Exit(2)
+    raise SystemExit(2)
+
+
+def listed(values: list[str] | None) -> list[str]:
+    """An option may be repeated, and may hold several values with commas between them."""
+    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
