@@ -38,6 +38,8 @@ class Examined:
 class Analyser:
     def __init__(self, load: Callable[[str], Code | None]) -> None:
         self._project = Project(load)
+        # A loader's second reading, kept while neither it nor its savers change.
+        self._paired: dict[str, tuple[Examined, list[Saved], Examined]] = {}
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
 
     def examine(self, code: Code, saves: Sequence[Saved] = ()) -> Examined:
@@ -62,9 +64,8 @@ class Analyser:
         with_default = {path for file in files if file.sets_default_device for path in file.imports}
         findings: list[Finding] = []
         for file in files:
-            paired = [s for s in saves if any(same_file(s.name, name) for name in file.loads)]
-            if paired and (source := self._project.source(file.path)):
-                file = self.examine(source.code, paired)
+            if paired := [s for s in saves if any(same_file(s.name, n) for n in file.loads)]:
+                file = self._with_savers(file, paired)
             findings.extend(
                 finding
                 for finding in file.findings
@@ -72,6 +73,14 @@ class Analyser:
                 and not (file.path in with_default and finding.severity == "warning")
             )
         return without_repeats(findings)
+
+    def _with_savers(self, file: Examined, saves: list[Saved]) -> Examined:
+        known = self._paired.get(file.path)
+        if known is None or known[0] is not file or known[1] != saves:
+            source = self._project.source(file.path)
+            again = self.examine(source.code, saves) if source else file
+            known = self._paired[file.path] = (file, saves, again)
+        return known[2]
 
     def forget(self, path: str) -> None:
         self._project.forget(path)

@@ -7,6 +7,7 @@ one may be wrong for the next. Limits on depth and on statements keep the cost l
 from __future__ import annotations
 
 import ast
+import re
 
 from devfix import pytorch
 from devfix.flow.classes import (
@@ -18,6 +19,7 @@ from devfix.flow.classes import (
     members_of,
     module_base,
 )
+from devfix.flow.devices import last_name
 from devfix.flow.expressions import formatted
 from devfix.flow.iteration import iterate
 from devfix.flow.joins import join, merge
@@ -29,6 +31,7 @@ from devfix.flow.state import Cells
 from devfix.flow.trails import escape, follow, pin, unknown_call
 from devfix.flow.values import (
     ARRAY,
+    HOME,
     LIKELY,
     NONE,
     NUMBER,
@@ -68,6 +71,7 @@ DEEPEST = 14
 # With no value of known place to follow, a call matters only for what it makes.
 DEEPEST_BLIND = 4
 _REMEMBERED_CALLS = 16
+_MAKES_WEIGHTS = re.compile(r"nn\.(?:Linear|Conv|Embedding|Parameter|LSTM|GRU|\w*Norm)")
 _BUILT_IN = (Tensor, Weight, Seq, Map, Optimizer, StateDict, Generator, Const, Text, Value)
 
 
@@ -184,7 +188,7 @@ def _is_concrete(value: Value | None, depth: int = 0) -> bool:
             return value.checkpoint is not None or _is_placed(value.cells)
         return at is not None and at.place.kind != "caller"
     if isinstance(value, Module):
-        return _is_placed(value.cells)
+        return _is_placed(value.cells) and not value.symbolic
     if isinstance(value, Instance):
         return not value.symbolic
     if isinstance(value, (Seq, Map)):
@@ -202,7 +206,9 @@ def call_function(run: Run, function: Function, call: Call, detail: str = "") ->
     node = function.node
     concrete = _is_concrete(function.receiver) or any(_is_concrete(a.value) for a in call)
     local = function.closure.function is not None or isinstance(node, ast.Lambda)
-    needed = concrete or local or getattr(node, "name", "") == "__init__"
+    # A constructor's helpers may be what sets its attributes.
+    needed = run.eager or concrete or local or getattr(node, "name", "") == "__init__"
+    needed = needed or (run.sketching and function.receiver is run.frame.receiver is not None and _assigns(function))
     if not needed and not is_relevant(run, function):
         return _pass_through(run, call, bool(detail))
     too_deep = len(run.stack) >= (DEEPEST if needed else DEEPEST_BLIND)
@@ -212,6 +218,11 @@ def call_function(run: Run, function: Function, call: Call, detail: str = "") ->
     frame = new_frame(run, function, call.node)
     _bind_arguments(run, function, frame, call, detail)
     return follow(run, run_body(run, frame), "returned", call.node)
+
+
+def _assigns(function: Function) -> bool:
+    text = function.source.text_of(function.node)
+    return re.search(r"self\.\w+ = |\.append\(|register_|add_module|setattr", text) is not None
 
 
 def _is_disguised(node: FunctionNode) -> bool:
@@ -287,7 +298,7 @@ def run_body(run: Run, frame: Frame) -> Value:
     run.stack.append(node)
     try:
         if isinstance(node, ast.Lambda):
-            frame.statement = _statement_of(frame, node)
+            frame.statement = frame.source.statement_of(node)
             frame.returns.append((run.eval(node.body), ()))
         elif run.execute(node.body) is None:
             frame.returns.append((NONE, ()))
@@ -305,16 +316,6 @@ def run_body(run: Run, frame: Frame) -> Value:
     return _result(run, frame)
 
 
-def _statement_of(frame: Frame, node: ast.Lambda) -> ast.stmt:
-    code = frame.source.code
-    memo = frame.source.memo
-    if node not in memo:
-        memo[node] = [n for n in code.enclosing(code.span(node)) if isinstance(n, ast.stmt)][-1]
-    statement = memo[node]
-    assert isinstance(statement, ast.stmt)
-    return statement
-
-
 def _result(run: Run, frame: Frame) -> Value:
     if not frame.returns:
         return UNKNOWN
@@ -325,11 +326,24 @@ def _result(run: Run, frame: Frame) -> Value:
 
 
 @CALLS.on(Class)
-def construct(run: Run, cls: Class, call: Call, symbolic: bool = False) -> Value:
+def _construct(run: Run, cls: Class, call: Call) -> Value:
     instance = blank_instance(run, cls, call.node)
-    instance.symbolic = symbolic
-    initialise(run, instance, call)
+    if run.sketching and isinstance(instance, Module):
+        # Its class is read in its own turn; here only its place matters.
+        instance.symbolic = True
+        instance.weighted = _MAKES_WEIGHTS.search(cls.source.text_of(cls.node)) is not None
+        placed = any(_is_placing(argument) for argument in call) or call.spread_keywords
+        unknown_call(run, call)
+        if placed:
+            run.store(instance.cells, HOME, UNKNOWN)
+    else:
+        initialise(run, instance, call)
     return instance
+
+
+def _is_placing(argument: Argument) -> bool:
+    named = pytorch.DEVICE_NAME.fullmatch(last_name(argument.node))
+    return bool(named) or isinstance(argument.value, Device)
 
 
 def blank_instance(run: Run, cls: Class, node: ast.expr) -> Instance:

@@ -123,7 +123,9 @@ def any_instance(run: Run, cls: Class) -> Instance:
     instance.symbolic = True
     constructor = find_member(run, instance, "__init__")
     if isinstance(constructor, Function):
+        run.sketching = True
         enter(run, constructor)
+        run.sketching = False
     if isinstance(instance, Module):
         relocate(run, instance, At(caller_place(run), run.step("received", node)))
     return instance

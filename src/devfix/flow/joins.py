@@ -193,6 +193,10 @@ def _join_tensors(
 ) -> Value:
     if isinstance(a, Weight) and isinstance(b, Weight) and a.parent is b.parent:
         return a if fresh[0] else b
+    if isinstance(a, Weight) != isinstance(b, Weight) and not (a.at and a.at.place.kind != "cpu"):
+        escape(run, a)  # only one of the two would follow a move
+        escape(run, b)
+        return run.opaque()
     at = _join_places(run, a.at, b.at, guards, fresh)
     if not isinstance(a, Opaque) and not isinstance(b, Opaque):
         if at and at.guards and a.at and b.at and a.at.place != b.at.place:

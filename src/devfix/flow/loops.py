@@ -9,27 +9,15 @@ from devfix.flow.conditions import test
 from devfix.flow.iteration import each, iterate
 from devfix.flow.joins import merge
 from devfix.flow.run import STATEMENTS, Exit, Run
-from devfix.flow.sources import Source, blocks, bound_names
 from devfix.flow.values import NUMBER, UNKNOWN, Const, Guard, Tensor, Value
 
 Loop = ast.For | ast.AsyncFor | ast.While
 
 
-def _assigned(source: Source, statement: ast.stmt) -> frozenset[str]:
-    """The names that a statement binds, its blocks included."""
-    names = source.memo.get(statement)
-    if not isinstance(names, frozenset):
-        inner = (_assigned(source, child) for block in blocks(statement) for child in block)
-        names = frozenset(bound_names(statement)).union(*inner)
-        if hasattr(statement, "body"):
-            source.memo[statement] = names
-    return names
-
-
 def _widen(run: Run, node: Loop) -> None:
     """Forget what holds on the first turn only."""
     cells = run.frame.cells
-    for name in sorted(_assigned(run.frame.source, node)):
+    for name in sorted(run.frame.source.assigned_in(node)):
         value = cells.get(name)
         if isinstance(value, Const) and value.site is None:
             number = type(value.value) in (int, float)

@@ -156,6 +156,10 @@ class Run(State):
         # Sources of the callers' values that the code itself treats as being on the CPU.
         self.habitual: set[int] = set()
         self.intent = Intent.NONE
+        # Every call is followed, as befits a whole program.
+        self.eager = False
+        # While a class's constructor is read for all its users.
+        self.sketching = False
         self.files: dict[Hashable, Saved] = {}
         self.optimizers: list[Optimizer] = []
         self.loaders: list[Loader] = []

@@ -80,7 +80,53 @@ class Source:
 
     def __init__(self, code: Code) -> None:
         self.code = code
-        self.memo: dict[object, object] = {}
+        self.scans: dict[ast.AST, tuple[bool, frozenset[str]]] = {}
+        self._assigned: dict[ast.stmt, frozenset[str]] = {}
+        self._statements: dict[ast.expr, ast.stmt] = {}
+
+    def assigned_in(self, statement: ast.stmt) -> frozenset[str]:
+        """The names that a statement binds, its blocks included."""
+        names = self._assigned.get(statement)
+        if names is None:
+            inner = (self.assigned_in(child) for block in blocks(statement) for child in block)
+            names = self._assigned[statement] = frozenset(bound_names(statement)).union(*inner)
+        return names
+
+    def statement_of(self, node: ast.expr) -> ast.stmt:
+        if node not in self._statements:
+            chain = self.code.enclosing(self.code.span(node))
+            self._statements[node] = [each for each in chain if isinstance(each, ast.stmt)][-1]
+        return self._statements[node]
+
+    @cached_property
+    def classes(self) -> list[tuple[ast.ClassDef, dict[str, ast.FunctionDef]]]:
+        """Each top-level class with its methods."""
+        return [
+            (cls, {item.name: item for item in cls.body if isinstance(item, ast.FunctionDef)})
+            for cls in flatten(self.code.tree.body)
+            if isinstance(cls, ast.ClassDef)
+        ]
+
+    @cached_property
+    def functions(self) -> dict[str, ast.FunctionDef]:
+        return {s.name: s for s in self.code.tree.body if isinstance(s, ast.FunctionDef)}
+
+    @cached_property
+    def methods(self) -> dict[str, list[ast.FunctionDef]]:
+        found: dict[str, list[ast.FunctionDef]] = {}
+        for _, methods in self.classes:
+            for name, method in methods.items():
+                found.setdefault(name, []).append(method)
+        return found
+
+    @cached_property
+    def module_methods(self) -> frozenset[ast.AST]:
+        """The methods of the classes that have a `forward`."""
+        return frozenset(m for _, all_ in self.classes if "forward" in all_ for m in all_.values())
+
+    @cached_property
+    def defined_names(self) -> frozenset[str]:
+        return frozenset((*self.binders, *self.methods))
 
     @cached_property
     def binders(self) -> dict[str, list[tuple[ast.stmt, ast.stmt]]]:
@@ -119,10 +165,7 @@ class Source:
     def _constructor_lines(self) -> frozenset[int]:
         """The lines of each `__init__`, and of the methods that nothing else calls."""
         lines: set[int] = set()
-        for cls in flatten(self.code.tree.body):
-            if not isinstance(cls, ast.ClassDef):
-                continue
-            methods = {item.name: item for item in cls.body if isinstance(item, ast.FunctionDef)}
+        for cls, methods in self.classes:
             constructor = self.text_of(methods["__init__"]) if "__init__" in methods else ""
             for name, method in methods.items():
                 calls = constructor.count(f"self.{name}(") if name.startswith("_") else 0

@@ -27,7 +27,7 @@ from devfix.flow.entries import (
 )
 from devfix.flow.machines import Observed, settle_machines
 from devfix.flow.optimizers import report_stale
-from devfix.flow.relevance import body_text, is_relevant
+from devfix.flow.relevance import body_text, is_main, is_relevant, is_script
 from devfix.flow.run import Exit, Intent, Run, Survey
 from devfix.flow.sources import Project, Source, flatten
 from devfix.flow.trails import escape
@@ -73,7 +73,7 @@ class Reader:
                 continue
             if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)):
                 function = Function(statement, self.survey.source, run.globals)
-                if self.only or is_relevant(run, function):
+                if self.only or is_relevant(run, function) or is_main(function.source, statement):
                     self._read_function(run, statement, function)
             elif isinstance(statement, ast.ClassDef):
                 self._read_class(run, statement)
@@ -85,7 +85,9 @@ class Reader:
         self, run: Run, owner: ast.stmt | None, intent: Intent, node: Definition | None = None
     ) -> Iterator[None]:
         run.entry, run.intent = node, intent
-        run.fuel = _PROGRAM_FUEL if owner is None else _ENTRY_FUEL
+        source = self.survey.source
+        run.eager = is_script(source) if owner is None else node is not None and is_main(source, node)
+        run.fuel = _PROGRAM_FUEL if run.eager else _ENTRY_FUEL
         run.pending, run.habitual, run.sensitive, run.path = [], set(), set(), []
         outer = run.optimizers, run.loaders, run.files, run.default, run.current_gpu
         run.optimizers, run.loaders = list(run.optimizers), list(run.loaders)

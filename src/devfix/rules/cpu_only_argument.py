@@ -39,7 +39,7 @@ def _(fact: NeedsCpu) -> Finding | None:
         site.code.span(fact.operand.node or site.node),
         f"`{fact.name}` has to be on the CPU, but {name_of(site, fact.operand)} {where(fact.operand)}",
         "has to be on the CPU",
-        placed_by(site, fact.operand),
+        placed_by(fact.operand),
         _fix(fact),
         "call `.cpu()` on the argument",
     )

@@ -75,7 +75,7 @@ def _(fact: NeedsCpu) -> Finding | None:
         fact.site.span,
         f"`{fact.name}` needs a CPU tensor, but {name} {where(fact.operand)}",
         "converted to NumPy",
-        placed_by(fact.site, fact.operand),
+        placed_by(fact.operand),
         _fix(fact),
         "call `.cpu()` on the tensor first, or `.item()` on a single number",
     )

@@ -16,7 +16,7 @@ def _fix(fact: MissingGpu) -> Fix | None:
     edit = retarget(fact.site, device) if device and not fact.index else None
     # That an argument's device is the one that was meant is a guess.
     safety: Safety = "safe" if fact.certain else "unsafe"
-    return edit and Fix(f"Use `{device}`", safety, (edit,), failure(fact))
+    return Fix(f"Use `{device}`", safety, (edit,), failure(fact)) if edit else None
 
 
 @rule.on(MissingGpu)

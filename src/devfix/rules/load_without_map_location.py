@@ -41,7 +41,8 @@ def _(fact: BareLoad) -> Finding:
     site, saved, location = fact.site, fact.saved, _location(fact)
     fix = None
     if location is not None and len(getattr(site.node, "args", ())) < 2:
-        proof = witness("checkpoint", fact, [stop("loaded", site)], saved=saved and saved.contents)
+        contents = saved.contents if saved else None
+        proof = witness("checkpoint", fact, [stop("loaded", site)], saved=contents)
         edit = SetKeyword(site.span, "map_location", location)
         fix = Fix(f"Pass `map_location={location}`", "safe", (edit,), proof)
     certain = saved is not None and saved.span.path != site.code.path

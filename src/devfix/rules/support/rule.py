@@ -52,7 +52,7 @@ class Rule:
         advice: str | None = None,
     ) -> Finding:
         name = self.module.rpartition(".")[2].replace("_", "-")
-        others = tuple({each.span: each for each in related if each.span != span}.values())
+        others = tuple({each.span: each for each in related if not _coincides(each.span, span)}.values())
         advice = None if fix else advice
         return Finding(name, severity, message, span, fact.machine, label, others, fix, advice)
 
@@ -63,6 +63,10 @@ class Rule:
         return self.finding(
             stray.first, severity, stray.span, message, label, stray.related(), fix, advice
         )
+
+
+def _coincides(first: Span, second: Span) -> bool:
+    return first.contains(second) or second.contains(first)
 
 
 def severity_for(place: Place | None) -> Severity:

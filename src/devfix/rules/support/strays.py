@@ -19,7 +19,7 @@ from devfix.facts import (
     Step,
 )
 from devfix.findings import Related
-from devfix.rules.support.syntax import quoted
+from devfix.rules.support.syntax import assigned_target, is_pure, quoted, receiver
 
 _LEFT_BEHIND = (PLAIN_ATTRIBUTE, PLAIN_CONTAINER, MIXED_CONTAINER, AFTER_MOVE)
 _MOST_RELATED = 3
@@ -59,22 +59,14 @@ def name_of(site: Site, operand: Operand, otherwise: str = "") -> str:
     return quoted(site.code, operand.node, otherwise)
 
 
-def placed_by(site: Site, operand: Operand) -> Iterator[Related]:
+def placed_by(operand: Operand) -> Iterator[Related]:
     """The line that put an operand on its device."""
     first = operand.trail.history()[0] if operand.trail else None
     if first is not None and first.event in ("moved", "made"):
-        verb = "moves" if first.event == "moved" else "makes"
-        subject = first.site.node
-        while (
-            isinstance(subject, ast.Call)
-            and isinstance(subject.func, ast.Attribute)
-            and verb == "moves"
-        ):
-            subject = subject.func.value
-        name = quoted(first.site.code, subject if verb == "moves" else None, "a value")
-        yield Related(
-            first.site.span, f"{verb} {name} {'to' if verb == 'moves' else 'on'} the device"
-        )
+        site = first.site
+        moved = receiver(site.node) if first.event == "moved" else None
+        named = moved if moved is not None and is_pure(moved) else assigned_target(site)
+        yield Related(site.span, f"puts {quoted(site.code, named, 'a value')} on the device")
 
 
 @dataclass
@@ -121,7 +113,7 @@ class Stray:
     def related(self) -> Iterator[Related]:
         if self.origin is not None and self.origin.event in ("made", "built"):
             yield Related(self.origin.site.span, "makes it")
-        yield from placed_by(self.first.site, self.first.partner)
+        yield from placed_by(self.first.partner)
         for clash in self.clashes[:_MOST_RELATED]:
             yield Related(clash.site.span, "fails here")
 
