@@ -1,0 +1,7 @@
+import torch
+
+device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+generator = torch.Generator().manual_seed(7)
+latents = torch.randn(2, 4, generator=generator, device=device)
+print(latents.shape)

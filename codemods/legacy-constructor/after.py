@@ -1,0 +1,10 @@
+import torch
+from torch import nn
+
+device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+critic = nn.Linear(3, 1).to(device)
+states = torch.ones(2, 3, device=device)
+rewards = torch.tensor([1.0, 0.5], device=device, dtype=torch.float32)
+advantage = rewards - critic(states).squeeze(1)
+print(advantage.shape)

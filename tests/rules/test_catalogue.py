@@ -1,0 +1,110 @@
+import re
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from devfix import catalogue, check_paths
+from devfix.rules.names import RULE_NAMES
+
+ROOT = Path(__file__).parents[2]
+CODEMODS = ROOT / "codemods"
+HEADINGS = ["What it finds", "Why it fails", "The fix", "What it leaves alone"]
+TWO_DEVICES = "same device"
+# A CPU build and a CUDA build word it differently.
+NO_GPU = "not compiled with CUDA|No CUDA GPUs|no NVIDIA driver"
+
+
+class Failure(NamedTuple):
+    gpus: int
+    error: str
+    prepared_with: int | None = None
+
+
+FAILURES = {
+    "bad-device-expression": Failure(0, NO_GPU),
+    "cpu-only-argument": Failure(1, "'lengths' argument should be a 1D CPU int64 tensor"),
+    "cpu-table-cuda-index": Failure(1, "indices should be either on cpu or on the same device"),
+    "cuda-in-dataloader": Failure(1, "only dense CPU tensors can be pinned"),
+    "cuda-to-numpy": Failure(1, "can't convert cuda:0 device type tensor to numpy"),
+    "dataparallel-checkpoint": Failure(1, "invalid device ordinal|Invalid device id", 2),
+    "dataparallel-misuse": Failure(1, "'DataParallel' object has no attribute 'decoder'"),
+    "discarded-move": Failure(1, TWO_DEVICES),
+    "factory-on-cpu": Failure(1, TWO_DEVICES),
+    "generator-mismatch": Failure(1, "Expected a 'cuda' device type for generator"),
+    "hardcoded-cuda": Failure(0, NO_GPU),
+    "input-not-moved": Failure(1, TWO_DEVICES),
+    "legacy-constructor": Failure(1, "legacy constructor expects device type: cpu"),
+    "load-without-map-location": Failure(0, "deserialize object on a CUDA device", 1),
+    "loss-weight-on-cpu": Failure(1, TWO_DEVICES),
+    "model-not-moved": Failure(1, TWO_DEVICES),
+    "module-added-after-move": Failure(1, TWO_DEVICES),
+    "move-on-non-tensor": Failure(1, "'dict' object has no attribute 'to'"),
+    "non-leaf-after-move": Failure(1, "can't optimize a non-leaf Tensor"),
+    "optimizer-state-before-move": Failure(1, TWO_DEVICES, 0),
+    "rnn-state-on-cpu": Failure(1, TWO_DEVICES),
+    "unregistered-submodule": Failure(1, TWO_DEVICES),
+    "unregistered-tensor": Failure(1, TWO_DEVICES),
+    "wrong-gpu-index": Failure(2, TWO_DEVICES),
+}
+UNSAFE = {"unregistered-submodule"}
+
+
+def test_each_rule_has_a_folder_and_each_folder_a_rule():
+    folders = sorted(path.name for path in CODEMODS.iterdir() if path.is_dir())
+    assert folders == sorted(RULE_NAMES) == sorted(FAILURES)
+
+
+@pytest.mark.parametrize("rule", RULE_NAMES)
+def test_a_page_has_a_title_a_summary_and_the_usual_headings(rule):
+    page = catalogue.description(rule)
+    assert page.startswith(f"# {rule}\n\n{catalogue.summary(rule)}\n\n## ")
+    assert re.findall(r"^## (.*)", page, re.MULTILINE) == HEADINGS
+
+
+def test_the_table_of_rules_is_the_catalogues():
+    lines = (ROOT / "docs" / "rules.md").read_text(encoding="utf-8").splitlines()
+    assert [line for line in lines if line.startswith("| [")] == [
+        f"| [`{rule}`](../codemods/{rule}/README.md) | {catalogue.summary(rule)} |"
+        for rule in RULE_NAMES
+    ]
+
+
+@pytest.mark.parametrize("rule", RULE_NAMES)
+def test_a_verified_fix_turns_before_into_after(rule, fix, tmp_path):
+    shutil.copytree(
+        CODEMODS / rule, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("after.py")
+    )
+    script, after = tmp_path / "before.py", (CODEMODS / rule / "after.py").read_bytes()
+
+    [report] = fix(tmp_path, unsafe=rule in UNSAFE)
+    assert (report.rule, report.severity) == (rule, "error")
+    assert report.fix.safety == ("unsafe" if rule in UNSAFE else "safe")
+    assert report.proof.status == "verified", report.proof.reason
+    assert script.read_bytes() == after
+
+    assert check_paths(tmp_path).findings == ()
+    assert fix(tmp_path, unsafe=True) == []
+    assert script.read_bytes() == after
+
+
+@pytest.mark.parametrize("rule", RULE_NAMES)
+def test_before_fails_and_after_runs(rule, run_program, tmp_path):
+    gpus, error, prepared_with = FAILURES[rule]
+
+    def run(name, gpus):
+        return run_program(CODEMODS / rule / name, gpus, tmp_path)
+
+    if prepared_with is not None:
+        assert run("prepare.py", prepared_with).status == 0
+    before = run("before.py", gpus)
+    assert before.status == 1
+    assert re.search(error, before.stderr), before.stderr
+    after = run("after.py", gpus)
+    assert after.status == 0, after.stderr
+
+    elsewhere = 0 if gpus else 1
+    worked = run("before.py", elsewhere)
+    if worked.status == 0:
+        assert run("after.py", elsewhere)[:2] == worked[:2]
