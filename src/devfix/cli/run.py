@@ -11,10 +11,10 @@ from typer import Argument, Option
 
 from devfix.cli import console, formats, options
 from devfix.cli.options import Format
-from devfix.cli.session import fail
-from devfix.config import Settings, SettingsError
+from devfix.cli.session import Inputs, fail
+from devfix.config import SettingsError
 from devfix.display import counted
-from devfix.engine import Problem, Report
+from devfix.engine import Problem, Report, Workspace
 from devfix.sources import SourceError
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def run(
     """
     from devfix.cli.fix import print_patch
     from devfix.cuda.trace.plan import Plan
-    from devfix.run.concluding import RunWorkspace, project_root
+    from devfix.run.concluding import project_root
     from devfix.run.launching import INTERRUPTED, Launcher
     from devfix.run.repairing import Interrupted, Runs, repair_by_running
     from devfix.verify import interpreter
@@ -94,10 +94,7 @@ def run(
     )
     launcher = Launcher(interpreter(python), plan, repeats=fix or diff, keeps_stdout=not diff)
     try:
-        settings = Settings(
-            options.listed(select) or None, options.listed(ignore), options.listed(exclude)
-        )
-        workspace = RunWorkspace(settings)
+        workspace = Workspace(Inputs(None, select, ignore, exclude).settings())
         runs = Runs(launcher, workspace)
         outcome = runs.first.outcome
         reports = [

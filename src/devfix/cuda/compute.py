@@ -45,7 +45,7 @@ def operate(func: Any, args: Args, kwargs: Kwargs) -> Any:
     if machine.bad_fork and any(holder(t)._place == CPU for t in tensors_in([result], [])):
         error = RuntimeError("CUDA error: initialization error")
         machine.fail(Fault("fork", error, operands[:1], place=place))
-        return result
+        machine.bad_fork = False  # forgiven once is enough
     tag_results(result, place, lead._origin)
     return result
 

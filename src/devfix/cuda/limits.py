@@ -13,7 +13,6 @@ import torch
 from . import NotEmulated
 from .machine import machine
 
-
 # How compiled code says that it found no real GPU beneath an emulated one.
 _REACHES_FOR_HARDWARE = re.compile(
     "|".join(

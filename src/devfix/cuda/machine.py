@@ -118,7 +118,7 @@ class Machine:
             index = self.current.index
         if self.bad_fork:
             self.fail(Fault("fork", RuntimeError(_REINITIALISED), place=index))
-            return CPU
+            self.bad_fork = False  # forgiven once is enough
         if not self.available():
             self.fail(Fault("missing", _no_gpu(), place=index))
             return CPU

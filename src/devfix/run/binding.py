@@ -16,6 +16,11 @@ def dotted(node: ast.expr) -> str | None:
     return node.id if isinstance(node, ast.Name) else None
 
 
+def mentioned(function: ast.AST) -> set[str]:
+    named = (node for node in ast.walk(function) if isinstance(node, (ast.Name, ast.arg)))
+    return {node.id if isinstance(node, ast.Name) else node.arg for node in named}
+
+
 def surely_bound(tree: ast.Module, around: Sequence[ast.AST]) -> set[str]:
     """`around` holds the point, outermost first. The caller knows which names have values yet."""
     names: set[str] = set()

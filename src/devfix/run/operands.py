@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from devfix.facts import Site
 from devfix.run.sites import Json, look_up
 
-_ON_A_GPU = ("tensor", "module")
+_PLACED = ("tensor", "module")
 
 
 def operands_of(site: Site) -> list[ast.expr]:
@@ -84,14 +84,15 @@ def carrier(
             if whole["kind"] in ("tensor", "generator"):
                 return 2 if whole["place"] == place and (origin is None or place != -1) else 0
             return 0 if whole["kind"] in ("module", "optimizer") else 1
-        held = [found for found in _values_in(site, node) if found["kind"] in _ON_A_GPU]
+        held = [found for found in _values_in(site, node) if found["kind"] in _PLACED]
         span = site.code.span(node)
         if any(
             birth.activation == site.activation and span.contains(birth.span) for birth in births
         ):
             return 4
         if origin is not None and any(map(is_it, held)):
-            return 3
+            # With a GPU value in it too, the whole is likelier to be on the GPU.
+            return 1 if place == -1 and any(found["place"] != -1 for found in held) else 3
         if any(found["place"] == place for found in held):
             return 2 if place != -1 else 1
         return 0 if held else 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 from devfix.engine import Report, Workspace
 from devfix.engine.passes import Policy, repair
@@ -36,6 +37,11 @@ class Run:
 
     def count(self, failure: tuple[str, ...]) -> int:
         return sum(failure in one.failures for one in self.seen)
+
+    def came_to(self, path: str, text: str) -> bool:
+        """Whether a line ran, or what the fixes have made of it."""
+        lines = [line for at, line in self.watched if at == path]
+        return any((path, line) in self.reached for line in get_close_matches(text, lines, 1, 0))
 
     def ending(self) -> str | None:
         """How it failed, if not by a device error."""
@@ -125,17 +131,13 @@ class Repaired:
             return replace(report, fix=withheld, proof=Proof("refuted", "emulated", reason))
         if not report.fixed or report.fix is None or report.fix.withheld:
             return report
-        doubt = next(self._doubts(report.fix, seen), None)
+        doubt = next(self._doubts(seen), None)
         proof = Proof("unverified" if doubt else "verified", "emulated", doubt)
         return replace(report, proof=replace(proof, before_result=seen.error))
 
-    def _doubts(self, fix: FixReport, seen: Seen) -> Iterator[str]:
+    def _doubts(self, seen: Seen) -> Iterator[str]:
         """A run that met no fault had nothing forgiven, so it is the strict run."""
-        reached = {text for _, text in self.last.reached}
-        if seen.lines.isdisjoint(self.last.reached) and (
-            not seen.lines.isdisjoint(self.last.watched)
-            or reached.isdisjoint(map(str.strip, fix.lines))
-        ):
+        if not any(self.last.came_to(*line) for line in seen.lines):
             yield "the next run did not come to the line that failed"
         if self.last.seen:
             yield "its error is gone, but a strict run would stop at another device error"

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
+import zlib
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from devfix.code import Code, Span
 from devfix.facts import Site
-from devfix.known import CPU, UNKNOWN, Known, Place
-from devfix.run.binding import dotted, surely_bound
+from devfix.known import CPU, Known, Place
+from devfix.run.binding import dotted, mentioned, surely_bound
 
 Json = dict[str, Any]
 
@@ -29,11 +32,25 @@ def known(described: Json) -> Known:
     return Known(**fields)
 
 
+def chosen_by(value: Known, name: str) -> Known:
+    """Mark a value's place as the choice of the device called `name`, or of `self.name`.
+
+    One run shows only that two places agree on this machine. A device is taken to agree on every
+    machine with just the tensors that were moved by a device of its name.
+    """
+    source = 1 + zlib.crc32(name.rpartition(".")[2].encode())
+    return replace(value, place=value.place and replace(value.place, source=source))
+
+
 class FrameView:
     """What a frame held when the run passed a site."""
 
-    def __init__(self, code: Code, around: Sequence[ast.AST], held: Json) -> None:
+    def __init__(
+        self, code: Code, around: Sequence[ast.AST], held: Json, learnt: dict[ast.expr, Known]
+    ) -> None:
         self._code, self._around, self._held = code, around, held
+        # What the run has shown of expressions that are no variables.
+        self.learnt = learnt
 
     def look_up(self, node: ast.expr) -> Json | None:
         """The description of a name, an attribute, or an item under a constant key."""
@@ -59,13 +76,23 @@ class FrameView:
         return self._scope
 
     def values(self) -> Mapping[ast.expr, Known]:
-        return self._values
+        return ChainMap(self._values, self.learnt)
 
     @cached_property
     def _scope(self) -> dict[str, Known]:
         # A name that was bound on this run's path may not be on another's.
         names = surely_bound(self._code.tree, self._around)
-        return {n: known(v) for n, v in self._held.items() if n.partition(".")[0] in names}
+        # A function should not come to depend on a global, but for the program's device;
+        # and a module, which may be anywhere, not even on that.
+        functions = [node for node in self._around if isinstance(node, _FUNCTIONS)]
+        own = mentioned(functions[0]) if functions else names
+        shared = ("import",) if _in_module(self._held) else ("import", "device")
+        welcome = {name for name, held in self._held.items() if held["kind"] in shared}
+        return {
+            name: chosen_by(known(held), name) if held["kind"] == "device" else known(held)
+            for name, held in self._held.items()
+            if (root := name.partition(".")[0]) in names and (root in own or root in welcome)
+        }
 
     @cached_property
     def _values(self) -> dict[ast.expr, Known]:
@@ -73,10 +100,14 @@ class FrameView:
             (n for n in reversed(self._around) if isinstance(n, _FUNCTIONS)), self._code.tree
         )
         return {
-            node: known(found) if (found := self.look_up(node)) else UNKNOWN
+            node: known(found)
             for node in _own_nodes(body)
-            if isinstance(node, (ast.Name, ast.Attribute, ast.Subscript, ast.Call))
+            if isinstance(node, ast.expr) and (found := self.look_up(node))
         }
+
+
+def _in_module(held: Json) -> bool:
+    return "self" in held and held["self"]["kind"] == "module"
 
 
 def _own_nodes(body: ast.AST) -> Iterator[ast.AST]:
@@ -90,6 +121,7 @@ class Sites:
     def __init__(self, codes: Mapping[str, Code]) -> None:
         self._codes = codes
         self._activations: dict[object, int] = {}
+        self._learnt: dict[ast.expr, Known] = {}
 
     def of(self, stack: Sequence[Json], callee: str = "") -> Site | None:
         """The innermost site. `callee` picks among a line's calls where columns are unknown."""
@@ -108,14 +140,19 @@ class Sites:
         function = next((n for n in reversed(around) if isinstance(n, _FUNCTIONS)), None)
         key = (code.path, function, caller and (caller.activation, caller.node))
         activation = self._activations.setdefault(key, len(self._activations) + 1)
-        view = FrameView(code, around, frame["scope"])
-        in_module = frame["scope"].get("self", {}).get("kind") == "module"
+        view = FrameView(code, around, frame["scope"], self._learnt)
+        in_module = _in_module(frame["scope"])
         return Site(code, node, statement, function, activation, caller, view, in_module)
 
 
 def look_up(site: Site, node: ast.expr) -> Json | None:
     assert isinstance(site.view, FrameView)
     return site.view.look_up(node)
+
+
+def learn(site: Site, node: ast.expr, value: Known) -> None:
+    assert isinstance(site.view, FrameView)
+    site.view.learnt.setdefault(node, value)
 
 
 def _node_at(code: Code, position: Sequence[Any], callee: str) -> ast.expr | None:

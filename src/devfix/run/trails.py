@@ -7,13 +7,15 @@ between are read off the two stacks.
 from __future__ import annotations
 
 import ast
+import builtins
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from devfix.code import Span
 from devfix.facts import AFTER_MOVE, PLAIN_ATTRIBUTE, PLAIN_CONTAINER, Site, Step
+from devfix.known import UNKNOWN
 from devfix.run.operands import carrier, operands_of
-from devfix.run.sites import Json, Sites, look_up
+from devfix.run.sites import Json, Sites, known, learn, look_up
 
 
 class Trails:
@@ -27,6 +29,7 @@ class Trails:
             if built is None:
                 return None
             first = Step("built", built, detail=owner["module"]["name"] or "")
+            learn(built, built.node, known(owner["module"]) if _builds_one(built) else UNKNOWN)
             return self._stored(self._onwards(first, use), owner)
         step = None
         for traced in operand["steps"]:
@@ -38,7 +41,11 @@ class Trails:
                 step = self._onwards(step, use)
         if step is None:
             return None
-        step = self._stored(step, owner) if owner else self._passed(step, use, operand["known"])
+        if not owner:
+            step = self._passed(step, use, operand["known"])
+        elif step.event != "dropped":
+            step = self._stored(step, owner)
+        _learn_tensors(step, use, operand["known"])
         if step.history()[0].site.span in self._pinned:
             for each in step.history():
                 each.pinned = each.event != "passed"
@@ -54,8 +61,7 @@ class Trails:
         if event == "made" and callee_of(site) == "torch.load":
             return Step("loaded", site)
         if event == "made":
-            # The user's own spelling tells `torch.fft.fftfreq` from what torch calls it.
-            return Step("made", site, detail=detail and (callee_of(site) or detail))
+            return Step("made", site, detail=detail and _factory(site, detail))
         return Step(event, site, previous if event == "dropped" else None)
 
     def _onwards(self, step: Step, use: Site) -> Step:
@@ -121,6 +127,35 @@ def callee_of(site: Site) -> str | None:
     """The full name of the imported function that is called at `site`."""
     found = look_up(site, site.node.func) if isinstance(site.node, ast.Call) else None
     return found["name"] if found and found["kind"] == "import" else None
+
+
+def _factory(site: Site, traced: str) -> str:
+    """The factory that is called at `site`; none for a builtin that calls it, such as `map`."""
+    node = site.node
+    if not isinstance(node, ast.Call) or hasattr(builtins, getattr(node.func, "id", "")):
+        return ""
+    # The user's own spelling tells `torch.fft.fftfreq` from what torch calls it.
+    return callee_of(site) or traced
+
+
+def _builds_one(site: Site) -> bool:
+    """Whether the call gives the module itself, and not, say, a checkpoint that holds it."""
+    return isinstance(site.node, ast.Call) and callee_of(site) != "torch.load"
+
+
+def _learn_tensors(last: Step, use: Site, value: Json) -> None:
+    """Note the steps whose expression is surely a tensor: a library may return anything."""
+    running = {site.activation: site for site in use.stack()}
+    tensor = replace(known(value), parameter=False)
+    for step in last.history():
+        site, statement = step.site, step.site.statement
+        sure = step.event == "made" and bool(step.detail) and value["kind"] == "tensor"
+        if isinstance(statement, ast.Assign) and statement.value is site.node:
+            frame = running.get(site.activation)
+            held = frame and look_up(frame, statement.targets[0])
+            sure = sure or bool(held and held["kind"] == "tensor" and not held["parameter"])
+        if sure:
+            learn(site, site.node, tensor)
 
 
 def _is_constructor(site: Site) -> bool:

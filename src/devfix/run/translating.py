@@ -10,7 +10,6 @@ from dataclasses import replace
 from devfix.facts import (
     BareLoad,
     Clash,
-    DroppedMove,
     Fact,
     GeneratorClash,
     LegacyDevice,
@@ -18,15 +17,21 @@ from devfix.facts import (
     MissingGpu,
     NeedsCpu,
     Operand,
+    PickledWrapper,
+    Saved,
     Site,
     StaleState,
+    Step,
 )
 from devfix.known import CPU, Known, Place
+from devfix.run.binding import dotted
 from devfix.run.operands import carrier, operands_of
-from devfix.run.sites import Json, Sites, known, look_up, place_at
+from devfix.run.sites import Json, Sites, chosen_by, known, learn, look_up, place_at
 from devfix.run.trails import Trails, callee_of
 
 _GPU_NAME = re.compile(r"cuda(:\d+)?")
+_LOSSES = re.compile(r"loss|entropy")
+_JOINS = re.compile(r"(cat|concat|concatenate|stack|array|asarray|mean|sum|pad_sequence)$")
 _LOSS_WEIGHTS = ("weight", "pos_weight")
 
 
@@ -43,52 +48,70 @@ class Translator:
         }
 
     def facts(self, fault: Json, site: Site) -> list[Fact]:
-        translate = self._stale if fault["optimizer"] else self._by_kind.get(fault["kind"])
+        translate = self._by_kind.get(fault["kind"])
+        translate = (
+            self._stale if fault["optimizer"] else self._pickled if fault["pickled"] else translate
+        )
         return list(translate(fault, site)) if translate else []
 
     def _operand(self, traced: Json, site: Site, taken: ast.expr | None = None) -> Operand:
         trail = self._trails.of(traced, site)
         module = (traced["owner"] or {}).get("module")
-        if module and isinstance(site.node, ast.Call) and _calls_module(site):
-            return Operand(site.node.func, known(module), trail)
+        if module and (callee := _module_called(site)):
+            return Operand(callee, known(module), trail)
         nodes = [node for node in operands_of(site) if node is not taken]
         births = [step.site for step in trail.history()] if trail else []
         node = carrier(site, nodes, traced["known"], births)
-        whole = node and look_up(site, node)
-        contained = whole and whole["kind"] in ("sequence", "mapping")
-        return Operand(node, known(whole if whole and contained else traced["known"]), trail)
+        value = known(traced["known"])
+        if node is not None and not _may_hold_several(site, node):
+            learn(site, node, value)
+        return Operand(node, value, trail)
+
+    def _partner(self, traced: Json, site: Site, stray: Operand) -> Operand:
+        partner = self._operand(traced, site, taken=stray.node)
+        callee = _module_called(site)
+        if (
+            callee
+            and callee is not stray.node
+            and (partner.node is None or traced["known"]["parameter"])
+        ):
+            layer = known(look_up(site, callee) or {"kind": "module"})
+            partner = Operand(callee, replace(layer, place=partner.known.place), partner.trail)
+        return _with_source(partner)
 
     def _clashes(self, fault: Json, site: Site) -> Iterator[Fact]:
-        partner = fault["partner"] or {
-            "known": {"kind": "tensor", "place": fault["place"]},
-            "steps": [],
-            "owner": None,
-        }
+        nowhere = {"kind": "tensor", "place": fault["place"], "parameter": False}
+        partner = fault["partner"] or {"known": nowhere, "steps": [], "owner": None}
         causes = set()
         for traced in fault["strays"]:
             other = partner
-            if traced["known"]["place"] != -1 and _is_named_outright(self._trails, partner, site):
+            two_gpus = traced["known"]["place"] not in (-1, None) and fault["partner"] is not None
+            if two_gpus and self._should_swap(traced, other, site):
                 traced, other = other, traced
             stray = self._operand(traced, site)
-            steps = stray.trail.history() if stray.trail else []
-            if not steps or steps[0].site.node in causes:
+            if two_gpus and other["known"]["parameter"] and stray.node is not None:
+                # A model that is split over GPUs: its input has to cross here, and no earlier.
+                stray = replace(stray, trail=Step("made", replace(site, node=stray.node)))
+            cause = stray.trail.history()[0].site.node if stray.trail else stray.node
+            if cause is None or cause in causes:
                 continue
-            causes.add(steps[0].site.node)
-            with_it = self._operand(other, site, taken=stray.node)
-            is_layer = isinstance(site.node, ast.Call) and _calls_module(site)
-            if with_it.node is None and is_layer and stray.known.kind != "module":
-                assert isinstance(site.node, ast.Call)
-                layer = look_up(site, site.node.func) or fault["layer"]
-                if layer["place"] == other["known"]["place"]:
-                    with_it = Operand(site.node.func, known(layer), with_it.trail)
-            if stray.known.kind == "sequence":
-                stray = replace(stray, known=known(traced["known"]))
-            meeting = _meeting(fault, site, stray, is_layer)
-            yield Clash(site, fault["gpus"], meeting, stray, with_it)
-            for step in steps:
-                if step.event == "dropped":
-                    target = place_at(int(traced["steps"][-1]["detail"]))
-                    yield DroppedMove(step.site, fault["gpus"], step, CPU, target, False, True)
+            causes.add(cause)
+            meeting = _meeting(fault, site, stray)
+            yield Clash(site, fault["gpus"], meeting, stray, self._partner(other, site, stray))
+
+    def _should_swap(self, stray: Json, partner: Json, site: Site) -> bool:
+        """Of values on two GPUs the stray is no weight, and is the one that a literal placed."""
+        if stray["known"]["parameter"] != partner["known"]["parameter"]:
+            return bool(stray["known"]["parameter"])
+        trails = (self._trails.of(traced, site) for traced in (stray, partner))
+        named = [bool(trail and _gpu_literal(trail.history()[0].site.node)) for trail in trails]
+        return named == [False, True]
+
+    def _pickled(self, fault: Json, site: Site) -> Iterator[Fact]:
+        load = self._sites.of(fault["pickled"])
+        if load is not None:
+            saved = Saved(None, load.span, fault["gpus"] + 1, known(fault["layer"]))
+            yield PickledWrapper(load, fault["gpus"], saved, load, site)
 
     def _needs_cpu(self, fault: Json, site: Site) -> Iterator[Fact]:
         name = fault["operation"]
@@ -147,31 +170,51 @@ class Translator:
         receiver = move.node.func.value if isinstance(move.node.func, ast.Attribute) else None
         module = known((receiver and look_up(move, receiver)) or {"kind": "module"})
         module = replace(module, place=Place("gpu", fault["partner"]["known"]["place"]))
+        module = _with_source(Operand(None, module, Step("moved", move))).known
         optimizer = known(traced["known"])
         yield StaleState(site, fault["gpus"], restore, move, optimizer, module, traced["busy"])
 
 
-def _calls_module(site: Site) -> bool:
-    callee = look_up(site, site.node.func) if isinstance(site.node, ast.Call) else None
-    return callee is not None and callee["kind"] == "module"
+def _module_called(site: Site) -> ast.expr | None:
+    callee = site.node.func if isinstance(site.node, ast.Call) else None
+    found = callee and look_up(site, callee)
+    return callee if found and found["kind"] == "module" else None
 
 
-def _meeting(fault: Json, site: Site, stray: Operand, is_layer: bool) -> Meeting:
+def _may_hold_several(site: Site, node: ast.expr) -> bool:
+    """Whether an operand may be a list or a tuple with the traced tensor in it."""
+    if isinstance(node, (ast.ListComp, ast.GeneratorExp, ast.Starred, ast.Dict, ast.DictComp)):
+        return True
+    if not isinstance(site.node, ast.Call):
+        return False
+    callee = _module_called(site)
+    name = ((callee and look_up(site, callee)) or {}).get("name") or callee_of(site) or ""
+    position = site.node.args.index(node) if node in site.node.args else None
+    return (name == "torch.nn.LSTM" and position == 1) or (
+        position == 0 and bool(_JOINS.search(name))
+    )
+
+
+def _with_source(operand: Operand) -> Operand:
+    """Say which device put the operand where it is, if the code names one."""
+    call = operand.trail.history()[0].site.node if operand.trail else None
+    names = []
+    if isinstance(call, ast.Call):
+        names = [keyword.value for keyword in call.keywords if keyword.arg == "device"]
+        names += call.args[:1] if getattr(call.func, "attr", "") in ("to", "cuda") else []
+    return replace(operand, known=chosen_by(operand.known, (names and dotted(names[0])) or ""))
+
+
+def _meeting(fault: Json, site: Site, stray: Operand) -> Meeting:
     keywords = site.node.keywords if isinstance(site.node, ast.Call) else []
-    if (stray.known.name or "").endswith("Loss") or any(
-        keyword.value is stray.node
-        and keyword.arg in _LOSS_WEIGHTS
-        and "linear" not in fault["operation"]
-        for keyword in keywords
-    ):
+    weighs = any(each.value is stray.node and each.arg in _LOSS_WEIGHTS for each in keywords)
+    if (stray.known.name or "").endswith("Loss") or (weighs and _LOSSES.search(fault["operation"])):
         return "weight"
     kind: Meeting = fault["kind"]
-    if (
-        kind == "combine"
-        and is_layer
-        and not ((fault["layer"] or {}).get("name") or "").endswith("Loss")
-    ):
+    is_loss = ((fault["layer"] or {}).get("name") or "").endswith("Loss")
+    if kind == "combine" and _module_called(site) and not is_loss:
         return "layer"
+    # What a library indexes or updates is, to its caller, only an argument.
     return kind if fault["direct"] or kind not in ("index", "update") else "combine"
 
 
@@ -188,12 +231,6 @@ def _gpu_literal(node: ast.AST) -> ast.expr | None:
         if isinstance(argument, ast.Call) and ast.unparse(argument.func).endswith("device"):
             return _gpu_literal(argument)
     return None
-
-
-def _is_named_outright(trails: Trails, traced: Json, site: Site) -> bool:
-    """Of two values on two GPUs, the stray is the one whose GPU a literal names."""
-    trail = trails.of(traced, site)
-    return trail is not None and _gpu_literal(trail.history()[0].site.node) is not None
 
 
 def _only_restores(site: Site) -> bool:

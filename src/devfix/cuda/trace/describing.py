@@ -132,7 +132,7 @@ def _describe_plain(value: Any) -> Json:
     if type(value) in (int, float):
         return {"kind": "number"}
     if is_a(value, ModuleType):
-        return {"kind": "import", "name": vars(value).get("__name__")}
+        return {"kind": "import", "name": attributes(value).get("__name__")}
     if is_a(value, (type, FunctionType, BuiltinFunctionType)):
         name = value.__name__
         for module in (torch, torch.nn, torch.nn.functional, torch.optim, torch.utils.data):
@@ -156,9 +156,12 @@ def describe_scope(frame: FrameType) -> Json:
                     continue
                 if depth and len(scope) >= _MOST_NAMES:
                     break
-                scope[name] = described = describe(value)
-                if described["kind"] in ("module", "object"):
-                    inner = attributes(value).items()
-                    deeper.update({f"{name}.{k}": v for k, v in inner if str(k).isidentifier()})
+                try:
+                    scope[name] = described = describe(value)
+                    has_parts = described["kind"] in ("module", "object")
+                    inner = attributes(value).items() if has_parts else ()
+                except Exception:  # it is half built, or another thread is changing it
+                    continue
+                deeper.update({f"{name}.{k}": v for k, v in inner if str(k).isidentifier()})
             level = deeper
     return scope

@@ -122,6 +122,10 @@ def _follow_data(tracer: Tracer) -> None:
     def note_array(tensor: Tensor, *args: Any) -> None:
         holder(tensor)._origin = tracer.made(from_numpy)
 
+    @_after(torch._utils, "_rebuild_tensor")
+    def note_loaded(tensor: Tensor, *args: Any) -> None:
+        holder(tensor)._origin = origin_at(tracer.stacks.here(), "made")
+
     @_after(generators.Generator, "__new__")
     def note_generator(generator: Any, *args: Any) -> None:
         call = tracer.stacks.here()

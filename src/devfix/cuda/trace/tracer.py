@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..limits import beyond_emulation
-from ..machine import CPU, Fault, machine
+from ..machine import Fault, machine
 from ..tags import holder
 from .catching import is_expected
 from .describing import attributes, describe, describe_scope, is_a
@@ -21,8 +21,18 @@ from .plan import Plan
 from .records import Origin, origin_at, record_of
 from .stacks import Call, Json, Stacks, frames, position
 
-# Their result is no tensor, or their operand must be on the CPU.
+# Their operand must be on the CPU.
 _LEAVING_TORCH = frozenset({"numpy", "__array__"})
+# The modules that a call goes through on its way to the function mode.
+_PASSING_THROUGH = frozenset(
+    {
+        "torch.overrides",
+        "torch._tensor",
+        "torch.functional",
+        "torch.nn.functional",
+        "torch.utils._device",
+    }
+)
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 
 
@@ -30,9 +40,9 @@ class Tracer:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.stacks = Stacks(plan.root, describe_scope)
-        # The number of tensors that have gone to a GPU so far.
-        self.moves = 0
         self.generators: dict[int, Origin | None] = {}
+        # The faults that were seen with none of the user's code on the stack.
+        self._outside: dict[Any, Any] = {}
         self._notices: set[str] = set()
         self._reporting = threading.RLock()
 
@@ -42,10 +52,9 @@ class Tracer:
 
     def moved(self, source: Tensor, place: int) -> Origin | None:
         call = self.stacks.here()
-        self.moves += place != CPU
         storage = holder(source)
         if storage._origin and call and call.drops_result() and _is_direct(call):
-            storage._origin = origin_at(call, "dropped", str(place), storage._origin.first())
+            storage._origin = origin_at(call, "dropped", "", storage._origin.first())
         return origin_at(call, "moved")
 
     def computed(self, function: Any, operands: list[Tensor]) -> Origin | None:
@@ -75,8 +84,8 @@ class Tracer:
         with self._reporting, torch._C.DisableTorchFunction():
             call = self.stacks.here()
             origins = [holder(s)._origin for s in fault.strays if is_a(s, Tensor)]
-            key = (fault.kind, fault.place, *origins)
-            seen: dict[Any, Any] = call.notes if call else vars(self).setdefault("_elsewhere", {})
+            key = (fault.kind, fault.place, fault.operation, *origins)
+            seen: dict[Any, Any] = call.notes if call else self._outside
             if key not in seen:
                 expected = is_expected(fault.error, self.stacks.is_users)
                 seen[key] = expected, f"{os.getpid()}:{id(seen)}:{len(seen)}"
@@ -97,7 +106,7 @@ class Tracer:
         held = [
             v
             for value in named
-            if describe(value)["kind"] == "object"
+            if not is_a(value, (type, ModuleType, nn.Module))
             for v in attributes(value).values()
         ]
         family = Family([*selves, *named, *held])
@@ -115,6 +124,7 @@ class Tracer:
             "direct": _is_direct(call),
             "library": _library_site(live),
             "layer": describe(layers[0]) if layers else None,
+            "pickled": _stack(_unpickled_wrapper(layers)),
             "strays": [self._operand(stray, family) for stray in fault.strays[:8]],
             "partner": None if fault.partner is None else self._operand(fault.partner, family),
             "optimizer": optimizer and _optimizer(optimizer, fault),
@@ -153,6 +163,14 @@ def _stack(call: Call | None) -> list[Json]:
     return call.stack() if call else []
 
 
+def _unpickled_wrapper(layers: list[Any]) -> Call | None:
+    """The load that gave a `DataParallel` with more GPUs than there are."""
+    for layer in layers:
+        if is_a(layer, nn.DataParallel) and max(layer.device_ids, default=-1) >= machine.count():
+            return record_of(layer).built
+    return None
+
+
 def _name(function: Any) -> str:
     name = getattr(function, "__name__", "")
     module = getattr(function, "__module__", None) or "torch"
@@ -169,17 +187,6 @@ def _is_direct(call: Call | None) -> bool:
         if frame.f_globals.get("__name__") not in _PASSING_THROUGH:
             return frame.f_code is call.code
     return False
-
-
-_PASSING_THROUGH = frozenset(
-    {
-        "torch.overrides",
-        "torch._tensor",
-        "torch.functional",
-        "torch.nn.functional",
-        "torch.utils._device",
-    }
-)
 
 
 def _library_site(live: list[FrameType]) -> Json | None:

@@ -1,0 +1,135 @@
+"""Device errors that no rule can repair from the run alone: flow may, and all are reported."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from devfix.code import Span
+from devfix.engine import Workspace
+from devfix.facts import Site
+from devfix.findings import Finding, Related
+from devfix.run.sites import Json
+from devfix.run.trails import Trails
+
+# For a fault that no rule takes from the run, the rules under which flow may have found it.
+# The first names the finding if flow has not.
+_CAUSES = {
+    "combine": ("input-not-moved",),
+    "update": ("factory-on-cpu",),
+    "index": ("cpu-table-cuda-index",),
+    "state": ("rnn-state-on-cpu",),
+    "fork": ("cuda-in-dataloader",),
+    "pinning": ("cuda-in-dataloader",),
+    "numpy": ("cuda-to-numpy",),
+    "argument": ("cpu-only-argument",),
+    "generator": ("generator-mismatch",),
+    "legacy": ("legacy-constructor",),
+    "replicate": ("dataparallel-misuse",),
+    "checkpoint": ("load-without-map-location",),
+    "missing": ("wrong-gpu-index", "hardcoded-cuda", "bad-device-expression"),
+}
+_ABOUT_CHECKPOINTS = ("dataparallel-checkpoint", "load-without-map-location")
+ABSENT = "this machine has no"
+_NOT_TENSORS = r"list|tuple|dict|numpy\.ndarray|Adam\w*|SGD|RMSprop"
+# Errors that Python or torch's own code raises. They end the run, since nothing can be moved.
+_FATAL = {
+    r"device type at start of device string|Invalid device string": "bad-device-expression",
+    rf"'({_NOT_TENSORS})' object has no attribute '(to|cuda|cpu)'": "move-on-non-tensor",
+    r"'DataParallel' object has no attribute": "dataparallel-misuse",
+    r"(Missing|Unexpected) key\(s\) in state_dict: \"module\.": "dataparallel-checkpoint",
+    r"AssertionError: Invalid device id": "wrong-gpu-index",
+    r"cannot assign 'torch\.cuda\.\w+' as parameter": "non-leaf-after-move",
+}
+# These have other causes too, so they count only where flow sees the device bug.
+_FATAL_IF_SEEN = {r"can't optimize a non-leaf Tensor": "non-leaf-after-move"}
+_DONE_THERE = {
+    "made": "makes",
+    "built": "builds",
+    "batch": "loads",
+    "loaded": "loads",
+    "moved": "moves",
+}
+
+
+def or_by_flow(
+    found: list[Finding], fault: Json, site: Site, workspace: Workspace
+) -> list[Finding]:
+    """Where a device's name comes from, and what a file holds, flow can tell better than a run."""
+    if fault["kind"] not in ("missing", "checkpoint") and any(finding.fix for finding in found):
+        return found
+    by_flow = _found_by_flow(_likely_rules(fault), site, workspace)
+    return by_flow if any(finding.fix for finding in by_flow) else found or by_flow
+
+
+def _likely_rules(fault: Json) -> tuple[str, ...]:
+    if fault["optimizer"]:
+        return ("optimizer-state-before-move",)
+    return ("dataparallel-checkpoint",) if fault["pickled"] else _CAUSES[fault["kind"]]
+
+
+def _found_by_flow(rules: Sequence[str], site: Site, workspace: Workspace) -> list[Finding]:
+    """What `check` finds, under one of these rules, on the way to a failure that did happen."""
+    if rules[0] in _ABOUT_CHECKPOINTS:  # whatever saved the file is seldom imported
+        workspace.add(Path(site.code.path).parent.glob("*.py"))
+    findings = [finding for finding in workspace.all_findings() if finding.rule in rules]
+    # A wrong test for a GPU lies on no trail, but explains any request for one.
+    found = [finding for finding in findings if finding.rule == "bad-device-expression"]
+    for call in site.stack():
+        statement = call.code.span(_head(call))
+        found = found or [f for f in findings if any(map(statement.contains, _spans(f)))]
+    return found
+
+
+def _head(site: Site) -> Any:
+    """The statement, but for the body of a compound one."""
+    return site.node if hasattr(site.statement, "body") else site.statement
+
+
+def _spans(finding: Finding) -> Iterator[Span]:
+    yield finding.span
+    yield from (related.span for related in finding.related)
+    yield from (stop.span for stop in (finding.fix.witness.stops if finding.fix else ()))
+
+
+def unexplained(fault: Json, site: Site, trails: Trails) -> Finding:
+    rule = _likely_rules(fault)[0]
+    message = _message(fault["error"])
+    if fault["kind"] == "missing":
+        rule = rule if fault["gpus"] or fault["pickled"] else "hardcoded-cuda"
+        message = f"{ABSENT} cuda:{fault['place']}: {message}"
+    related = []
+    for operand in (*fault["strays"], fault["partner"]):
+        if fault["stack"] and operand and (trail := trails.of(operand, site)):
+            first, place = trail.history()[0], operand["known"].get("place")
+            where = (
+                "the CPU" if place == -1 else "another device" if place is None else f"cuda:{place}"
+            )
+            related.append(
+                Related(
+                    first.site.span,
+                    f"{_DONE_THERE.get(first.event, 'holds')} the operand that is on {where}",
+                )
+            )
+    label = f"`{fault['operation']}` fails here" if fault["operation"] else "fails here"
+    return Finding(
+        rule, "error", message, site.span, fault["gpus"], label, tuple(dict.fromkeys(related))
+    )
+
+
+def from_crash(crash: Json, site: Site, workspace: Workspace) -> list[Finding]:
+    for pattern, rule in {**_FATAL, **_FATAL_IF_SEEN}.items():
+        if re.search(pattern, crash["error"]):
+            plain = Finding(
+                rule, "error", _message(crash["error"]), site.span, crash["gpus"], "fails here"
+            )
+            return _found_by_flow((rule,), site, workspace) or (
+                [plain] if pattern in _FATAL else []
+            )
+    return []
+
+
+def _message(error: str) -> str:
+    return " ".join(error.partition(": ")[2].split())[:300]

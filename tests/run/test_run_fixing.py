@@ -1,0 +1,119 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from devfix.cli import main
+from devfix.edits import Replace
+from devfix.run import concluding
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+CASES = sorted(path.parent for path in FIXTURES.glob("cases/*/case.json"))
+GPUS = {"cpu": 0, "cuda1": 1, "cuda2": 2}
+ONE_BUG = """
+    import torch
+    x = torch.ones(3, device="cuda")
+    y = torch.ones(3)
+    print((x + y).sum().item())
+    """
+
+
+def test_five_bugs_are_repaired_by_one_command(devfix_run, tmp_path, capfd):
+    shutil.copytree(FIXTURES / "five_bugs", tmp_path, dirs_exist_ok=True)
+    main(["check", "--output-format", "json"])
+    assert len(json.loads(capfd.readouterr().out)) == 3
+    ran = devfix_run("--fix", "train.py")
+    assert ran.status == 0, ran.stderr
+    assert [finding["proof"]["status"] for finding in ran.findings] == ["verified"] * 5
+    for gpus in "01":
+        again = devfix_run("--strict", "--gpus", gpus, "train.py")
+        assert (again.status, again.printed) == (0, ran.printed[:1])
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_a_case_fails_and_a_rewrite_that_is_verified_repairs_it(
+    devfix_run, run_program, case, tmp_path
+):
+    label = json.loads((case / "case.json").read_text())
+    gpus = GPUS[label["machine"]]
+    shutil.copy(case / "before.py", tmp_path)
+    if (case / "prepare.py").exists():
+        run_program(shutil.copy(case / "prepare.py", tmp_path), GPUS[label["prepare_machine"]])
+    ran = devfix_run("--fix", "--unsafe-fixes", "--gpus", str(gpus), "before.py")
+    if label["error"] in ("resumed run differs", "did not converge"):  # no device error is raised
+        assert (ran.status, ran.findings) == (1, [])
+        return
+    assert label["kind"] in [finding["rule"] for finding in ran.findings]
+    assert (ran.status == 0) == (run_program("before.py", gpus, tmp_path).status == 0)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "reason"),
+    [
+        ("torch.ones(3, device=nowhere)", "NameError"),
+        ("torch.ones(4, device=x.device)", "must match the size"),
+        ("torch.zeros(3).clone()", ""),
+    ],
+    ids=["unbound name", "breaks a later line", "cures nothing"],
+)
+def test_a_wrong_rewrite_is_not_kept(devfix_run, monkeypatch, wrong, reason):
+    review = concluding.review
+
+    def mislead(facts):
+        return [
+            replace(f, fix=replace(f.fix, edits=(Replace(f.span, wrong),))) for f in review(facts)
+        ]
+
+    monkeypatch.setattr(concluding, "review", mislead)
+    ran = devfix_run("--fix", text=ONE_BUG)
+    assert ran.status == 1 and "y = torch.ones(3)\n" in Path("train.py").read_text()
+    assert not ran.findings[0]["fix"]["applied"]
+    assert reason in ((ran.findings[0]["proof"] or {}).get("reason") or "")
+
+
+def test_a_fix_is_not_verified_if_the_next_run_passes_it_by(devfix_run):
+    ran = devfix_run(
+        "--fix",
+        text="""
+        import os, torch
+        x = torch.ones(3, device="cuda")
+        if not os.path.exists("cache"):
+            y = torch.ones(3)
+            torch.save(x + y, "cache")
+        """,
+    )
+    assert ran.findings[0]["proof"]["status"] == "unverified"
+
+
+def test_an_installed_package_is_mended_from_outside(devfix_run, tmp_path):
+    library = tmp_path / "env" / "site-packages" / "noise.py"
+    library.parent.mkdir(parents=True)
+    library.write_text(text := "import torch\ndef like(x):\n    return torch.ones(x.shape)\n")
+    ran = devfix_run(
+        "--fix",
+        text="""
+        import sys, torch
+        sys.path.append("env/site-packages")
+        import noise
+        x = torch.ones(3, device="cuda")
+        print(x + noise.like(x))
+        """,
+    )
+    assert ran.status == 0 and library.read_text() == text
+    assert "noise.like(x).to(x.device)" in Path("train.py").read_text()
+
+
+def test_an_imported_file_of_the_project_is_mended_at_the_cause(devfix_run):
+    Path("masks.py").write_text("import torch\ndef like(x):\n    return torch.ones(x.shape)\n")
+    ran = devfix_run(
+        "--fix",
+        text="""
+        import masks, torch
+        x = torch.ones(3, device="cuda")
+        print(x + masks.like(x))
+        """,
+    )
+    assert ran.status == 0
+    assert "torch.ones(x.shape, device=x.device)" in Path("masks.py").read_text()
