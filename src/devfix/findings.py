@@ -66,6 +66,8 @@ class Witness:
     saved: Known | None = None
     # What the fix is meant to change on a machine where the code already ran.
     changes: frozenset[Literal["values", "dtype", "format"]] = frozenset()
+    # The value's further uses, for what is known at other statements that the fix changes.
+    asides: tuple[Stop, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -206,4 +206,6 @@ def test_rewrites_that_need_each_other_are_proved_together(verifier):
     ]
     rewrites, codes = [made for made, _ in pairs], pairs[0][1]
     assert [proof.status for proof in verifier.prove(rewrites, codes)] == ["verified"] * 2
-    assert [proof.status for proof in verifier.prove(rewrites[:1], codes)] == ["refuted"]
+    (alone,) = verifier.prove(rewrites[:1], codes)
+    assert alone.status == "unverified"
+    assert "another operand" in alone.reason

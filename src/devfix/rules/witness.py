@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal
 
 from devfix.facts import Clash, Fact, Site, Step
 from devfix.findings import Event, Scenario, Stop, Witness
 from devfix.known import Known
 
-_RECORDED = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
-
 
 def stop(event: Event, site: Site) -> Stop:
     code = site.code
-    values = {
-        code.span(node): known
-        for node, known in site.view.values().items()
-        if isinstance(node, _RECORDED)
-    }
+    values = {code.span(node): known for node, known in site.view.values().items()}
     return Stop(event, site.span, dict(site.view.scope()), values)
 
 
@@ -44,5 +38,7 @@ def failure(fact: Fact, *before: Stop) -> Witness:
     return witness("operation", fact, (*before, stop("fails", fact.site)))
 
 
-def clash_witness(clash: Clash) -> Witness:
-    return failure(clash, *stops_of(clash.stray.trail))
+def clash_witness(clash: Clash, *further: Clash) -> Witness:
+    """The first use that fails, with the further ones if the fix changes them too."""
+    asides = tuple(stop("fails", other.site) for other in further)
+    return replace(failure(clash, *stops_of(clash.stray.trail)), asides=asides)

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
 from devfix.cuda.worker.protocol import StandIn
-from devfix.known import Known, Place
+from devfix.known import CPU, Known, Place
 from devfix.verify import preamble, roles
 from devfix.verify.standins import Option, Options, is_torch_layer, is_wrapper
 
@@ -46,7 +46,8 @@ class Part:
 
 
 class Cast:
-    def __init__(self, vocabulary: Vocabulary, machine: int) -> None:
+    def __init__(self, vocabulary: Vocabulary, machine: int, lenient: bool) -> None:
+        self._lenient = lenient
         self.vocabulary = vocabulary
         self._machine = machine
         self.parts: dict[str, Part] = {}
@@ -94,7 +95,7 @@ class Cast:
             return "gpu"
         return f"gpu{min(place.index, 1)}"
 
-    def stand_ins(self) -> list[StandIn]:
+    def stand_ins(self, after: str) -> list[StandIn]:
         return [
             StandIn(
                 *self._binding(part),
@@ -102,7 +103,7 @@ class Cast:
                 [it.sort for it in options],
                 sorted(part.lines),
             )
-            for part, options in self._dressed()
+            for part, options in self._dressed(after)
         ]
 
     def unplaced(self) -> Iterator[str]:
@@ -113,7 +114,7 @@ class Cast:
             if part.new and source and not placed and part.known.kind != "constant":
                 yield part.path
 
-    def _dressed(self) -> Iterator[tuple[Part, list[Option]]]:
+    def _dressed(self, after: str) -> Iterator[tuple[Part, list[Option]]]:
         maker = Options(self.device, self.literals, self.keys)
         for part in self.parts.values():
             owner, attribute = part.owner, part.path.rpartition(".")[2]
@@ -121,8 +122,18 @@ class Cast:
                 continue
             hint = roles.of_name(attribute)
             known, uses = part.known, part.roles
-            if known.place is None and (device := self.parts.get(f"{part.path}.device")):
-                known = replace(known, place=device.known.place)
+            if uses and (device := self.parts.get(f"{part.path}.device")):
+                known, uses = (
+                    replace(known, place=known.place or device.known.place),
+                    ["tensor", *uses],
+                )
+            if (
+                self._lenient
+                and known.place == CPU
+                and not part.new
+                and f"{part.path}.device" not in after
+            ):
+                known = replace(known, place=None)
             if part.is_module:
                 yield part, maker.options(replace(known, kind="module"), uses)
             elif not uses:
@@ -130,6 +141,7 @@ class Cast:
             else:
                 vague = {*uses} <= {"operand", "subscript", "any"} or hint in ("mask", "index")
                 uses = [hint, *uses] if hint and vague and not roles.NUMERIC & {*uses} else uses
+                uses = sorted(uses, key=lambda use: use == "operand")
                 yield part, maker.options(known, [use for use in uses if use != "any"])
 
     def _has_already(self, owner: Part, attribute: str) -> bool:

@@ -31,6 +31,7 @@ class Draft:
         self.fails_from = 1
         self._trail = trail
         self._returned: str | None = None
+        self._asides = 0
         self._entered: set[ast.AST] = set()
 
     def copier(self, visit: Visit) -> Copier:
@@ -83,6 +84,18 @@ class Draft:
                     self._enter(copier, loop)
         source = copier.source(node)
         self.add(f"{self.own('result')} = {source}")
+
+    def aside(self, copier: Copier) -> None:
+        """A further use that the rewrite changes. It may be on another branch: it binds nothing."""
+        statement = copier.visit.statement
+        if not (isinstance(statement, ast.Assign | ast.Return) and statement.value):
+            return self.write(copier)
+        if not all(map(copier.visit.code.span(statement.value).contains, copier.visit.edits)):
+            return self.write(copier)
+        self._begin(copier)
+        source = copier.source(statement.value)
+        self._asides += 1
+        return self.add(f"{self.own(f'also_{self._asides}')} = {source}")
 
     def other_uses(self, visit: Visit, following: Visit | None) -> None:
         """What else becomes of a value that the rewrite moves, up to the next statement."""

@@ -34,6 +34,7 @@ class Trail:
     # The variables and attributes that the statements assign to or move.
     followed: set[tuple[Frame, str]] = field(default_factory=set)
     holes: dict[tuple[Frame, str], Known] = field(default_factory=dict)
+    kept: set[tuple[Frame, str]] = field(default_factory=set)
     uses_checkpoint: bool = False
     stand_in_fails: bool = False
 
@@ -70,6 +71,7 @@ class Copier:
             return verbatim(self.variables.load(self.visit, parts, role))
         if self._is_hole(node):
             return self.hole(node, role)
+        self.trail.kept.add((self.visit.frame, self.visit.code.segment(node)))
         match node:
             case ast.Call():
                 return copy_call(self, node, role)
@@ -110,9 +112,9 @@ class Copier:
         raise Unsliceable(f"a snippet may not assign to `{self.visit.code.segment(node)}`")
 
     def on_trail(self, node: ast.expr) -> bool:
-        return self.has_focus(node) or any(map(self._is_followed, ast.walk(node)))
+        return self.has_focus(node) or any(map(self.is_followed, ast.walk(node)))
 
-    def _is_followed(self, node: ast.AST) -> bool:
+    def is_followed(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Attribute):
             return ((), f".{node.attr}") in self.trail.followed
         if isinstance(node, ast.Name):
@@ -125,8 +127,8 @@ class Copier:
 
     def _is_hole(self, node: ast.expr) -> bool:
         key = self.visit.frame, self.visit.code.segment(node)
-        if key in self.trail.holes:
-            return True
+        if key in self.trail.holes or key in self.trail.kept:
+            return key not in self.trail.kept
         if isinstance(node, ast.Subscript) and not self.on_trail(node):
             # One item is easier to stand in for than the container that it comes from.
             of_field = (

@@ -121,7 +121,7 @@ class Visit:
         found = self._evaluated.get(text, [])
         if not self.whole:
             # The last one, since the first may be the target of an assignment.
-            own = [it for it in found if self._old_span.contains(it[0])][-1:]
+            own = [it for it in found if self.old_span.contains(it[0])][-1:]
         elif self.guide.event == "batch":
             own = [it for it in found if it[0].start >= self.guide.span.start][:1]
         else:
@@ -135,7 +135,7 @@ class Visit:
         )[1]
 
     @cached_property
-    def _old_span(self) -> Span:
+    def old_span(self) -> Span:
         old = self.version.old
         statement = _nest(old, Span(old.path, self.origin, self.origin + 1))[-1:]
         return _header(old, statement[0]) if statement else Span(old.path, 0, 0)
@@ -151,7 +151,9 @@ class Visit:
         return by_text
 
 
-def route(stops: Sequence[Stop], versions: Mapping[str, Version]) -> list[Visit]:
+def route(
+    stops: Sequence[Stop], asides: Sequence[Stop], versions: Mapping[str, Version]
+) -> list[Visit]:
     """The statements at the stops and those that the rewrite changes, as they would run."""
     visits: list[Visit] = []
     gone: list[Visit] = []
@@ -180,6 +182,7 @@ def route(stops: Sequence[Stop], versions: Mapping[str, Version]) -> list[Visit]
         for visit in _patched(version):
             if all(visit.statement is not other.statement for other in visits):
                 _place(visit, visits, guides)
+                visit.guide = _aside_for(visit, asides) or visit.guide
     return visits
 
 
@@ -203,7 +206,32 @@ def _place(visit: Visit, visits: list[Visit], guides: list[Visit]) -> None:
         visit.guide = (earlier[-1] if earlier else near[0]).guide
     fellows = [at for at, other in enumerate(visits) if other.frame == visit.frame]
     above = [at for at in fellows if visit.code.span(visits[at].statement).start < start]
-    visits.insert(above[-1] + 1 if above else fellows[0] if fellows else 0, visit)
+    below = [at for at in fellows if at not in above]
+    if above and visits[above[-1]].event != "passed":
+        visits.insert(above[-1] + 1, visit)
+    elif below:
+        visits.insert(below[0], visit)
+    else:
+        # It runs after the call in which the bug shows, or in a function that has no part in it.
+        fails = any(it.event == "fails" for it in visits)
+        visits.insert(len(visits) if above or (fails and visit.edits) else 0, visit)
+
+
+def _aside_for(visit: Visit, asides: Sequence[Stop]) -> Stop | None:
+    """The nearest further use in the statement's function, unless the trail passes there."""
+    old = visit.version.old
+    fellows = [
+        stop
+        for stop in asides
+        if stop.span.path == old.path
+        and Visit(visit.version, _nest(old, stop.span)).frame == visit.frame
+    ]
+    nearest = min(fellows, key=lambda stop: abs(stop.span.start - visit.origin), default=None)
+    return (
+        nearest
+        if nearest and (visit.guide is None or visit.old_span.contains(nearest.span))
+        else None
+    )
 
 
 def _nest(code: Code, span: Span) -> list[ast.stmt]:

@@ -34,9 +34,16 @@ class Slice:
 
 
 def slices(
-    witness: Witness, patches: Sequence[Patch], codes: Mapping[str, Code], vocabulary: Vocabulary
+    witness: Witness,
+    patches: Sequence[Patch],
+    codes: Mapping[str, Code],
+    vocabulary: Vocabulary,
+    lenient: bool = False,
 ) -> Iterator[Slice]:
-    """Ever smaller slices: the more that is stood in for, the likelier they are to run."""
+    """Ever smaller slices: the more that is stood in for, the likelier they are to run.
+
+    A `lenient` slice lets the other operands that are on the CPU be on the GPU instead.
+    """
     paths = [*(it.span.path for it in witness.stops), *(it.span.path for it in patches)]
     pairs = {
         path: Version.pair(codes[path], [it for it in patches if it.span.path == path])
@@ -44,19 +51,15 @@ def slices(
     }
     stops = linked(witness.stops, codes)
     before, after = (
-        route(stops, {path: pair[side] for path, pair in pairs.items()}) for side in (0, 1)
+        route(stops, witness.asides, {path: pair[side] for path, pair in pairs.items()})
+        for side in (0, 1)
     )
     # What comes before the first change can be left to a stand-in, if the trail is all there is.
     lead = min(_unchanged(before), _unchanged(after)) if witness.scenario == "operation" else 0
     seen = []
-    for reduced, start in ((False, 0), (True, 0), (True, lead)):
-        made = _slice(
-            witness,
-            before[start:],
-            after[start:],
-            Cast(vocabulary, witness.machine),
-            Trail(reduced),
-        )
+    for reduced, start in ((True, lead),) if lenient else ((False, 0), (True, 0), (True, lead)):
+        cast = Cast(vocabulary, witness.machine, lenient)
+        made = _slice(witness, before[start:], after[start:], cast, Trail(reduced))
         if made.job not in seen:
             seen.append(made.job)
             yield made
@@ -74,7 +77,7 @@ def _slice(
         drafts[variant] = Draft(variant, cast, trail, before)
         scenario.write(drafts[variant], after if variant == "after" else before)
     bodies = ["\n".join(draft.lines) for draft in drafts.values()]
-    stand_ins = cast.stand_ins()
+    stand_ins = cast.stand_ins(bodies[2])
     if trail.uses_checkpoint:
         stand_ins.append(StandIn("", "", [saving(witness, cast.keys)], ["file"], []))
     options = [option for line in stand_ins for option in line.options]
@@ -109,6 +112,8 @@ def _unchanged(visits: list[Visit]) -> int:
 
 def _followed(visits: list[Visit]) -> Iterator[tuple[Frame, str]]:
     for visit, following in zip(visits, [*visits[1:], None], strict=True):
+        if visit.event == "fails":
+            return
         nodes: list[ast.AST] = []
         if visit.event == "passed" and following and (name := parameter(visit, following)):
             yield following.frame, name
@@ -117,7 +122,7 @@ def _followed(visits: list[Visit]) -> Iterator[tuple[Frame, str]]:
         elif isinstance(visit.statement, ast.Expr):
             call = visit.statement.value
             nodes = [getattr(call.func, "value", call)] if isinstance(call, ast.Call) else []
-        elif visit.event != "fails":
+        else:
             assigned = getattr(visit.statement, "targets", None) or [
                 getattr(visit.statement, "target", None)
             ]

@@ -18,7 +18,15 @@ _PLAIN = {
     "int": ["2", "3", "1", "4", "8"],
     "dim": ["0", "1", "-1"],
     "float": ["0.5"],
-    "shape": ["(2, 2)", "(2,)", "(2, 2, 2)", "(2, 2, 2, 2)", "(1,)"],
+    "shape": [
+        "(2, 2)",
+        "(2,)",
+        "(2, 2, 2)",
+        "(2, 2, 2, 2)",
+        "(1,)",
+        "(1, 1, 1)",
+        "(1, 1, 1, 1, 1)",
+    ],
     "list": ["[0.5, 1.5]", "[[0.5, 1.5], [2.5, 3.5]]", "[1.5]", "[0.5, 1.5, 2.5]"],
     "indices": ["[1, 0]", "[[1, 0], [0, 1]]", "[0]"],
     "array": ["np.linspace(0, 1, 4).reshape(2, 2)", "np.linspace(0, 1, 2)", "np.ones(1)"],
@@ -40,7 +48,18 @@ _FAMILIES = {
     "data": ("list", "array", "indices"),
     "indices": ("indices", "int"),
 }
-_LAST_RESORT = ("float32", "int", "int64", "mask", "shape", "float", "list", "tensors", "none")
+_LAST_RESORT = (
+    "float32",
+    "int",
+    "int64",
+    "mask",
+    "shape",
+    "float",
+    "list",
+    "tensors",
+    "bool",
+    "none",
+)
 _DTYPES = {
     "long": "int64",
     "int": "int32",
@@ -129,10 +148,12 @@ class Options:
             return [Option(source, family) for source in sources]
         match family:
             case "device":
-                text = isinstance(known.value, str) and known.kind == "constant"
-                return [Option(f"str({device})" if text else device, family)]
+                return [
+                    Option(f"str({device})" if isinstance(known.value, str) else device, family)
+                ]
             case "generator":
-                return [Option(f"torch.Generator({device}).manual_seed(0)", family)]
+                devices = [device] if known.place else ['"cpu"', device]
+                return [Option(f"torch.Generator({it}).manual_seed(0)", family) for it in devices]
             case "module":
                 return [Option(self._on(layer, place), family) for layer in self._layers(known)]
             case "modules":
@@ -185,10 +206,23 @@ class Options:
         return found
 
     def _shapes(self, rank: int | None, all_sizes: bool) -> list[tuple[int, ...]]:
-        shapes: list[tuple[int, ...]] = [(2, 2), (2,), (2, 2, 2), (2, 2, 2, 2), (1,), (2, 1)]
+        shapes: list[tuple[int, ...]] = [
+            (2, 2),
+            (2,),
+            (2, 2, 2),
+            (2, 2, 2, 2),
+            (1,),
+            (2, 1),
+            (1, 2),
+        ]
+        shapes += [
+            (2, 1, 4),
+            (2, 1, 4, 4),
+            (2, 1, 4, 4, 4),
+        ] * all_sizes  # one channel, for a kernel
         for n in dict.fromkeys([*self._sizes(), 3, 4]) if all_sizes else self._sizes():
             shapes += [(2, n), (n,), (2, 2, n), (n, n), (2, n, 2, 2), (2, n, n), (n, 2)]
-        shapes += [(2, 2, 2, 2, 2), (1, 1, 1), (1, 1, 1, 1), ()]
+        shapes += [(2,) * 5, (2,) * 6, (1, 1, 1), (1, 1, 1, 1), ()]
         small = [shape for shape in shapes if math.prod(shape) <= _MOST_ELEMENTS]
         return small if rank is None else sorted(small, key=lambda shape: len(shape) != rank)
 

@@ -81,7 +81,14 @@ class Verifier:
             if helped and len(attempts) == 1 and (more := _companions(rewrite, others)):
                 attempts.append((*rewrite.patches, *more))
         order = ("raises", "never failed", "never ran")
-        return _proof(*min(setbacks, key=lambda it: order.index(it[0].result)), worker)
+        proof = _proof(*min(setbacks, key=lambda it: order.index(it[0].result)), worker)
+        if proof.status == "refuted" and witness.scenario == "operation":
+            # A rewrite is not wrong for leaving a second bug in the same operation.
+            (made,) = slices(witness, rewrite.patches, codes, worker.vocabulary, lenient=True)
+            if self._judge(worker, made).result == "holds":
+                reason = "the operation still fails, for another operand that is on the CPU too"
+                return replace(proof, status="unverified", reason=reason)
+        return proof
 
     def _judge(self, worker: Worker, made: Slice) -> Verdict:
         verdict = worker.ask(made.job, self._seconds)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.findings import Witness
+from devfix.known import CPU, UNKNOWN
 from devfix.verify import binding
 from devfix.verify.draft import Draft
 from devfix.verify.expressions import Copier
@@ -36,11 +37,14 @@ class Operation:
         self._query: str | None = None
 
     def write(self, draft: Draft, visits: list[Visit]) -> None:
-        last = self.witness.stops[-1]
+        last, failed = self.witness.stops[-1], False
         for visit, following in zip(visits, [*visits[1:], None], strict=True):
             copier = draft.copier(visit)
             if any(stop is last for stop in visit.stops):
                 self.last(draft, copier)
+                failed = True
+            elif failed and visit.edits:
+                draft.aside(copier)
             else:
                 draft.write(copier, following)
                 draft.other_uses(visit, following)
@@ -67,12 +71,30 @@ class Operation:
         if isinstance(node, ast.Attribute | ast.Name) and draft.variant == "baseline":
             target = copier.target(node) or ""
             self._query = copier.source(node) if target.endswith(".is_available") else None
+        self._complete_lists(draft, copier, node)
         draft.operation(copier, stop)
         if self._query:
             # An uncalled function is true on every machine, and that raises nothing by itself.
             self.expected = ASSERTION
             self.changes.add("format")
             draft.assertion(f"bool({draft.own('result')}) == {self._query}()", "it is always true")
+
+    def _complete_lists(self, draft: Draft, copier: Copier, node: ast.expr | None) -> None:
+        """Give a list of CPU tensors the GPU tensor that statements outside the snippet add."""
+        first = self.witness.stops[0]
+        if first.values.get(first.span, UNKNOWN).place != CPU or len(self.witness.stops) < 2:
+            return
+        for name in sorted(binding.names_in(node)) if node else ():
+            known = copier.visit.known(name)
+            away = [
+                it
+                for it in known.items.values()
+                if it.kind == "tensor" and it.place not in (None, CPU)
+            ]
+            if known.name == "list" and away and copier.is_followed(ast.Name(name)):
+                items = draft.variables.load(copier.visit, [name], "empty")
+                item = draft.variables.hole(copier.visit, f"{name}_item", "tensor", away[0])
+                draft.add(f"{items}.append({item})")
 
     def subject(self, draft: Draft, visit: Visit) -> str:
         parts = binding.dotted(ast.parse(self.witness.subject or "...", mode="eval").body)
