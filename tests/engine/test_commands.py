@@ -46,10 +46,13 @@ def test_fix_reports_as_json_in_the_text_as_it_was_read(project, devfix):
 
 def test_verify_shows_and_saves_the_snippets(project, devfix):
     path = project("a.py", BROKEN)
+    project("n.ipynb", jupyter(notebook("!ls", SETUP, "n = 1\n%time x.to(device)", "model(x)")))
     ran = devfix("verify", "--python", sys.executable, "--cuda", "emulated", "--save", "proofs")
     assert (ran.status, path.read_text()) == (0, BROKEN)
     assert '= verified on emulated CUDA: before raises "' in ran.out
     assert ran.out.index("= before:") < ran.out.index("= after:") < ran.out.rindex("x = x.to(")
+    assert "# n.ipynb:cell 3:2\n" in ran.out
+    assert devfix("check", "proofs").status == 0
     saved = Path("proofs/001-discarded-move")
     assert "x = x.to(device)" in (saved / "after.py").read_text()
     assert "x = x.to(device)" not in (saved / "before.py").read_text()

@@ -72,7 +72,8 @@ class ProgressDisplay:
         self._stage = stage
         self._next = time.monotonic() + (0.1 if self._terminal else 15)
         if not self._terminal:
-            say(f"{stage}: {done} of {total}")
+            if done < total:
+                say(f"{stage}: {done} of {total}")
             return
         self._bar = self._bar or _start_bar()
         task = self._bar.task_ids[0]

@@ -26,11 +26,13 @@ _FOR_PEOPLE = (Format.full, Format.concise)
 
 
 def register(app: typer.Typer) -> None:
-    for command in (diff, fix, verify):
-        app.command()(command)
+    app.command("diff", help="Print the patch that `fix` would apply. Writes nothing.")(rewrite)
+    app.command("fix", help="Rewrite device bugs in place, checking each rewrite first.")(rewrite)
+    app.command()(verify)
 
 
-def diff(
+def rewrite(
+    context: typer.Context,
     paths: options.Paths = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
@@ -44,47 +46,34 @@ def diff(
     no_verify: options.NoVerify = False,
     require_verified: options.RequireVerified = False,
 ) -> None:
-    """Print the patch that `fix` would apply. Writes nothing."""
     with session(Inputs(paths, select, ignore, exclude, jobs, stdin_filename)) as current:
         result = _repair(current, unsafe_fixes, python, cuda, no_verify, require_verified)
-        reports = result.reports()
-        if output_format in _FOR_PEOPLE:
-            for problem in print_patch(result.changes.values(), current.data):
-                current.workspace.complain(problem)
-            _print(current, [r for r in reports if not r.fixed], output_format, aside=True)
-        else:
-            _print(current, reports, output_format)
-        current.finish(_summary("Would fix", reports, current), clean=not reports)
+        (_diff if context.info_name == "diff" else _fix)(current, result, output_format)
 
 
-def fix(
-    paths: options.Paths = None,
-    select: options.Select = None,
-    ignore: options.Ignore = None,
-    exclude: options.Exclude = None,
-    jobs: options.Jobs = None,
-    output_format: options.OutputFormat = Format.full,
-    stdin_filename: options.StdinFilename = None,
-    unsafe_fixes: options.UnsafeFixes = False,
-    python: options.Python = None,
-    cuda: options.CudaKind = Cuda.auto,
-    no_verify: options.NoVerify = False,
-    require_verified: options.RequireVerified = False,
-) -> None:
-    """Rewrite device bugs in place, after checking each rewrite by running it."""
-    with session(Inputs(paths, select, ignore, exclude, jobs, stdin_filename)) as current:
-        result = _repair(current, unsafe_fixes, python, cuda, no_verify, require_verified)
-        filtering = current.stdin is not None and output_format in _FOR_PEOPLE
-        if current.stdin is None:
-            result.write()
-        else:
-            result.deliver()
-        if filtering:
-            console.emit(current.edited_stdin(result.changes.values()))
-        reports = result.reports()
-        _print(current, reports, output_format, aside=filtering)
-        clean = all(report.fixed for report in reports)
-        current.finish(_summary("Fixed", reports, current), clean)
+def _diff(current: Session, result: Repair, output_format: Format) -> None:
+    reports = result.reports()
+    if output_format in _FOR_PEOPLE:
+        for problem in print_patch(result.changes.values(), current.data):
+            current.workspace.complain(problem)
+        _print(current, [r for r in reports if not r.fixed], output_format, aside=True)
+    else:
+        _print(current, reports, output_format)
+    current.finish(_summary("Would fix", reports, current), clean=not reports)
+
+
+def _fix(current: Session, result: Repair, output_format: Format) -> None:
+    filtering = current.stdin is not None and output_format in _FOR_PEOPLE
+    if current.stdin is None:
+        result.write()
+    else:
+        result.deliver()
+    if filtering:
+        console.emit(current.edited_stdin(result.changes.values()))
+    reports = result.reports()
+    _print(current, reports, output_format, aside=filtering)
+    clean = all(report.fixed for report in reports)
+    current.finish(_summary("Fixed", reports, current), clean)
 
 
 def verify(
@@ -173,11 +162,12 @@ def _save(reports: Sequence[Report], folder: Path) -> None:
         result = [f"{place(*report.location[:4])} {report.message}", text.outcome(proof)]
         result += [f"before: {proof.before_result}", f"after: {proof.after_result}"]
         for name, content in (
-            ("before.py", proof.before),
-            ("after.py", proof.after),
+            # Its bug is there on purpose, also if the folder lies in the project.
+            ("before.py", f"{proof.before}\n# devfix: ignore-file\n"),
+            ("after.py", f"{proof.after}\n# devfix: ignore-file\n"),
             ("result.txt", "".join(f"{printable(line)}\n" for line in result)),
         ):
-            (own / name).write_text(content or "", encoding="utf-8", errors="backslashreplace")
+            (own / name).write_text(content, encoding="utf-8", errors="backslashreplace")
 
 
 def _summary(verb: str, reports: Sequence[Report], current: Session) -> list[str]:

@@ -18,7 +18,7 @@ class Cuda(str, Enum):
 Paths = Annotated[
     list[str] | None,
     Argument(
-        metavar="[PATH]...",
+        metavar="PATH",
         help="Files, folders, or - for standard input. The default is the working folder.",
         show_default=False,
     ),

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
+from devfix.code import Span
 from devfix.edits import Patch
 from devfix.engine.drafts import Withheld, by_path, files_of, new_lines, patched, patches_of
 from devfix.engine.examining import deep_recursion
-from devfix.engine.history import History, Identity, Pass, Tracked, patches_in
+from devfix.engine.history import History, Identity, Pass, Tracked, origin, patches_in
 from devfix.engine.policy import Policy, proved
 from devfix.engine.result import Repair
 from devfix.engine.store import Codes
@@ -22,6 +26,7 @@ __all__ = ["UNSAFE", "Policy", "repair"]
 UNSAFE = "it is unsafe; --unsafe-fixes allows it"
 # One call may have several misplaced arguments, but a place that needs more is going in circles.
 _FIXES_AT_ONE_PLACE = 12
+_SOURCE_LINE = re.compile(r"^( *# (.+):)(\d+)$", re.MULTILINE)
 
 
 def repair(workspace: Workspace, policy: Policy, find: Find = Workspace.all_findings) -> Repair:
@@ -61,7 +66,10 @@ class _Passes:
             batch = self._apart(waiting, codes)
             if not batch:
                 break
-            if accepted := proved(self.workspace, self.policy, batch, codes):
+            accepted = proved(self.workspace, self.policy, batch, codes)
+            for tracked in batch:
+                self._place_proof(tracked, codes)
+            if accepted:
                 changed = self._apply(accepted)
                 present = self._see(self.find(self.workspace))
                 # What was withheld may hold in the new text, and the next run must change nothing.
@@ -110,6 +118,21 @@ class _Passes:
                 raise Withheld("it would change a file outside the paths given")
         if self.fixes_at[tracked.identity[:2]] >= _FIXES_AT_ONE_PLACE:
             raise Withheld("the fixes at this place do not settle")
+
+    def _place_proof(self, tracked: Tracked, codes: Codes) -> None:
+        """A snippet's comments count lines in this pass's code. Make them the author's lines."""
+        paths = {os.path.basename(path): path for path in files_of(tracked.finding)}
+
+        def placed(comment: re.Match[str]) -> str:
+            if (path := paths.get(comment[2])) is None:
+                return comment[0]
+            start = codes[path].line_starts[min(int(comment[3]), len(codes[path].line_starts)) - 1]
+            at = self.workspace.locate(origin(Span(path, start, start), self.history.passes))
+            return f"{comment[1]}{f'cell {at.cell}:' if at.cell else ''}{at.line}"
+
+        if (proof := tracked.proof) and proof.before and proof.after:
+            before, after = (_SOURCE_LINE.sub(placed, s) for s in (proof.before, proof.after))
+            tracked.proof = replace(proof, before=before, after=after)
 
     def _apply(self, accepted: list[Tracked]) -> set[str]:
         """Make one pass. Gives the files that it changed."""

@@ -57,7 +57,7 @@ def _proofs(
             proof = next(proofs)
         except Exception as error:
             workspace.complain(Problem(tracked.finding.span.path, internal_error(error)))
-            tracked.withheld = "an internal error"
+            tracked.proof, tracked.withheld = None, "an internal error"
             proofs = iter(verifier.prove(rewrites[done + 1 :], codes))
         else:
             yield tracked, proof
