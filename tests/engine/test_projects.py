@@ -5,6 +5,9 @@ import os
 import pytest
 from engine_samples import BROKEN, FIXED, SETUP, jupyter, notebook, sources
 
+from devfix.engine import Workspace
+from devfix.sources import Script
+
 IGNORE = "  # devfix: ignore[discarded-move]"
 
 
@@ -204,3 +207,16 @@ def test_a_cause_in_an_imported_file_is_reported_but_fixed_only_if_given(project
     assert "train.py" in [related["path"] for related in found["related"]]
     assert devfix("fix", "--no-verify").status == 0
     assert "torch.eye(3, device=labels.device)" in table.read_text()
+
+
+@pytest.mark.parametrize("aside", [False, True])
+def test_a_change_to_a_file_reaches_those_that_import_it(aside, project):
+    table, caller = str(project("table.py", TABLE)), str(project("train.py", CALLER))
+    project("unread.py", "")
+    workspace = Workspace()
+    workspace.add([caller, "unread.py"])
+    workspace.examine([caller], aside)
+    assert [found.span.path for found in workspace.known_findings()] == [table]
+    workspace.open(Script(table, TABLE.replace("(3)", "(3, device=labels.device)")))
+    workspace.examine([caller], aside)
+    assert workspace.known_findings() == []

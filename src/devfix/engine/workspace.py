@@ -44,8 +44,8 @@ class Workspace:
         # The files being checked, and for each whether a fix may change it.
         self.files: dict[str, bool] = {}
         self._jobs = jobs
-        with deep_recursion():  # it raises the limit, which is not ours to keep in a kernel
-            self._analyser = Analyser(self.store.load)
+        self._analyser = self._new_analyser()
+        self._aside: Analyser | None = None
         self._outcomes: dict[str, Outcome] = {}
         self._problems: list[Problem] = []
         self._directives: dict[str, tuple[Source, list[Directive]]] = {}
@@ -94,9 +94,18 @@ class Workspace:
     def unexamined(self) -> list[str]:
         return [path for path in self.files if path not in self._outcomes]
 
-    def examine(self, paths: Iterable[str]) -> None:
-        """Run flow on those of the files that it has not seen as they are now."""
-        self._outcomes.update(self._examine([p for p in paths if p not in self._outcomes]))
+    def examine(self, paths: Iterable[str], aside: bool = False) -> None:
+        """Run flow on those of the files that it has not seen as they are now.
+
+        Work done `aside` does not push the imports of the files being edited out of the cache.
+        """
+        analyser = self._analyser
+        if aside:
+            analyser = self._aside = self._aside or self._new_analyser()
+        new = [path for path in paths if path not in self._outcomes]
+        self._outcomes.update(self._examine(analyser, new))
+        if self._aside and not self.unexamined():
+            self._aside = None
 
     def known_findings(self) -> list[Finding]:
         """As `all_findings`, from only the files that have been examined."""
@@ -187,6 +196,10 @@ class Workspace:
             self.draft({})
             self._outcomes.update(outcomes)
 
+    def _new_analyser(self) -> Analyser:
+        with deep_recursion():  # it raises the limit, which is not ours to keep in a kernel
+            return Analyser(self.store.load)
+
     def _expand(self, root: str) -> Iterable[str]:
         def unreadable(folder: str, error: OSError) -> None:
             self.complain(Problem(folder, f"cannot read: {error.strerror}"))
@@ -200,6 +213,8 @@ class Workspace:
     def _invalidate(self, paths: set[str]) -> None:
         for path in paths:
             self._analyser.forget(path)
+            if self._aside:
+                self._aside.forget(path)
         self._outcomes = {
             path: outcome
             for path, outcome in self._outcomes.items()
@@ -207,7 +222,7 @@ class Workspace:
             and (outcome.examined is None or paths.isdisjoint(outcome.examined.imports))
         }
 
-    def _examine(self, paths: list[str]) -> Iterator[tuple[str, Outcome]]:
+    def _examine(self, analyser: Analyser, paths: list[str]) -> Iterator[tuple[str, Outcome]]:
         readable, size = [], 0
         for path in paths:
             try:
@@ -222,7 +237,7 @@ class Workspace:
 
             outcomes = examine_all(self.store, readable, jobs)
         else:
-            outcomes = ((p, examine(self._analyser, self.store.current(p))) for p in readable)
+            outcomes = ((p, examine(analyser, self.store.current(p))) for p in readable)
         for done, outcome in enumerate(outcomes, 1):
             self.progress("Checking", done, len(readable))
             yield outcome
