@@ -194,8 +194,9 @@ def test_a_list_is_moved_item_by_item(prove):
     assert "'list' object has no attribute 'to'" in proof.before_result
 
 
-def test_an_attribute_is_reached_through_the_wrapper(prove):
-    change = "net.encode", "net.module.encode"
+@pytest.mark.parametrize("inner", ["net.module", "getattr(net, 'module', net)"])
+def test_an_attribute_is_reached_through_the_wrapper(prove, inner):
+    change = "net.encode", f"{inner}.encode"
     proof = prove(
         "y = net.encode(x)\n", change, [("fails", "net.encode")], {"net": WRAPPER}, machine=2
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from devfix.known import CPU, UNKNOWN, Known
 from devfix.verify import binding, roles
 from devfix.verify.route import Unsliceable
-from devfix.verify.standins import is_torch_layer
+from devfix.verify.standins import is_torch_layer, is_wrapper
 
 if TYPE_CHECKING:
     from devfix.verify.expressions import Copier
@@ -66,6 +66,13 @@ def _reads_allowed_attribute(copier: Copier, call: ast.Call) -> bool:
     )
     plain = not any(isinstance(it, ast.Starred) for it in call.args)
     return allowed and plain and copier.target(call.func) == "builtins.getattr"
+
+
+def unwraps(copier: Copier, node: ast.expr) -> bool:
+    """Whether it is `getattr(wrapper, "module", ...)`, whose attributes are the user's own."""
+    if not (isinstance(node, ast.Call) and _reads_allowed_attribute(copier, node)):
+        return False
+    return is_wrapper(copier.known(node.args[0]))
 
 
 def _callee(copier: Copier, call: ast.Call) -> _Callee:

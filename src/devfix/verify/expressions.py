@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from devfix.code import Span
 from devfix.known import CPU, UNKNOWN, Known
 from devfix.verify import binding, roles
-from devfix.verify.calls import copy_call, is_opaque, verbatim
+from devfix.verify.calls import copy_call, is_opaque, unwraps, verbatim
 from devfix.verify.route import Frame, Unsliceable, Visit
 from devfix.verify.variables import Variables
 
@@ -35,6 +35,7 @@ class Trail:
     followed: set[tuple[Frame, str]] = field(default_factory=set)
     holes: dict[tuple[Frame, str], Known] = field(default_factory=dict)
     kept: set[tuple[Frame, str]] = field(default_factory=set)
+    branches: dict[tuple[Frame, str], str | None] = field(default_factory=dict)
     uses_checkpoint: bool = False
     stand_in_fails: bool = False
 
@@ -76,7 +77,8 @@ class Copier:
             case ast.Call():
                 return copy_call(self, node, role)
             case ast.Attribute(value, attr):
-                if attr not in self.variables.cast.vocabulary.attributes:
+                allowed = attr in self.variables.cast.vocabulary.attributes
+                if not (allowed or (unwraps(self, value) and self.variables.may_have(attr))):
                     return self.hole(node, role)
                 return ast.Attribute(
                     self.copy(value, roles.of_receiver(attr) or "tensor"), attr, ast.Load()
@@ -85,6 +87,8 @@ class Copier:
                 return ast.Subscript(
                     self.copy(value, _container(index)), self.copy(index, "subscript"), ast.Load()
                 )
+            case ast.IfExp() if branch := self._branch(node):
+                return self.copy(branch, role)
             case ast.NamedExpr(target, value):
                 value = self.copy(value, role)
                 return ast.NamedExpr(self.assign(target, UNKNOWN), value)  # type: ignore[arg-type]
@@ -113,6 +117,14 @@ class Copier:
 
     def on_trail(self, node: ast.expr) -> bool:
         return self.has_focus(node) or any(map(self.is_followed, ast.walk(node)))
+
+    def _branch(self, node: ast.IfExp) -> ast.expr | None:
+        """The one side of a choice that the trail takes, as it takes one side of an `if`."""
+        sides = [name for name in ("body", "orelse") if self.has_focus(getattr(node, name))]
+        side = sides[0] if len(sides) == 1 and not self.has_focus(node.test) else None
+        key = self.visit.frame, self.visit.code.segment(node.test)
+        side = self.trail.branches.setdefault(key, side if self._original else None)
+        return getattr(node, side) if side else None
 
     def is_followed(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Attribute):

@@ -128,7 +128,7 @@ class Options:
                 return self._family(known.kind, known)
             case "number":
                 first = ["dim"] if {"dim", "subscript"} & {*roles} else []
-                return self._families([*first, "int", "float", "dim"], known)
+                return self._families([*first, "int", "float", "dim", "bool"], known)
             case "constant":
                 return self._constants(known.value)
             case "sequence":
@@ -180,7 +180,11 @@ class Options:
             name = known.dtype.removeprefix("torch.")
             dtypes = [_DTYPES.get(name, name)]
         else:
-            first = ["int64"] if {"index", "subscript"} & {*roles} else ["mask"] * ("mask" in roles)
+            first = (
+                ["int64"]
+                if {"index", "subscript", "int"} & {*roles}
+                else ["mask"] * ("mask" in roles)
+            )
             dtypes = [*first, "float32", "int64", "mask"]
         found = special + self._families(dtypes if dtypes != ["bool"] else ["mask"], known)
         if known.parameter:

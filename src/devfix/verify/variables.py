@@ -82,14 +82,14 @@ class Variables:
             elif not self._holds(part, rest, called):
                 part.roles.append(self._receiver_role(part, rest[0]))
                 return self._on_value(visit, path, parts, rest, role)
-            elif not self._may_have(rest[0]):
+            elif not self.may_have(rest[0]):
                 return self.hole(visit, ".".join(parts), role)
         return path
 
     def store(self, visit: Visit, parts: list[str], known: Known) -> str:
         if len(parts) == 1:
             path = self.cast.name((binding.owner(visit, parts[0]), parts[0]), parts[0])
-        elif binding.import_target(visit, parts[0]) or not self._may_have(parts[-1]):
+        elif binding.import_target(visit, parts[0]) or not self.may_have(parts[-1]):
             raise Unsliceable(f"a snippet may not assign to `{'.'.join(parts)}`")
         else:
             path = f"{self.load(visit, parts[:-1], 'holder')}.{parts[-1]}"
@@ -213,14 +213,14 @@ class Variables:
     ) -> str:
         # Reading what a wrapper lacks is harmless, and is the very bug.
         of_wrapper = rest and is_wrapper(visit.known(".".join(parts[: -len(rest)])))
-        if self._allowed(rest) or (of_wrapper and all(map(self._may_have, rest))):
+        if self._allowed(rest) or (of_wrapper and all(map(self.may_have, rest))):
             return ".".join([path, *rest])
         return self.hole(visit, ".".join(parts), role)
 
     def _allowed(self, attributes: list[str]) -> bool:
         return self.cast.vocabulary.attributes.issuperset(attributes)
 
-    def _may_have(self, attribute: str) -> bool:
+    def may_have(self, attribute: str) -> bool:
         return attribute not in self.cast.vocabulary.withheld and not attribute.startswith(
             ("__", "gi_", "f_")
         )

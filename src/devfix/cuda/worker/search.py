@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from .protocol import Job
 Choice = tuple[int, ...]
 
 _TRIES = 600
+# How many errors that differ only in their numbers are each worth going on from.
+_MOST_ALIKE = 2
 _PATIENCE = 80
 _CPU_SECONDS = 3.0
 _SHAPES = ("(2,)", "(2, 2, 2)", "(2, 2, 2, 2)", "(1,)", "(3, 3)", "(2, 3, 3)", "(2, 3, 2, 2)")
@@ -33,7 +36,7 @@ class Search:
         self._header = fresh_names()
         self._seen: set[Choice] = set()
         self._furthest = -2
-        self._errors: set[str] = set()
+        self._errors: dict[tuple[int, str], set[str]] = {}
         self._deadline = time.process_time() + _CPU_SECONDS
         # The neighbours yet to try, by how far the try that they come from ran.
         self._frontier: dict[int, deque[Iterator[Choice]]] = {}
@@ -102,9 +105,9 @@ class Search:
         if progress > self._furthest:
             self._furthest, self.obstacle = progress, outcome
         # A try that fails as another did is no new place to go on from.
-        novelty = f"{progress} {outcome}"
-        if novelty not in self._errors:
-            self._errors.add(novelty)
+        alike = self._errors.setdefault((progress, re.sub(r"[\d, ]+", "", str(outcome))), set())
+        if len(alike) < _MOST_ALIKE and str(outcome) not in alike:
+            alike.add(str(outcome))
             self._frontier.setdefault(progress, deque()).append(self._near(choice, suspects))
 
     def _near(self, choice: Choice, suspects: list[int]) -> Iterator[Choice]:

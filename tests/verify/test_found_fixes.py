@@ -1,0 +1,60 @@
+"""The fixes that the rules propose for the sample programs are verified, and spoilt ones are not."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from devfix.analysis import Analyser
+from devfix.code import Code
+from devfix.rewrite import patches_for
+from devfix.verify import Rewrite
+
+ROOT = Path(__file__).parents[2]
+CASES = sorted(it.parent for it in ROOT.glob("tests/fixtures/cases/*/before.py"))
+CATALOGUE = sorted(it.parent for it in ROOT.glob("codemods/*/before.py"))
+# The text that a fix adds when it gives a factory a device, or appends a move.
+KEYWORD = re.compile(r", device=[\w.]+$")
+MOVE = re.compile(r"\.to\([\w.]+\)$")
+
+
+def rewrites_in(folder):
+    files = [it for it in (folder / "before.py", folder / "prepare.py") if it.exists()]
+    codes = {str(it): Code(str(it), it.read_text()) for it in files}
+    analyser = Analyser(codes.get)
+    findings = analyser.conclude([analyser.examine(code) for code in codes.values()])
+    fixes = [it for it in findings if it.fix]
+    return [Rewrite(it, tuple(patches_for(it.fix.edits, codes))) for it in fixes], codes
+
+
+@pytest.mark.parametrize("folder", [*CASES, *CATALOGUE], ids=lambda folder: folder.name)
+def test_every_proposed_fix_is_verified(verifier, folder):
+    rewrites, codes = rewrites_in(folder)
+    assert rewrites or not (folder.name.startswith("core-") or folder in CATALOGUE)
+    proofs = verifier.prove(rewrites, codes)
+    assert [proof.reason for proof in proofs if proof.status != "verified"] == []
+
+
+@pytest.mark.parametrize(
+    ("keyword", "move"),
+    [
+        pytest.param(", device='cpu'", ".to('cpu')", id="wrong device"),
+        pytest.param(r"\g<0>, on=1", r"\g<0>.to(on=1)", id="unknown keyword"),
+        pytest.param(", device=nowhere", ".to(nowhere)", id="unbound name"),
+    ],
+)
+def test_every_spoilt_fix_is_refuted(verifier, keyword, move):
+    statuses = []
+    for folder in CATALOGUE:
+        rewrites, codes = rewrites_in(folder)
+        for rewrite in rewrites:
+            patches = tuple(
+                replace(it, text=MOVE.sub(move, KEYWORD.sub(keyword, it.text)))
+                for it in rewrite.patches
+            )
+            if patches != rewrite.patches and rewrite.finding.machine:
+                (proof,) = verifier.prove([replace(rewrite, patches=patches)], codes)
+                statuses.append((folder.name, proof.status))
+    assert len(statuses) >= 5
+    assert [it for it in statuses if it[1] != "refuted"] == []
