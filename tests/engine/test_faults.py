@@ -30,7 +30,11 @@ def run_with(prelude, *arguments):
         (b"# coding: rot13\n", "bad.py: cannot decode"),
         (BROKEN.encode("utf-16"), "bad.py: cannot decode"),
         (b"#" * 10_100_000, "too large: the file is 10.1 MB, and the limit is 10 MB"),
-        (b"x = " + b"1 + " * 100_000 + b"1", "bad.py: nested too deeply"),
+        pytest.param(
+            b"x = " + b"1 + " * 500_000 + b"1",
+            "bad.py: nested too deeply",
+            marks=pytest.mark.skipif(sys.version_info < (3, 11), reason="its parser has no limit"),
+        ),
         (b"x = " + b"-" * 100_000 + b"1", "bad.py: nested too deeply"),
         (b"x = " + b"(" * 1000 + b")" * 1000, "too many nested parentheses"),
     ],

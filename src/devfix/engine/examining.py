@@ -17,7 +17,7 @@ from devfix.suppression import directives
 
 # Flow spends a few frames on each level of an expression. An 8 MB stack holds this many.
 _RECURSION_LIMIT = 12_000
-TOO_DEEP = "nested too deeply: the limit is about 1,500 levels, or terms in one chain of operators"
+TOO_DEEP = "nested too deeply: split the expression or the block that goes over 1,000 levels"
 
 _NEWER_SYNTAX = (
     ((3, 11), r"^\s*except\s*\*|\w\[[^\]]*(?<=[\[,])\s*\*\w|\*\w+\s*:\s*\*\w"),
