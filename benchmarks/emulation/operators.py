@@ -9,10 +9,9 @@ import sys
 import warnings
 
 import torch
-from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves
 
-from devfix.cuda import emulate
+from devfix.cuda import NotEmulated, emulate
 
 SAMPLES = 5
 
@@ -45,16 +44,24 @@ def check(op):
 def main():
     warnings.simplefilter("ignore")
     emulate(1)
+    from torch.testing._internal.common_methods_invocations import op_db
+
     ops = [op for op in op_db if torch.float32 in op.supported_dtypes("cpu")]
     ops = [op for op in ops if not sys.argv[1:] or op.name in sys.argv[1:]]
-    failures = 0
+    failures = refused = 0
     for op in ops:
         try:
             check(op)
+        except NotEmulated as error:
+            refused += 1
+            print(f"{op.full_name}: {error}")
         except Exception as error:
             failures += 1
             print(f"{op.full_name}: {type(error).__name__}: {str(error)[:200]}")
-    print(f"torch {torch.__version__}: {len(ops) - failures} of {len(ops)} operators pass")
+    print(
+        f"torch {torch.__version__}: {len(ops) - failures - refused} of {len(ops)} operators pass"
+    )
+    print(f"{refused} are refused as not emulated, and {failures} fail")
     return bool(failures)
 
 

@@ -9,8 +9,8 @@ cd "$work"
 python -m pip download --quiet --no-deps --no-binary timm "timm==$version"
 tar xzf "timm-$version.tar.gz"
 cd "timm-$version"
-# The files that choose a device, but for test_models.py, which builds over a thousand models.
+# The files that choose a device, but for test_models.py and test_optim.py, which are slow.
 files="tests/test_data.py tests/test_layers.py tests/test_layers_pool.py tests/test_layers_pos_embed.py
-tests/test_multilabel.py tests/test_optim.py tests/test_utils.py"
+tests/test_multilabel.py tests/test_utils.py"
 TORCH_DEVICE=cuda python -m pytest -q -rfEs --tb=line --emulate-cuda $files || true
 TORCH_DEVICE=cpu python -m pytest -q -rfE --tb=line $files

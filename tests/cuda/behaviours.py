@@ -92,6 +92,8 @@ def sparse_tensors_have_devices():
     assert torch.eye(3, device="cuda").to_sparse_csr().to_dense().is_cuda
     with pytest.raises(RuntimeError, match=SAME):
         torch.sparse.mm(sparse, torch.ones(3, 3))
+    where = torch.tensor([[0, 1]])
+    assert torch.sparse_coo_tensor(where, gpu(2))._indices().is_cuda and not where.is_cuda
     table = nn.Embedding(3, 2, sparse=True).cuda()
     table(torch.tensor([0]).cuda()).sum().backward()
     torch.optim.SparseAdam(table.parameters()).step()
@@ -145,6 +147,12 @@ def every_optimizer_steps():
                 layer(gpu(3)).sum().backward()
                 optimizer.step()
             assert not torch.equal(layer.weight, before), name
+
+
+def cpu_scalars_go_with_in_place_operators_and_losses():
+    two = torch.tensor(2.0)
+    assert gpu(3).pow_(two).remainder_(two).copysign_(two).lt_(two).is_cuda
+    assert F.mse_loss(gpu(3).sum(), two).is_cuda
 
 
 def ctc_loss_takes_cpu_targets_and_lengths():

@@ -16,7 +16,7 @@ from .generators import draw, is_random
 from .machine import CPU, HOST, Fault, machine, name_of
 from .moves import note_move
 from .operators import Checking
-from .tags import UNTAGGABLE, holder, tag, tag_results, tensors_in
+from .tags import UNTAGGABLE, copy_at, holder, tag, tag_results, tensors_in
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -161,6 +161,11 @@ def convert(func: Any, args: Args, kwargs: Kwargs) -> Any:
         return func(*args, **{**kwargs, "device": device})
     if device is not None:
         kwargs = {**kwargs, "device": HOST}
+    # A sparse tensor would share the memory of its indices.
+    indices = [
+        copy_at(each, place) if isinstance(each, Tensor) else each for each in args[:position]
+    ]
+    args = (*indices, *args[position:])
     pinned = bool(kwargs.get("pin_memory")) and machine.available()
     result = func(*args, **({**kwargs, "pin_memory": False} if pinned else kwargs))
     if place == source._place and holder(result) is source:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from . import placement
 from .machine import CPU, Fault, device_at, machine, name_of
+from .operators import has_tag
 from .tags import place_of
 
 _CpuGenerator = torch._C.Generator
@@ -83,13 +84,7 @@ def _check_state(state: object) -> None:
 @cache
 def is_random(func: Any) -> bool:
     name = getattr(func, "__name__", "").partition(".")[0]
-    if name in placement.RANDOM:
-        return True
-    packet = None if name.startswith("__") else getattr(torch.ops.aten, name, None)
-    return isinstance(packet, torch._ops.OpOverloadPacket) and any(
-        torch.Tag.nondeterministic_seeded in getattr(packet, overload).tags
-        for overload in packet.overloads()  # type: ignore[no-untyped-call]
-    )
+    return name in placement.RANDOM or has_tag(name, torch.Tag.nondeterministic_seeded)
 
 
 def draw(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], place: int) -> Any:

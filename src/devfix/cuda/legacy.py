@@ -1,4 +1,4 @@
-"""The typed tensor classes, such as `torch.cuda.FloatTensor`, which no mode sees."""
+"""The old ways to make a tensor, such as `torch.cuda.FloatTensor`, which no mode sees."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 from torch._C import DisableTorchFunction
 
+from .compute import factory
 from .machine import CPU, Fault, machine
 from .tags import holder, place_of, tag
 
+_RANGE = torch.range
 _KINDS = ("Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double", "BFloat16", "Bool")
 
 
@@ -85,7 +87,13 @@ def _after_construction(tensor: Tensor, *args: Any, **kwargs: Any) -> None:
                 tag(tensor, place, machine.observer and machine.observer.made(Tensor))
 
 
+def _range(*args: Any, **kwargs: Any) -> Any:
+    with DisableTorchFunction():
+        return factory(_RANGE, args, kwargs)
+
+
 def install() -> None:
+    torch.range = _range
     for kind in _KINDS:
         name = f"{kind}Tensor"
         original = getattr(torch, name)

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Literal, Protocol
 
 import torch
@@ -132,8 +133,8 @@ class Machine:
 
     def place(self, device: Any) -> int | None:
         """The place that a `device=` argument asks for; None for `meta` and other backends."""
-        if isinstance(device, int):
-            device = torch.device("cuda", device)
+        if isinstance(device, Integral):
+            device = torch.device("cuda", int(device))
         elif not isinstance(device, torch.device):
             device = torch.device(device)
         if device.type == "cuda":

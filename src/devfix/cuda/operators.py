@@ -76,13 +76,20 @@ class _Rule:
     cpu_scalars: int
 
 
+def has_tag(name: str, tag: torch.Tag) -> bool:
+    """Whether any form of the ATen operator with this name has the tag."""
+    packet: Any = None if name.startswith("__") else getattr(torch.ops.aten, name, None)
+    forms = packet.overloads() if hasattr(packet, "overloads") else ()
+    return any(tag in getattr(packet, form).tags for form in forms)
+
+
 @cache
 def _rule(operator: Any) -> _Rule:
     schema = operator._schema
     name = schema.name.partition("::")[2]
     name = name if name.endswith("__") else name.removesuffix("_")
     elementwise = (
-        torch.Tag.pointwise in operator.tags
+        has_tag(name, torch.Tag.pointwise)  # not every in-place form carries it
         or name in placement.ELEMENTWISE
         or name.startswith("_foreach_")
     )

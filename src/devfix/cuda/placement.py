@@ -8,7 +8,7 @@ from __future__ import annotations
 # Element-wise operators take one 0-dim CPU input beside GPU tensors, except these.
 REFUSE_CPU_SCALARS = frozenset(
     {"addcdiv", "clamp", "clamp_max", "clamp_min", "clip", "gcd", "igamma", "igammac", "lcm"}
-    | {"logaddexp", "logaddexp2", "nextafter"}
+    | {"equal", "logaddexp", "logaddexp2", "nextafter"}
 )
 
 # Element-wise in this respect, though torch does not tag them so.
@@ -26,6 +26,8 @@ ELEMENTWISE = frozenset(
         "lt",
         "ne",
         "rsub",
+        "mse_loss",
+        "smooth_l1_loss",
     }
 )
 
