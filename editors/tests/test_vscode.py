@@ -176,13 +176,18 @@ def test_the_squiggle_the_light_bulb_and_the_fix(open_file, path):
 
 def test_saving_makes_the_safe_fixes_once(open_file, path):
     page = open_file(path)
-    # VS Code drops the actions of a save while extensions are still starting.
     open_light_bulb(page)
     page.keyboard.press("Escape")
     page.keyboard.press("End")
     page.keyboard.type("  # ")
-    page.keyboard.press("Control+S")
-    eventually(lambda: code_of(path) not in (BROKEN, ""))
+
+    def save():
+        page.keyboard.press("Control+S")
+        time.sleep(3)
+        return "images = " in code_of(path)
+
+    # VS Code drops the actions of a save during which another extension starts.
+    eventually(save)
     assert code_of(path) == REPAIRED.replace("images.to(device)", "images.to(device)  # ")
 
 

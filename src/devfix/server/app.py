@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import uuid
 from collections.abc import AsyncIterator, Callable
@@ -30,6 +31,8 @@ _WATCHED = ("**/*.py", "**/*.ipynb", "**/pyproject.toml", "**/.gitignore")
 
 def serve(python: str | None = None, cuda: proofs.Cuda = "auto") -> int:
     """Talk on the standard streams until the client leaves. Gives the exit status."""
+    # Syntax trees hold no cycles, and the default would search them many times at each key.
+    gc.set_threshold(50_000)
     server = Server(proofs.Prover(python, cuda))
     output, sys.stdout = sys.stdout, sys.stderr  # a stray `print` would corrupt the stream
     try:

@@ -96,7 +96,7 @@ class Project:
         self._go_on_scanning(_SLICE_SECONDS)
         deadline = time.monotonic() + _SLICE_SECONDS
         for path in self.workspace.unexamined():
-            self.workspace.examine([path])
+            self.workspace.examine([path], aside=True)
             if time.monotonic() > deadline:
                 break
         self._note_reads()
