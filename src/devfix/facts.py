@@ -10,6 +10,7 @@ from typing import Literal, Protocol
 from devfix.code import Code, Span
 from devfix.findings import Event
 from devfix.known import Known, Place
+from devfix.pytorch import CAST_METHODS
 
 
 class View(Protocol):
@@ -138,6 +139,16 @@ class DroppedMove(Fact):
     read: bool
 
 
+def moved_variable(move: ast.expr) -> ast.expr:
+    """What a move is applied to, looking through casts: `x` for `x.float().to(device)`."""
+    node = move
+    while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        if node is not move and node.func.attr not in CAST_METHODS:
+            break
+        node = node.func.value
+    return node
+
+
 @dataclass(frozen=True, slots=True)
 class MissingGpu(Fact):
     """A move or a factory asks for a GPU that this machine lacks."""
@@ -155,7 +166,7 @@ class MissingGpu(Fact):
 class BadDevice(Fact):
     """A device expression that cannot mean what it says."""
 
-    fault: Literal["uncalled", "spelling", "index"]
+    fault: Literal["uncalled", "spelling", "index", "attribute"]
     # Where a misspelt string is written.
     literal: Site | None = None
 
@@ -223,7 +234,8 @@ class MoveOnNonTensor(Fact):
 class WrapperAttribute(Fact):
     """An attribute of the user's module is read from the `DataParallel` around it."""
 
-    wrapped: Site
+    # None for the reverse: `.module` is read from a module that is not wrapped on this machine.
+    wrapped: Site | None
     always: bool
 
 

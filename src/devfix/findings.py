@@ -100,6 +100,8 @@ class Finding:
     fix: Fix | None = None
     # What to do, where no fix is right.
     advice: str | None = None
+    # The operand that fails, where two findings may blame different causes for it.
+    operand: Span | None = None
 
 
 @dataclass(frozen=True, slots=True)

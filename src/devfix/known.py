@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from devfix.pytorch import LAYERS_WITHOUT_WEIGHT_ATTRIBUTE, WEIGHTED_LAYERS
+
 
 @dataclass(frozen=True, slots=True)
 class Place:
@@ -62,6 +64,21 @@ class Known:
     identity: int = 0
     # Taken for a tensor on slight evidence: it may be a tuple or a batch, with no `.device`.
     doubtful: bool = False
+    # In a function's scope: it is one of the file's globals.
+    is_global: bool = False
 
 
 UNKNOWN = Known("unknown")
+
+
+def device_expression(name: str, known: Known) -> tuple[int, str] | None:
+    """How to get a device from a variable, and how much a reader would like it (0 is most)."""
+    if known.kind == "device":
+        return 1, name
+    if known.kind == "tensor" and not known.doubtful:
+        return 2, f"{name}.device"
+    if known.kind == "module" and known.parameter:
+        if known.name in WEIGHTED_LAYERS - LAYERS_WITHOUT_WEIGHT_ATTRIBUTE:
+            return 4, f"{name}.weight.device"
+        return 5, f"next({name}.parameters()).device"
+    return None

@@ -35,6 +35,9 @@ ALIASES = {
     "torch.nn.modules.loss._Loss": "torch.nn.Module",
     "torch.utils.data.dataloader": "torch.utils.data",
     "torch.utils.data.dataset": "torch.utils.data",
+    "torch.distributions.normal": "torch.distributions",
+    "torch.distributions.categorical": "torch.distributions",
+    "torch.distributions.multivariate_normal": "torch.distributions",
     "torch.autograd.variable": "torch.autograd",
     "torch.random.set_rng_state": "torch.set_rng_state",
 }
@@ -55,6 +58,7 @@ OTHER_AVAILABILITY = _names(
 
 # Names by which programs hold a device, or the wish for a GPU.
 DEVICE_NAME = re.compile(r"(?i)_*(?:(?:torch|target|compute|model|train|execution)_)?dev(?:ice)?_?")
+GPU_INDEX_NAME = re.compile(r"(?i)(?:local_)?rank|gpu(?:_?id)?")
 DTYPE_NAME = re.compile(r"(?i).*dtype")
 SETTINGS_NAME = re.compile(
     r"(?i)\w*(?:args?|opts?|options|cfg|conf|config|params|settings|ctx|self)"
@@ -66,6 +70,7 @@ GPU_FLAG = re.compile(
 )
 CPU_FLAG = re.compile(r"(?i)_*(?:(?:no|disable)_?(?:cuda|gpu)|(?:(?:use|force|on)_)?cpu(?:_only)?)")
 DEVICE_WORDS = re.compile(r"(?i)cuda|gpu|cpu|device|mps|xpu|nccl|accelerat|backend|rank|distrib")
+PLACE_WORDS = re.compile(r"(?i)cuda|gpu|cpu|device|mps|xpu")
 GPU_ONLY_NAME = re.compile(r"(?i)cuda|gpu|nccl|triton|kernel|skip|require|test|bench|profil")
 
 # ---- Making tensors
@@ -87,6 +92,7 @@ FACTORIES: dict[str, int | str] = {
     ),
     **dict.fromkeys(_names("eye tril_indices triu_indices", "torch."), 2),
     "torch.scalar_tensor": 0,
+    "torch.nn.Transformer.generate_square_subsequent_mask": 2,
 }
 # `device=` on these draws from another generator.
 RANDOM_FACTORIES = _names("rand randn randint randperm normal", "torch.")
@@ -128,6 +134,12 @@ DTYPES = _names("complex64 complex128 cfloat cdouble", "torch.") | {
 # Calls of other libraries that give a tensor on the CPU.
 CPU_RESULTS = _names(
     "torch.from_numpy torch.get_rng_state torch.cuda.get_rng_state torchvision.io.read_image"
+    " torchvision.transforms.functional.to_tensor"
+)
+
+DISTRIBUTIONS = _names(
+    "Normal MultivariateNormal Uniform Beta Gamma Poisson Bernoulli Categorical Laplace Exponential",
+    "torch.distributions.",
 )
 
 # ---- Operations, by the name that the function and the method share
@@ -139,9 +151,10 @@ OPERATION_PREFIXES = _names("torch torch.nn.functional torch.linalg torch.fft to
 ELEMENTWISE = _operands(
     {
         "?input ?other": "add sub subtract mul multiply div divide true_divide floor_divide fmod"
-        " remainder eq ne lt le gt ge greater less not_equal xlogy",
+        " remainder eq ne lt le gt ge greater less not_equal xlogy bitwise_and bitwise_or"
+        " bitwise_xor",
         "input ?other": "atan2 maximum minimum fmax fmin logical_and logical_or logical_xor"
-        " bitwise_and bitwise_or bitwise_xor hypot isclose",
+        " hypot isclose inner",
         "?input ?exponent": "pow",
         "condition ?input ?other": "where",
         "input end ?weight": "lerp",
@@ -149,6 +162,7 @@ ELEMENTWISE = _operands(
         "input mask": "masked_fill",
         "input ?min ?max": "clamp clip",
         "input target": "mse_loss l1_loss smooth_l1_loss kl_div",
+        "input target weight _ _ _ pos_weight": "binary_cross_entropy_with_logits",
         "x1 x2": "cosine_similarity pairwise_distance",
         "real imag": "complex",
     }
@@ -156,7 +170,10 @@ ELEMENTWISE = _operands(
 # No CPU tensor is allowed in these.
 EXACT = _operands(
     {
-        "input other": "matmul outer ger inner dot cross kron equal allclose tensordot",
+        "input other": "matmul cross kron equal allclose",
+        "input vec2": "outer ger",
+        "input tensor": "dot",
+        "a b": "tensordot",
         "input mat2": "mm bmm",
         "input vec": "mv",
         "input mat1 mat2": "addmm",
@@ -181,7 +198,6 @@ EXACT = _operands(
         "input _ weight bias": "layer_norm group_norm",
         "query key value attn_mask": "scaled_dot_product_attention",
         "input target weight": "cross_entropy nll_loss binary_cross_entropy",
-        "input target weight _ _ _ pos_weight": "binary_cross_entropy_with_logits",
         "input target": "huber_loss",
         "input _ _ _ window": "stft istft",
     }
@@ -190,6 +206,7 @@ LOSS_FUNCTIONS = _names(
     "cross_entropy nll_loss binary_cross_entropy binary_cross_entropy_with_logits huber_loss"
     " mse_loss l1_loss smooth_l1_loss kl_div"
 )
+PREDICATES = _names("equal allclose")
 # Their result has the operands' device but may have no dimension.
 SHRINKING = _names("matmul mv dot inner tensordot take cosine_similarity pairwise_distance")
 
@@ -235,7 +252,9 @@ TENSOR_ONLY_METHODS = _names(
     " chunk unflatten backward"
 )
 # These show it too, except that batch objects also have them, or arrays do.
-TENSOR_LIKE_METHODS = _names("detach contiguous float half double flip abs pow exp t int bool")
+TENSOR_LIKE_METHODS = _names(
+    "detach contiguous float half double flip abs pow exp t int bool div mul sub matmul eq ne gather"
+)
 # What arrays and tensors share: the result is a tensor if the receiver is.
 SHARED_METHODS = _names(
     "reshape transpose squeeze flatten sum mean max min argmax argmin std var any all clone repeat"
@@ -257,7 +276,7 @@ ARRAY_SINKS = (
     _names(
         "array asarray ascontiguousarray concatenate stack vstack hstack append average median"
         " percentile unique where isnan isinf isfinite sqrt exp log log10 log2 abs argmax argmin"
-        " argsort save savez savetxt allclose array_equal dot corrcoef histogram bincount"
+        " argsort save savez savetxt allclose dot corrcoef histogram bincount"
         " expand_dims linalg.norm",
         "numpy.",
     )
@@ -297,11 +316,11 @@ LAYERS_WITHOUT_WEIGHT_ATTRIBUTE = RECURRENT_LAYERS | _names(
     NN,
 )
 PLAIN_LAYERS = _names(
-    "ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Mish Tanh Sigmoid Softplus Softmax LogSoftmax Hardswish"
+    "ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Mish Tanh Sigmoid Softplus Softmax LogSoftmax"
     " Hardtanh Dropout Dropout1d Dropout2d Dropout3d Flatten Unflatten Identity MaxPool1d MaxPool2d"
     " MaxPool3d AvgPool1d AvgPool2d AvgPool3d AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveAvgPool3d"
     " AdaptiveMaxPool1d AdaptiveMaxPool2d Upsample PixelShuffle ReflectionPad1d ReflectionPad2d"
-    " ReplicationPad2d ZeroPad2d Unfold",
+    " ReplicationPad2d ZeroPad2d Unfold Hardswish",
     NN,
 )
 # A loss module and the function that it calls.
@@ -329,6 +348,7 @@ FOREIGN_MODELS = re.compile(
     r"|torchaudio\.transforms\.(?:MelSpectrogram|MelScale|MFCC|Resample)"
     r"|torch_geometric\.nn\.(?:GCN|SAGE|GAT|Graph)Conv"
 )
+MODEL_INPUTS = _names("input_ids attention_mask token_type_ids pixel_values labels inputs_embeds")
 # With one of these given, the library places the model itself.
 PLACING_KEYWORDS = _names("device device_map load_in_8bit load_in_4bit quantization_config")
 FOREIGN_MODULE_BASES = re.compile(r"\.(?:LightningModule|\w*PreTrainedModel|MessagePassing)$")
@@ -355,7 +375,7 @@ TRANSPARENT = _names(
 HARMLESS = re.compile(
     r"(?:builtins\.(?:print|repr|str|id|type|format|open|callable|issubclass)|logging\.|warnings\."
     r"|time\.|json\.|os\.|torch\.nn\.init\.|torch\.nn\.utils\.clip_|torch\.optim\.lr_scheduler\."
-    r"|torch\.(?:cuda\.)?manual_seed|torch\.(?:no_grad|inference_mode|is_floating_point|numel)"
+    r"|torch\.cuda\.manual_seed|torch\.(?:no_grad|inference_mode|is_floating_point|numel)"
     r"|torch\.(?:cuda\.)?amp\.|torch\.autocast|wandb\.|transformers\.get_\w*schedule)"
 )
 # Decorators that leave a function's arguments and result as they are.
@@ -384,6 +404,6 @@ PROGRESS_BARS = _names(
 )
 # Functions whose work is on the CPU by habit, whatever device the model is on.
 CPU_HABIT = re.compile(
-    r"(?i)__(?:init|post_init|getitem|iter|next)__|collat|dataset|dataloader|transform(?!er)"
-    r"|augment|process|tokeniz|sampler|convert|plot|visuali|draw"
+    r"(?i)__(?:init|post_init|getitem|iter|next)__|collat|dataset|transform(?!er)"
+    r"|augment|process|tokeniz|sampler|convert|plot|visuali|draw|loader|^(?:io|data|dataio)$"
 )

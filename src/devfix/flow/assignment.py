@@ -28,6 +28,8 @@ def assign(
             value = _from_batch(run, value, target)
         elif isinstance(source, ast.Name) or not isinstance(value, Opaque):
             value = follow(run, value, "bound", source)
+        if unpacked and isinstance(value, Opaque):
+            value.looped = True
         run.bound(target, value)
         bind(run, target.id, value)
     elif isinstance(target, ast.Attribute):
@@ -74,8 +76,8 @@ def _unpack(
         elif isinstance(value, Opaque):
             item = run.opaque(value.at, value)
             item.foreign, item.checkpoint = value.foreign, value.checkpoint
-            item.unpacked = unpacked
-            item.rank = item.rank if unpacked or not value.tensor_level() else None
+            item.unpacked = unpacked or value.looped
+            item.rank = item.rank if item.unpacked or not value.tensor_level() else None
         else:
             item = join_all(run, items.members)
         if isinstance(element, ast.Starred):

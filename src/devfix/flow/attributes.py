@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from devfix import pytorch
 from devfix.facts import NonLeaf
-from devfix.flow.classes import find_member
+from devfix.flow.classes import decorators, find_member, lineage, members_of
 from devfix.flow.devices import is_on_gpu, place_only
 from devfix.flow.indexing import part_of
 from devfix.flow.meetings import used_as_tensor, whereabouts
 from devfix.flow.modules import attach, module_attribute
 from devfix.flow.names import bind, ref
 from devfix.flow.run import ATTRIBUTES, EXPRESSIONS, Run
-from devfix.flow.trails import escape, follow, pin
+from devfix.flow.trails import escape, follow, on_cpu, pin
 from devfix.flow.values import (
     ARRAY,
     HOME,
@@ -28,6 +28,7 @@ from devfix.flow.values import (
     Const,
     Device,
     Instance,
+    Loader,
     Map,
     Method,
     Module,
@@ -87,7 +88,7 @@ def _opaque_attribute(run: Run, value: Opaque, name: str, node: ast.expr | None)
         return value._cells[name]
     value.measured |= name in ("shape", "ndim", "device")
     if name in ("shape", "ndim"):
-        if run.frame.in_module:
+        if run.frame.in_module or run.frame.source.is_all_torch(run.frame.function):
             used_as_tensor(value)
         return SHAPE if name == "shape" else NUMBER
     if name in pytorch.PLAIN_ATTRIBUTES:
@@ -162,6 +163,11 @@ def _container_attribute(run: Run, value: Seq | Map, name: str, node: ast.expr |
     return held[0] if held and name in ("values", "indices") else run.opaque()
 
 
+@ATTRIBUTES.on(Loader)
+def _loader_attribute(run: Run, value: Loader, name: str, node: ast.expr | None) -> Value:
+    return value.dataset if name == "dataset" else run.opaque()
+
+
 @ATTRIBUTES.on(Const, Text)
 def _text_attribute(run: Run, value: Value, name: str, node: ast.expr | None) -> Value:
     return UNKNOWN
@@ -179,15 +185,25 @@ def set_attribute(run: Run, owner: Value, target: ast.Attribute, argument: Argum
 
 def store_attribute(run: Run, owner: Instance | Opaque, name: str, argument: Argument) -> None:
     value = argument.value
+    if isinstance(owner, Instance) and owner.cls and _is_intercepted(run, owner.cls, name):
+        escape(run, value)
+        return
     if isinstance(owner, Module):
         if isinstance(value, Tensor) and value.copied and value.at and argument.node is not None:
             _report_non_leaf(run, value, argument.node)
         attach(run, owner, name, argument)
         return
     if isinstance(owner, Opaque):
-        escape(run, value)  # an unknown owner may be a module, and be moved with it
+        escape(run, value)  # an unknown owner may be moved with what it holds
+        value = UNKNOWN if isinstance(value, Tensor) and on_cpu(value.at) else value
     value = run.opaque() if value is UNKNOWN else follow(run, value, "stored", argument.node, name)
     run.store(owner.cells, name, value)
+
+
+def _is_intercepted(run: Run, cls: Class, name: str) -> bool:
+    """Whether a property's setter gets the value, and may store another."""
+    members = (members_of(owner).get(name) for owner in lineage(run, cls).classes)
+    return any(member is not None and "property" in decorators(member) for member in members)
 
 
 def _report_non_leaf(run: Run, value: Tensor, node: ast.expr) -> None:

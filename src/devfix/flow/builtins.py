@@ -214,6 +214,8 @@ def _partial(run: Run, name: str, call: Call) -> Value:
 def _getattr(run: Run, name: str, call: Call) -> Value:
     owner, attribute = call.value(0) or UNKNOWN, call.value(1)
     if not isinstance(attribute, Const):
+        if isinstance(owner, Ref) and owner.name == "torchvision.models":
+            return Ref("torchvision.models.model")
         if isinstance(owner, Instance) and not owner.symbolic:
             escape(run, owner)
         return run.opaque()

@@ -19,13 +19,14 @@ from devfix.flow.classes import (
     members_of,
     module_base,
 )
+from devfix.flow.containers import report_move
 from devfix.flow.devices import last_name
 from devfix.flow.expressions import formatted
 from devfix.flow.iteration import iterate
 from devfix.flow.joins import join, merge
 from devfix.flow.layers import initialise_layer
-from devfix.flow.modules import new_module
-from devfix.flow.relevance import is_relevant
+from devfix.flow.modules import WRAPPERS, new_module
+from devfix.flow.relevance import IRRELEVANT, PLACES, relevance
 from devfix.flow.run import CALLS, EXPRESSIONS, METHODS, Frame, Run
 from devfix.flow.state import Cells
 from devfix.flow.trails import escape, follow, pin, unknown_call
@@ -44,6 +45,7 @@ from devfix.flow.values import (
     Const,
     Dataset,
     Device,
+    Distribution,
     Function,
     FunctionNode,
     Generator,
@@ -72,7 +74,19 @@ DEEPEST = 14
 DEEPEST_BLIND = 4
 _REMEMBERED_CALLS = 16
 _MAKES_WEIGHTS = re.compile(r"nn\.(?:Linear|Conv|Embedding|Parameter|LSTM|GRU|\w*Norm)")
-_BUILT_IN = (Tensor, Weight, Seq, Map, Optimizer, StateDict, Generator, Const, Text, Value)
+_BUILT_IN = (
+    Tensor,
+    Weight,
+    Seq,
+    Map,
+    Optimizer,
+    StateDict,
+    Generator,
+    Distribution,
+    Const,
+    Text,
+    Value,
+)
 
 
 @EXPRESSIONS.on(ast.Call)
@@ -148,7 +162,9 @@ def _method(run: Run, method: Method, call: Call) -> Value:
 def _other_method(run: Run, receiver: Value, method: Method, call: Call) -> Value:
     if receiver is UNKNOWN:
         return run.call(Method(run.opaque(), method.name, method.node), call)
-    if receiver is ARRAY:
+    if receiver is ARRAY and method.name in ("to", "cuda"):
+        report_move(run, receiver, method, call)
+    elif receiver is ARRAY:
         return ARRAY if method.name in ("astype", "reshape", "copy", "transpose") else UNKNOWN
     if receiver is SHAPE and method.name == "numel":
         return NUMBER
@@ -204,13 +220,13 @@ def _is_placed(cells: Cells) -> bool:
 @CALLS.on(Function)
 def call_function(run: Run, function: Function, call: Call, detail: str = "") -> Value:
     node = function.node
-    concrete = _is_concrete(function.receiver) or any(_is_concrete(a.value) for a in call)
-    local = function.closure.function is not None or isinstance(node, ast.Lambda)
-    # A constructor's helpers may be what sets its attributes.
-    needed = run.eager or concrete or local or getattr(node, "name", "") == "__init__"
-    needed = needed or (run.sketching and function.receiver is run.frame.receiver is not None and _assigns(function))
-    if not needed and not is_relevant(run, function):
-        return _pass_through(run, call, bool(detail))
+    needed = _is_needed(run, function, call)
+    if not needed:
+        if _is_inherited_setup(run, function):
+            return run.opaque()
+        level = relevance(run, function)
+        if level != PLACES:
+            return _pass_through(run, call, bool(detail)) if level == IRRELEVANT else run.opaque()
     too_deep = len(run.stack) >= (DEEPEST if needed else DEEPEST_BLIND)
     if too_deep or run.fuel < 0 or node in run.stack or (not detail and _is_disguised(node)):
         escape(run, function)
@@ -218,6 +234,24 @@ def call_function(run: Run, function: Function, call: Call, detail: str = "") ->
     frame = new_frame(run, function, call.node)
     _bind_arguments(run, function, frame, call, detail)
     return follow(run, run_body(run, frame), "returned", call.node)
+
+
+def _is_needed(run: Run, function: Function, call: Call) -> bool:
+    if run.eager or function.closure.function is not None or isinstance(function.node, ast.Lambda):
+        return True
+    if _is_concrete(function.receiver) or any(_is_concrete(each.value) for each in call):
+        return True
+    if _is_inherited_setup(run, function):
+        return False
+    # A constructor's helpers may be what sets its attributes.
+    helps = run.sketching and getattr(function.receiver, "symbolic", False) and _assigns(function)
+    return helps or function.node.name == "__init__"
+
+
+def _is_inherited_setup(run: Run, function: Function) -> bool:
+    """What a base in another file does to a new instance is read with that file."""
+    is_own = getattr(function.receiver, "symbolic", False)
+    return run.sketching and is_own and function.source is not run.survey.source
 
 
 def _assigns(function: Function) -> bool:
@@ -350,7 +384,7 @@ def blank_instance(run: Run, cls: Class, node: ast.expr) -> Instance:
     base = module_base(run, cls)
     if base is None:
         return Instance(cls, Cells(run.clock))
-    return new_module(run, node, base, cls)
+    return new_module(run, node, "" if base in WRAPPERS else base, cls)
 
 
 def initialise(run: Run, instance: Instance, call: Call) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
@@ -10,7 +11,7 @@ from devfix import pytorch
 from devfix.code import Span
 from devfix.facts import BareLoad, Fact, KeyMismatch, Saved, SavedWrapper
 from devfix.flow.classes import defines
-from devfix.flow.devices import read_device, request
+from devfix.flow.devices import place_only, read_device, request
 from devfix.flow.meetings import operand
 from devfix.flow.modules import PART, WRAPPERS, new_module
 from devfix.flow.optimizers import note_restore
@@ -25,7 +26,6 @@ from devfix.flow.values import (
     At,
     Call,
     Checkpoint,
-    Const,
     Function,
     Map,
     Method,
@@ -145,7 +145,8 @@ def _load(run: Run, function: str, call: Call) -> Value:
         for key, saved in run.files.items()
         if key == _identity(path) or same_file(saved.name, name)
     ]
-    if written or (run.files and (name is None or any(s.name is None for s in run.files.values()))):
+    resumes = any(g.test and re.search("exists|is_?file", ast.unparse(g.test)) for g in run.path)
+    if written and not resumes:
         run.survey.reloads.add(call.node)
     saved = written[-1] if written else _saver(run, name)
     checkpoint = Checkpoint(run.site(call.node), saved)
@@ -275,6 +276,10 @@ def restore(run: Run, receiver: Module | Opaque, call: Call) -> Value:
 @METHODS.on(StateDict)
 def _state_method(run: Run, state: StateDict, method: Method, call: Call) -> Value:
     state.prefixed = None  # the program is looking at the keys, and may be changing them
+    if method.name in ("items", "values") and state.checkpoint is None and state.at:
+        tensor = Tensor(place_only(state.at))
+        item = run.sequence("tuple", (UNKNOWN, tensor)) if method.name == "items" else tensor
+        return run.sequence("iterator", [item], False)
     result = run.opaque()
     result.checkpoint = state.checkpoint
     return result

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from devfix.flow.devices import last_name
 from devfix.flow.guards import is_about_devices
 from devfix.flow.joins import join, merge
 from devfix.flow.meetings import combine
+from devfix.flow.names import bind
 from devfix.flow.run import EXPRESSIONS, STATEMENTS, Exit, Run
 from devfix.flow.values import (
     FALSE,
@@ -45,6 +47,7 @@ _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], object]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+_PLAIN_TYPES = re.compile(r"\b(?:ndarray|int|float|str|Number|Image)\b")
 _CONTAINS = (ast.In, ast.NotIn)
 _IDENTITY = (ast.Is, ast.IsNot)
 
@@ -62,7 +65,6 @@ def truth(run: Run, value: Value, node: ast.expr | None) -> bool | None:
         if len(name) > 2 and pytorch.DEVICE_WORDS.search(name):
             for pattern, wants_gpu in ((pytorch.GPU_FLAG, True), (pytorch.CPU_FLAG, False)):
                 if pattern.fullmatch(name):
-                    run.sensitive.add(0)
                     return wants_gpu == bool(run.machine)
     elif isinstance(value, Ref):
         if value.name in pytorch.AVAILABILITY | pytorch.OTHER_AVAILABILITY and node is not None:
@@ -91,6 +93,9 @@ def _boolean_operation(run: Run, node: ast.BoolOp) -> Value:
     value: Value = UNKNOWN
     for operand in node.values:
         value = run.eval(operand)
+        if operand is node.values[-1] and isinstance(value, Ref) and value.site:
+            del run.path[depth:]
+            return UNKNOWN if decisive else value  # not tested here, and perhaps a callback
         known = truth(run, value, operand)
         if known is not None and (value is UNKNOWN or isinstance(value, (Opaque, Ref))):
             value = boolean(known)
@@ -114,6 +119,8 @@ def _compare(run: Run, node: ast.Compare) -> Value:
     if len(others) > 1:
         return UNKNOWN
     right, op = others[0], node.ops[0]
+    if isinstance(left, Ref) and left.site and getattr(right, "value", None) in (True, False):
+        left = boolean(truth(run, left, node.left))
     if isinstance(op, _IDENTITY):
         same = _identical(left, right)
         return boolean(None if same is None else same == isinstance(op, ast.Is))
@@ -180,8 +187,29 @@ def _if(run: Run, node: ast.If) -> Exit | None:
     known = test(run, node.test)
     if known is not None:
         return run.execute(node.body if known else node.orelse)
+    name, is_other_when = _type_test(run, node.test)
+
+    def side(body: list[ast.stmt], outcome: bool) -> Exit | None:
+        if name and outcome is is_other_when:
+            bind(run, name, run.opaque())
+        return run.execute(body)
+
     guard = Guard(node.test, True)
-    return branch(run, guard, lambda: run.execute(node.body), lambda: run.execute(node.orelse))
+    return branch(run, guard, lambda: side(node.body, True), lambda: side(node.orelse, False))
+
+
+def _type_test(run: Run, node: ast.expr) -> tuple[str | None, bool]:
+    """The variable whose type is tested, and the outcome on which it is not a tensor."""
+    negated = isinstance(node, ast.UnaryOp)
+    call = node.operand if isinstance(node, ast.UnaryOp) else node
+    if not isinstance(call, ast.Call) or last_name(call.func) not in ("isinstance", "is_tensor"):
+        return None, False
+    if not call.args or not isinstance(run.frame.seen.get(call.args[0]), Opaque):
+        return None, False
+    kinds = ast.unparse(call.args[-1]) if len(call.args) > 1 else "Tensor"
+    if "Tensor" not in kinds and not _PLAIN_TYPES.search(kinds):
+        return None, False
+    return getattr(call.args[0], "id", None), ("Tensor" in kinds) == negated
 
 
 @STATEMENTS.on(ast.Assert)

@@ -7,7 +7,7 @@ import re
 
 from devfix import pytorch
 from devfix.facts import BadDevice, MissingGpu
-from devfix.flow.guards import is_about_devices
+from devfix.flow.guards import may_guard_gpu
 from devfix.flow.run import ATTRIBUTES, LIBRARY, Run
 from devfix.flow.values import (
     FALSE,
@@ -47,7 +47,6 @@ def last_name(node: ast.expr | None) -> str:
 
 
 def gpu(run: Run, index: int | None, literal: ast.expr | None = None) -> At:
-    run.sensitive.add(0)
     if index:
         run.sensitive.add(2)
     site = run.site(literal) if literal is not None else None
@@ -91,6 +90,8 @@ def read_device(run: Run, argument: Argument) -> Device:
             _misspelt(run, value, argument.node)
     elif isinstance(value, (Tensor, Weight)):
         return Device(place_only(value.at))
+    elif pytorch.GPU_INDEX_NAME.fullmatch(last_name(argument.node)):
+        return Device(gpu(run, None))
     elif isinstance(value, Opaque):
         if value.device is None and pytorch.DEVICE_NAME.fullmatch(last_name(argument.node)):
             value.device = Device(At(caller_place(run)))
@@ -103,7 +104,10 @@ def read_device(run: Run, argument: Argument) -> Device:
 
 def place_only(at: At | None) -> At | None:
     """Where a tensor is, as a device to put another."""
-    return None if at is None or at.presumed else At(at.place, None, at.guards)
+    if at is None or at.presumed:
+        return None
+    # What follows a CPU tensor is on the CPU for that tensor's reason.
+    return at if at.place.kind == "cpu" else At(at.place, None, at.guards)
 
 
 def _misspelt(run: Run, value: Const, use: ast.expr) -> None:
@@ -120,9 +124,10 @@ def request(run: Run, at: At | None, node: ast.expr) -> At | None:
     if not wants_gpu:
         return at
     index = at.place.index or 0
+    run.sensitive.update((0, 2) if index else (0,))
     if index < run.machine:
         return at
-    undecided = any(is_about_devices(guard.test) for guard in run.path)
+    undecided = any(may_guard_gpu(guard.test) for guard in run.path)
     if at.literal is not None and not undecided and not at.guards:
         run.survey.required.add(at.literal.node)
         run.report(MissingGpu(run.site(node), run.machine, index, at.literal))
@@ -156,24 +161,18 @@ def _device_attribute(run: Run, device: Device, name: str, node: ast.expr | None
 
 
 def is_on_gpu(run: Run, at: At | None) -> Value:
+    if not run.machine:
+        return FALSE
     if at is None or at.presumed:
         return UNKNOWN
-    if at.place.kind == "caller":
-        run.sensitive.add(0)
-        return TRUE if run.machine else FALSE
-    return TRUE if at.place.kind == "gpu" else FALSE
+    return FALSE if at.place.kind == "cpu" else TRUE
 
 
-@LIBRARY.on(*pytorch.AVAILABILITY)
+# The machine's one accelerator is of whichever kind the program asks about.
+@LIBRARY.on(*pytorch.AVAILABILITY, *pytorch.OTHER_AVAILABILITY)
 def _is_available(run: Run, name: str, call: Call) -> Value:
     run.sensitive.add(0)
     return TRUE if run.machine else FALSE
-
-
-@LIBRARY.on(*pytorch.OTHER_AVAILABILITY)
-def _other_is_available(run: Run, name: str, call: Call) -> Value:
-    # The machine's one accelerator is of whichever kind the program asks about.
-    return _is_available(run, name, call)
 
 
 @LIBRARY.on("torch.cuda.device_count", "torch.accelerator.device_count")

@@ -6,7 +6,7 @@ import ast
 from dataclasses import replace
 
 from devfix import pytorch
-from devfix.facts import DroppedMove, Fact
+from devfix.facts import DroppedMove, Fact, moved_variable
 from devfix.flow.devices import last_name
 from devfix.flow.names import bind
 from devfix.flow.run import Run
@@ -15,6 +15,7 @@ from devfix.flow.values import (
     HOME,
     At,
     Instance,
+    Map,
     Opaque,
     Presumption,
     Tensor,
@@ -25,28 +26,18 @@ from devfix.known import CPU
 
 
 def dropped_move(run: Run, call: ast.Call, result: Value) -> None:
-    assert isinstance(call.func, ast.Attribute)
-    node = call.func.value
+    node = moved_variable(call)
     value = run.frame.seen.get(node)
     if not isinstance(value, (Tensor, Weight, Opaque)) or not _is_variable(node):
         return
     source, target = value.at, getattr(result, "at", None)
-    casts = _casts(run, call)
+    casts = _casts(run, call) or node is not getattr(call.func, "value", None)
     if source and target and target.trail is source.trail and not casts:
         return
     step = run.step("dropped", call, source and source.trail)
     run.survey.dropped.add(call)
     at = source.then(step) if source else At(CPU, step, presumed=Presumption())
-    if isinstance(value, Opaque):
-        value.at = at
-    elif isinstance(value, Weight):
-        if value.parent is None or value.cells is not value.parent.cells and not value.trainable:
-            run.store(value.cells, HOME, at)
-    elif isinstance(node, ast.Name):
-        bind(run, node.id, replace(value, at=at))
-    elif isinstance(node, ast.Attribute) and isinstance(o := run.frame.seen[node.value], Instance):
-        if node.attr in o.cells:
-            run.store(o.cells, node.attr, replace(value, at=at))
+    _rebind(run, node, value, at)
     known = source.place if source and not source.presumed else None
     moved = target is not None and target.trail is not (source and source.trail)
     scope = run.frame.function or run.frame.source.code.tree
@@ -60,6 +51,21 @@ def dropped_move(run: Run, call: ast.Call, result: Value) -> None:
 
     if run.machine:
         run.report_later(settle)
+
+
+def _rebind(run: Run, node: ast.expr, value: Tensor | Weight | Opaque, at: At) -> None:
+    """Give the variable a trail that remembers the dropped move."""
+    holder = run.frame.seen.get(getattr(node, "value", node))
+    if isinstance(value, Opaque):
+        value.at = at
+    elif isinstance(value, Weight):
+        if value.parent is None or (value.cells is not value.parent.cells and not value.trainable):
+            run.store(value.cells, HOME, at)
+    elif isinstance(node, ast.Name):
+        bind(run, node.id, replace(value, at=at))
+    elif isinstance(holder, (Instance, Map)):
+        for key in [key for key, held in holder.cells.items() if held is value]:
+            run.store(holder.cells, key, replace(value, at=at))
 
 
 def _is_variable(node: ast.expr) -> bool:

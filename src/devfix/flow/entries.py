@@ -13,9 +13,11 @@ from devfix.flow.devices import caller_place
 from devfix.flow.modules import relocate
 from devfix.flow.relevance import body_text
 from devfix.flow.run import Intent, Run
+from devfix.flow.state import Cells
 from devfix.flow.trails import escape, on_cpu
 from devfix.flow.values import (
     CERTAIN,
+    HOME,
     LIKELY,
     NUMBER,
     UNKNOWN,
@@ -34,6 +36,7 @@ from devfix.flow.values import (
     Value,
     members,
 )
+from devfix.flow.views import leaves
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -48,7 +51,14 @@ def intent_of(function: Function) -> Intent:
     node = function.node
     assert not isinstance(node, ast.Lambda)
     if node.name in pytorch.FORWARD_METHODS and isinstance(function.receiver, Module):
-        return Intent.FORWARD
+        if leaves(function.receiver) or function.owner is None:
+            return Intent.MODEL
+        name, text = function.owner.node.name, function.source.code.text
+        is_transform = pytorch.CPU_HABIT.search(name) or (
+            "Compose(" in text and f"{name}(" in text.partition("Compose(")[2][:600]
+        )
+        if not is_transform:
+            return Intent.FORWARD
     if node.name == "__init__":
         return Intent.NONE
     parameters = [parameter.arg for parameter in (*node.args.args, *node.args.kwonlyargs)]
@@ -77,7 +87,7 @@ def _argument(run: Run, parameter: ast.arg, default: ast.expr | None, first: boo
         return value
     if _TENSOR_ANNOTATION.fullmatch(annotation):
         value.evidence = CERTAIN
-    elif first and run.intent is Intent.FORWARD:
+    elif first and run.intent >= Intent.FORWARD:
         value.evidence = LIKELY
     if run.intent is not Intent.NONE:
         name = ast.copy_location(ast.Name(parameter.arg, ast.Load()), parameter)
@@ -129,6 +139,15 @@ def any_instance(run: Run, cls: Class) -> Instance:
     if isinstance(instance, Module):
         relocate(run, instance, At(caller_place(run), run.step("received", node)))
     return instance
+
+
+def pasted_receiver(run: Run, node: Definition) -> Module | None:
+    """`self` for a `forward` that was pasted without its class."""
+    if node.name not in pytorch.FORWARD_METHODS or [a.arg for a in node.args.args[:1]] != ["self"]:
+        return None
+    module = Module(None, Cells(run.clock), symbolic=True, layer=pytorch.NN + "Module")
+    module.cells[HOME] = At(caller_place(run))
+    return module
 
 
 def holds_stray(value: Value, depth: int = 0) -> bool:

@@ -79,7 +79,12 @@ def _formatted_string(run: Run, node: ast.JoinedStr) -> Value:
             parts.append("*" if part.format_spec else value)
         elif isinstance(part, ast.Constant):
             parts.append(str(part.value))
-    return text("".join(parts))
+    result = text("".join(parts))
+    if isinstance(result, Const) and MAYBE_DEVICE.fullmatch(str(result.value)):
+        # Only a GPU whose number is a plain constant is named outright.
+        fixed = all(isinstance(getattr(p, "value", p), (str, ast.Name)) for p in node.values)
+        result.site = run.site(node) if fixed else None
+    return result
 
 
 @EXPRESSIONS.on(ast.Tuple, ast.List, ast.Set)

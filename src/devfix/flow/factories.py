@@ -46,7 +46,7 @@ def born_at(
     if device is not None and not is_none(device.value):
         at = request(run, read_device(run, device).at, call.node)
         if at is not None and at.place.kind == "cpu":
-            return at.then(run.step("moved", call.node))  # on the CPU on purpose
+            return at if at.trail else at.then(run.step("moved", call.node))  # there on purpose
     elif call.spread_keywords or "out" in call.keywords:
         return None
     return at and at.then(run.step("built" if event == "built" else "made", call.node, None, name))
@@ -180,7 +180,8 @@ def _legacy(run: Run, name: str, call: Call) -> Value:
     argument, device = call.get(0, "data"), call.keywords.get("device")
     data = argument and argument.value
     sized = len(call.arguments) > 1 or data is NUMBER or isinstance(data, Const)
-    rank = len(call.arguments) if sized else _rank_of_data(data) or SOME
+    rank = len(call.arguments) if sized else data and (_rank_of_data(data) or SOME)
+    rank = rank if isinstance(rank, int) else None  # an empty tensor waits to be replaced
     dtype = pytorch.LEGACY_TYPES[name.removeprefix("torch.")]
     asked = read_device(run, device).at if device and not is_none(device.value) else None
     if isinstance(data, (Tensor, Weight)) and device is None:
@@ -231,6 +232,11 @@ def _generator(run: Run, name: str, call: Call) -> Value:
     device = call.get(0, "device")
     at = request(run, read_device(run, device).at, call.node) if device else At(CPU)
     return Generator(at and at.then(run.step("made", call.node, None, name)))
+
+
+@LIBRARY.on("torch.manual_seed")
+def _default_generator(run: Run, name: str, call: Call) -> Value:
+    return Generator(At(CPU))
 
 
 @METHODS.on(Generator)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 from devfix.flow.values import Guard
-from devfix.pytorch import DEVICE_WORDS
+from devfix.pytorch import DEVICE_WORDS, PLACE_WORDS
 
 _NOT_VARIABLES = frozenset({"self", "args", "cfg", "config", "opt", "torch", "len", "isinstance"})
 
@@ -26,6 +26,16 @@ def _words(test: ast.expr) -> set[str]:
 
 def is_about_devices(test: ast.expr | None) -> bool:
     return test is not None and any(DEVICE_WORDS.search(word) for word in _words(test))
+
+
+def may_guard_gpu(test: ast.expr | None) -> bool:
+    """Any flag may stand for "there is a GPU"; a test for None or a count of steps does not."""
+    while isinstance(test, ast.UnaryOp):
+        test = test.operand
+    is_none_test = isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Is, ast.IsNot))
+    counts = isinstance(test, ast.Compare) and isinstance(test.left, ast.BinOp)
+    harmless = is_none_test or counts or getattr(test, "attr", "") == "training"
+    return is_about_devices(test) or not harmless
 
 
 def _plain(guard: Guard) -> tuple[str, bool]:
@@ -50,6 +60,10 @@ def feasible(path: Sequence[Guard], *groups: Iterable[Guard]) -> bool:
     sides = [list(group) for group in groups]
     if any(guard.test is None and len(path) > guard.outcome for side in sides for guard in side):
         return False  # a value from before a loop, under a test that may skip the first turn
+    own = [guard.test for side in sides for guard in side]
+    for test, _ in path:
+        if test is not None and test not in own and any(map(PLACE_WORDS.search, _words(test))):
+            return False  # the program has looked at a device, in a way that flow could not follow
     return not any(
         _may_exclude(first, second)
         for one, other in combinations([*sides, list(path)], 2)

@@ -7,8 +7,9 @@ import ast
 from devfix.flow.classes import find_member
 from devfix.flow.containers import item_of, pick, put
 from devfix.flow.iteration import iterate
-from devfix.flow.meetings import clash, is_tensor, meet, whereabouts
+from devfix.flow.meetings import clash, is_tensor, meet, require_cpu, whereabouts
 from devfix.flow.modules import attach
+from devfix.flow.names import ref
 from devfix.flow.run import EXPRESSIONS, Run
 from devfix.flow.trails import escape, on_cpu, pin
 from devfix.flow.values import (
@@ -25,6 +26,7 @@ from devfix.flow.values import (
     Map,
     Module,
     Opaque,
+    Ref,
     Seq,
     StateDict,
     Tensor,
@@ -68,7 +70,13 @@ def _subscript(run: Run, node: ast.Subscript) -> Value:
         if isinstance(value, Module) and isinstance(key, Const) and isinstance(key.value, str):
             return run.attribute(value, key.value)
         escape(run, value)
-    return ARRAY if value is ARRAY else run.opaque()
+    if value is ARRAY:
+        if isinstance(key, Tensor) and key.rank:
+            require_cpu(run, node, Argument(key, node.slice), key, "indexing an array", "numpy")
+        return ARRAY if isinstance(node.slice, ast.Slice) else UNKNOWN
+    if isinstance(value, Ref) and value.name == "torchvision.models.__dict__":
+        return ref("torchvision.models.model")
+    return run.opaque()
 
 
 def _index(run: Run, node: ast.Subscript, value: Tensor | Weight | Opaque, key: Value) -> Value:
@@ -99,6 +107,7 @@ def part_of(run: Run, value: Opaque, key: str, cached: bool = True) -> Value:
     if part is None:
         part = Opaque(value.born, None if value.moved else value.at, foreign=value.foreign)
         part.checkpoint, part.rank = value.checkpoint, value.rank
+        part.unpacked = value.looped and key.startswith("[")
         if cached:
             value.cells[key] = part
     return part

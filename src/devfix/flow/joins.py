@@ -120,7 +120,6 @@ def _join_constants(run: Run, a: Value, b: Value, guards: Sides) -> Value:
             return Device(first)
         if (first.place.kind == "cpu") != (second.place.kind == "cpu"):
             # The program lets its user choose, and a user picks what the machine has.
-            run.sensitive.add(0)
             pick = (first.place.kind == "cpu") == bool(run.machine)
             chosen = second if pick else first
             return Device(At(chosen.place, None, guards[pick]))

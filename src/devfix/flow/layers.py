@@ -105,6 +105,8 @@ def _fill(run: Run, module: Module, call: Call, replace: bool = False) -> None:
 @CALLS.on(Module)
 def call_module(run: Run, module: Module, call: Call) -> Value:
     module.used = run.clock
+    if module.settings.get("hooked"):
+        return unknown_call(run, call)
     method = find_member(run, module, "__call__") or module.cells.get("forward")
     method = method or find_member(run, module, "forward")
     if isinstance(method, Function):
@@ -127,7 +129,7 @@ def _built_in_forward(run: Run, module: Module, call: Call) -> Value:
             return first.value
         used_as_tensor(first.value)
         return Tensor(whereabouts(first.value), first.value.rank)
-    if module.weighted:
+    if module.weighted or (layer in pytorch.WEIGHTED_LAYERS and leaves(module)):
         return _weighted(run, module, call)
     result = unknown_call(run, call)
     if first is not None and isinstance(first.value, _TENSORS) and not on_cpu(first.value.at):
@@ -154,10 +156,11 @@ def _loss(run: Run, loss: Module, call: Call) -> Value:
     result = operate(run, pytorch.LOSS_LAYERS[loss.layer], call)
     if not isinstance(result, Tensor):
         return Tensor(None)
+    exact = pytorch.LOSS_LAYERS[loss.layer] in pytorch.EXACT
     for weight in leaves(loss):
-        if isinstance(weight, Weight) and weight.rank:
+        if isinstance(weight, Weight) and (weight.rank or exact):
             output = Argument(result, call.arguments[0].node if call.arguments else None)
-            meet(run, call.node, (output, Argument(weight, _callee(call))), "weight")
+            meet(run, call.node, (output, Argument(weight, _callee(call))), "weight", exact)
     return Tensor(result.at, None if "reduction" in loss.settings else 0)
 
 
@@ -168,6 +171,9 @@ def _weighted(run: Run, module: Module, call: Call) -> Value:
         inputs = [a for a in inputs[:1] if not is_torch or a is call.get(0, "input")]
     if inputs and (is_torch or inputs[0] is call.get(0, "")):
         used_as_tensor(inputs[0].value, is_torch and module.layer not in pytorch.RECURRENT_LAYERS)
+    if module.layer.startswith("transformers."):
+        named = [a for key, a in call.keywords.items() if key in pytorch.MODEL_INPUTS]
+        inputs += [a for a in named if isinstance(a.value, Tensor) and a not in inputs]
     at: At | None = module.at
     for holder in leaves(module):
         weights = Argument(holder, _callee(call))
@@ -216,6 +222,8 @@ def _method(run: Run, module: Module, method: Method, call: Call) -> Value:
     name = method.name
     if name in pytorch.MOVE_METHODS or name == "to_empty":
         return _move(run, module, "to" if name == "to_empty" else name, call)
+    if name == "register_forward_pre_hook":
+        module.settings["hooked"] = True  # a hook may move the inputs
     if name in pytorch.SELF_METHODS:
         return module
     if name in ("forward", "generate"):

@@ -15,7 +15,9 @@ from devfix.flow.values import (
     HOME,
     NUMBER,
     UNKNOWN,
+    Argument,
     Call,
+    Const,
     Module,
     Opaque,
     Parameters,
@@ -75,6 +77,15 @@ def _transparent(run: Run, name: str, call: Call) -> Value:
     return replace(value, trainable=True) if isinstance(value, Tensor) and wanted is True else value
 
 
+@LIBRARY.on("torch.jit.trace", "torch.onnx.export")
+def _traced(run: Run, name: str, call: Call) -> Value:
+    model, example = call.value(0, "model"), call.get(1, "args") or call.get(1, "example_inputs")
+    if not isinstance(model, Module) or example is None or not isinstance(example.value, Tensor):
+        return unknown_call(run, call)
+    run.call(model, Call(call.node, [Argument(example.value, example.node)], {}))
+    return run.opaque()
+
+
 @LIBRARY.on("einops.rearrange", "einops.repeat", "torch.nn.utils.rnn.pad_sequence")
 def _reshaped(run: Run, name: str, call: Call) -> Value:
     value = call.value(0)
@@ -117,5 +128,5 @@ def _numpy(run: Run, name: str, call: Call) -> Value:
         elif name in pytorch.ARRAY_SINKS:
             require_cpu(run, call.node, argument, value, shown, "numpy")
     first = call.value(0)
-    scalar = name.endswith("array") and not (isinstance(first, Seq) or first is ARRAY)
+    scalar = name.endswith("array") and (first is NUMBER or isinstance(first, Const))
     return ARRAY if name in pytorch.ARRAY_MAKERS and not scalar else UNKNOWN

@@ -7,10 +7,11 @@ import ast
 from devfix import pytorch
 from devfix.facts import Fact, LoaderGpu, Site
 from devfix.flow.classes import find_member, lineage
+from devfix.flow.factories import check_generator
 from devfix.flow.iteration import iterate, lower_rank
 from devfix.flow.joins import join_all
 from devfix.flow.run import LIBRARY, Run
-from devfix.flow.trails import on_cpu, pin
+from devfix.flow.trails import on_cpu, pin, unknown_call
 from devfix.flow.values import (
     ARRAY,
     LIKELY,
@@ -21,10 +22,13 @@ from devfix.flow.values import (
     Call,
     Const,
     Dataset,
+    Generator,
     Instance,
     Loader,
     Map,
     Opaque,
+    Partial,
+    Ref,
     Seq,
     Tensor,
     Text,
@@ -120,6 +124,7 @@ def _gpu_moves(value: Value, depth: int) -> list[Site]:
 
 @LIBRARY.on(DATA + "DataLoader")
 def _loader(run: Run, name: str, call: Call) -> Value:
+    _check_shuffling(run, call)
     if not on_cpu(run.default) or getattr(call.value(1, "batch_size"), "value", 1) is None:
         return run.opaque()
     sample, sure = _sample(run, call.value(0, "dataset") or UNKNOWN, call.node)
@@ -130,12 +135,30 @@ def _loader(run: Run, name: str, call: Call) -> Value:
     else:
         samples = Argument(run.sequence("list", [sample], False), None)
         batch = _as_batch(run, run.call(collate, Call(call.node, [samples], {})), at)
-    loader = Loader(run.site(call.node), batch)
+    loader = Loader(run.site(call.node), batch, call.value(0, "dataset") or UNKNOWN)
     loader.gpu_moves = _gpu_moves(batch, 0)
     run.loaders.append(loader)
     if loader.gpu_moves and run.machine:
         _report_gpu_samples(run, loader, call)
     return loader
+
+
+def _check_shuffling(run: Run, call: Call) -> None:
+    """Shuffling draws on the default device, from a CPU generator unless it is given one."""
+    if getattr(call.value(2, "shuffle"), "value", None) is True and not call.spread:
+        keywords = {"generator": Argument(Generator(At(CPU)), None), **call.keywords}
+        check_generator(run, DATA + "DataLoader", Call(call.node, [], keywords), run.default)
+
+
+@LIBRARY.on("torchvision.transforms.ToTensor", "torchvision.transforms.Compose")
+def _transform(run: Run, name: str, call: Call) -> Value:
+    """A pipeline of torchvision's own steps that ends up with a tensor gives it on the CPU."""
+    steps = members(call.value(0, "transforms") or UNKNOWN)
+    converts = name.endswith("ToTensor") or any(isinstance(step, Partial) for step in steps)
+    plain = all(isinstance(step, (Partial, Opaque)) for step in steps)
+    if converts and plain and "lambda" not in ast.unparse(call.node).lower():
+        return Partial(Ref("torchvision.transforms.functional.to_tensor"), [], {})
+    return unknown_call(run, call, foreign=True)
 
 
 def _report_gpu_samples(run: Run, loader: Loader, call: Call) -> None:

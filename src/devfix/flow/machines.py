@@ -11,7 +11,7 @@ from devfix import pytorch
 from devfix.facts import BareLoad, Clash, Fact, MissingGpu, Site
 from devfix.flow.classes import decorators
 from devfix.flow.run import Intent, Survey
-from devfix.known import CPU
+from devfix.known import CPU, UNKNOWN, device_expression
 
 
 @dataclass
@@ -37,7 +37,7 @@ def settle_machines(survey: Survey, observed: list[Observed]) -> list[Fact]:
         if isinstance(fact, MissingGpu) and not fact.machine:
             facts.append(_without_gpu(survey, seen, fact, chooses))
         elif isinstance(fact, MissingGpu):
-            facts.append(fact if chooses and not always and _one_gpu_is_enough(survey) else None)
+            facts.append(fact if chooses and _may_have_one_gpu(survey, fact, always) else None)
         elif isinstance(fact, BareLoad):
             facts.append(None if needs_gpu and not fact.machine else fact)
         elif not _is_about_gpu_only_code(fact, survey):
@@ -67,10 +67,11 @@ def _without_gpu(survey: Survey, seen: Observed, fact: MissingGpu, chooses: bool
         names = [os.path.basename(survey.source.code.path), entry.name, *decorators(entry)]
         if any(pytorch.GPU_ONLY_NAME.search(name) for name in names):
             return None
-    if chosen or (entry is None and chooses):
+    follows_machine = any(not text.startswith('"') for text in chosen)
+    if follows_machine or (chooses and (entry is None or chosen)):
         return replace(fact, alternatives=chosen)
     given = _following(fact.site, with_gpu, "caller", "caller")
-    stated = seen.intent is Intent.STATED or (chooses and seen.intent is Intent.FORWARD)
+    stated = seen.intent is Intent.STATED or (chooses and seen.intent >= Intent.FORWARD)
     if given and (stated or survey.source.minds_devices) and not _moves_callers_value(fact.site):
         return replace(fact, alternatives=given, certain=False)
     return None
@@ -79,16 +80,15 @@ def _without_gpu(survey: Survey, seen: Observed, fact: MissingGpu, chooses: bool
 def _following(here: Site, with_gpu: Site | None, now: str, then: str) -> tuple[str, ...]:
     """Device expressions whose place is of kind `now` without a GPU and `then` with one."""
     there = with_gpu.view.scope() if with_gpu else {}
-    devices, tensors = [], []
+    found: list[tuple[int, str]] = []
     for name, known in here.view.scope().items():
-        other = there.get(name)
-        if known.place and other and other.place:
-            if (known.place.kind, other.place.kind) == (now, then):
-                if known.kind == "device":
-                    devices.append(name)
-                elif known.kind == "tensor" and not known.doubtful:
-                    tensors.append(f"{name}.device")
-    return (*devices, *tensors)
+        other = there.get(name, UNKNOWN)
+        if known.place and other.place and (known.place.kind, other.place.kind) == (now, then):
+            if expression := device_expression(name, known):
+                found.append(expression)
+        elif now == "cpu" and known.value is False and other.value is True:
+            found.append((9, f'"cuda" if {name} else "cpu"'))
+    return tuple(text for _, text in sorted(found, key=lambda pair: pair[0]))
 
 
 def _moves_callers_value(site: Site) -> bool:
@@ -100,14 +100,13 @@ def _moves_callers_value(site: Site) -> bool:
     return node.func.attr in pytorch.MOVE_METHODS and (receiver is None or receiver.place != CPU)
 
 
-def _one_gpu_is_enough(survey: Survey) -> bool:
+def _may_have_one_gpu(survey: Survey, fact: MissingGpu, always: set[ast.expr]) -> bool:
     """A program that uses one GPU, whichever it names, and does not pick GPUs by other means."""
     text = survey.source.code.text
-    indices = {
-        known.place.index
-        for site in survey.requests.get(2, {}).values()
-        if site is not None
-        for node, known in site.view.values().items()
-        if node is site.node and known.place is not None and known.place.kind == "gpu"
-    }
-    return len(indices) <= 1 and "CUDA_VISIBLE_DEVICES" not in text and "DataParallel" not in text
+    if fact.literal.node in always or "CUDA_VISIBLE_DEVICES" in text:
+        return False
+    sites = [site for site in survey.requests.get(2, {}).values() if site is not None]
+    places = [site.view.values().get(site.node, UNKNOWN).place for site in sites]
+    indices = {place.index for place in places if place is not None and place.kind == "gpu"}
+    is_list = isinstance(fact.literal.node, ast.List)
+    return is_list or (len(indices) <= 1 and "DataParallel" not in text)

@@ -132,7 +132,7 @@ def meet(
         value = argument.value
         if not isinstance(value, (Tensor, Opaque, Weight, Module)):
             unknown = unknown or not (value is NUMBER or isinstance(value, Const))
-        elif (at := whereabouts(value)) is None:
+        elif (at := whereabouts(value)) is None or (isinstance(value, Module) and not exact):
             unknown = True
         elif at.place.kind != "cpu":
             away.append((argument, at))
@@ -163,8 +163,11 @@ def meet(
 def _result_on_cpu(run: Run, strays: list[At], scalars: list[At], unknown: bool) -> At | None:
     sure = [at for at in strays if not at.presumed or at.presumed.supported]
     if len(strays) > 1 or (unknown and sure):
-        for at in strays:
-            pin(run, at)
+        # A move at a step that all of them share keeps them together.
+        histories = [{step.site.node for step in at.trail.history()} for at in strays if at.trail]
+        shared = set.intersection(*histories) if len(histories) == len(strays) else set()
+        for nodes in histories if run.machine else ():
+            run.survey.pinned |= nodes if unknown else nodes - shared
     if strays or unknown or len(scalars) > 1:
         for at in scalars:
             pin(run, at)
@@ -184,9 +187,15 @@ def _two_gpus(run: Run, node: ast.expr, away: list[tuple[Argument, At]], meeting
                 if there.literal is None or here.place.source > there.place.source:
                     clash(run, node, meeting, stray, here, partner, there)
                     return
-            elif there.place.kind == "caller" and mine is not None and run.intent > Intent.IMPLIED:
+            elif there.place.kind == "caller" and mine is not None and _minds_index(run, here):
                 clash(run, node, meeting, stray, here, partner, there)
                 return
+
+
+def _minds_index(run: Run, at: At) -> bool:
+    """Whether code that names a GPU means to follow its caller's, whichever that is."""
+    copies_type = at.literal is not None and ".type())" in at.literal.code.segment(at.literal.node)
+    return copies_type or (run.intent > Intent.IMPLIED and run.frame.source.minds_devices)
 
 
 def clash(
@@ -200,6 +209,8 @@ def clash(
 ) -> None:
     if not run.machine or here.trail is None or not feasible(run.path, here.guards, there.guards):
         return
+    if meeting == "update" and run.intent is Intent.IMPLIED and there.place.kind == "caller":
+        return  # filling a table from the arguments is as likely to be CPU work
     fact = Clash(
         run.site(node),
         run.machine if on_cpu(here) else 2,
@@ -219,13 +230,11 @@ def clash(
 
 def _standing(run: Run, node: ast.expr, at: At) -> Callable[[], bool]:
     """Whether a value may be taken to be on an accelerator, once all its uses are known."""
-    habitual, seen_on_cpu, intent = run.habitual, run.survey.on_cpu, run.intent
+    habitual, seen_on_cpu = run.habitual, run.survey.on_cpu
+    insists = run.intent is Intent.MODEL
     return lambda: (
         at.place.kind == "gpu"
-        or (
-            at.place.source not in habitual
-            and (intent is Intent.FORWARD or node not in seen_on_cpu)
-        )
+        or (at.place.source not in habitual and (insists or node not in seen_on_cpu))
     )
 
 

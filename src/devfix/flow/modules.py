@@ -11,10 +11,11 @@ from devfix.facts import (
     MIXED_CONTAINER,
     PLAIN_ATTRIBUTE,
     PLAIN_CONTAINER,
+    BadDevice,
     Step,
     WrapperAttribute,
 )
-from devfix.flow.classes import defines, is_open
+from devfix.flow.classes import defines, is_open, lineage
 from devfix.flow.devices import place_only
 from devfix.flow.factories import new_weight
 from devfix.flow.joins import bounded
@@ -76,6 +77,8 @@ def attach(run: Run, module: Module, name: str | None, argument: Argument) -> No
         escape(run, value)
         return
     held = module.cells.get(name)
+    if name == "weight" and isinstance(value, Weight):
+        module.weighted = False  # the weight that it was built with is gone
     if isinstance(held, Weight) and isinstance(value, (Tensor, Opaque)):
         value = new_weight(run, follow(run, value, "stored", argument.node), held.trainable)
     if isinstance(value, (Module, Weight)):
@@ -197,12 +200,31 @@ def module_attribute(run: Run, module: Module, name: str, node: ast.expr | None)
         part.cells[HOME] = module.cells[HOME]
         run.store(module.cells, name, part)
         return part
+    if name in ("module", "device") and node is not None and _surely_lacks(run, module, name):
+        site = run.site(node)
+        if name == "device":
+            run.report(BadDevice(site, run.machine, "attribute"))
+        elif "DataParallel" in run.frame.source.code.text:
+            run.report(WrapperAttribute(site, run.machine, None, False))
+        return module if name == "module" else Device(place_only(module.at))
     if name.startswith("_") and name[1:] in ("modules", "parameters", "buffers"):
         escape(run, module)
     found = module.cells[name] = run.opaque()
     if at := home(module.cells):
         found.cells[HOME] = At(at.place, at.trail, at.guards, presumed=Presumption())
     return found
+
+
+def _surely_lacks(run: Run, module: Module, name: str) -> bool:
+    if module.symbolic or run.path or module.at is None or not run.eager:
+        return False
+    classes = lineage(run, module.cls).classes if module.cls else []
+    if module.cls and (is_open(run, module.cls) or defines(run, module.cls, "__getattr__")):
+        return False
+    sources = {run.frame.source, *(cls.source for cls in classes)}
+    return not any(
+        name in source.attribute_stores or "setattr" in source.code.text for source in sources
+    )
 
 
 def _through_wrapper(run: Run, wrapper: Module, name: str, node: ast.expr | None) -> Value:

@@ -92,8 +92,10 @@ def arrive(run: Run, origin: At | None, target: At | None, call: Call) -> At | N
             target and target.place.source == origin.place.source
         ):
             run.habitual.add(origin.place.source)  # it is moved, so it may be anywhere
-    if target is None:
-        return None
+    if origin is not None and origin.place.kind == "cpu":
+        pin(run, origin)  # what is moved piece by piece is kept on the CPU on purpose
+    if target is None or (target.place.kind == "cpu" and target.trail):
+        return target
     step = run.step("moved", call.node, origin and origin.trail)
     return At(target.place, step, target.guards, target.literal)
 
@@ -120,7 +122,7 @@ def move_opaque(run: Run, value: Opaque, target: Destination, call: Call) -> Opa
         return moved
     moved.at = arrive(run, value.at, target.at, call)
     for key, part in list(value.cells.items()):
-        if isinstance(part, Opaque) and part.device is None:
+        if isinstance(part, Tensor) or (isinstance(part, Opaque) and part.device is None):
             run.store(value.cells, key, None)
     value.moved = True
     old = home(value.cells)

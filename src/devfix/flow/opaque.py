@@ -58,8 +58,12 @@ def _method(run: Run, value: Opaque, method: Method, call: Call) -> Value:
         value.evidence = CERTAIN
     elif name in pytorch.TENSOR_LIKE_METHODS or name in ("size", "numpy", "type"):
         value.measured |= name == "size"
-        if name != "type" or call.arguments:
+        is_given = value.at is not None and value.at.place.kind == "caller"
+        if (name != "type" or call.arguments) and (name != "numpy" or not is_given):
             used_as_tensor(value)
+    elif name in pytorch.SHARED_METHODS and run.frame.source.is_all_torch(run.frame.function):
+        value.measured = True
+        used_as_tensor(value)
     shared = name in pytorch.SHARED_METHODS or name in ("item", "tolist")
     if shared or (value.tensor_level() and not value.not_tensor):
         evidence = value.evidence
@@ -100,6 +104,8 @@ def _other_method(run: Run, value: Opaque, method: Method, call: Call) -> Value:
         return restore(run, value, call)
     if encoded := _tokenized(run, name, call):
         return encoded
+    if name == "numpy":
+        return unknown_call(run, call)
     if name.endswith("_") or name == "update":
         value.at = None
     if value._cells:
@@ -171,6 +177,8 @@ def _call(run: Run, callee: Opaque, call: Call) -> Value:
         return Tensor(meet(run, call.node, call.arguments), None)
     statement = run.frame.statement
     feeds = is_module or not (isinstance(statement, ast.Expr) and statement.value is call.node)
+    if not is_module and any(isinstance(argument.value, Optimizer) for argument in call):
+        return unknown_call(run, call)
     for argument in call:
         value = argument.value
         if feeds and isinstance(value, Opaque) and value.unpacked:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import replace
 
 from devfix import pytorch
@@ -11,7 +12,7 @@ from devfix.flow.iteration import lower_rank
 from devfix.flow.meetings import elementwise, meet, require_cpu, used_as_tensor, whereabouts
 from devfix.flow.moves import destination, move_tensor, retype
 from devfix.flow.names import bind
-from devfix.flow.run import METHODS, Run
+from devfix.flow.run import LIBRARY, METHODS, Run
 from devfix.flow.trails import escape, on_cpu, pin, unknown_call
 from devfix.flow.values import (
     ARRAY,
@@ -25,6 +26,7 @@ from devfix.flow.values import (
     Const,
     Method,
     Opaque,
+    Ref,
     Seq,
     Tensor,
     Value,
@@ -44,6 +46,10 @@ def operate(run: Run, name: str, call: Call) -> Value | None:
         return None
     if plain in pytorch.EXTREMES and _is_other_tensor(call.get(1, "other")):
         plain = "maximum"
+    elif plain in pytorch.EXTREMES and len(call.arguments) > 1:
+        second = call.arguments[1].value
+        if second is not NUMBER and not isinstance(second, Const):
+            return None  # a dimension or another tensor
     if plain == "where" and len(call.arguments) == 1 and not call.keywords:
         plain = "unbind"
     if plain == "einsum":
@@ -63,9 +69,15 @@ def operate(run: Run, name: str, call: Call) -> Value | None:
     if signature == ("tensors",):
         operands = _flat(operands)
     result = _together(run, plain, call, operands, "update" if in_place else "combine")
-    for weight in weights:
-        meet(run, call.node, (Argument(result, operands[0].node), weight), "weight")
-    return result
+    for weight in weights if operands else ():
+        meet(
+            run,
+            call.node,
+            (Argument(result, operands[0].node), weight),
+            "weight",
+            plain in pytorch.EXACT,
+        )
+    return UNKNOWN if plain in pytorch.PREDICATES else result
 
 
 def _is_other_tensor(argument: Argument | None) -> bool:
@@ -136,17 +148,17 @@ def _single(run: Run, name: str, call: Call) -> Value | None:
         result = Tensor(at, None if on_cpu(at) or len(call.arguments) < 2 else SOME)
     else:
         return None
-    used_as_tensor(
-        source or UNKNOWN,
-        surely=source is not None
-        and call.arguments[:1] != []
-        and call.arguments[0].node is not getattr(getattr(call.node, "func", None), "value", None),
-    )
+    used_as_tensor(source or UNKNOWN, surely=_is_function(run, call))
     check_generator(run, name, call, at)
     if name == "repeat_interleave":
         for argument in call.arguments[1:2]:
             pin(run, getattr(argument.value, "at", None))
     return result
+
+
+def _is_function(run: Run, call: Call) -> bool:
+    """`torch.sum(x)` takes only a tensor, while `x.sum()` may be an array's."""
+    return isinstance(call.node, ast.Call) and isinstance(run.frame.seen.get(call.node.func), Ref)
 
 
 def _reshaped_rank(name: str, rank: int | None, call: Call) -> int | None:
@@ -172,6 +184,17 @@ def _reduced_rank(name: str, at: At | None, rank: int | None, call: Call) -> int
     # A batch keeps a dimension; a CPU tensor has to be sure of it before it can clash.
     keeps_one = dim.value not in (0, -1) or (dim.value == -1 and not on_cpu(at))
     return lower_rank(rank) if rank != SOME and rank else SOME if keeps_one else None
+
+
+@LIBRARY.on("torch.autograd.grad")
+def _gradient(run: Run, name: str, call: Call) -> Value:
+    outputs, seeds = call.get(0, "outputs"), call.get(2, "grad_outputs")
+    if outputs is not None and seeds is not None and not is_none(seeds.value):
+        for output, seed in zip(_flat([outputs]), _flat([seeds]), strict=False):
+            meet(run, call.node, (output, seed))
+    inputs = call.value(1, "inputs")
+    at = whereabouts(inputs) if isinstance(inputs, _TENSORS) else None
+    return run.sequence("tuple", [Tensor(None if on_cpu(at) else at)], False)
 
 
 @METHODS.on(Tensor, Weight)
@@ -206,6 +229,8 @@ def tensor_method(
     if name == "tolist":
         return run.sequence("list", [UNKNOWN], False) if tensor.rank not in (0, None) else UNKNOWN
     if name == "backward":
+        if gradient := call.get(0, "gradient"):
+            meet(run, call.node, (Argument(tensor, method.node), gradient))
         return NONE
     if name in pytorch.FILLING:
         return _fill(run, tensor, method, call)

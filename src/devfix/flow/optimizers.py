@@ -129,6 +129,8 @@ def note_restore(call: Call) -> Value | None:
 @METHODS.on(Optimizer)
 def _method(run: Run, optimizer: Optimizer, method: Method, call: Call) -> Value:
     if method.name == "step":
+        if closure := call.value(0, "closure"):
+            run.call(closure, Call(call.node, [], {}))
         return step(run, optimizer, call.node)
     if method.name == "load_state_dict":
         note_restore(call)

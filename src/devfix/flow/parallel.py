@@ -6,7 +6,7 @@ import ast
 
 from devfix import pytorch
 from devfix.facts import PickledWrapper
-from devfix.flow.devices import gpu
+from devfix.flow.devices import gpu, request
 from devfix.flow.iteration import first_weight
 from devfix.flow.meetings import clash, whereabouts
 from devfix.flow.modules import new_module, relocate
@@ -50,6 +50,7 @@ def _wrap(run: Run, name: str, call: Call) -> Value:
     if not is_none(chosen) and run.machine:
         exact = isinstance(chosen, Seq) and chosen.items.exact
         count = len(chosen.items.members) if isinstance(chosen, Seq) and exact else None
+        _request_listed(run, call)
     wrapper.settings["gpus"] = count
     if count == 1:
         # With one GPU it moves the module itself.
@@ -60,6 +61,18 @@ def _wrap(run: Run, name: str, call: Call) -> Value:
     elif count is None and on_cpu(wrapper.at):
         escape(run, wrapper)
     return wrapper
+
+
+def _request_listed(run: Run, call: Call) -> None:
+    listed = call.get(1, "device_ids")
+    if listed is not None and isinstance(listed.node, ast.List):
+        indices = [getattr(element, "value", None) for element in listed.node.elts]
+        if indices and all(isinstance(index, int) for index in indices):
+            request(
+                run,
+                gpu(run, max(map(int, filter(None, indices)), default=0), listed.node),
+                listed.node,
+            )
 
 
 def call_wrapper(run: Run, wrapper: Module, call: Call) -> Value:

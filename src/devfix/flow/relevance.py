@@ -15,6 +15,10 @@ from devfix.flow.run import Frame, Run
 from devfix.flow.sources import Source
 from devfix.flow.values import Function, FunctionNode
 
+# A function is read for its own sake if it MATTERS. One that PLACES a tensor, on the CPU or on a
+# GPU that it names, is also read for the sake of each caller.
+IRRELEVANT, MATTERS, PLACES = 0, 1, 2
+
 _DEEPEST = 2
 _CALLED = re.compile(r"\(\w+")  # matched in reversed text, where a literal leads and is fast
 
@@ -32,10 +36,16 @@ _BARE_FACTORY = re.compile(
     r"(?![^\n]*(?:device=|\*\*\w+\)))"
 )
 _LEGACY_DEVICE = re.compile(r"Tensor\([^\n]*device=")
-_TELLING_CALLS = _last_parts(
-    *pytorch.CPU_ARGUMENTS, *pytorch.OPTIMIZERS, pytorch.DATA_PARALLEL, "torch.Generator"
-) | {"numpy", "cpu", "DataLoader", "load_state_dict"}
-_TELLING_TEXT = ("cuda", "is_available", "return_tensors", '"cpu"', "'cpu'", ".type(", "Tensor)")
+_PLACING_CALLS = _last_parts(*pytorch.CPU_ARGUMENTS) | {"cuda", "sample", "Generator"}
+_NAMES_GPU = re.compile(r"""(?:[=(,] ?|return |else )(?<!== )(?<!!= )f?["']cuda|cuda\.\w+Tensor""")
+_TELLING_CALLS = _last_parts(*pytorch.OPTIMIZERS, pytorch.DATA_PARALLEL) | {
+    "numpy",
+    "cpu",
+    "DataLoader",
+    "load_state_dict",
+    "set_device",
+}
+_TELLING_TEXT = ("is_available", "return_tensors", '"cpu"', "'cpu'", ".type(", "Tensor)")
 _LAYERS = _last_parts(*pytorch.WEIGHTED_LAYERS)
 _SINKS = _last_parts(*pytorch.ARRAY_SINKS, *pytorch.LIST_SINKS)
 _MOVE_STATEMENT = re.compile(r"(?m)(?:^|[:;])[ \t]*[\w.\[\]'\"]+\.to\(|Parameter\(.*\.to\(")
@@ -62,14 +72,23 @@ def body_text(source: Source, node: FunctionNode) -> str:
     ]
 
 
-def _scan(source: Source, node: FunctionNode) -> tuple[bool, frozenset[str]]:
-    """Whether a function matters by itself, and the names that it calls."""
+def _scan(source: Source, node: FunctionNode) -> tuple[int, frozenset[str]]:
+    """How much a function matters by itself, and the names that it calls."""
     found = source.scans.get(node)
     if found is None:
         text = body_text(source, node)
         called = frozenset(name[:0:-1] for name in set(_CALLED.findall(text[::-1])))
-        found = source.scans[node] = (_matters(source, node, text, called), called)
+        level = PLACES if _places(text, called) else int(_matters(source, node, text, called))
+        found = source.scans[node] = (level, called)
     return found
+
+
+def _places(text: str, called: frozenset[str]) -> bool:
+    if not called.isdisjoint(_PLACING_CALLS) or (
+        "cuda" in text and _NAMES_GPU.search(text) is not None
+    ):
+        return True
+    return not called.isdisjoint(_MAKERS) and _BARE_FACTORY.search(text) is not None
 
 
 def _matters(source: Source, node: FunctionNode, text: str, called: frozenset[str]) -> bool:
@@ -77,7 +96,7 @@ def _matters(source: Source, node: FunctionNode, text: str, called: frozenset[st
     is_forward = name in pytorch.FORWARD_METHODS
     if not called.isdisjoint(_TELLING_CALLS) or any(word in text for word in _TELLING_TEXT):
         return True
-    if not called.isdisjoint(_MAKERS) and (_BARE_FACTORY.search(text) or _LEGACY_DEVICE.search(text)):
+    if not called.isdisjoint(_MAKERS) and _LEGACY_DEVICE.search(text):
         return True
     if "to" in called and _MOVE_STATEMENT.search(text):
         return True
@@ -101,11 +120,19 @@ def is_script(source: Source) -> bool:
     """Whether the file's top level looks like a program, all of whose calls are worth following."""
     return any(
         _DRIVES.search(source.text_of(statement))
-        or (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call) and isinstance(statement.value.func, ast.Name) and statement.value.func.id in source.functions)
+        or (
+            isinstance(statement, ast.Expr)
+            and isinstance(statement.value, ast.Call)
+            and isinstance(statement.value.func, ast.Name)
+            and statement.value.func.id in source.functions
+        )
         for statement in source.code.tree.body
         if not isinstance(statement, (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom))
         and not isinstance(getattr(statement, "value", None), ast.Constant)
-    ) or (source.code.text.count("is_available(") > 0 and not os.path.exists(os.path.join(os.path.dirname(source.code.path), "__init__.py")))
+    ) or (
+        source.code.text.count("is_available(") > 0
+        and not os.path.exists(os.path.join(os.path.dirname(source.code.path), "__init__.py"))
+    )
 
 
 def is_main(source: Source, node: FunctionNode) -> bool:
@@ -116,32 +143,33 @@ def is_main(source: Source, node: FunctionNode) -> bool:
     return node.name == "main" or ("is_available" in text and (".to(" in text or ".cuda(" in text))
 
 
-def is_relevant(run: Run, function: Function) -> bool:
-    return _relevant(run, function.source, function.node, function.closure, _DEEPEST)
+def relevance(run: Run, function: Function) -> int:
+    return _relevance(run, function.source, function.node, function.closure, _DEEPEST)
 
 
-def _relevant(run: Run, source: Source, node: FunctionNode, scope: Frame, depth: int) -> bool:
-    matters, called = _scan(source, node)
-    if matters or not depth:
-        return matters
+def _relevance(run: Run, source: Source, node: FunctionNode, scope: Frame, depth: int) -> int:
+    level, called = _scan(source, node)
+    if level == PLACES or not depth:
+        return level
     key = (node, depth)
-    if key not in run.survey.relevant:
+    if key not in run.survey.relevance:
         # A function that only passes things on cannot make a callee's tensor meet another.
         is_forward = getattr(node, "name", "") in pytorch.FORWARD_METHODS
-        handles = is_forward or _HANDLES_TENSORS.search(source.text_of(node)) is not None
-        names = sorted(called & source.defined_names if handles else called & source.methods.keys())
-        run.survey.relevant[key] = any(
-            _calls_relevant(run, source, name, scope, depth - 1) for name in names
-        )
-    return run.survey.relevant[key]
+        names = called & source.defined_names
+        if names and not is_forward and not _HANDLES_TENSORS.search(source.text_of(node)):
+            names = called & frozenset(source.methods)
+        places = any(_calls_placing(run, source, name, scope, depth - 1) for name in sorted(names))
+        run.survey.relevance[key] = PLACES if places else level
+    return run.survey.relevance[key]
 
 
-def _calls_relevant(run: Run, source: Source, name: str, scope: Frame, depth: int) -> bool:
+def _calls_placing(run: Run, source: Source, name: str, scope: Frame, depth: int) -> bool:
     if name[0].isupper() or name in ("forward", "__init__"):
         return False
-    if any(_relevant(run, source, m, scope, depth) for m in source.methods.get(name, ())[:4]):
+    methods = source.methods.get(name, ())[:4]
+    if any(_relevance(run, source, method, scope, depth) == PLACES for method in methods):
         return True
     callee = lookup(run, scope, name) if name in source.binders else None
-    return isinstance(callee, Function) and _relevant(
-        run, callee.source, callee.node, callee.closure, depth
-    )
+    if not isinstance(callee, Function):
+        return False
+    return _relevance(run, callee.source, callee.node, callee.closure, depth) == PLACES

@@ -61,6 +61,7 @@ class Intent(IntEnum):
     IMPLIED = 1  # it takes tensors, among code that minds devices
     STATED = 2  # it reads or takes a device
     FORWARD = 3  # it is a module's forward pass
+    MODEL = 4  # and the module has weights, so it is no data transform
 
 
 class Exit(Enum):
@@ -123,7 +124,7 @@ class Survey:
     # That batches from loaders of unknown data are on the CPU: moving one supports it.
     batches: Presumption = field(default_factory=Presumption)
     framework_moves_batches: bool = False
-    relevant: dict[tuple[FunctionNode, int], bool] = field(default_factory=dict)
+    relevance: dict[tuple[FunctionNode, int], int] = field(default_factory=dict)
     # Loads of a file that the same run has just written.
     reloads: set[ast.expr] = field(default_factory=set)
     # The program sets a default device, so no file's plain factories are sure to be on the CPU.

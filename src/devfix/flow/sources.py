@@ -13,7 +13,7 @@ from functools import cached_property
 from devfix.code import Code
 
 # Trees are some 60 times the size of their text.
-_CACHED_CHARACTERS = 3_000_000
+_CACHED_CHARACTERS = 6_000_000
 # Flow has these built in, so a copy of one inside a project is not read.
 _NEVER_READ = frozenset({"torch", "numpy", "torchvision"})
 _ATTRIBUTE_STORE = re.compile(r"\.(\w+)(?:\[[^\]\n]*\])?\s*(?:,[\w., ]+|:[^=\n]+|[-+*/|])?=(?!=)")
@@ -80,7 +80,8 @@ class Source:
 
     def __init__(self, code: Code) -> None:
         self.code = code
-        self.scans: dict[ast.AST, tuple[bool, frozenset[str]]] = {}
+        self.scans: dict[ast.AST, tuple[int, frozenset[str]]] = {}
+        self._all_torch: dict[ast.AST, bool] = {}
         self._assigned: dict[ast.stmt, frozenset[str]] = {}
         self._statements: dict[ast.expr, ast.stmt] = {}
 
@@ -173,6 +174,13 @@ class Source:
                     lines.update(range(method.lineno, (method.end_lineno or 0) + 1))
         return frozenset(lines)
 
+    def is_all_torch(self, function: ast.stmt | ast.expr | None) -> bool:
+        """Whether a function uses torch and not NumPy, so that what has a shape is a tensor."""
+        if function is not None and function not in self._all_torch:
+            text = self.text_of(function)
+            self._all_torch[function] = "torch." in text and not re.search(r"np\.|numpy", text)
+        return function is not None and self._all_torch[function]
+
     def is_constructor_line(self, line: int) -> bool:
         return line in self._constructor_lines
 
@@ -188,9 +196,12 @@ class Project:
         self._load = load
         self._sources: OrderedDict[str, Source | None] = OrderedDict()
         self._characters = 0
+        # What the last file needed, which an editor will need again at the next keystroke.
+        self._used: set[str] = set()
         self._located: dict[tuple[str, str, int], str | None] = {}
 
     def source(self, path: str) -> Source | None:
+        self._used.add(path)
         if path in self._sources:
             self._sources.move_to_end(path)
             return self._sources[path]
@@ -223,8 +234,9 @@ class Project:
 
     def trim(self) -> None:
         """Call between files, so that one file's analysis sees one tree for each import."""
-        while self._characters > _CACHED_CHARACTERS:
+        while self._characters > _CACHED_CHARACTERS and len(self._sources) > len(self._used):
             self._drop(next(iter(self._sources)))
+        self._used.clear()
 
     def forget(self, path: str) -> None:
         self._drop(path)

@@ -50,13 +50,11 @@ def _expression(run: Run, node: ast.Expr) -> Exit | None:
     call = node.value
     if isinstance(call, ast.Constant):
         return None
-    if not isinstance(call, ast.Call):
-        run.eval(call)
-        return None
-    result = run.eval(call)
-    if isinstance(call.func, ast.Attribute) and call.func.attr in MOVE_METHODS:
-        dropped_move(run, call, result)
-    callee = run.frame.seen.get(call.func)
+    run.eval(call)
+    for part in call.elts if isinstance(call, ast.Tuple) else (call,):
+        if isinstance(part, ast.Call) and getattr(part.func, "attr", "") in MOVE_METHODS:
+            dropped_move(run, part, run.frame.seen[part])
+    callee = run.frame.seen.get(call.func) if isinstance(call, ast.Call) else None
     return Exit.RAISE if isinstance(callee, Ref) and callee.name in _EXITS else None
 
 

@@ -15,7 +15,7 @@ from devfix import pytorch
 from devfix.facts import Fact, Saved
 
 # These register their handlers with `run`.
-from devfix.flow import builtins, library, loops, opaque, statements  # noqa: F401
+from devfix.flow import builtins, distributions, library, loops, opaque, statements  # noqa: F401
 from devfix.flow.entries import (
     Definition,
     any_instance,
@@ -24,10 +24,11 @@ from devfix.flow.entries import (
     forget_changeable,
     holds_stray,
     intent_of,
+    pasted_receiver,
 )
 from devfix.flow.machines import Observed, settle_machines
 from devfix.flow.optimizers import report_stale
-from devfix.flow.relevance import body_text, is_main, is_relevant, is_script
+from devfix.flow.relevance import body_text, is_main, is_script, relevance
 from devfix.flow.run import Exit, Intent, Run, Survey
 from devfix.flow.sources import Project, Source, flatten
 from devfix.flow.trails import escape
@@ -67,13 +68,14 @@ class Reader:
         ran = set(self.survey.calls) if machine == 1 else self.ran
         self.ran = ran
         for statement in flatten(tree.body):
-            if wanted is not None and None not in wanted and statement not in wanted:
+            if wanted is not None and statement not in wanted:
                 continue
             if self.only is not None and not self.only(statement):
                 continue
             if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)):
                 function = Function(statement, self.survey.source, run.globals)
-                if self.only or is_relevant(run, function) or is_main(function.source, statement):
+                function.receiver = pasted_receiver(run, statement)
+                if self.only or relevance(run, function) or is_main(function.source, statement):
                     self._read_function(run, statement, function)
             elif isinstance(statement, ast.ClassDef):
                 self._read_class(run, statement)
@@ -86,7 +88,9 @@ class Reader:
     ) -> Iterator[None]:
         run.entry, run.intent = node, intent
         source = self.survey.source
-        run.eager = is_script(source) if owner is None else node is not None and is_main(source, node)
+        run.eager = (
+            is_script(source) if owner is None else node is not None and is_main(source, node)
+        )
         run.fuel = _PROGRAM_FUEL if run.eager else _ENTRY_FUEL
         run.pending, run.habitual, run.sensitive, run.path = [], set(), set(), []
         outer = run.optimizers, run.loaders, run.files, run.default, run.current_gpu
@@ -112,7 +116,7 @@ class Reader:
         with self._entry(run, owner, intent, node):
             if node in self.ran:
                 _forget_program_state(run)
-            if isinstance(function.receiver, Instance):
+            if isinstance(function.receiver, Instance) and function.owner is not None:
                 forget_changeable(run, function.receiver, node)
             result = enter(run, function)
             if not _holds_optimizer(result):
@@ -137,7 +141,7 @@ class Reader:
         methods = [
             m for m in flatten(node.body) if isinstance(m, (ast.FunctionDef, ast.AsyncFunctionDef))
         ]
-        relevant = [m for m in methods if is_relevant(run, Function(m, source, run.globals))]
+        relevant = [m for m in methods if relevance(run, Function(m, source, run.globals))]
         if not relevant and self.only is None:
             return
         run.begin()

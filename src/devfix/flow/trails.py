@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from dataclasses import replace
 
 from devfix.facts import SOMETIMES, Step
@@ -36,6 +37,7 @@ from devfix.flow.values import (
 )
 
 _LONGEST_TRAIL = 24
+_TRAINS = re.compile(r"(?i)train|^fit|epoch")
 
 
 def on_cpu(at: At | None) -> bool:
@@ -141,8 +143,11 @@ def _escape_contents(run: Run, value: Value, depth: int) -> None:
 
 def unknown_call(run: Run, call: Call, foreign: bool = False) -> Opaque:
     """The result of a call that flow cannot read."""
+    name = getattr(getattr(call.node, "func", None), "id", "")
+    # A training function steps its optimizer; any other may be there to move its state.
+    kept = (Parameters, Optimizer) if _TRAINS.search(name) else Parameters
     for argument in call:
-        if not isinstance(argument.value, Parameters):
+        if not isinstance(argument.value, kept):
             escape(run, argument.value)
     for item in call.extra:
         escape(run, item)

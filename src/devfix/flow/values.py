@@ -120,6 +120,8 @@ class Opaque(Value):
     foreign: bool = False
     # It was unpacked from a loop's item.
     unpacked: bool = False
+    # It is a loop's whole item.
+    looped: bool = False
     # A class that flow cannot read was called to make it.
     constructed: bool = False
     # `.to` was called on it, which may have moved what it holds.
@@ -155,6 +157,11 @@ class Device(Value):
 @dataclass(slots=True, eq=False)
 class Generator(Value):
     at: At | None
+
+
+@dataclass(slots=True, eq=False)
+class Distribution(Value):
+    parameters: Tensor
 
 
 @dataclass(slots=True, eq=False)
@@ -353,6 +360,7 @@ class Dataset(Value):
 class Loader(Value):
     site: Site
     batch: Value
+    dataset: Value
     gpu_moves: list[Site] = field(default_factory=list)
     targets: list[Site] = field(default_factory=list)
     escaped: bool = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 
 from devfix.flow.run import Frame, Survey
 from devfix.flow.sources import bound_names, flatten
@@ -197,6 +198,8 @@ class FrameView:
                 for name, value in self._variables(frame).items():
                     if name not in hidden and self._always_visible(frame, name, value):
                         self._add(name, Value() if varying.get(name) is value else value, 0)
+                        if frame.closure is None and self.frame.function is not None:
+                            self._scope[name] = replace(self._scope[name], is_global=True)
                     hidden.add(name)
                 if frame.function and not isinstance(frame.function, ast.Lambda):
                     hidden.update(n for s in flatten(frame.function.body) for n in bound_names(s))
@@ -260,9 +263,10 @@ class FrameView:
         if function is None:
             return {}
         varying = {}
+        uncertain = _optional_parameters(function) if optional else set()
         for name, value in self.frame.arguments.items():
             others = [call.arguments.get(name) for call in self.survey.calls.get(function, [])]
-            if optional and name in _optional_parameters(function):
+            if name in uncertain:
                 varying[name] = value
             elif isinstance(value, (Tensor, Opaque)) and any(
                 other is NUMBER
@@ -287,5 +291,9 @@ def _optional_parameters(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.
         text = ast.unparse(parameter.annotation) if parameter.annotation else ""
         if any(word in text for word in ("None", "Optional", "Union", "|")):
             optional.add(parameter.arg)
+    for node in ast.walk(function):
+        if isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Name):
+            tested = ast.unparse(node.func).endswith(("isinstance", "is_tensor"))
+            optional.update([node.args[0].id] * tested)
     # `device=None` is a valid device for a factory and for `.to`.
     return optional - {"device"}

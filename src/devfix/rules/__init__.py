@@ -31,6 +31,11 @@ def review(facts: Sequence[Fact]) -> list[Finding]:
 def without_repeats(findings: Iterable[Finding]) -> list[Finding]:
     """One finding for each place in the code: the surest, then one that has a fix."""
     best: dict[object, Finding] = {}
+    certain = set()
     for finding in sorted(findings, key=lambda f: (f.severity, f.fix is None, f.machine == 2)):
+        if finding.severity == "error":
+            certain.add(finding.operand)
+        elif finding.operand is not None and finding.operand in certain:
+            continue  # the program's own run has shown this failure's cause
         best.setdefault(finding.span, finding)
     return sorted(best.values(), key=lambda finding: finding.span)

@@ -9,6 +9,7 @@ from devfix import pytorch
 from devfix.edits import Replace, Wrap
 from devfix.facts import BadDevice, Site
 from devfix.findings import Finding, Fix, Related, Safety
+from devfix.known import UNKNOWN
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.syntax import library_name, source_of
 from devfix.rules.witness import failure, stop
@@ -44,6 +45,14 @@ def _read_index(fact: BadDevice) -> Fix | None:
     return Fix("Let torch read the index", "unsafe", (edit,), failure(fact)) if parser else None
 
 
+def _ask_parameter(fact: BadDevice) -> Fix | None:
+    site, module = fact.site, getattr(fact.site.node, "value", None)
+    if module is None or not site.view.values().get(module, UNKNOWN).parameter:
+        return None
+    edit = Wrap(site.code.span(module), "next(__it__.parameters())")
+    return Fix("Take it from a parameter", "safe", (edit,), failure(fact))
+
+
 @rule.on(BadDevice)
 def _(fact: BadDevice) -> Finding:
     site = fact.site
@@ -51,6 +60,12 @@ def _(fact: BadDevice) -> Finding:
         fix = Fix("Call it", "safe", (Wrap(site.span, "__it__()"),), failure(fact))
         message = "`is_available` is not called, and a function is always true"
         return rule.finding(fact, "error", site.span, message, "always true", fix=fix)
+    if fact.fault == "attribute":
+        message = "`nn.Module` has no `.device`"
+        advice = "keep the device in a variable, or take it from a parameter"
+        return rule.finding(
+            fact, "error", site.span, message, fix=_ask_parameter(fact), advice=advice
+        )
     if fact.fault == "index":
         message = 'the last character of a device is not its index in "cuda" or "cuda:10"'
         advice = "use `torch.device(...).index`"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from devfix.edits import Wrap
-from devfix.facts import WrapperAttribute
+from devfix.edits import Edit, Replace, Wrap
+from devfix.facts import Site, WrapperAttribute
 from devfix.findings import Finding, Fix, Related
 from devfix.rules.support.placing import move_stray
 from devfix.rules.support.rule import Rule
@@ -29,12 +29,21 @@ def _(stray: Stray) -> Finding | None:
     )
 
 
-def _is_always_wrapped(fact: WrapperAttribute) -> bool:
-    wrapped = fact.wrapped
+def _is_always_wrapped(fact: WrapperAttribute, wrapped: Site) -> bool:
     chosen = any(isinstance(node, ast.IfExp) for node in ast.walk(wrapped.statement))
     holders = statements_around(wrapped)[:-1]
     same_block = all(holder in statements_around(fact.site) for holder in holders)
     return fact.always and not chosen and same_block and wrapped.activation == fact.site.activation
+
+
+def _reach_inside(fact: WrapperAttribute, owner: ast.expr) -> Edit | None:
+    site, text = fact.site, source_of(fact.site, owner)
+    if fact.wrapped is not None and _is_always_wrapped(fact, fact.wrapped):
+        return Wrap(site.code.span(owner), "__it__.module")
+    if not is_pure(owner):
+        return None
+    either = f'getattr({text}, "module", {text})'
+    return Replace(site.code.span(owner) if fact.wrapped else site.span, either)
 
 
 @rule.on(WrapperAttribute)
@@ -42,20 +51,15 @@ def _(fact: WrapperAttribute) -> Finding | None:
     site, node = fact.site, fact.site.node
     if not isinstance(node, ast.Attribute):
         return None
-    fix = None
-    if _is_always_wrapped(fact) or is_pure(node.value):
-        either = f'getattr(__it__, "module", {source_of(site, node.value)})'
-        edit = Wrap(
-            site.code.span(node.value), "__it__.module" if _is_always_wrapped(fact) else either
-        )
-        fix = Fix("Reach it through `.module`", "safe", (edit,), failure(fact))
+    edit, name = _reach_inside(fact, node.value), quoted(site.code, node.value, "this")
+    message = f"{name} is a wrapper, and `{node.attr}` belongs to the module inside it"
     return rule.finding(
         fact,
         "error",
         site.span,
-        f"{quoted(site.code, node.value, 'this')} is a wrapper, and `{node.attr}` belongs to the module inside it",
-        "not on the wrapper",
-        [Related(fact.wrapped.span, "wraps the module")],
-        fix,
-        "reach it through `.module`",
+        message if fact.wrapped else f"{name} is not wrapped on every machine, so has no `.module`",
+        "no such attribute",
+        [Related(fact.wrapped.span, "wraps the module")] if fact.wrapped else [],
+        Fix("Reach the inner module", "safe", (edit,), failure(fact)) if edit else None,
+        "use `.module` where, and only where, the model is wrapped",
     )

@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 
 from devfix.edits import AssignResult
-from devfix.facts import DroppedMove, NeedsCpu, Site, Step
+from devfix.facts import DroppedMove, NeedsCpu, Site, Step, moved_variable
 from devfix.findings import Finding, Fix, Related, Safety, Witness
 from devfix.known import CPU, UNKNOWN
+from devfix.pytorch import MOVE_METHODS
 from devfix.rules.support.rule import Rule, severity_for
 from devfix.rules.support.strays import Stray, dropped_move_home, is_dropped_move_away
-from devfix.rules.support.syntax import is_pure, keyword, quoted, receiver, source_of
+from devfix.rules.support.syntax import is_pure, keyword, method_name, quoted, receiver, source_of
 from devfix.rules.witness import clash_witness, failure, stop, witness
 
 rule = Rule(__name__)
@@ -27,7 +28,8 @@ def _is_assignable(site: Site, node: ast.expr) -> bool:
         return container.kind == "mapping" or container.name == "list"
     if isinstance(node, ast.Attribute):
         return ast.unparse(node) in site.view.scope()  # which a property is not
-    assert isinstance(node, ast.Name)
+    if not isinstance(node, ast.Name):
+        return False
     # Assigning to a name from an outer scope would make it local, and unbound.
     return site.function is None or any(
         (isinstance(inner, ast.Name) and inner.id == node.id and isinstance(inner.ctx, ast.Store))
@@ -38,20 +40,25 @@ def _is_assignable(site: Site, node: ast.expr) -> bool:
 
 
 def _assign(site: Site, safety: Safety, proof: Witness) -> Fix | None:
-    node = receiver(site.node)
-    if node is None or not _is_assignable(site, node):
+    # `x.to(d), y.to(d)` is one statement, and is assigned as a whole.
+    whole = getattr(site.statement, "value", site.node)
+    moves = whole.elts if isinstance(whole, ast.Tuple) else [whole]
+    targets = [moved_variable(move) for move in moves if method_name(move) in MOVE_METHODS]
+    if len(targets) < len(moves) or not all(_is_assignable(site, node) for node in targets):
         return None
-    name = source_of(site, node)
-    return Fix(f"Assign the result to `{name}`", safety, (AssignResult(site.span, name),), proof)
+    name = ", ".join(source_of(site, node) for node in targets)
+    edit = AssignResult(site.code.span(site.statement), name)
+    return Fix(f"Assign the result to `{name}`", safety, (edit,), proof)
 
 
 def _name(site: Site) -> str:
-    return quoted(site.code, receiver(site.node), "the tensor")
+    return quoted(site.code, moved_variable(site.node), "the tensor")
 
 
 def _casts(step: Step) -> bool:
     call = step.site.node
-    return keyword(call, "dtype") is not None or len(getattr(call, "args", ())) > 1
+    cast_first = moved_variable(call) is not receiver(call)
+    return cast_first or keyword(call, "dtype") is not None or len(getattr(call, "args", ())) > 1
 
 
 @rule.on_stray(order=10)
@@ -83,7 +90,7 @@ def _(fact: NeedsCpu) -> Finding | None:
 
 def _outlives_function(site: Site) -> bool:
     """An argument or a loop variable, whose owner is the one that was meant to be moved."""
-    name = getattr(receiver(site.node), "id", None)
+    name = getattr(moved_variable(site.node), "id", "")
     return any(
         (isinstance(node, ast.arg) and node.arg == name)
         or (
@@ -102,8 +109,7 @@ def _(fact: DroppedMove) -> Finding | None:
         return None
     if not fact.read and not _outlives_function(site):
         return None
-    node = receiver(site.node)
-    subject = source_of(site, node) if node else None
+    subject = source_of(site, moved_variable(site.node))
     changes = ["dtype"] if fact.changes_dtype else []
     proof = witness("placed", fact, [stop("dropped", site)], subject, changes=changes)  # type: ignore[arg-type]
     safety: Safety = "unsafe" if fact.changes_dtype or fact.step.pinned else "safe"

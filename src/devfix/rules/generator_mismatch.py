@@ -7,17 +7,43 @@ from devfix.edits import AppendCall, Edit, SetKeyword
 from devfix.facts import GeneratorClash
 from devfix.findings import Finding, Fix, Related
 from devfix.known import CPU
+from devfix.rules.support.devices import device_at
 from devfix.rules.support.rule import Rule, severity_for
-from devfix.rules.support.syntax import is_pure, keyword, source_of
-from devfix.rules.witness import failure
+from devfix.rules.support.syntax import is_pure, keyword, library_name, source_of
+from devfix.rules.witness import failure, stop
 
 rule = Rule(__name__)
+
+
+def _move_generator(fact: GeneratorClash) -> Fix | None:
+    """The generator goes where the draw is, which changes what any other use of it draws."""
+    site, trail = fact.site, fact.generator.trail
+    if fact.function.endswith("DataLoader") and fact.generator.node is None:
+        maker, default = (
+            library_name(site, f"torch.{n}") for n in ("Generator", "get_default_device")
+        )
+        edit = SetKeyword(site.span, "generator", f"{maker}(device={default}())")
+        return (
+            Fix("Shuffle on the default device", "unsafe", (edit,), failure(fact))
+            if maker
+            else None
+        )
+    if trail is None or getattr(trail.site.node, "args", None):
+        return None
+    device = '"cpu"' if fact.target == CPU else device_at(trail.site, fact.target)
+    edit = SetKeyword(trail.site.span, "device", device or "")
+    proof = failure(fact, stop("made", trail.site))
+    return (
+        Fix(f"Make the generator with `device={device}`", "unsafe", (edit,), proof)
+        if device
+        else None
+    )
 
 
 def _fix(fact: GeneratorClash) -> Fix | None:
     site, generator = fact.site, fact.generator.node
     if fact.function not in pytorch.RANDOM_FACTORIES or generator is None or not is_pure(generator):
-        return None
+        return _move_generator(fact)
     if keyword(site.node, "requires_grad") or keyword(site.node, None):
         return None
     # Drawing where the generator is keeps the numbers that its seed gives.
@@ -34,12 +60,13 @@ def _fix(fact: GeneratorClash) -> Fix | None:
 @rule.on(GeneratorClash)
 def _(fact: GeneratorClash) -> Finding:
     on_cpu = fact.target == CPU
+    here, there = ("CPU", "GPU") if on_cpu else ("GPU", "CPU")
     trail = fact.generator.trail
     return rule.finding(
         fact,
         severity_for(fact.generator.known.place if on_cpu else fact.target),
         fact.site.span,
-        f"numbers are drawn on the {'CPU' if on_cpu else 'GPU'} from a generator on the {'GPU' if on_cpu else 'CPU'}",
+        f"numbers are drawn on the {here} from a generator on the {there}",
         "drawn here",
         [Related(trail.site.span, "makes the generator")] if trail else [],
         _fix(fact),

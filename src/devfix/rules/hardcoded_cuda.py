@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+from devfix.edits import Replace
 from devfix.facts import MissingGpu
 from devfix.findings import Finding, Fix, Related, Safety
 from devfix.rules.support.literals import retarget
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import failure
+from devfix.rules.support.syntax import library_name
+from devfix.rules.witness import failure, stop
 
 rule = Rule(__name__)
 
 
 def _fix(fact: MissingGpu) -> Fix | None:
     device = next(iter(fact.alternatives), None)
-    edit = retarget(fact.site, device) if device and not fact.index else None
-    # That an argument's device is the one that was meant is a guess.
-    safety: Safety = "safe" if fact.certain else "unsafe"
-    return Fix(f"Use `{device}`", safety, (edit,), failure(fact)) if edit else None
+    # That an argument's device, or any GPU that there is, is the one that was meant is a guess.
+    safety: Safety = "safe" if fact.certain and device else "unsafe"
+    literal = fact.literal
+    edit = retarget(fact.site, device) if device else None
+    if edit is None and (available := library_name(literal, "torch.cuda.is_available")):
+        safety, device = "unsafe", f'"cuda" if {available}() else "cpu"'
+        is_string = getattr(literal.node, "value", None) in ("cuda", "cuda:0")
+        edit = Replace(literal.span, device) if is_string else retarget(fact.site, device)
+    if edit is None or fact.index:
+        return None
+    before = [] if fact.site.span.contains(literal.span) else [stop("made", literal)]
+    return Fix(f"Use `{device}`", safety, (edit,), failure(fact, *before))
 
 
 @rule.on(MissingGpu)

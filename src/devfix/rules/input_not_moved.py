@@ -9,6 +9,7 @@ from devfix.known import UNKNOWN
 from devfix.rules.support.placing import Plan, earliest_move, fix_every_use
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray, history, name_of
+from devfix.rules.support.syntax import method_name
 
 rule = Rule(__name__)
 
@@ -23,7 +24,8 @@ def _is_input(stray: Stray) -> bool:
 
 def _plan(clash: Clash) -> Plan | None:
     steps, partner = history(clash), clash.partner.node
-    if steps and steps[0].event == "moved" and clash.meeting == "combine" and partner is not None:
+    sent_home = bool(steps) and method_name(steps[0].site.node) == "cpu"
+    if sent_home and clash.meeting == "combine" and partner is not None:
         # It was sent to the CPU on purpose, so the other operand should join it there.
         if clash.site.view.values().get(partner, UNKNOWN).kind == "tensor":
             title = f"Move {name_of(clash.site, clash.partner)} with `.cpu()`"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from devfix.edits import AssignResult, Edit, Replace
+from devfix.edits import AssignResult, Edit, Replace, Wrap
 from devfix.facts import MoveOnNonTensor
 from devfix.findings import Finding, Fix
 from devfix.rules.support.rule import Rule
@@ -62,6 +62,10 @@ def _fix(fact: MoveOnNonTensor) -> Fix | None:
         return (
             Fix(title, "safe", (reload,), failure(fact)) if is_statement and is_pure(node) else None
         )
+    if fact.receiver.known.kind == "array":
+        convert = library_name(site, "torch.as_tensor")
+        edit = Wrap(site.code.span(node), f"{convert}(__it__)")
+        return Fix("Make a tensor of it", "safe", (edit,), failure(fact)) if convert else None
     moved = _each_item(fact, call, text)
     if moved is None or (is_statement and not isinstance(node, ast.Name)):
         return None
@@ -75,12 +79,13 @@ def _fix(fact: MoveOnNonTensor) -> Fix | None:
 @rule.on(MoveOnNonTensor)
 def _(fact: MoveOnNonTensor) -> Finding:
     known, site = fact.receiver.known, fact.site
-    kind = "an optimizer" if known.kind == "optimizer" else f"a {known.name or 'container'}"
+    kind = f"an {known.kind}" if known.kind in ("optimizer", "array") else f"a {known.name}"
+    name = name_of(site, fact.receiver, "this")
     return rule.finding(
         fact,
         "error",
         site.span,
-        f"{name_of(site, fact.receiver, 'this')} is {kind}, which has no `.{method_name(site.node)}`",
+        f"{name} is {kind}, which has no `.{method_name(site.node)}`",
         kind,
         fix=_fix(fact),
         advice="move the model instead" if known.kind == "optimizer" else "move each item",

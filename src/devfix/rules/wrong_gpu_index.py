@@ -47,10 +47,12 @@ def _(stray: Stray) -> Finding | None:
 
 def _use_default(fact: MissingGpu) -> Fix | None:
     literal, node = fact.literal, fact.literal.node
-    if not isinstance(node, ast.Constant):
+    if isinstance(node, ast.Call):
         return None
     quote = literal.code.segment(node)[-1]
-    text = f"{quote}cuda{quote}" if isinstance(node.value, str) else "0"
+    text = (
+        "None" if isinstance(node, ast.List) else f"{quote}cuda{quote}" if quote in "'\"" else "0"
+    )
     proof = failure(fact, stop("made", literal))
     # On the author's machine the program then runs on another GPU than it did.
     return Fix("Use the default GPU", "unsafe", (Replace(literal.span, text),), proof)

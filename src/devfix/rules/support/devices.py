@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from devfix import pytorch
 from devfix.facts import Operand, Site
-from devfix.known import Known, Place
+from devfix.known import Known, Place, device_expression
 from devfix.rules.support.syntax import is_pure, source_of
 
 
@@ -20,30 +19,21 @@ def _agrees(known: Known, place: Place) -> bool:
     return sure_index and (known.kind != "device" or not place.source)
 
 
-def _expression(name: str, known: Known) -> tuple[int, str] | None:
-    """How to get a device from a value, and how much a reader would like it (0 is most)."""
-    if known.kind == "device":
-        return 1, name
-    if known.kind == "tensor" and not known.doubtful:
-        return 2, f"{name}.device"
-    if known.kind == "module" and known.parameter:
-        if known.name in pytorch.WEIGHTED_LAYERS - pytorch.LAYERS_WITHOUT_WEIGHT_ATTRIBUTE:
-            return 3, f"{name}.weight.device"
-        return 4, f"next({name}.parameters()).device"
-    return None
-
-
-def device_at(site: Site, place: Place | None, partner: ast.expr | None = None) -> str | None:
-    """An expression for `place`. One that is part of `partner` is preferred."""
+def device_at(
+    site: Site, place: Place | None, partner: ast.expr | None = None, follow: bool = True
+) -> str | None:
+    """An expression for `place`. A part of `partner` is best; `follow` puts tensors before globals."""
     if place is None:
         return None
     parts = ast.walk(partner) if partner is not None else ()
     near = {ast.unparse(node) for node in parts if isinstance(node, (ast.Name, ast.Attribute))}
     options = []
     for position, (name, known) in enumerate(site.view.scope().items()):
-        if _agrees(known, place) and (found := _expression(name, known)):
+        if _agrees(known, place) and (found := device_expression(name, known)):
             rank, text = found
             rank = 0 if name in near and rank == 2 else rank
+            # A global device is wrong for a replica, or for a copy of the model on the CPU.
+            rank = 3 if known.is_global and rank == 1 and follow else rank
             options.append((rank, name not in near, name.count("."), position, text))
     return min(options)[-1] if options else None
 

@@ -12,7 +12,7 @@ from devfix.findings import Fix
 from devfix.known import UNKNOWN
 from devfix.rules.support.devices import device_at, partner_device
 from devfix.rules.support.strays import Stray, history
-from devfix.rules.support.syntax import keyword, quoted
+from devfix.rules.support.syntax import keyword, method_name, quoted, receiver
 from devfix.rules.witness import clash_witness
 
 # An edit with its title.
@@ -27,7 +27,7 @@ def fix_every_use(stray: Stray, planner: Planner) -> Fix | None:
     edits: dict[object, Edit] = {}
     for edit, _ in filter(None, plans):
         edits.setdefault(edit.target, edit)
-    return Fix(plans[0][1], "safe", tuple(edits.values()), clash_witness(stray.first))
+    return Fix(plans[0][1], "safe", tuple(edits.values()), clash_witness(*stray.clashes))
 
 
 def move_stray(stray: Stray) -> Fix | None:
@@ -45,7 +45,10 @@ def _move_at(step: Step, clash: Clash) -> Plan | None:
     site, node = step.site, step.site.node
     is_input = step.event in ("batch", "passed", "built") or clash.meeting == "layer"
     together = site.activation == clash.site.activation and not is_input
-    device = device_at(site, clash.partner.known.place, clash.partner.node if together else None)
+    partner = clash.partner.node if together else None
+    device = device_at(
+        site, clash.partner.known.place, partner, step.event not in ("batch", "built")
+    )
     if device is None or step.event in ("moved", "dropped", "loaded", "received"):
         return None
     if step.event == "batch":
@@ -55,7 +58,7 @@ def _move_at(step: Step, clash: Clash) -> Plan | None:
     known = site.view.values().get(node, UNKNOWN)
     is_variable = isinstance(node, (ast.Name, ast.Attribute, ast.Subscript))
     if known.kind == "module":
-        movable = not is_variable and clash.stray.known.kind != "array"
+        movable = not is_variable
     elif known.kind == "tensor":
         # A copy would not see in-place changes, nor could a parameter's copy be trained.
         copy_will_do = not is_variable or (step.event == "passed" and clash.meeting != "update")
@@ -63,7 +66,18 @@ def _move_at(step: Step, clash: Clash) -> Plan | None:
         movable = movable and (not is_variable or _is_always_a_tensor(site, node))
     else:
         movable = known.name == "batch" and not is_variable
-    return _append_move(site, node, device) if movable else None
+    return _append_move(site, _end_of_chain(site, node), device) if movable else None
+
+
+def _end_of_chain(site: Site, node: ast.expr) -> ast.expr:
+    """`torch.from_numpy(a).float()` is moved once it is cast, not before."""
+    for outer in reversed(site.code.enclosing(site.code.span(node))):
+        if isinstance(outer, ast.Call) and receiver(outer) is node:
+            name = method_name(outer)
+            if name not in pytorch.CAST_METHODS and name not in pytorch.RESHAPING:
+                break
+            node = outer
+    return node
 
 
 def _takes_device(step: Step) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from devfix.code import Span
@@ -52,7 +52,9 @@ class Rule:
         advice: str | None = None,
     ) -> Finding:
         name = self.module.rpartition(".")[2].replace("_", "-")
-        others = tuple({each.span: each for each in related if not _coincides(each.span, span)}.values())
+        others = tuple(
+            {each.span: each for each in related if not _coincides(each.span, span)}.values()
+        )
         advice = None if fix else advice
         return Finding(name, severity, message, span, fact.machine, label, others, fix, advice)
 
@@ -60,9 +62,11 @@ class Rule:
         self, stray: Stray, message: str, label: str, fix: Fix | None, advice: str
     ) -> Finding:
         severity = severity_for(stray.first.partner.known.place)
-        return self.finding(
+        found = self.finding(
             stray.first, severity, stray.span, message, label, stray.related(), fix, advice
         )
+        site = stray.first.site
+        return replace(found, operand=site.code.span(stray.first.stray.node or site.node))
 
 
 def _coincides(first: Span, second: Span) -> bool:
