@@ -148,3 +148,37 @@ async def test_a_fix_that_is_gone_is_not_verified(editor, tmp_path):
     editor.type(uri, DROPPED, REPAIRED)
     assert (await run_command(editor, verify))["status"] == "unverified"
     assert "has changed" in editor.client.messages.pop().message
+
+
+DATASET = """\
+import torch
+
+class Points(torch.utils.data.Dataset):
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return torch.ones(2).cuda()
+"""
+LOOP = """\
+import torch
+from points import Points
+
+device = torch.device("cuda")
+net = torch.nn.Linear(2, 2).to(device)
+for x in torch.utils.data.DataLoader(Points(), num_workers=2):
+    print(net(x))
+"""
+
+
+async def test_a_fix_reaches_into_a_closed_file_as_it_is_on_disk_now(editor, tmp_path):
+    loop = tmp_path / "loop.py"
+    loop.write_text(LOOP)
+    (tmp_path / "points.py").write_text(DATASET)
+    uri = editor.open(tmp_path / "points.py")
+    await editor.diagnostics(uri, ["cuda-in-dataloader"])
+    loop.write_text("# 😀 changed behind the editor's back\n" + LOOP)
+    assert await editor.actions(uri, only=[FIX_ALL]) == []  # saving one file changes no other
+    editor.apply(*fixes(await editor.actions(uri)))
+    assert main(["fix", "--no-verify", "--unsafe-fixes", str(tmp_path)]) == 0
+    assert editor.texts == {path.as_uri(): path.read_text() for path in tmp_path.glob("*.py")}
