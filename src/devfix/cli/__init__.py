@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +13,8 @@ from devfix.cli import console
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and give its exit status."""
     arguments = list(sys.argv[1:] if argv is None else argv)
+    if argv is None:
+        atexit.register(gc.freeze)  # no use in collecting the trees just before the process ends
     try:
         # A hook runs this on every commit. It has no option to parse, and starting typer
         # takes longer than all the rest of checking a small file.

@@ -17,7 +17,7 @@ from devfix.sources.files import read_bytes
 
 # Trees are many small objects with no cycles; at Python's default, looking for cycles
 # among them takes about as long as parsing them.
-_GC_THRESHOLD = (200_000, 20, 100)
+_GC_THRESHOLD = (200_000, 10, 10)
 
 
 class Inputs(NamedTuple):
@@ -98,6 +98,9 @@ def session(inputs: Inputs) -> Iterator[Session]:
         console.error("interrupted; each file is whole, with all of its fixes or none")
         raise SystemExit(130) from None
     finally:
+        # This moves the trees to the oldest generation; the next collection would walk them all.
+        gc.freeze()
+        gc.unfreeze()
         gc.set_threshold(*threshold)
 
 
