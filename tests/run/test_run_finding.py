@@ -167,3 +167,9 @@ def test_a_comment_silences_a_finding(devfix_run):
 def test_wrong_usage_is_explained(devfix_run, arguments, message):
     ran = devfix_run(*arguments)
     assert ran.status == 2 and message in ran.stderr
+
+
+def test_a_file_that_is_spoilt_during_the_run_still_gives_its_error(devfix_run):
+    ran = devfix_run(text=f"{START}        x.numpy()\n        open(__file__, 'w').write('(')")
+    assert ran.status == 2
+    assert "train.py:3" in ran.stderr and "device type tensor to numpy" in ran.stderr

@@ -4,21 +4,24 @@ import os
 import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from devfix.cli import console, formats, options
+from devfix.cli.fix import print_patch
 from devfix.cli.options import Format
 from devfix.cli.session import Inputs, fail
 from devfix.config import SettingsError
+from devfix.cuda.trace.plan import Plan
 from devfix.display import counted
 from devfix.engine import Problem, Report, Workspace
+from devfix.run.concluding import project_root
+from devfix.run.launching import Launcher, Outcome
+from devfix.run.repairing import Interrupted, Runs, repair_by_running
 from devfix.sources import SourceError
-
-if TYPE_CHECKING:
-    from devfix.run.launching import Outcome
+from devfix.verify import interpreter
 
 
 class _Command(typer.core.TyperCommand):
@@ -45,9 +48,10 @@ def register(app: typer.Typer) -> None:
 
 
 def run(
-    program: Annotated[
-        list[str], Argument(metavar="SCRIPT [ARG]...", help="The program and its arguments.")
-    ],
+    script: Annotated[str, Argument(metavar="SCRIPT", help="A file, or with -m a module.")],
+    arguments: Annotated[
+        list[str] | None, Argument(metavar="ARG", help="The program's own.", show_default=False)
+    ] = None,
     module: Annotated[bool, Option("-m", help="Run a module, as `python -m` does.")] = False,
     gpus: Annotated[int, Option(min=0, max=64, metavar="N", help="Emulated GPUs.")] = 1,
     strict: Annotated[
@@ -72,62 +76,50 @@ def run(
 
     This executes the program, with all of its effects; with --fix or --diff, more than once.
     """
-    from devfix.cli.fix import print_patch
-    from devfix.cuda.trace.plan import Plan
-    from devfix.run.concluding import project_root
-    from devfix.run.launching import INTERRUPTED, Launcher
-    from devfix.run.repairing import Interrupted, Runs, repair_by_running
-    from devfix.verify import interpreter
-
     if fix and diff:
         fail("--fix and --diff cannot be used together")
-    if not module and not os.path.exists(program[0]):
-        fail(f"{program[0]}: no such file")
-    if not module and program[0].endswith(".ipynb"):
-        fail(f"{program[0]}: `run` takes a script; for a notebook use `check` or `fix`")
+    if not module and not os.path.exists(script):
+        fail(f"{script}: no such file")
+    if not module and script.endswith(".ipynb"):
+        fail(f"{script}: `run` takes a script; for a notebook use `check` or `fix`")
     if not shutil.which(interpreter(python)):
         fail(f"--python: {python} is not an interpreter, or an environment that has one")
     if output_file is not None:
         _write(output_file, "")  # fail now, not after a long run
-    plan = Plan(
-        program, module, gpus, strict, max_steps, project_root(None if module else program[0])
-    )
+    root = project_root(None if module else script)
+    plan = Plan([script, *(arguments or ())], module, gpus, strict, max_steps, root)
     launcher = Launcher(interpreter(python), plan, repeats=fix or diff, keeps_stdout=not diff)
     try:
         workspace = Workspace(Inputs(None, select, ignore, exclude).settings())
         runs = Runs(launcher, workspace)
-        outcome = runs.first.outcome
-        reports = [
-            workspace.report(s.finding) for s in runs.first.seen if workspace.wants(s.finding)
-        ]
-        interrupted = outcome.interrupted
-        if (fix or diff) and reports and not interrupted:
-            try:
-                repaired = repair_by_running(runs, workspace, unsafe_fixes)
-            except Interrupted:
-                interrupted = True
-            else:
-                if fix:
-                    repaired.result.write()
-                else:
-                    for problem in print_patch(repaired.result.changes.values()):
-                        workspace.complain(problem)
-                reports, outcome = repaired.reports(), repaired.last.outcome
-    except SettingsError as error:
+        reports, outcome = runs.reports(), runs.first.outcome
+        if fix or diff:
+            reports, outcome = _repair(runs, workspace, unsafe_fixes, write=fix)
+    except (SettingsError, SourceError) as error:
         fail(str(error))
-    except SourceError as error:
-        fail(f"cannot read the program's source: {error}")
     problems = workspace.problems()
     _show(reports, problems, output_format, output_file)
-    for line in _summary(outcome, reports, gpus, "Fixed" if fix else "Would fix" if diff else ""):
+    for line in _summary(outcome, reports, gpus, "fixed" if fix else "would fix" if diff else ""):
         console.say(f"devfix: {line}")
-    if interrupted and (fix or diff):
-        console.say("devfix: interrupted, so no file was changed")
-    if any(problem.fatal for problem in problems) or (outcome.crash or {}).get("not_emulated"):
+    if any(problem.fatal for problem in problems) or outcome.not_emulated:
         raise typer.Exit(2)
-    if interrupted and (fix or diff):
-        raise typer.Exit(INTERRUPTED)
     raise typer.Exit(1 if any(diff or not report.fixed for report in reports) else outcome.status)
+
+
+def _repair(
+    runs: Runs, workspace: Workspace, unsafe: bool, write: bool
+) -> tuple[list[Report], Outcome]:
+    try:
+        repaired = repair_by_running(runs, workspace, unsafe)
+    except (Interrupted, KeyboardInterrupt):
+        console.say("devfix: interrupted, so no file was changed")
+        return runs.reports(), runs.first.outcome
+    if write:
+        repaired.result.write()
+    else:
+        for problem in print_patch(repaired.result.changes.values()):
+            workspace.complain(problem)
+    return repaired.reports(), repaired.last.outcome
 
 
 def _show(
@@ -150,11 +142,11 @@ def _write(file: Path, text: str) -> None:
         fail(f"{file}: cannot write: {error.strerror}")
 
 
-def _summary(outcome: "Outcome", reports: list[Report], gpus: int, verb: str) -> list[str]:
+def _summary(outcome: Outcome, reports: list[Report], gpus: int, verb: str) -> list[str]:
     lines = list(dict.fromkeys(notice["message"] for notice in outcome.of("notice")))
     if not outcome.of("started"):
         return lines
-    if reason := (outcome.crash or {}).get("not_emulated"):
+    if reason := outcome.not_emulated:
         lines.append(f"the run ended early, through no fault of the program. {reason}")
     if stopped := outcome.of("stopped"):
         lines.append(f"stopped after {counted(stopped[0]['steps'], 'optimizer step')}")
@@ -166,6 +158,6 @@ def _summary(outcome: "Outcome", reports: list[Report], gpus: int, verb: str) ->
         return [*lines, f"no device errors {machine}{early}"]
     found = f"{counted(len(reports), 'finding')} {machine}"
     if verb:
-        return [*lines, f"{verb.lower()} {sum(report.fixed for report in reports)} of {found}"]
+        return [*lines, f"{verb} {sum(report.fixed for report in reports)} of {found}"]
     fixable = sum(report.fix is not None for report in reports)
     return [*lines, f"{found}; --fix would try {fixable}" if fixable else found]

@@ -76,7 +76,7 @@ def conclude(outcome: Outcome, workspace: Workspace, codes: Mapping[str, Code]) 
         if site is not None:
             findings = leftovers.or_by_flow(findings, fault, site, workspace)
         elif not fault["library"] or (site := sites.of([fault["library"]])) is None:
-            workspace.complain(Problem(os.getcwd(), f"a device error in no file: {fault['error']}"))
+            workspace.complain(_unplaced(fault))
             continue
         else:
             workspace.files.setdefault(site.code.path, False)  # to be reported, never changed
@@ -87,6 +87,12 @@ def conclude(outcome: Outcome, workspace: Workspace, codes: Mapping[str, Code]) 
         found = leftovers.from_crash(outcome.crash, site, workspace)
         seen += [_seen(finding, outcome.crash["error"], site, "", True) for finding in found]
     return _one_for_each_bug(seen)
+
+
+def _unplaced(fault: Json) -> Problem:
+    frame = fault["library"] or {"path": os.getcwd(), "position": [None]}
+    message = f"devfix cannot read the code of this device error: {fault['error']}"
+    return Problem(frame["path"], message, line=frame["position"][0])
 
 
 def _seen(finding: Finding, error: str, site: Site, operation: str, fatal: bool) -> Seen:

@@ -21,7 +21,6 @@ from devfix.run.stdin import Replay
 Json = dict[str, Any]
 
 _START = str(Path(trace.__file__).with_name("start.py"))
-INTERRUPTED = 128 + signal.SIGINT
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,13 @@ class Outcome:
         return [f for f in self.of("fault") if not f["expected"] or f["id"] in escaped]
 
     @property
+    def not_emulated(self) -> str | None:
+        """What ended the run, if emulation lacks it."""
+        return self.crash["not_emulated"] if self.crash else None
+
+    @property
     def interrupted(self) -> bool:
-        return self.status == INTERRUPTED or bool(self.of("interrupted"))
+        return self.status == 128 + signal.SIGINT or bool(self.of("interrupted"))
 
 
 class Launcher:

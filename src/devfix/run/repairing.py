@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
-from devfix.engine import Report, Workspace
+from devfix.engine import Problem, Report, Workspace
 from devfix.engine.passes import Policy, repair
 from devfix.engine.reports import FixReport
 from devfix.engine.result import Repair
@@ -22,7 +24,7 @@ Name = tuple[str, str, str]
 
 
 class Interrupted(Exception):
-    """A run that was to prove a fix was cut short."""
+    """A run was cut short, so it proves nothing."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,11 @@ class Runs:
         self.seen: dict[Name, Seen] = {}
         self.first = self.with_drafts({})
 
+    def reports(self) -> list[Report]:
+        """Those of the first run."""
+        findings = (one.finding for one in self.first.seen)
+        return [self._workspace.report(f) for f in findings if self._workspace.wants(f)]
+
     def with_drafts(self, drafts: dict[str, Source]) -> Run:
         key = tuple(sorted((path, source.python) for path, source in drafts.items()))
         if key not in self._runs:
@@ -78,10 +85,15 @@ class Runs:
         store = self._workspace.store
         served = {p: encode(read_bytes(p), store.original(p), new) for p, new in drafts.items()}
         watched = {path: self._lines_to_watch(path) for path in self._workspace.files if drafts}
+        started = time.time()
         outcome = self._launcher.run(served, {p: lines for p, lines in watched.items() if lines})
         if drafts and outcome.interrupted:
             raise Interrupted
-        self._workspace.add(user_files(outcome))
+        self._workspace.add(files := user_files(outcome))
+        for path in files:
+            if os.path.exists(path) and os.path.getmtime(path) > started:
+                note = "it changed while the program ran, so the positions in it may be wrong"
+                self._workspace.complain(Problem(path, note, fatal=False))
         seen = conclude(outcome, self._workspace, Codes(store))
         for one in seen:
             self.seen.setdefault(_name(one.finding), one)
@@ -95,7 +107,7 @@ class Runs:
             seen,
             watched={line(path, number) for path, lines in watched.items() for number in lines},
             reached={line(event["path"], event["line"]) for event in outcome.of("reached")},
-            stack={line(frame["path"], frame["position"][0] or 1)[1] for frame in frames},
+            stack={line(f["path"], f["position"][0])[1] for f in frames if f["path"] in drafts},
         )
 
     def _lines_to_watch(self, path: str) -> list[int]:
@@ -177,6 +189,8 @@ def repair_by_running(runs: Runs, workspace: Workspace, unsafe: bool) -> Repaire
         last = runs.with_drafts({path: new for path, (_, new) in result.changes.items()})
         return Repaired(result, runs, last, objections)
 
+    if runs.first.outcome.interrupted:
+        raise Interrupted
     repaired = attempt({})
     while harm := repaired.harm():
         reason, suspects = harm

@@ -14,6 +14,7 @@ from devfix.code import Code, Span
 from devfix.facts import Site
 from devfix.known import CPU, Known, Place
 from devfix.run.binding import dotted, mentioned, surely_bound
+from devfix.sources import SourceError
 
 Json = dict[str, Any]
 
@@ -131,8 +132,11 @@ class Sites:
         return site
 
     def _site(self, frame: Json, caller: Site | None, callee: str) -> Site | None:
-        code = self._codes[frame["path"]]
-        node = _node_at(code, frame["position"], callee)
+        try:
+            code = self._codes[frame["path"]]
+            node = _node_at(code, frame["position"], callee)
+        except (SyntaxError, SourceError):  # edited since, or written for a newer Python
+            return None
         if node is None:
             return None
         around = code.enclosing(code.span(node))
@@ -157,7 +161,7 @@ def learn(site: Site, node: ast.expr, value: Known) -> None:
 
 def _node_at(code: Code, position: Sequence[Any], callee: str) -> ast.expr | None:
     line, end_line, column, end_column = position
-    if not line or line > len(code.line_starts):
+    if not line or (end_line or line) > len(code.line_starts):
         return None
     if column is None:
         return _node_in_line(code, line, callee)
