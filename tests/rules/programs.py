@@ -5,9 +5,13 @@ machine, and draws are seeded, so two runs can be compared.
 """
 
 import random
+import re
 import textwrap
+from pathlib import Path
 
 PREAMBLE = """\
+import copy
+
 import numpy as np
 import torch
 from torch import nn
@@ -70,6 +74,7 @@ TOLERANT = [
 ]
 # Each takes both branches in a loop of two turns.
 TESTS = ["{} == 0", "{} % 2", "{} > 0"]
+IDIOMS = Path(__file__).with_name("idioms.txt").read_text().split("\n\n")[1:]
 
 
 def indent(lines):
@@ -79,7 +84,7 @@ def indent(lines):
 class Writer:
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.slips = self.random.choice([0.0, 0.05, 0.1, 0.2])
+        self.slips = self.random.choice([0.0, 0.05, 0.1, 0.2, 0.3])
         self.definitions = []
         self.names = 0
         self.depth = 0
@@ -123,13 +128,26 @@ class Writer:
 
     def block(self, most):
         steps = [self.assign] * 3 + [self.moving, self.update, self.to_numpy, self.container]
-        steps += [self.at_home, self.helper, self.layer, self.module]
+        steps += [self.at_home, self.helper, self.layer, self.module] + [self.idiom] * 8
         if self.depth < 2:
             steps += [self.branch, self.loop, self.batches, self.training]
         self.depth += 1
         lines = [line for _ in range(self.random.randint(1, most)) for line in self.pick(*steps)()]
         self.depth -= 1
         return lines
+
+    def idiom(self):
+        target = self.tensor()
+        holes = {
+            "a": lambda: target,
+            "x": self.operand,
+            "made": lambda: self.pick(*FACTORIES).format(""),
+            "move": self.move,
+            "home": lambda: "" if self.slip() else ".cpu()",
+        }
+        text = re.sub(r"_N\b", self.name(""), self.pick(*IDIOMS))
+        text = re.sub(r"\$(\w+)", lambda hole: holes[hole[1]](), text)
+        return [line for line in text.splitlines() if not line.startswith("#")]
 
     def assign(self):
         return [f"{self.tensor()} = ({self.expression()}).tanh()"]

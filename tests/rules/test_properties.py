@@ -8,7 +8,6 @@ from programs import program
 from devfix import check_text, fix_text
 
 SEEDS = range(*map(int, os.environ.get("DEVFIX_SEEDS", "0:40").split(":")))
-MACHINES = (0, 1)
 
 
 def errors_in(text):
@@ -22,7 +21,9 @@ def run(run_program, tmp_path):
     def on_each_machine(text):
         script = tmp_path / "program.py"
         script.write_text(text)
-        return [run_program(script, gpus) for gpus in MACHINES]
+        # Nothing else in these programs can tell two GPUs from one.
+        machines = (0, 1, 2) if "DataParallel" in text else (0, 1)
+        return [run_program(script, gpus) for gpus in machines]
 
     return on_each_machine
 

@@ -156,7 +156,7 @@ def an_exact_operation_refuses_a_cpu_scalar():
 def a_result_is_with_its_operands():
     for name in OPERANDS:
         result = usual_spelling(name)(*on_gpu(list(sample(name))))
-        if name in getattr(pytorch, "PREDICATES", ()):
+        if name in pytorch.PREDICATES:
             yield name, isinstance(result, bool)
         elif name in pytorch.LOSS_FUNCTIONS:
             yield name, is_on_gpu(result) and result.dim() == 0
