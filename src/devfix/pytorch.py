@@ -336,6 +336,8 @@ LOSS_LAYERS = {
     NN + "KLDivLoss": "kl_div",
 }
 LOSS_WEIGHTS = _names("weight pos_weight")
+# Buffers that a torch base class has registered, so that a plain assignment fills them.
+INHERITED_BUFFERS = _names("weight pos_weight running_mean running_var")
 MODULE_LISTS = _names("Sequential ModuleList ParameterList", NN)
 MODULE_DICTS = _names("ModuleDict ParameterDict", NN)
 DATA_PARALLEL = NN + "DataParallel"
@@ -343,7 +345,7 @@ DISTRIBUTED = NN + "parallel.DistributedDataParallel"
 # Other libraries' models: built on the CPU, with weights, and they do not move their inputs.
 FOREIGN_MODELS = re.compile(
     r"torchvision\.models\.(?:\w+\.)*(?!get_(?:model_)?weight|list_|get_model_builder)[a-z]\w*"
-    r"|timm\.(?:models\.)?create_model"
+    r"|torch\.nn\.Embedding\.from_pretrained|timm\.(?:models\.)?create_model"
     r"|transformers\.(?:AutoModel\w*|\w+Model|\w+For[A-Z]\w+)\.from_(?:pretrained|config)"
     r"|torchaudio\.transforms\.(?:MelSpectrogram|MelScale|MFCC|Resample)"
     r"|torch_geometric\.nn\.(?:GCN|SAGE|GAT|Graph)Conv"
@@ -388,7 +390,8 @@ PLAIN_DECORATORS = _names(
 # ---- Optimizers and data
 
 OPTIMIZERS = _names(
-    "SGD Adam AdamW Adamax Adadelta Adagrad Adafactor ASGD NAdam RAdam RMSprop Rprop SparseAdam",
+    "SGD Adam AdamW Adamax Adadelta Adagrad Adafactor ASGD NAdam RAdam RMSprop Rprop SparseAdam"
+    " LBFGS",
     "torch.optim.",
 )
 STATE_AT_CONSTRUCTION = _names("torch.optim.Adagrad")

@@ -22,10 +22,12 @@ from devfix.flow.classes import (
 from devfix.flow.containers import report_move
 from devfix.flow.devices import last_name
 from devfix.flow.expressions import formatted
+from devfix.flow.guards import looks_at_device
 from devfix.flow.iteration import iterate
 from devfix.flow.joins import join, merge
 from devfix.flow.layers import initialise_layer
 from devfix.flow.modules import WRAPPERS, new_module
+from devfix.flow.optimizers import note_restore
 from devfix.flow.relevance import IRRELEVANT, PLACES, relevance
 from devfix.flow.run import CALLS, EXPRESSIONS, METHODS, Frame, Run
 from devfix.flow.state import Cells
@@ -83,6 +85,7 @@ _BUILT_IN = (
     StateDict,
     Generator,
     Distribution,
+    Loader,
     Const,
     Text,
     Value,
@@ -162,12 +165,13 @@ def _method(run: Run, method: Method, call: Call) -> Value:
 def _other_method(run: Run, receiver: Value, method: Method, call: Call) -> Value:
     if receiver is UNKNOWN:
         return run.call(Method(run.opaque(), method.name, method.node), call)
-    if receiver is ARRAY and method.name in ("to", "cuda"):
+    if (receiver is ARRAY or isinstance(receiver, Loader)) and method.name in ("to", "cuda"):
         report_move(run, receiver, method, call)
     elif receiver is ARRAY:
         return ARRAY if method.name in ("astype", "reshape", "copy", "transpose") else UNKNOWN
     if receiver is SHAPE and method.name == "numel":
         return NUMBER
+    escape(run, receiver)
     return unknown_call(run, call, foreign=True)
 
 
@@ -221,6 +225,8 @@ def _is_placed(cells: Cells) -> bool:
 def call_function(run: Run, function: Function, call: Call, detail: str = "") -> Value:
     node = function.node
     needed = _is_needed(run, function, call)
+    if getattr(node, "name", "") in pytorch.RESTORING_METHODS:
+        note_restore(call)
     if not needed:
         if _is_inherited_setup(run, function):
             return run.opaque()
@@ -281,6 +287,8 @@ def new_frame(run: Run, function: Function, node: ast.expr | None) -> Frame:
     frame.caller = run.site(node) if node is not None else None
     frame.owner, frame.receiver = function.owner, function.receiver
     frame.in_module = isinstance(function.receiver, Module) or function.closure.in_module
+    if node is not None and not run.machine and not any(looks_at_device(g.test) for g in run.path):
+        run.survey.reached.add(function.node)
     calls = run.survey.calls.setdefault(function.node, [])
     if len(calls) < _REMEMBERED_CALLS:
         calls.append(frame)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from fnmatch import fnmatchcase
 
 from devfix import pytorch
@@ -123,7 +124,13 @@ def _saver(run: Run, name: str | None) -> Saved | None:
     for saved in sorted(run.survey.saves_elsewhere, key=lambda saved: saved.machine):
         if same_file(saved.name, name):
             latest[saved.span] = saved
-    found: Sequence[Saved] = [latest[span] for span in sorted(latest)]
+    # Unrelated programs use the same names, so the nearest savers count.
+    here = run.frame.source.code.path
+    nearness = {
+        span: len(os.path.commonprefix([span.path, here]).rpartition(os.sep)[0]) for span in latest
+    }
+    nearest = max(nearness.values(), default=0)
+    found = [latest[span] for span in sorted(latest) if nearness[span] == nearest]
     alike = all(_outline(saved.contents) == _outline(found[0].contents) for saved in found)
     return found[0] if found and alike else None
 
@@ -241,6 +248,7 @@ def _unpack_module(run: Run, known: Known, checkpoint: Checkpoint, at: At | None
     wraps = known.name == pytorch.DATA_PARALLEL
     module = new_module(run, node, pytorch.DATA_PARALLEL if wraps else "loaded")
     module.cells[HOME] = at or UNKNOWN
+    module.weighted = known.parameter and known.name is not None and not wraps
     if wraps and checkpoint.saved is not None:
         module.cells["module"] = _unpack_module(run, Known("module"), checkpoint, at)
         module.settings["gpus"] = known.items["gpus"].value if "gpus" in known.items else None

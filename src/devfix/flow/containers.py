@@ -120,7 +120,8 @@ def report_move(run: Run, receiver: Value, method: Method, call: Call) -> None:
 
 def _tests_type(test: ast.expr | None) -> bool:
     words = ("isinstance", "hasattr", "is_tensor", "type", "len")
-    return test is not None and any(word in ast.unparse(test) for word in words)
+    is_match = isinstance(test, ast.Tuple)
+    return is_match or (test is not None and any(word in ast.unparse(test) for word in words))
 
 
 @METHODS.on(Seq)

@@ -32,7 +32,7 @@ from devfix.known import CPU, Place
 
 _DEVICE_STRING = re.compile(r"([a-z]+)(?::(0|[1-9]\d*|\*))?")
 # Strings that are worth remembering the site of: devices, well or badly spelt.
-MAYBE_DEVICE = re.compile(r"(?i)\s*(?:cuda|cpu|gpu|mps|xpu)[\s:_]*(?:\d*|\*)\s*")
+MAYBE_DEVICE = re.compile(r"(?i)\s*(?:cuda|cpu|gpu|mps|xpu)[\s:_]*(?:[\d,]*|\*)\s*")
 
 
 def last_name(node: ast.expr | None) -> str:
@@ -128,7 +128,7 @@ def request(run: Run, at: At | None, node: ast.expr) -> At | None:
     if index < run.machine:
         return at
     undecided = any(may_guard_gpu(guard.test) for guard in run.path)
-    if at.literal is not None and not undecided and not at.guards:
+    if at.literal and at.literal.node not in run.survey.guarded and not undecided and not at.guards:
         run.survey.required.add(at.literal.node)
         run.report(MissingGpu(run.site(node), run.machine, index, at.literal))
     return At(Place("gpu", None, at.place.source))
@@ -197,13 +197,14 @@ def _set_device(run: Run, name: str, call: Call) -> Value:
     if argument := call.get(0, "device"):
         if name.endswith("set_device"):
             request(run, read_device(run, argument).at, call.node)
-        if takes_last_character(argument.node):
+        looked = any("==" in ast.unparse(guard.test) for guard in run.path if guard.test)
+        if _takes_last_character(argument.node) and not looked:
             run.report(BadDevice(run.site(argument.node or call.node), 1, "index"))
     run.current_gpu = None
     return UNKNOWN
 
 
-def takes_last_character(node: ast.expr | None) -> bool:
+def _takes_last_character(node: ast.expr | None) -> bool:
     """`int(device[-1])`, which fails for plain "cuda" and reads "cuda:10" as 0."""
     match node:
         case ast.Call(

@@ -36,6 +36,8 @@ def dropped_move(run: Run, call: ast.Call, result: Value) -> None:
         return
     step = run.step("dropped", call, source and source.trail)
     run.survey.dropped.add(call)
+    if getattr(value, "trainable", False):
+        run.survey.pinned.add(call)  # its copy would not be a leaf
     at = source.then(step) if source else At(CPU, step, presumed=Presumption())
     _rebind(run, node, value, at)
     known = source.place if source and not source.presumed else None

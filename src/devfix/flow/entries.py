@@ -13,6 +13,7 @@ from devfix.flow.devices import caller_place
 from devfix.flow.modules import relocate
 from devfix.flow.relevance import body_text
 from devfix.flow.run import Intent, Run
+from devfix.flow.sources import Source
 from devfix.flow.state import Cells
 from devfix.flow.trails import escape, on_cpu
 from devfix.flow.values import (
@@ -71,6 +72,13 @@ def intent_of(function: Function) -> Intent:
         *path.split(os.sep)[-2:],
     )
     return Intent.NONE if any(map(pytorch.CPU_HABIT.search, names)) else Intent.IMPLIED
+
+
+def is_exported(source: Source, node: Definition) -> bool:
+    """A function of a package that declares tensors both as its inputs and as its result."""
+    annotations = [node.returns, *(parameter.annotation for parameter in node.args.args[:1])]
+    typed = all(each and _TENSOR_ANNOTATION.fullmatch(ast.unparse(each)) for each in annotations)
+    return typed and source.is_in_package
 
 
 def _argument(run: Run, parameter: ast.arg, default: ast.expr | None, first: bool) -> Value:

@@ -12,12 +12,13 @@ from devfix.flow.assignment import assign
 from devfix.flow.conditions import boolean, test
 from devfix.flow.containers import concatenate, put
 from devfix.flow.devices import MAYBE_DEVICE
+from devfix.flow.guards import may_guard_gpu
 from devfix.flow.iteration import each, iterate
 from devfix.flow.joins import bounded
 from devfix.flow.meetings import combine, elementwise, used_as_tensor
 from devfix.flow.names import bind
 from devfix.flow.run import EXPRESSIONS, Run
-from devfix.flow.trails import escape
+from devfix.flow.trails import escape, on_cpu
 from devfix.flow.values import (
     NONE,
     NUMBER,
@@ -36,6 +37,7 @@ from devfix.flow.values import (
     Value,
     Weight,
 )
+from devfix.pytorch import SOME
 
 _FOLDED: dict[type[ast.operator], Callable[[Any, Any], object]] = {
     ast.Add: operator.add,
@@ -48,9 +50,11 @@ _LONGEST_LITERAL = 64
 @EXPRESSIONS.on(ast.Constant)
 def _constant(run: Run, node: ast.Constant) -> Value:
     value = node.value
-    if type(value) is str and len(value) < 10 and MAYBE_DEVICE.fullmatch(value):
+    if type(value) is str and len(value) < 16 and MAYBE_DEVICE.fullmatch(value):
         if not run.machine:
             run.survey.unguarded.add(node)
+            if any(may_guard_gpu(guard.test) for guard in run.path):
+                run.survey.guarded.add(node)
         return Const(value, run.site(node))
     return NONE if value is None else Const(value)
 
@@ -149,11 +153,16 @@ def operate(run: Run, node: ast.expr, op: ast.operator, left: Argument, right: A
             return SHAPE if SHAPE in (a, b) else concatenate(run, a, b)
         repeated = a if isinstance(a, Seq) else b
         assert isinstance(repeated, Seq)
+        if any(isinstance(v, Const) and not v.value for v in (a, b)):
+            return run.sequence(repeated.kind, ())
         return run.sequence(repeated.kind, repeated.items.members, False)
     if isinstance(op, ast.MatMult) and any(isinstance(v, (Tensor, Weight)) for v in (a, b)):
         used_as_tensor(a)
         used_as_tensor(b)
-        return elementwise(run, node, (left, right), exact=True)
+        product = elementwise(run, node, (left, right), exact=True)
+        if isinstance(product, Tensor) and {getattr(v, "rank", 0) for v in (a, b)} <= {1, SOME}:
+            product.rank = None if on_cpu(product.at) else SOME  # two vectors give a number
+        return product
     return combine(run, node, left, right)
 
 

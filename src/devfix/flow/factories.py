@@ -139,7 +139,9 @@ def _may_be_tensor(data: Opaque, name: str) -> bool:
 
 @LIBRARY.on(*pytorch.CPU_RESULTS)
 def _cpu_result(run: Run, name: str, call: Call) -> Value:
-    return Tensor(At(CPU, run.step("made", call.node, None, name)), SOME)
+    return Tensor(
+        At(CPU, run.step("made", call.node, None, name)), 0 if call.value(0) is NUMBER else SOME
+    )
 
 
 @LIBRARY.on(*pytorch.LIKE_FACTORIES)

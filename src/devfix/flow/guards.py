@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import combinations
 
 from devfix.flow.values import Guard
@@ -12,7 +13,8 @@ from devfix.pytorch import DEVICE_WORDS, PLACE_WORDS
 _NOT_VARIABLES = frozenset({"self", "args", "cfg", "config", "opt", "torch", "len", "isinstance"})
 
 
-def _words(test: ast.expr) -> set[str]:
+@lru_cache(maxsize=1024)
+def _words(test: ast.expr) -> frozenset[str]:
     words = set()
     for node in ast.walk(test):
         if isinstance(node, ast.Name):
@@ -21,11 +23,15 @@ def _words(test: ast.expr) -> set[str]:
             words.add(node.attr)
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             words.add(node.value)
-    return words - _NOT_VARIABLES
+    return frozenset(words - _NOT_VARIABLES)
 
 
 def is_about_devices(test: ast.expr | None) -> bool:
     return test is not None and any(DEVICE_WORDS.search(word) for word in _words(test))
+
+
+def looks_at_device(test: ast.expr | None) -> bool:
+    return test is not None and any(PLACE_WORDS.search(word) for word in _words(test))
 
 
 def may_guard_gpu(test: ast.expr | None) -> bool:
@@ -62,7 +68,7 @@ def feasible(path: Sequence[Guard], *groups: Iterable[Guard]) -> bool:
         return False  # a value from before a loop, under a test that may skip the first turn
     own = [guard.test for side in sides for guard in side]
     for test, _ in path:
-        if test is not None and test not in own and any(map(PLACE_WORDS.search, _words(test))):
+        if test not in own and looks_at_device(test):
             return False  # the program has looked at a device, in a way that flow could not follow
     return not any(
         _may_exclude(first, second)

@@ -166,7 +166,8 @@ def _join_places(
         if one is None or not given:
             continue
         if other and _descends(one, other):
-            return one.given(given) if run.machine else None
+            # Follow a move to the GPU; where one back is optional, either place may be meant.
+            return one.given(given) if run.machine and one.place.kind != "cpu" else None
         if (
             is_fresh
             and made_on_cpu(one)
@@ -254,6 +255,8 @@ def _join_alike(
     if isinstance(a, Module) and isinstance(b, Module):
         for wrapper, inner in ((a, b), (b, a)):
             if wrapper.layer in (DATA_PARALLEL, DISTRIBUTED) and wrapper.cells["module"] is inner:
+                if not _wraps_under(wrapper, guards):
+                    return inner  # the branch takes the wrapper off where there is one
                 wrapper.settings["conditional"] = True
                 return wrapper
     # Follow the first of two like objects. A move would then miss the second, so forget that one.
@@ -262,6 +265,16 @@ def _join_alike(
         return a
     escape(run, a)
     return UNKNOWN
+
+
+def _wraps_under(wrapper: Module, guards: Sides) -> bool:
+    """Whether the wrapper was made in the branch that is being joined."""
+    site = wrapper.assigned.get("module")
+    tests = [guard.test for side in guards for guard in side if guard.test is not None]
+    return site is not None and any(
+        test in site.view.values() and test.lineno <= (site.statement.end_lineno or 0)
+        for test in tests
+    )
 
 
 def _differ(a: Value, b: Value) -> bool:

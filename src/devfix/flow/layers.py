@@ -10,7 +10,7 @@ from devfix.flow.classes import find_member
 from devfix.flow.factories import born_at, new_weight
 from devfix.flow.iteration import first_weight, iterate
 from devfix.flow.meetings import meet, used_as_tensor, whereabouts
-from devfix.flow.modules import PART, WRAPPERS, add_items, attach, new_module, relocate
+from devfix.flow.modules import PART, WRAPPERS, add_items, attach, new_module, relocate, visit_all
 from devfix.flow.moves import arrive, destination
 from devfix.flow.operations import operate
 from devfix.flow.optimizers import strand_state
@@ -69,7 +69,7 @@ def initialise_layer(run: Run, module: Module, call: Call) -> None:
             argument = call.get(0 if name == "weight" else None, name)
             if argument is not None and isinstance(argument.value, (Tensor, Opaque)):
                 attach(run, module, name, Argument(new_weight(run, argument.value, False), None))
-    elif layer in pytorch.WEIGHTED_LAYERS or not layer.startswith(pytorch.NN):
+    elif layer in pytorch.WEIGHTED_LAYERS or pytorch.FOREIGN_MODELS.fullmatch(layer):
         module.weighted = pytorch.WEIGHT_SWITCHES.isdisjoint(call.keywords)
         if "device" in call.keywords or call.spread_keywords:
             at = born_at(run, layer, call, run.default, "built")
@@ -77,7 +77,12 @@ def initialise_layer(run: Run, module: Module, call: Call) -> None:
         for argument in call:
             if isinstance(argument.value, Module) and not on_cpu(argument.value.at):
                 run.store(module.cells, HOME, UNKNOWN)  # it copies a layer that is elsewhere
-            elif isinstance(argument.value, (Tensor, Weight)):
+            elif (
+                isinstance(argument.value, _TENSORS)
+                and layer.startswith(pytorch.NN)
+                and (not isinstance(argument.value, Opaque) or layer.endswith("pretrained"))
+                and not on_cpu(argument.value.at)
+            ):
                 run.store(module.cells, HOME, UNKNOWN)
     elif layer not in pytorch.PLAIN_LAYERS:
         unknown_call(run, call)
@@ -248,6 +253,8 @@ def _method(run: Run, module: Module, method: Method, call: Call) -> Value:
         _fill(run, module, call)
     elif name == "type" or (name in ("modules", "named_modules", "apply") and _moves(run, call)):
         relocate(run, module, None)
+    elif name in ("modules", "named_modules", "apply"):
+        visit_all(run, module)
     return module if name in ("apply", "append", "type") else run.opaque()
 
 

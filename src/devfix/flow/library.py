@@ -77,6 +77,13 @@ def _transparent(run: Run, name: str, call: Call) -> Value:
     return replace(value, trainable=True) if isinstance(value, Tensor) and wanted is True else value
 
 
+@LIBRARY.on("torch.utils.checkpoint.checkpoint")
+def _checkpointed(run: Run, name: str, call: Call) -> Value:
+    if not call.arguments or call.spread:
+        return unknown_call(run, call)
+    return run.call(call.arguments[0].value, Call(call.node, call.arguments[1:], {}))
+
+
 @LIBRARY.on("torch.jit.trace", "torch.onnx.export")
 def _traced(run: Run, name: str, call: Call) -> Value:
     model, example = call.value(0, "model"), call.get(1, "args") or call.get(1, "example_inputs")
@@ -129,4 +136,4 @@ def _numpy(run: Run, name: str, call: Call) -> Value:
             require_cpu(run, call.node, argument, value, shown, "numpy")
     first = call.value(0)
     scalar = name.endswith("array") and (first is NUMBER or isinstance(first, Const))
-    return ARRAY if name in pytorch.ARRAY_MAKERS and not scalar else UNKNOWN
+    return NUMBER if scalar else ARRAY if name in pytorch.ARRAY_MAKERS else UNKNOWN

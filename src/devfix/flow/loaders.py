@@ -147,6 +147,9 @@ def _check_shuffling(run: Run, call: Call) -> None:
     """Shuffling draws on the default device, from a CPU generator unless it is given one."""
     if getattr(call.value(2, "shuffle"), "value", None) is True and not call.spread:
         keywords = {"generator": Argument(Generator(At(CPU)), None), **call.keywords}
+        at = getattr(keywords["generator"].value, "at", None)
+        if at is None or at.place.kind == "caller":
+            return  # written for callers who make their device the default
         check_generator(run, DATA + "DataLoader", Call(call.node, [], keywords), run.default)
 
 

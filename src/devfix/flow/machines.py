@@ -27,7 +27,8 @@ def settle_machines(survey: Survey, observed: list[Observed]) -> list[Fact]:
     with_gpu, without = survey.requests.get(1, {}), survey.requests.get(0)
     # The program chooses its device if something goes to the GPU only where there is one.
     chooses = without is not None and any(
-        site is not None and without.get(node) is None for node, site in with_gpu.items()
+        site is not None and without.get(node) is None and not isinstance(node, ast.List)
+        for node, site in with_gpu.items()
     )
     needs_gpu = not chooses and any((without or {}).values())
     settled = [(seen, fact) for seen in observed for settle in seen.pending if (fact := settle())]
@@ -61,8 +62,11 @@ def _without_gpu(survey: Survey, seen: Observed, fact: MissingGpu, chooses: bool
     with_gpu = survey.requests.get(1, {}).get(fact.site.node)
     chosen = _following(fact.site, with_gpu, "cpu", "gpu")
     entry = seen.entry
+    if "Tensor.cuda =" in survey.source.code.text:
+        return None
     if entry is not None:
-        if any(frame.caller is not None for frame in survey.calls.get(entry, ())):
+        called = any(frame.caller is not None for frame in survey.calls.get(entry, ()))
+        if called and (entry not in survey.reached or entry.name.startswith("_")):
             return None  # its callers are in sight, with whatever guards they have
         names = [os.path.basename(survey.source.code.path), entry.name, *decorators(entry)]
         if any(pytorch.GPU_ONLY_NAME.search(name) for name in names):

@@ -194,8 +194,9 @@ def _two_gpus(run: Run, node: ast.expr, away: list[tuple[Argument, At]], meeting
 
 def _minds_index(run: Run, at: At) -> bool:
     """Whether code that names a GPU means to follow its caller's, whichever that is."""
-    copies_type = at.literal is not None and ".type())" in at.literal.code.segment(at.literal.node)
-    return copies_type or (run.intent > Intent.IMPLIED and run.frame.source.minds_devices)
+    text = at.literal.code.segment(at.literal.node) if at.literal else ""
+    is_bare = text.endswith(".cuda()") and run.intent > Intent.IMPLIED
+    return text.endswith(".type())") or (is_bare and run.frame.source.minds_devices)
 
 
 def clash(
@@ -231,7 +232,7 @@ def clash(
 def _standing(run: Run, node: ast.expr, at: At) -> Callable[[], bool]:
     """Whether a value may be taken to be on an accelerator, once all its uses are known."""
     habitual, seen_on_cpu = run.habitual, run.survey.on_cpu
-    insists = run.intent is Intent.MODEL
+    insists = run.intent is Intent.MODEL or run.exported
     return lambda: (
         at.place.kind == "gpu"
         or (at.place.source not in habitual and (insists or node not in seen_on_cpu))

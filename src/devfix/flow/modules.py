@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Hashable
 
 from devfix import pytorch
@@ -81,6 +82,8 @@ def attach(run: Run, module: Module, name: str | None, argument: Argument) -> No
         module.weighted = False  # the weight that it was built with is gone
     if isinstance(held, Weight) and isinstance(value, (Tensor, Opaque)):
         value = new_weight(run, follow(run, value, "stored", argument.node), held.trainable)
+    elif name in pytorch.INHERITED_BUFFERS and isinstance(value, Tensor) and _extends_layer(module):
+        value = new_weight(run, follow(run, value, "stored", argument.node), False)
     if isinstance(value, (Module, Weight)):
         adopt(run, module, value, argument.node)
     elif isinstance(value, (Seq, Map)) and name is not None and argument.node is not None:
@@ -95,6 +98,10 @@ def attach(run: Run, module: Module, name: str | None, argument: Argument) -> No
             return
     key: Hashable = name if name is not None else ("unnamed", run.tick())
     run.store(module.cells, key, run.opaque() if value is UNKNOWN else value)
+
+
+def _extends_layer(module: Module) -> bool:
+    return module.layer.startswith(pytorch.NN) and module.layer != pytorch.NN + "Module"
 
 
 def adopt(run: Run, parent: Module, child: Module | Weight, node: ast.expr | None) -> None:
@@ -131,10 +138,9 @@ def relocate(run: Run, module: Module, at: At | None) -> None:
     _relocate(run, module, at, moved)
     if at is None or at.place.kind == "cpu":
         return
+    classes = [owner.cls for owner in moved if owner.cls is not None]
+    hooked = any(defines(run, cls, hook) for cls in classes for hook in pytorch.MOVE_HOOKS)
     for owner in moved:
-        hooked = owner.cls is not None and any(
-            defines(run, owner.cls, h) for h in pytorch.MOVE_HOOKS
-        )
         for name, item in list(owner.cells.items()):
             if hooked and isinstance(item, (Tensor, Seq, Map)):
                 escape(run, item)
@@ -144,6 +150,19 @@ def relocate(run: Run, module: Module, at: At | None) -> None:
                     item.at.trail.detail = PLAIN_ATTRIBUTE
             elif isinstance(name, str) and name in owner.assigned:
                 _leave_behind(run, owner, name, item, 0)
+
+
+def visit_all(run: Run, module: Module, depth: int = 0) -> None:
+    """Code that flow cannot follow gets every submodule, and may move what they keep."""
+    texts = [run.frame.source.code.text, module.cls.source.code.text if module.cls else ""]
+    for name, item in list(module.cells.items()):
+        if isinstance(item, Tensor) and any(
+            re.search(rf"\.{name} = [^\n]*\.(?:to|cuda)\(", text) for text in texts
+        ):
+            run.store(module.cells, name, UNKNOWN)
+    for child in children(module.cells):
+        if isinstance(child, Module) and depth < 6:
+            visit_all(run, child, depth + 1)
 
 
 def _relocate(run: Run, module: Module, at: At | None, moved: dict[Module, None]) -> None:
@@ -168,6 +187,8 @@ def _leave_behind(run: Run, owner: Module, name: str, container: Value, depth: i
             at = item.at
             if at and at.trail and on_cpu(at) and at.trail.event != "moved":
                 alike = not depth and all(type(each) is type(item) for each in members(container))
+                keys = container.cells if isinstance(container, Map) else ()
+                alike = alike and all(isinstance(key, str) for key in keys)
                 detail = PLAIN_CONTAINER if alike else MIXED_CONTAINER
                 step = Step("stored", owner.assigned[name], at.trail, detail)
                 run.store(item.cells, HOME, at.then(step))

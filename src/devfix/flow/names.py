@@ -46,7 +46,7 @@ def lookup(run: Run, frame: Frame, name: str) -> Value:
             value = run.resolved[key] = _global(run, frame, name, 0) or _unbound(run, name)
     if type(value) is Import:
         value = frame.imported[name] = resolve(run, value)
-    elif frame.lazy and name in frame.source.binders:
+    elif name not in frame.cells and frame.lazy == (name in frame.source.binders):
         frame.imported[name] = value
     return value
 

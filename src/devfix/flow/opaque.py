@@ -190,7 +190,13 @@ def _call(run: Run, callee: Opaque, call: Call) -> Value:
         escape(run, item)
     result = run.opaque()
     result.foreign = callee.foreign
-    if first is None or not is_module or callee.foreign:
+    if first is None or callee.foreign:
+        return result
+    if not is_module:
+        # A caller's own function gives tensors where the caller's other tensors are.
+        given = [a.value.at for a in call if isinstance(a.value, Opaque) and a.value.tensor_level()]
+        if callee.at and callee.at.trail and callee.at.trail.event == "received":
+            result.at = next((at for at in given if at and at.place.kind == "caller"), None)
         return result
     value = first.value
     sure = isinstance(value, Tensor) or (

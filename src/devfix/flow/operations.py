@@ -113,6 +113,9 @@ def _together(
         return Tensor(at, None if "reduction" in call.keywords else 0)
     if name in pytorch.SHRINKING or name == "einsum":
         return Tensor(at, None if on_cpu(at) else SOME)
+    ranks = {getattr(argument.value, "rank", None) for argument in operands}
+    if name in ("cat", "stack") and len(ranks) == 1 and (known := ranks.pop()) and known != SOME:
+        return Tensor(at, known + (name == "stack"))
     return Tensor(at, SOME if exact else rank)
 
 
@@ -199,8 +202,13 @@ def _gradient(run: Run, name: str, call: Call) -> Value:
 
 @METHODS.on(Tensor, Weight)
 def _method(run: Run, tensor: Tensor | Weight, method: Method, call: Call) -> Value:
+    # A parameter comes back as itself from whatever does not change it.
+    is_parameter = isinstance(tensor, Weight) and tensor.parent is None
     if method.name in pytorch.MOVE_METHODS:
-        return move_tensor(run, tensor, destination(run, method.name, call), call)
+        moved = move_tensor(run, tensor, destination(run, method.name, call), call)
+        return tensor if is_parameter and on_cpu(moved.at) and on_cpu(tensor.at) else moved
+    if is_parameter and method.name in ("float", "contiguous", "type"):
+        return tensor
     result = tensor_method(run, tensor, method, call)
     if result is None:
         escape(run, Tensor(whereabouts(tensor)))

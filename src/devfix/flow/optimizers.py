@@ -96,6 +96,12 @@ def report_stale(run: Run, optimizer: Optimizer, node: ast.expr | None) -> bool:
     state = optimizer.cells.get(STATE)
     if not isinstance(state, OptimizerState) or state.move is None or not run.machine:
         return False
+    later = (
+        run.optimizers[run.optimizers.index(optimizer) + 1 :] if optimizer in run.optimizers else []
+    )
+    is_step = getattr(getattr(state.site.node, "func", None), "attr", "") == "step"
+    if node is None and (later or is_step):
+        return False  # it may simply have been replaced
     places = [at.place for cells in optimizer.homes if (at := home(cells)) and not on_cpu(at)]
     module = replace(
         describe(state.module, run.clock), kind="module", place=next(iter(places), None)

@@ -29,6 +29,7 @@ from devfix.flow.values import (
     Weight,
     is_none,
 )
+from devfix.flow.views import leaves
 from devfix.known import Place
 
 
@@ -85,9 +86,9 @@ def call_wrapper(run: Run, wrapper: Module, call: Call) -> Value:
         return run.opaque(at)
     if count == 0:
         return run.call(inner, call)
-    weight = first_weight(run, inner) if isinstance(inner, Module) else None
+    weight = first_weight(run, inner) if isinstance(inner, Module) and leaves(inner) else None
     here = whereabouts(weight) if isinstance(weight, Weight) else None
-    there = here
+    there = here or (At(Place("gpu", 0)) if count == 1 else None)
     if here is not None and on_cpu(here) and wrapper.layer == pytorch.DATA_PARALLEL:
         if not wrapper.settings.get("conditional") and count:
             callee = call.node.func if isinstance(call.node, ast.Call) else None

@@ -6,7 +6,6 @@ This looks at text, which is much faster than a walk of the tree. It may say yes
 from __future__ import annotations
 
 import ast
-import os
 import re
 
 from devfix import pytorch
@@ -20,6 +19,7 @@ from devfix.flow.values import Function, FunctionNode
 IRRELEVANT, MATTERS, PLACES = 0, 1, 2
 
 _DEEPEST = 2
+_DECLARATIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 _CALLED = re.compile(r"\(\w+")  # matched in reversed text, where a literal leads and is fast
 
 
@@ -50,6 +50,7 @@ _LAYERS = _last_parts(*pytorch.WEIGHTED_LAYERS)
 _SINKS = _last_parts(*pytorch.ARRAY_SINKS, *pytorch.LIST_SINKS)
 _MOVE_STATEMENT = re.compile(r"(?m)(?:^|[:;])[ \t]*[\w.\[\]'\"]+\.to\(|Parameter\(.*\.to\(")
 _BUILDS_OR_LOADS = re.compile(r"= [\w.]*(?:\b[A-Z]\w+|model\w*|pretrained)\(|oader\b|_dl\b")
+_FOREIGN = re.compile(r"\b(?:models|transforms)\.\w+\(|from_pretrained\(|create_model\(")
 _HANDLES_TENSORS = re.compile(r"Tensor\b|torch\.|\bF\.|\.device\b|\.to\(|\.shape\b|\.size\(")
 _DRIVES = re.compile(r"is_available|\.cuda\(|\.to\(|__main__|load_state_dict|torch\.(?:load|save)")
 _LISTS_LAYERS = re.compile(
@@ -100,7 +101,8 @@ def _matters(source: Source, node: FunctionNode, text: str, called: frozenset[st
         return True
     if "to" in called and _MOVE_STATEMENT.search(text):
         return True
-    if "to" in called and node not in source.module_methods and _BUILDS_OR_LOADS.search(text):
+    builds = node not in source.module_methods or (name != "__init__" and _FOREIGN.search(text))
+    if "to" in called and builds and _BUILDS_OR_LOADS.search(text):
         return True
     if ("load" in called or "save" in called) and _uses_torch_io(source, text):
         return True
@@ -118,21 +120,17 @@ def _uses_torch_io(source: Source, text: str) -> bool:
 
 def is_script(source: Source) -> bool:
     """Whether the file's top level looks like a program, all of whose calls are worth following."""
-    return any(
-        _DRIVES.search(source.text_of(statement))
-        or (
-            isinstance(statement, ast.Expr)
-            and isinstance(statement.value, ast.Call)
-            and isinstance(statement.value.func, ast.Name)
-            and statement.value.func.id in source.functions
-        )
-        for statement in source.code.tree.body
-        if not isinstance(statement, (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom))
-        and not isinstance(getattr(statement, "value", None), ast.Constant)
-    ) or (
-        source.code.text.count("is_available(") > 0
-        and not os.path.exists(os.path.join(os.path.dirname(source.code.path), "__init__.py"))
-    )
+    if "is_available(" in source.code.text and not source.is_in_package:
+        return True
+    for statement in source.code.tree.body:
+        value = getattr(statement, "value", None)
+        if isinstance(statement, _DECLARATIONS) or isinstance(value, ast.Constant):
+            continue
+        callee = getattr(getattr(value, "func", None), "id", None)
+        starts = isinstance(statement, ast.Expr) and callee in source.functions
+        if (starts and not source.is_in_package) or _DRIVES.search(source.text_of(statement)):
+            return True
+    return False
 
 
 def is_main(source: Source, node: FunctionNode) -> bool:

@@ -92,7 +92,7 @@ class Frame:
     outer_names: dict[str, Frame] | None = None
     path_start: int = 0
     arguments: dict[str, Value] = field(default_factory=dict)
-    # What its imported and lazy globals have turned out to be.
+    # What its imported, lazy and unbound globals have turned out to be.
     imported: dict[str, Value] = field(default_factory=dict)
 
 
@@ -118,13 +118,16 @@ class Survey:
     unsure: dict[tuple[int, Hashable], tuple[Value, int]] = field(default_factory=dict)
     # By machine: each move or factory that names a device, and whether that was a GPU.
     requests: dict[int, dict[ast.expr, Site | None]] = field(default_factory=dict)
-    # `"cuda"` strings that are reached without a GPU, and those that are then used.
+    # `"cuda"` strings that are reached without a GPU; those under an unknown test; those then used.
     unguarded: set[ast.expr] = field(default_factory=set)
+    guarded: set[ast.expr] = field(default_factory=set)
     required: set[ast.expr] = field(default_factory=set)
     # That batches from loaders of unknown data are on the CPU: moving one supports it.
     batches: Presumption = field(default_factory=Presumption)
     framework_moves_batches: bool = False
     relevance: dict[tuple[FunctionNode, int], int] = field(default_factory=dict)
+    # Functions that are called without a GPU, and with no test of a device on the way.
+    reached: set[FunctionNode] = field(default_factory=set)
     # Loads of a file that the same run has just written.
     reloads: set[ast.expr] = field(default_factory=set)
     # The program sets a default device, so no file's plain factories are sure to be on the CPU.
@@ -157,6 +160,8 @@ class Run(State):
         # Sources of the callers' values that the code itself treats as being on the CPU.
         self.habitual: set[int] = set()
         self.intent = Intent.NONE
+        # The entry is a package's function on tensors, which callers elsewhere may use anywhere.
+        self.exported = False
         # Every call is followed, as befits a whole program.
         self.eager = False
         # While a class's constructor is read for all its users.

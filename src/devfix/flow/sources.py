@@ -141,9 +141,15 @@ class Source:
         return found
 
     @cached_property
+    def is_in_package(self) -> bool:
+        return os.path.exists(os.path.join(os.path.dirname(self.code.path), "__init__.py"))
+
+    @cached_property
     def minds_devices(self) -> bool:
-        """Whether the file puts tensors on other tensors' devices anywhere."""
-        return re.search(r"(?:device=|\.to\()\w+\.device\b", self.code.text) is not None
+        """Whether the file asks anywhere what device something is on."""
+        return (
+            re.search(r"\b(?!torch|args|opt|cfg|config)\w+\.device\b", self.code.text) is not None
+        )
 
     @cached_property
     def rebound_globals(self) -> frozenset[str]:

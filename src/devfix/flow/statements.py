@@ -13,10 +13,11 @@ from devfix.flow.dropped import dropped_move
 from devfix.flow.expressions import operate
 from devfix.flow.iteration import iterate
 from devfix.flow.meetings import meet
+from devfix.flow.modules import add_items
 from devfix.flow.names import bind
 from devfix.flow.run import STATEMENTS, Exit, Run
 from devfix.flow.sources import flatten
-from devfix.flow.trails import escape
+from devfix.flow.trails import escape, on_cpu
 from devfix.flow.values import (
     NONE,
     UNKNOWN,
@@ -27,6 +28,7 @@ from devfix.flow.values import (
     Function,
     Guard,
     Instance,
+    Module,
     Opaque,
     Ref,
     Seq,
@@ -51,7 +53,8 @@ def _expression(run: Run, node: ast.Expr) -> Exit | None:
     if isinstance(call, ast.Constant):
         return None
     run.eval(call)
-    for part in call.elts if isinstance(call, ast.Tuple) else (call,):
+    parts = call.elts if isinstance(call, ast.Tuple) else [call]
+    for part in parts:
         if isinstance(part, ast.Call) and getattr(part.func, "attr", "") in MOVE_METHODS:
             dropped_move(run, part, run.frame.seen[part])
     callee = run.frame.seen.get(call.func) if isinstance(call, ast.Call) else None
@@ -77,11 +80,12 @@ def _augmented(run: Run, node: ast.AugAssign) -> None:
     right = Argument(run.eval(node.value), node.value)
     if isinstance(left.value, Seq) and left.value.kind == "list" and isinstance(node.op, ast.Add):
         grow(run, left.value, iterate(run, right.value, node.value))
+    elif isinstance(left.value, Module):
+        add_items(run, left.value, iterate(run, right.value, node.value), node.value)
     elif isinstance(left.value, (Tensor, Weight)):
         at = meet(run, node.target, (left, right), "update")
-        if at and isinstance(node.target, ast.Name) and isinstance(left.value, Tensor):
-            if left.value.at and left.value.at.place.kind == "cpu" and at.place.kind != "cpu":
-                bind(run, node.target.id, Tensor(None))  # reported; one bug is one finding
+        if on_cpu(left.value.at) and at and not on_cpu(at) and isinstance(node.target, ast.Name):
+            bind(run, node.target.id, Tensor(None))  # reported; one bug is one finding
     else:
         result = operate(run, node.target, node.op, left, right)
         if not isinstance(node.target, ast.Subscript) or not isinstance(left.value, Opaque):

@@ -24,6 +24,7 @@ from devfix.flow.entries import (
     forget_changeable,
     holds_stray,
     intent_of,
+    is_exported,
     pasted_receiver,
 )
 from devfix.flow.machines import Observed, settle_machines
@@ -87,6 +88,7 @@ class Reader:
         self, run: Run, owner: ast.stmt | None, intent: Intent, node: Definition | None = None
     ) -> Iterator[None]:
         run.entry, run.intent = node, intent
+        run.exported = node is not None and node is owner and is_exported(self.survey.source, node)
         source = self.survey.source
         run.eager = (
             is_script(source) if owner is None else node is not None and is_main(source, node)

@@ -209,7 +209,7 @@ class FrameView:
     def _variables(self, frame: Frame) -> dict[str, Value]:
         bound = self._bound(frame.cells)
         for name, value in frame.imported.items():
-            if frame.lazy or isinstance(bound.get(name), Import):
+            if name not in frame.cells or isinstance(bound.get(name), Import):
                 bound[name] = value
         return bound
 

@@ -21,8 +21,8 @@ def _move_in_loop(target: Site, moves: tuple[Site, ...]) -> Edit | None:
     place = moves[0].view.values().get(moves[0].node, UNKNOWN).place
     if not isinstance(name, ast.Name) or not isinstance(loop, ast.For):
         return None
-    device = device_at(target, place)
-    if device is None or device.startswith(f"{name.id}.") or name not in ast.walk(loop.target):
+    device = device_at(target, place, follow=False, stale=loop.target)
+    if device is None or name not in ast.walk(loop.target):
         return None
     return Insert(target.code.span(loop.body[0]), f"{name.id} = {name.id}.to({device})")
 

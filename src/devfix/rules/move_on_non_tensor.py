@@ -62,6 +62,8 @@ def _fix(fact: MoveOnNonTensor) -> Fix | None:
         return (
             Fix(title, "safe", (reload,), failure(fact)) if is_statement and is_pure(node) else None
         )
+    if fact.receiver.known.kind == "loader":
+        return None
     if fact.receiver.known.kind == "array":
         convert = library_name(site, "torch.as_tensor")
         edit = Wrap(site.code.span(node), f"{convert}(__it__)")
@@ -79,7 +81,11 @@ def _fix(fact: MoveOnNonTensor) -> Fix | None:
 @rule.on(MoveOnNonTensor)
 def _(fact: MoveOnNonTensor) -> Finding:
     known, site = fact.receiver.known, fact.site
-    kind = f"an {known.kind}" if known.kind in ("optimizer", "array") else f"a {known.name}"
+    kind = (
+        f"an {known.kind}"
+        if known.kind in ("optimizer", "array")
+        else f"a {known.name or known.kind}"
+    )
     name = name_of(site, fact.receiver, "this")
     return rule.finding(
         fact,

@@ -10,7 +10,7 @@ from devfix.findings import Finding, Fix, Related
 from devfix.rules.support.devices import device_at, name_in_scope
 from devfix.rules.support.reordering import can_go_before
 from devfix.rules.support.rule import Rule, severity_for
-from devfix.rules.support.syntax import method_name, statements_around
+from devfix.rules.support.syntax import is_main_guard, method_name, statements_around
 from devfix.rules.witness import stop, witness
 
 rule = Rule(__name__)
@@ -30,7 +30,10 @@ def _move_earlier(fact: StaleState) -> Plan | None:
 def _is_unconditional(move: Site, restore: Site) -> bool:
     shared = {holder for site in restore.stack() for holder in statements_around(site)}
     holders = (holder for site in move.stack() for holder in statements_around(site))
-    return all(holder in shared or not isinstance(holder, (ast.If, ast.Try)) for holder in holders)
+    return all(
+        holder in shared or is_main_guard(holder) or not isinstance(holder, (ast.If, ast.Try))
+        for holder in holders
+    )
 
 
 def _move_too(fact: StaleState) -> Plan | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from devfix.edits import RegisterBuffer
 from devfix.facts import PLAIN_ATTRIBUTE, Step
@@ -15,7 +16,10 @@ from devfix.rules.witness import clash_witness
 
 rule = Rule(__name__)
 
-_HARMLESS_READS = frozenset({"shape", "size", "dim", "numel", "dtype", "device", "to", "cpu"})
+_TRAINABLE = re.compile(r"requires_grad=True|Parameter\(")
+_HARMLESS_READS = frozenset(
+    {"shape", "size", "dim", "numel", "dtype", "device", "to", "cpu", "copy_"}
+)
 
 
 def _can_register(stray: Stray, step: Step, target: ast.Attribute) -> bool:
@@ -25,7 +29,7 @@ def _can_register(stray: Stray, step: Step, target: ast.Attribute) -> bool:
         cls is None
         or step.pinned
         or site.function is None
-        or "requires_grad=True" in site.code.segment(site.node)
+        or _TRAINABLE.search(site.code.segment(site.node))
     ):
         return False
     if any(isinstance(item, ast.FunctionDef) and item.name == target.attr for item in cls.body):

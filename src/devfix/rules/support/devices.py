@@ -20,16 +20,29 @@ def _agrees(known: Known, place: Place) -> bool:
 
 
 def device_at(
-    site: Site, place: Place | None, partner: ast.expr | None = None, follow: bool = True
+    site: Site,
+    place: Place | None,
+    partner: ast.expr | None = None,
+    follow: bool = True,
+    stale: ast.AST | None = None,
 ) -> str | None:
-    """An expression for `place`. A part of `partner` is best; `follow` puts tensors before globals."""
+    """An expression for `place`. A part of `partner` is best; `follow` puts tensors before globals.
+
+    Names that `stale` assigns will have another value where the expression is to stand.
+    """
     if place is None:
         return None
     parts = ast.walk(partner) if partner is not None else ()
     near = {ast.unparse(node) for node in parts if isinstance(node, (ast.Name, ast.Attribute))}
+    targets = ast.walk(stale) if stale is not None else ()
+    rebound = {n.id for n in targets if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
     options = []
     for position, (name, known) in enumerate(site.view.scope().items()):
-        if _agrees(known, place) and (found := device_expression(name, known)):
+        if (
+            name not in rebound
+            and _agrees(known, place)
+            and (found := device_expression(name, known))
+        ):
             rank, text = found
             rank = 0 if name in near and rank == 2 else rank
             # A global device is wrong for a replica, or for a copy of the model on the CPU.

@@ -12,8 +12,17 @@ from devfix.findings import Fix
 from devfix.known import UNKNOWN
 from devfix.rules.support.devices import device_at, partner_device
 from devfix.rules.support.strays import Stray, history
-from devfix.rules.support.syntax import keyword, method_name, quoted, receiver
+from devfix.rules.support.syntax import (
+    enclosing_class,
+    is_main_guard,
+    keyword,
+    method_name,
+    quoted,
+    receiver,
+)
 from devfix.rules.witness import clash_witness
+
+_CHAINED = (pytorch.RESHAPING | pytorch.FILLING | set(pytorch.CAST_METHODS)) - {"requires_grad_"}
 
 # An edit with its title.
 Plan = tuple[Edit, str]
@@ -35,22 +44,57 @@ def move_stray(stray: Stray) -> Fix | None:
 
 
 def earliest_move(clash: Clash) -> Plan | None:
-    for step in history(clash):
-        if not step.pinned and step.detail != SOMETIMES and (plan := _move_at(step, clash)):
+    steps = [step for step in history(clash) if _can_move_at(step)]
+    for step in steps:
+        device = _device_for(step, clash)
+        if device is not None and (plan := _move_at(step, clash, device)):
             return plan
-    return move_at_use(clash)
+    return move_at_use(clash) or _copy_cuda_call(clash, steps)
 
 
-def _move_at(step: Step, clash: Clash) -> Plan | None:
-    site, node = step.site, step.site.node
-    is_input = step.event in ("batch", "passed", "built") or clash.meeting == "layer"
-    together = site.activation == clash.site.activation and not is_input
-    partner = clash.partner.node if together else None
-    device = device_at(
-        site, clash.partner.known.place, partner, step.event not in ("batch", "built")
+def _can_move_at(step: Step) -> bool:
+    site = step.site
+    if step.pinned or step.detail == SOMETIMES:
+        return False
+    # A class attribute or a default is made on import, which should not start CUDA.
+    declares = site.function is None and (
+        isinstance(site.statement, ast.FunctionDef) or enclosing_class(site) is not None
     )
-    if device is None or step.event in ("moved", "dropped", "loaded", "received"):
+    return not declares and step.event not in ("moved", "dropped", "loaded", "received")
+
+
+def _device_for(step: Step, clash: Clash) -> str | None:
+    site, place = step.site, clash.partner.known.place
+    if step.event == "batch":
+        rebound = getattr(site.statement, "target", None) or site.statement
+        return device_at(site, place, follow=False, stale=rebound)
+    is_input = step.event in ("passed", "built") or clash.meeting == "layer"
+    together = site.activation == clash.site.activation and not is_input
+    found = device_at(site, place, clash.partner.node if together else None, step.event != "built")
+    if found is None and together and site.statement is clash.site.statement:
+        return partner_device(clash.site, clash.partner)
+    return found
+
+
+def _copy_cuda_call(clash: Clash, steps: list[Step]) -> Plan | None:
+    """A program that names no device, and calls `.cuda()` come what may, gets one more call."""
+    move = clash.partner.trail.history()[0].site if clash.partner.trail else None
+    if move is None or not ast.unparse(move.node).endswith(".cuda()"):
         return None
+    if "is_available" in move.code.text or any(
+        isinstance(node, (ast.If, ast.IfExp, ast.Try)) and not is_main_guard(node)
+        for site in move.stack()
+        for node in site.code.enclosing(site.span)
+    ):
+        return None
+    for step in steps:
+        if (plan := _move_at(step, clash, "")) and isinstance(plan[0], AppendCall):
+            return AppendCall(plan[0].target, "cuda"), "Move it with `.cuda()`, like the other"
+    return None
+
+
+def _move_at(step: Step, clash: Clash, device: str) -> Plan | None:
+    site, node = step.site, step.site.node
     if step.event == "batch":
         return _move_batch(site, device)
     if step.event == "made" and _takes_device(step):
@@ -74,7 +118,7 @@ def _end_of_chain(site: Site, node: ast.expr) -> ast.expr:
     for outer in reversed(site.code.enclosing(site.code.span(node))):
         if isinstance(outer, ast.Call) and receiver(outer) is node:
             name = method_name(outer)
-            if name not in pytorch.CAST_METHODS and name not in pytorch.RESHAPING:
+            if name not in _CHAINED:
                 break
             node = outer
     return node

@@ -51,7 +51,9 @@ def can_go_before(move: Site, other: Site) -> tuple[ast.stmt, ast.stmt] | None:
     # A call in between may be what sets `self.device`, or a global.
     before, after = other.view.scope(), move.view.scope()
     for name in needed & after.keys():
-        if after[name].kind in ("device", "module"):
+        if after[name].kind in ("device", "module") and (
+            "." in name or after[name].is_global or "global " in move.code.text
+        ):
             same = name in before and before[name].identity == after[name].identity
             if not same or (
                 after[name].kind == "device" and before[name].place not in (None, after[name].place)

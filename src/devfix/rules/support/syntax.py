@@ -81,3 +81,7 @@ def assigned_target(site: Site) -> ast.expr | None:
     if isinstance(statement, ast.AnnAssign) and statement.value is site.node:
         return statement.target
     return None
+
+
+def is_main_guard(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
