@@ -350,6 +350,7 @@ FOREIGN_MODELS = re.compile(
     r"|torchaudio\.transforms\.(?:MelSpectrogram|MelScale|MFCC|Resample)"
     r"|torch_geometric\.nn\.(?:GCN|SAGE|GAT|Graph)Conv"
 )
+WEIGHTED_PARTS = re.compile(r"features|classifier|fc|head|conv\d|layer\d")
 MODEL_INPUTS = _names("input_ids attention_mask token_type_ids pixel_values labels inputs_embeds")
 # With one of these given, the library places the model itself.
 PLACING_KEYWORDS = _names("device device_map load_in_8bit load_in_4bit quantization_config")

@@ -124,6 +124,9 @@ def _is_settings(node: ast.expr | None) -> bool:
 @ATTRIBUTES.on(Instance, Module)
 def _instance_attribute(run: Run, value: Instance, name: str, node: ast.expr | None) -> Value:
     found = value.cells.get(name)
+    if found is UNKNOWN:
+        found = run.opaque()
+        run.store(value.cells, name, found)
     if found is not None:
         return found
     if (found := find_member(run, value, name, node)) is not None:
@@ -181,6 +184,9 @@ def set_attribute(run: Run, owner: Value, target: ast.Attribute, argument: Argum
         store_attribute(run, owner, name, argument)
     else:
         escape(run, value)
+        for loader in run.loaders:
+            if loader.dataset is owner:
+                escape(run, loader.batch)
 
 
 def store_attribute(run: Run, owner: Instance | Opaque, name: str, argument: Argument) -> None:

@@ -166,6 +166,8 @@ def _load(run: Run, function: str, call: Call) -> Value:
         return _unpack(run, saved.contents, checkpoint, target, bare)
     result = run.opaque(target)
     result.checkpoint, result.rank = checkpoint, None
+    if target is not None and target.place.kind != "cpu":
+        result.cells[HOME] = target  # should it be a whole model
     return result
 
 

@@ -31,6 +31,14 @@ def _build(run: Run, name: str, call: Call) -> Value:
     return Distribution(parameters)
 
 
+@LIBRARY.on("torch.distributions.kl_divergence", "torch.distributions.kl.kl_divergence")
+def _divergence(run: Run, name: str, call: Call) -> Value:
+    pair = [each.value for each in call if isinstance(each.value, Distribution)]
+    if len(pair) != 2:
+        return unknown_call(run, call)
+    return Tensor(meet(run, call.node, [Argument(each.parameters, None) for each in pair]))
+
+
 @METHODS.on(Distribution)
 def _method(run: Run, distribution: Distribution, method: Method, call: Call) -> Value:
     at = distribution.parameters.at

@@ -278,7 +278,9 @@ def _wraps_under(wrapper: Module, guards: Sides) -> bool:
 
 
 def _differ(a: Value, b: Value) -> bool:
-    return isinstance(a, Module) and isinstance(b, Module) and "module" in a.cells.keys() ^ b.cells
+    if isinstance(a, Module) and isinstance(b, Module):
+        return "module" in a.cells.keys() ^ b.cells
+    return isinstance(a, Instance) and isinstance(b, Instance) and a.cls is not b.cls
 
 
 def bounded(run: Run, values: Iterable[Value]) -> tuple[Value, ...]:

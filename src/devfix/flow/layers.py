@@ -252,6 +252,7 @@ def _method(run: Run, module: Module, method: Method, call: Call) -> Value:
     elif name in ("extend", "update"):
         _fill(run, module, call)
     elif name == "type" or (name in ("modules", "named_modules", "apply") and _moves(run, call)):
+        visit_all(run, module)
         relocate(run, module, None)
     elif name in ("modules", "named_modules", "apply"):
         visit_all(run, module)

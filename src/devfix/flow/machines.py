@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from devfix import pytorch
 from devfix.facts import BareLoad, Clash, Fact, MissingGpu, Site
 from devfix.flow.classes import decorators
+from devfix.flow.devices import last_name
 from devfix.flow.run import Intent, Survey
 from devfix.known import CPU, UNKNOWN, device_expression
 
@@ -24,13 +25,8 @@ class Observed:
 
 
 def settle_machines(survey: Survey, observed: list[Observed]) -> list[Fact]:
-    with_gpu, without = survey.requests.get(1, {}), survey.requests.get(0)
-    # The program chooses its device if something goes to the GPU only where there is one.
-    chooses = without is not None and any(
-        site is not None and without.get(node) is None and not isinstance(node, ast.List)
-        for node, site in with_gpu.items()
-    )
-    needs_gpu = not chooses and any((without or {}).values())
+    chooses = _chooses_device(survey)
+    needs_gpu = not chooses and any(survey.requests.get(0, {}).values())
     settled = [(seen, fact) for seen in observed for settle in seen.pending if (fact := settle())]
     always = {f.literal.node for _, f in settled if isinstance(f, MissingGpu) and not f.machine}
     facts: list[Fact | None] = []
@@ -44,6 +40,26 @@ def settle_machines(survey: Survey, observed: list[Observed]) -> list[Fact]:
         elif not _is_about_gpu_only_code(fact, survey):
             facts.append(fact)
     return [fact for fact in facts if fact is not None]
+
+
+def _chooses_device(survey: Survey) -> bool:
+    """Whether something goes to the GPU only where there is one."""
+    with_gpu, without = survey.requests.get(1, {}), survey.requests.get(0, {})
+    sites = [site for node, site in with_gpu.items() if site and not isinstance(node, ast.List)]
+    if any(site.node in without and without[site.node] is None for site in sites):
+        return True
+    # An option that says where some tensors are kept is no choice if the model has none.
+    guarded = [site for site in sites if site.node not in without]
+    fixed = [site for site in sites if site.node in without]
+    return any(map(_moves_module, guarded)) or (
+        bool(guarded) and not any(map(_moves_module, fixed))
+    )
+
+
+def _moves_module(site: Site) -> bool:
+    receiver = getattr(getattr(site.node, "func", None), "value", None)
+    is_named = pytorch.MODULE_NAME.fullmatch(last_name(receiver)) is not None
+    return is_named or site.view.values().get(site.node, UNKNOWN).kind == "module"
 
 
 def _is_about_gpu_only_code(fact: Fact, survey: Survey) -> bool:
@@ -71,9 +87,11 @@ def _without_gpu(survey: Survey, seen: Observed, fact: MissingGpu, chooses: bool
         names = [os.path.basename(survey.source.code.path), entry.name, *decorators(entry)]
         if any(pytorch.GPU_ONLY_NAME.search(name) for name in names):
             return None
-    follows_machine = any(not text.startswith('"') for text in chosen)
-    if follows_machine or (chooses and (entry is None or chosen)):
-        return replace(fact, alternatives=chosen)
+    has_device = any(fact.site.view.scope().get(text, UNKNOWN).kind == "device" for text in chosen)
+    if has_device or (chooses and (entry is None or chosen)):
+        # A default value is a hazard only for the callers that leave it out.
+        is_default = isinstance(fact.literal.statement, ast.FunctionDef)
+        return replace(fact, alternatives=chosen, certain=entry is None or not is_default)
     given = _following(fact.site, with_gpu, "caller", "caller")
     stated = seen.intent is Intent.STATED or (chooses and seen.intent >= Intent.FORWARD)
     if given and (stated or survey.source.minds_devices) and not _moves_callers_value(fact.site):

@@ -196,7 +196,9 @@ def _minds_index(run: Run, at: At) -> bool:
     """Whether code that names a GPU means to follow its caller's, whichever that is."""
     text = at.literal.code.segment(at.literal.node) if at.literal else ""
     is_bare = text.endswith(".cuda()") and run.intent > Intent.IMPLIED
-    return text.endswith(".type())") or (is_bare and run.frame.source.minds_devices)
+    return (text.endswith(".type())") and run.frame.in_module) or (
+        is_bare and run.frame.source.minds_devices
+    )
 
 
 def clash(

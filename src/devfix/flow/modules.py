@@ -219,6 +219,7 @@ def module_attribute(run: Run, module: Module, name: str, node: ast.expr | None)
             return NUMBER
         part = Module(None, Cells(run.clock), layer=PART, parent=module)
         part.cells[HOME] = module.cells[HOME]
+        part.weighted = pytorch.WEIGHTED_PARTS.fullmatch(name) is not None
         run.store(module.cells, name, part)
         return part
     if name in ("module", "device") and node is not None and _surely_lacks(run, module, name):
