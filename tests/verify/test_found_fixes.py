@@ -1,4 +1,4 @@
-"""The fixes that the rules propose for the sample programs are verified, and spoilt ones are not."""
+"""The rules' fixes for the sample programs are verified, and spoilt ones are refuted."""
 
 import re
 from dataclasses import replace

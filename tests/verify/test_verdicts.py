@@ -59,6 +59,9 @@ def test_a_right_rewrite_is_verified_on_the_users_statements(ramp, call):
         pytest.param(RAMP_CALL + ".to(x.device).requires_grad_()", "requires_grad", id="gradients"),
         pytest.param(RAMP_CALL + ".to(torch.rand_like(x).device)", "generator", id="extra draw"),
         pytest.param(RAMP_CALL + ".to(x.add_(1).device)", "values of", id="mutated input"),
+        pytest.param(
+            RAMP_CALL[:-1] + ", dtype=x.dtype)", "keyword argument repeated", id="keyword twice"
+        ),
         pytest.param(RAMP_CALL + ".to(x.device", "does not parse", id="bad syntax"),
     ],
 )
@@ -90,6 +93,33 @@ def test_a_finding_that_never_fails_is_in_doubt(prove):
     stops = [("made", "torch.tensor(1.0)"), ("fails", "x + torch.tensor(1.0)")]
     proof = prove(source, ("1.0)", "1.0, device=x.device)"), stops, {"x": ON_GPU})
     assert (proof.status, proof.never_failed, proof.before_result) == ("unverified", True, "runs")
+
+
+def test_a_failure_ahead_of_the_expected_one_counts_if_it_is_cured(prove):
+    source = "def f(x, y):\n    a = torch.ones(2)\n    b = a * y\n    return x + b\n"
+    stops = [("made", "torch.ones(2)"), ("bound", "a * y"), ("fails", "x + b")]
+    proof = prove(
+        source,
+        ("ones(2)", "ones(2, device=x.device)"),
+        stops,
+        {"x": ON_GPU, "y": Known("tensor", GPU, rank=1)},
+    )
+    assert proof.status == "verified"
+
+
+def test_a_further_use_and_an_unknown_flag_are_run(prove):
+    source = """
+        def f(x, edges, flag):
+            low = torch.ones(2) if edges is None else edges
+            if flag:
+                return torch.bucketize(x, low, right=flag)
+            return torch.cat([x, low])
+    """
+    stops = [("made", "torch.ones(2)"), ("fails", "torch.bucketize(x, low, right=flag)")]
+    known = {"x": ON_GPU, "edges": ON_GPU}
+    first = "low, right", "low.to(x.device), right"
+    assert prove(source, (*first, "low]", "low.to(x.device)]"), stops, known).status == "verified"
+    assert prove(source, (*first, "low]", "low.to(nowhere)]"), stops, known).status == "refuted"
 
 
 def test_statements_that_cannot_run_are_unverified(prove):

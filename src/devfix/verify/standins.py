@@ -194,7 +194,7 @@ class Options:
         return found
 
     def _tensors(self, dtype: str, known: Known) -> list[Option]:
-        found = []
+        found, sort = [], "mask" if dtype == "bool" else dtype
         for shape in self._shapes(known.rank, all_sizes=dtype == "float32"):
             size = ", ".join(map(str, shape)) or "()"
             if dtype == "bool":
@@ -206,7 +206,7 @@ class Options:
                 source = f"torch.rand({size})"
             if dtype not in ("bool", "int64", "float32") and dtype.isidentifier():
                 source += f".to(torch.{dtype})"
-            found.append(Option(self._on(source, known.place or GPU), f"{dtype} {shape}"))
+            found.append(Option(self._on(source, known.place or GPU), f"{sort} {shape}"))
         return found
 
     def _shapes(self, rank: int | None, all_sizes: bool) -> list[tuple[int, ...]]:

@@ -14,7 +14,7 @@ from devfix.findings import Finding, Proof, Witness
 from devfix.rewrite import RewriteError, overlap
 from devfix.verify.process import Worker, WorkerError, interpreter
 from devfix.verify.route import Unsliceable
-from devfix.verify.scenarios.operation import ASSERTION
+from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR
 from devfix.verify.snippets import Slice, slices
 
 
@@ -82,7 +82,8 @@ class Verifier:
                 attempts.append((*rewrite.patches, *more))
         order = ("raises", "never failed", "never ran")
         proof = _proof(*min(setbacks, key=lambda it: order.index(it[0].result)), worker)
-        if proof.status == "refuted" and witness.scenario == "operation":
+        misplaced = re.search(DEVICE_ERROR, proof.after_result or "")
+        if proof.status == "refuted" and witness.scenario == "operation" and misplaced:
             # A rewrite is not wrong for leaving a second bug in the same operation.
             (made,) = slices(witness, rewrite.patches, codes, worker.vocabulary, lenient=True)
             if self._judge(worker, made).result == "holds":

@@ -63,7 +63,10 @@ class Machines:
 
     def run(self, text: str, gpus: int | None, watched: list[str]) -> Outcome:
         """Run a whole snippet with `gpus` GPUs, or on the baseline if that is None."""
-        code, names = compile(text, FILE_NAME, "exec"), fresh_names()
+        try:
+            code, names = compile(text, FILE_NAME, "exec"), fresh_names()
+        except SyntaxError as error:  # such as a repeated keyword, which the parser lets through
+            return Outcome(error)
         with self.baseline() if gpus is None else self._with_gpus(gpus):
             outcome = execute(code, names)
             if outcome.error is None:

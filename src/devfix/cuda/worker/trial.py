@@ -14,7 +14,7 @@ from .protocol import FIRST_GPU, SECOND_GPU, Job, Result, Verdict
 from .search import Search
 
 _MOST_CHOICES = 40
-_MOST_FAILING_CHOICES = 8
+_MOST_FAILING_CHOICES = 5
 _OUT_OF_MEMORY = re.compile("MemoryError|can't allocate memory|out of memory|bad_alloc")
 
 
@@ -25,6 +25,8 @@ def judge(job: Job, machines: Machines) -> Verdict:
         return _search(job, machines)
     except _Exhausted:
         return Verdict("never ran", "a snippet was stopped because it needs too much memory")
+    except SyntaxError as error:
+        return Verdict("never ran", f"the statements cannot stand on their own ({error.msg})")
     except NotEmulated as error:
         return Verdict("no machine", str(error))
 
@@ -37,6 +39,7 @@ def _search(job: Job, machines: Machines) -> Verdict:
     search = Search(job, machines)
     raised: list[Verdict] = []
     passed = misfired = None
+    early: _Trial | None = None
     for choice in islice(search, _MOST_CHOICES):
         trial = _Trial(job, machines, choice)
         # A value that may be on any GPU must be on the second to clash with a bare `.cuda()`.
@@ -49,12 +52,16 @@ def _search(job: Job, machines: Machines) -> Verdict:
             elif trial.failure.error is None:
                 passed = passed or trial.verdict("never failed", "the code ran before the fix too")
             else:
+                early = early or (trial if trial.fails_early else None)
                 reason = f"the statements fail in another way ({trial.failure})"
                 misfired = misfired or trial.verdict("never ran", reason)
         if len(raised) >= _MOST_FAILING_CHOICES:
             break
     if raised:
         return raised[0]
+    # The value may meet the GPU sooner than the analysis saw. A cure of that is a cure too.
+    if early and job.machine < 2 and (verdict := early.conclude()).result == "holds":
+        return verdict
     if not (misfired or passed) and _OUT_OF_MEMORY.search(str(search.obstacle)):
         raise _Exhausted
     reason = f"no stand-ins were found with which the statements run ({search.obstacle})"
@@ -71,6 +78,7 @@ class _Trial:
         self._bindings = job.bindings(choice)
         self.on_second = False
         self.failure = Outcome()
+        self.fails_early = False
         self._cured: Outcome | None = None
 
     def shows_bug(self) -> bool:
@@ -78,13 +86,18 @@ class _Trial:
         self.failure = self._run(job.before, job.machine)
         first_line = self._text(job.before).count("\n") - job.before.count("\n")
         on_time = self.failure.line - first_line + 1 >= job.fails_from
-        return on_time and re.search(job.expected, str(self.failure)) is not None
+        as_expected = re.search(job.expected, str(self.failure)) is not None
+        self.fails_early = as_expected and not on_time
+        return as_expected and on_time
 
     def conclude(self) -> Verdict:
         job = self._job
         self._cured = self._run(job.after, job.machine)
         if self._cured.error:
-            return self.verdict("raises", f"the rewritten code raises {self._cured}")
+            certain = isinstance(self._cured.error, (NameError, SyntaxError))
+            return self.verdict(
+                "differs" if certain else "raises", f"the rewritten code raises {self._cured}"
+            )
         for label, bindings in self._variations():
             expected = self._run(job.baseline, None, bindings)
             if expected.error is None:

@@ -35,6 +35,7 @@ class Operation:
         self.witness = witness
         self.changes = set(witness.changes)
         self._query: str | None = None
+        self._asked: str | None = None
 
     def write(self, draft: Draft, visits: list[Visit]) -> None:
         last, failed = self.witness.stops[-1], False
@@ -73,11 +74,29 @@ class Operation:
             self._query = copier.source(node) if target.endswith(".is_available") else None
         self._complete_lists(draft, copier, node)
         draft.operation(copier, stop)
+        if draft.variant == "baseline":
+            self._asked = self._asked_device(copier, node)
+        if self._asked:
+            there = f"torch.empty(0, device={self._asked}).device"
+            draft.assertion(f"{draft.own('result')}.device == {there}", "it is on another device")
         if self._query:
             # An uncalled function is true on every machine, and that raises nothing by itself.
             self.expected = ASSERTION
             self.changes.add("format")
             draft.assertion(f"bool({draft.own('result')}) == {self._query}()", "it is always true")
+
+    def _asked_device(self, copier: Copier, node: ast.expr | None) -> str | None:
+        """The variable that a failing factory takes its device from: the result belongs there."""
+        if not (
+            isinstance(node, ast.Call) and self.witness.machine and len(self.witness.stops) == 1
+        ):
+            return None
+        given = [
+            it.value for it in node.keywords if it.arg == "device" and binding.dotted(it.value)
+        ]
+        is_factory = (copier.target(node.func) or "").startswith("torch.")
+        alone = copier.visit.node(self.witness.stops[0], *copier.visit.edits) is node
+        return copier.source(given[0], "device") if given and is_factory and alone else None
 
     def _complete_lists(self, draft: Draft, copier: Copier, node: ast.expr | None) -> None:
         """Give a list of CPU tensors the GPU tensor that statements outside the snippet add."""

@@ -35,6 +35,8 @@ class Resume(Operation):
             raise Unsliceable("the optimizer's state is not made in a statement that can be copied")
         draft.fails_from = len(draft.lines) + 1
         draft.add(f"give_gradients({self._optimizer}, -0.5)\n{self._optimizer}.step()")
+        moved = f"next({self._parameters(draft)}).device.type == gpu.type"
+        draft.assertion(moved, "the module is no longer moved")
 
     def _parameters(self, draft: Draft) -> str:
         return f"{draft.variables.load(*self._module, 'module')}.parameters()"

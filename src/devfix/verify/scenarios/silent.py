@@ -57,6 +57,7 @@ class Trained(Operation):
             draft.write(draft.copier(visit), following)
         subject = self.subject(draft, visits[-1])
         draft.assertion(f"{subject}.is_leaf and {subject}.requires_grad", "it is not a leaf")
+        draft.assertion(f"{subject}.device.type == gpu.type", "it is no longer moved")
         owner = subject.rpartition(".")[0]
         if owner in draft.cast.parts and draft.cast.parts[owner].is_module:
             registered = f"any(p is {subject} for p in {owner}.parameters())"
