@@ -186,6 +186,21 @@ def test_batches_still_reach_the_gpu_when_samples_stay_on_the_cpu(prove, moved, 
     )
 
 
+def test_a_bare_move_of_a_list_is_given_a_name(prove):
+    known = {"boxes": Known("sequence", name="list", items={"*": ON_CPU}), "device": DEVICE}
+    change = "boxes.to(device)", "boxes = [box.to(device) for box in boxes]"
+    proof = prove("boxes.to(device)\n", change, [("fails", "boxes.to(device)")], known)
+    assert proof.status == "verified"
+
+
+def test_an_optimizer_has_no_move(prove):
+    change = "to(device)", "load_state_dict(optimizer.state_dict())"
+    known = {"optimizer": Known("optimizer"), "device": DEVICE}
+    proof = prove("optimizer.to(device)\n", change, [("fails", "optimizer.to(device)")], known)
+    assert proof.status == "verified"
+    assert "'Adam' object has no attribute 'to'" in proof.before_result
+
+
 def test_a_list_is_moved_item_by_item(prove):
     known = {"boxes": Known("sequence", name="list", items={"*": ON_CPU}), "device": DEVICE}
     change = "boxes.to(device)", "[box.to(device) for box in boxes]"

@@ -42,7 +42,8 @@ class Part:
 
     @property
     def is_module(self) -> bool:
-        return self.known.kind == "module" or "module" in self.roles
+        undecided = self.known.kind in ("unknown", "object", "function", "import")
+        return self.known.kind == "module" or (undecided and "module" in self.roles)
 
 
 class Cast:

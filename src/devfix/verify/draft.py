@@ -68,6 +68,9 @@ class Draft:
         if node is None or visit.whole or _needs_statement(visit.statement, node):
             for statement in self._statement(copier, visit.statement):
                 self.add(ast.unparse(ast.fix_missing_locations(statement)))
+                if node is None and isinstance(statement, ast.Assign) and self.variant == "after":
+                    # The rewrite has given the operation's result a name.
+                    self.add(f"{self.own('result')} = {ast.unparse(statement.targets[0])}")
             return
         outers = around(visit.code, visit.code.span(node))[:-1]
         is_value = not isinstance(node, ast.Call | ast.BinOp | ast.Subscript | ast.Compare)
