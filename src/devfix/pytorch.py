@@ -138,7 +138,8 @@ CPU_RESULTS = _names(
 )
 
 DISTRIBUTIONS = _names(
-    "Normal MultivariateNormal Uniform Beta Gamma Poisson Bernoulli Categorical Laplace Exponential",
+    "Normal MultivariateNormal Uniform Beta Gamma Poisson Bernoulli Categorical Laplace"
+    " Exponential",
     "torch.distributions.",
 )
 
@@ -253,7 +254,8 @@ TENSOR_ONLY_METHODS = _names(
 )
 # These show it too, except that batch objects also have them, or arrays do.
 TENSOR_LIKE_METHODS = _names(
-    "detach contiguous float half double flip abs pow exp t int bool div mul sub matmul eq ne gather"
+    "detach contiguous float half double flip abs pow exp t int bool div mul sub matmul eq ne"
+    " gather"
 )
 # What arrays and tensors share: the result is a tensor if the receiver is.
 SHARED_METHODS = _names(

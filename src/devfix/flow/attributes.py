@@ -18,6 +18,7 @@ from devfix.flow.trails import escape, follow, on_cpu, pin
 from devfix.flow.values import (
     ARRAY,
     HOME,
+    LIKELY,
     NUMBER,
     REST,
     SHAPE,
@@ -94,14 +95,7 @@ def _opaque_attribute(run: Run, value: Opaque, name: str, node: ast.expr | None)
     if name in pytorch.PLAIN_ATTRIBUTES:
         return UNKNOWN
     if name == "device":
-        at = home(value.cells) if value.not_tensor else None
-        if at or (value.at and not value.not_tensor):
-            if not value.not_tensor and value.at and value.at.trail and value.parent is None:
-                value.evidence = value.evidence or int(
-                    value.at.trail.event == "received" and not _is_settings(node)
-                )
-            return Device(place_only(at or value.at))
-        return part_of(run, value, name)
+        return _device_of(run, value, node)
     if name == "is_cuda":
         used_as_tensor(value)
         return is_on_gpu(run, value.at)
@@ -114,11 +108,15 @@ def _opaque_attribute(run: Run, value: Opaque, name: str, node: ast.expr | None)
     return part_of(run, value, name)
 
 
-def _is_settings(node: ast.expr | None) -> bool:
-    """`args.device` is an option, not the place of `args`."""
-    owner = node.value if isinstance(node, ast.Attribute) else None
-    name = getattr(owner, "id", "")
-    return pytorch.SETTINGS_NAME.fullmatch(name) is not None
+def _device_of(run: Run, value: Opaque, node: ast.expr | None) -> Value:
+    at = home(value.cells) if value.not_tensor else value.at
+    # `args.device` is an option, not the place of `args`.
+    owner = getattr(getattr(node, "value", None), "id", "")
+    if at is None or pytorch.SETTINGS_NAME.fullmatch(owner):
+        return part_of(run, value, "device")
+    if at.trail and at.trail.event == "received" and value.parent is None and not value.not_tensor:
+        value.evidence = value.evidence or LIKELY
+    return Device(place_only(at))
 
 
 @ATTRIBUTES.on(Instance, Module)

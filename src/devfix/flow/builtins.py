@@ -2,51 +2,35 @@
 
 from __future__ import annotations
 
-import ast
-import copy
-
 from devfix import pytorch
-from devfix.flow.attributes import store_attribute
-from devfix.flow.classes import defines, is_open, lineage
-from devfix.flow.conditions import boolean
 from devfix.flow.containers import any_member
 from devfix.flow.expressions import pattern_of, text
 from devfix.flow.iteration import iterate
 from devfix.flow.joins import join_all
 from devfix.flow.meetings import combine
-from devfix.flow.modules import PART, WRAPPERS, attach
 from devfix.flow.run import LIBRARY, Run
-from devfix.flow.state import Cells
-from devfix.flow.trails import escape, unknown_call
+from devfix.flow.trails import unknown_call
 from devfix.flow.values import (
-    ARRAY,
-    HOME,
-    ITEMS,
-    NONE,
     NUMBER,
     REST,
     SHAPE,
     UNKNOWN,
     Argument,
     Call,
-    Class,
     Const,
     Device,
     Instance,
     Items,
     Loader,
     Map,
-    Module,
     Opaque,
     Parameters,
     Partial,
-    Ref,
     Seq,
     Super,
     Tensor,
     Text,
     Value,
-    Weight,
 )
 
 
@@ -63,7 +47,8 @@ def _number(run: Run, name: str, call: Call) -> Value:
     value = call.value(0)
     if name.endswith("len") and isinstance(value, Seq) and value.items.exact:
         return Const(len(value.items.members))
-    return value if name.endswith("int") and type(getattr(value, "value", None)) is int else NUMBER  # type: ignore[return-value]
+    is_int = isinstance(value, Const) and type(value.value) is int
+    return value if value and is_int and name.endswith("int") else NUMBER
 
 
 @LIBRARY.on("builtins.range", "tqdm.trange", "tqdm.auto.trange")
@@ -208,134 +193,3 @@ def _partial(run: Run, name: str, call: Call) -> Value:
     if not call.arguments or call.spread:
         return unknown_call(run, call)
     return Partial(call.arguments[0].value, call.arguments[1:], call.keywords)
-
-
-@LIBRARY.on("builtins.getattr")
-def _getattr(run: Run, name: str, call: Call) -> Value:
-    owner, attribute = call.value(0) or UNKNOWN, call.value(1)
-    if not isinstance(attribute, Const):
-        if isinstance(owner, Ref) and owner.name == "torchvision.models":
-            return Ref("torchvision.models.model")
-        if isinstance(owner, Instance) and not owner.symbolic:
-            escape(run, owner)
-        return run.opaque()
-    present = _has(run, owner, str(attribute.value))
-    if len(call.arguments) < 3 or present:
-        return run.attribute(owner, str(attribute.value))
-    return call.arguments[2].value if present is False else run.opaque()
-
-
-@LIBRARY.on("builtins.setattr")
-def _setattr(run: Run, name: str, call: Call) -> Value:
-    if len(call.arguments) == 3:
-        owner, attribute = call.arguments[0].value, call.arguments[1].value
-        if isinstance(attribute, Const) and isinstance(owner, (Instance, Opaque)):
-            store_attribute(run, owner, str(attribute.value), call.arguments[2])
-            return NONE
-        if isinstance(owner, Module):
-            attach(run, owner, None, call.arguments[2])
-            return NONE
-    return unknown_call(run, call)
-
-
-@LIBRARY.on("builtins.hasattr")
-def _hasattr(run: Run, name: str, call: Call) -> Value:
-    attribute = call.value(1)
-    if not isinstance(attribute, Const):
-        return UNKNOWN
-    return boolean(_has(run, call.value(0) or UNKNOWN, str(attribute.value)))
-
-
-def _has(run: Run, owner: Value, name: str) -> bool | None:
-    if isinstance(owner, (Tensor, Seq, Map)) and name in (*pytorch.MOVE_METHODS, "device"):
-        return isinstance(owner, Tensor) or getattr(owner, "movable", False)
-    if not isinstance(owner, Instance) or owner.symbolic:
-        return None
-    if isinstance(owner, Module) and owner.layer in WRAPPERS:
-        return None if owner.settings.get("conditional") or name != "module" else True
-    if isinstance(owner, Module) and name == "module" and name not in owner.cells:
-        return None if owner.layer in (PART, "loaded") else False
-    held = owner.cells.get(name)
-    if (held is not None and not isinstance(held, Opaque)) or (
-        owner.cls and defines(run, owner.cls, name)
-    ):
-        return None if (id(owner.cells), name) in run.survey.unsure else True
-    return None
-
-
-@LIBRARY.on("torch.is_tensor")
-def _is_tensor(run: Run, name: str, call: Call) -> Value:
-    return boolean(_is_instance(run, call.value(0, "obj") or UNKNOWN, Ref("torch.Tensor")))
-
-
-@LIBRARY.on("builtins.isinstance")
-def _isinstance(run: Run, name: str, call: Call) -> Value:
-    value, kinds = call.value(0) or UNKNOWN, call.value(1) or UNKNOWN
-    options = kinds.items.members if isinstance(kinds, Seq) else (kinds,)
-    answers = [_is_instance(run, value, kind) for kind in options]
-    return boolean(True if True in answers else None if None in answers else False)
-
-
-def _type_names(run: Run, value: Value) -> set[str] | None:
-    """The library classes that a value is an instance of; None where they are not all known."""
-    if isinstance(value, (Tensor, Weight)):
-        return {"torch.Tensor"}
-    if isinstance(value, Seq) and value.kind != "iterator":
-        return {f"builtins.{value.kind}"}
-    if isinstance(value, Map) and not value.movable:
-        return {"builtins.dict"}
-    if isinstance(value, Const):
-        return {f"builtins.{kind.__name__}" for kind in type(value.value).__mro__}
-    if isinstance(value, Module) and value.layer.startswith(pytorch.NN):
-        if not value.settings.get("conditional") and not (value.cls and is_open(run, value.cls)):
-            return {value.layer, pytorch.NN + "Module"}
-    return {"numpy.ndarray"} if value is ARRAY else None
-
-
-def _is_instance(run: Run, value: Value, kind: Value) -> bool | None:
-    if isinstance(kind, Class):
-        if isinstance(value, Instance) and value.cls is not None and not value.symbolic:
-            return any(cls.node is kind.node for cls in lineage(run, value.cls).classes)
-        return False if isinstance(value, (Const, Seq)) else None
-    names = _type_names(run, value)
-    if not isinstance(kind, Ref) or names is None:
-        return None
-    if kind.name in names:
-        return True
-    concrete = kind.name.startswith("builtins.") or kind.name in _CONCRETE_CLASSES
-    return False if concrete else None
-
-
-_CONCRETE_CLASSES = (
-    pytorch.WEIGHTED_LAYERS
-    | pytorch.PLAIN_LAYERS
-    | {*WRAPPERS, "torch.Tensor", "numpy.ndarray", pytorch.NN + "Module"}
-)
-
-
-@LIBRARY.on("copy.deepcopy", "copy.copy")
-def _copy(run: Run, name: str, call: Call) -> Value:
-    value = call.value(0, "x") or UNKNOWN
-    if isinstance(value, Module) and name.endswith("deepcopy"):
-        return _clone(run, value, None, call.node, 0)
-    return value if isinstance(value, (Tensor, Const)) else run.opaque()
-
-
-def _clone(run: Run, value: Value, parent: Module | None, node: ast.expr, depth: int) -> Value:
-    if isinstance(value, Items):
-        return Items(tuple(_clone(run, m, parent, node, depth) for m in value.members), value.exact)
-    if isinstance(value, (Seq, Map, Opaque)) or depth > 6:
-        return run.opaque()
-    if not isinstance(value, (Module, Weight)):
-        return value
-    twin = copy.copy(value)
-    twin.cells, twin.parent = Cells(run.clock), parent
-    at = value.at
-    built = at and at.place.kind == "cpu" and at.then(run.step("built", node))
-    twin.cells[HOME] = built or at or UNKNOWN
-    if isinstance(twin, Module):
-        twin.settings = dict(twin.settings)
-        for key, item in value.cells.items():
-            if key is not HOME:
-                twin.cells[key] = _clone(run, item, twin, node, depth + (key is not ITEMS))
-    return twin

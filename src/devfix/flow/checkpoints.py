@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Hashable, Iterator
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from devfix import pytorch
 from devfix.code import Span
@@ -126,13 +127,16 @@ def _saver(run: Run, name: str | None) -> Saved | None:
             latest[saved.span] = saved
     # Unrelated programs use the same names, so the nearest savers count.
     here = run.frame.source.code.path
-    nearness = {
-        span: len(os.path.commonprefix([span.path, here]).rpartition(os.sep)[0]) for span in latest
-    }
+    nearness = {span: _shared_folders(span.path, here) for span in latest}
     nearest = max(nearness.values(), default=0)
     found = [latest[span] for span in sorted(latest) if nearness[span] == nearest]
     alike = all(_outline(saved.contents) == _outline(found[0].contents) for saved in found)
     return found[0] if found and alike else None
+
+
+def _shared_folders(first: str, second: str) -> int:
+    pairs = zip(first.split(os.sep)[:-1], second.split(os.sep)[:-1], strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _outline(known: Known) -> object:

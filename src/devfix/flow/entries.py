@@ -7,9 +7,10 @@ import os
 import re
 
 from devfix import pytorch
-from devfix.flow.calls import blank_instance, new_frame, run_body
 from devfix.flow.classes import decorators, find_member, lineage
 from devfix.flow.devices import caller_place
+from devfix.flow.functions import new_frame, run_body
+from devfix.flow.instances import blank_instance
 from devfix.flow.modules import relocate
 from devfix.flow.relevance import body_text
 from devfix.flow.run import Intent, Run
@@ -78,7 +79,7 @@ def is_exported(source: Source, node: Definition) -> bool:
     """A function of a package that declares tensors both as its inputs and as its result."""
     annotations = [node.returns, *(parameter.annotation for parameter in node.args.args[:1])]
     typed = all(each and _TENSOR_ANNOTATION.fullmatch(ast.unparse(each)) for each in annotations)
-    return typed and source.is_in_package
+    return typed and source.is_in_package and source.functions.get(node.name) is node
 
 
 def _argument(run: Run, parameter: ast.arg, default: ast.expr | None, first: bool) -> Value:
@@ -206,14 +207,11 @@ def _may_be_moved(classes: list[Class], name: str, in_module: bool, value: Value
     """Whether some code seems to look after the device of a stray attribute."""
     for source in dict.fromkeys(cls.source for cls in classes):
         text = source.code.text
-        if isinstance(value, (Tensor, Generator)):
-            if re.search(rf"['\"]{name}['\"]|\.{name}\.data\b", text):
-                return True
-        elif re.search(
-            rf"\.{name}\b(?!\s*=|\.append)(?:[^\n(]*|[^\n]*:\n[^\n]*)\.(?:to|cuda)\(", text
-        ):
-            return True
-        elif not in_module and re.search(rf"\.{name}\b(?!{_INERT_USE})", text):
+        patterns = [rf"['\"]{name}['\"]|\.{name}\.data\b"]
+        if not isinstance(value, (Tensor, Generator)):
+            patterns = [rf"\.{name}\b(?!\s*=|\.append)(?:[^\n(]*|[^\n]*:\n[^\n]*)\.(?:to|cuda)\("]
+            patterns += [] if in_module else [rf"\.{name}\b(?!{_INERT_USE})"]
+        if any(re.search(pattern, text) for pattern in patterns):
             return True
     return False
 

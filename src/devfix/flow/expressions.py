@@ -177,8 +177,9 @@ def _unary(run: Run, node: ast.UnaryOp) -> Value:
         return boolean(None if known is None else not known)
     value = run.eval(node.operand)
     if isinstance(value, Const):
-        negative = isinstance(node.op, ast.USub) and isinstance(value.value, (int, float))
-        return Const(-value.value) if negative else NUMBER  # type: ignore[operator]
+        if isinstance(node.op, ast.USub) and isinstance(value.value, (int, float)):
+            return Const(-value.value)
+        return NUMBER
     if isinstance(value, (Tensor, Weight, Opaque)):
         return elementwise(run, node, (Argument(value, node.operand),))
     return value

@@ -65,7 +65,7 @@ def check_generator(run: Run, name: str, call: Call, at: At | None) -> bool:
     if argument is None or not isinstance(argument.value, Generator) or not run.machine:
         return False
     there = argument.value.at
-    if not at or not there or at.presumed or at.guards or there.guards:
+    if not at or not there or at.presumed or at.is_conditional or there.is_conditional:
         return False
     if (at.place.kind == "cpu") == (there.place.kind == "cpu"):
         return False

@@ -41,10 +41,8 @@ def describe_at(project: Project, source: Source, offset: int) -> Description | 
         return None
     target = chain[-1]
     statement = [node for node in chain if isinstance(node, ast.stmt)][-1]
-    stored = isinstance(statement, (ast.Assign, ast.AnnAssign)) and isinstance(
-        target.ctx, ast.Store
-    )
-    assigned = statement.value if stored and isinstance(target, ast.Attribute) else None  # type: ignore[attr-defined]
+    is_stored = isinstance(target, ast.Attribute) and isinstance(target.ctx, ast.Store)
+    assigned = getattr(statement, "value", None) if is_stored else None
     sightings: list[tuple[Value, At | None, int]] = []
 
     def see(value: Value, clock: int) -> None:

@@ -165,9 +165,9 @@ def write(run: Run, node: ast.Subscript, argument: Argument) -> None:
     ):
         # Slices copy across devices, and an index is moved; values put in by index are not.
         parts = _parts(run, node, key)
-        if any(_is_index_tensor(part.value) and is_tensor(part.value) for part in parts):
-            if getattr(value, "rank", None) and is_tensor(value):
-                meet(run, node, (Argument(target, node.value), argument), "update")
+        by_tensor = any(_is_index_tensor(part.value) and is_tensor(part.value) for part in parts)
+        if by_tensor and getattr(value, "rank", None) and is_tensor(value):
+            meet(run, node, (Argument(target, node.value), argument), "update")
     elif isinstance(target, Opaque) and isinstance(key, Const) and isinstance(key.value, str):
         run.store(target.cells, f"[{key.value}]", value)
     else:

@@ -74,18 +74,16 @@ def initialise_layer(run: Run, module: Module, call: Call) -> None:
         if "device" in call.keywords or call.spread_keywords:
             at = born_at(run, layer, call, run.default, "built")
             run.store(module.cells, HOME, at or UNKNOWN)
-        for argument in call:
-            if isinstance(argument.value, Module) and not on_cpu(argument.value.at):
-                run.store(module.cells, HOME, UNKNOWN)  # it copies a layer that is elsewhere
-            elif (
-                isinstance(argument.value, _TENSORS)
-                and layer.startswith(pytorch.NN)
-                and (not isinstance(argument.value, Opaque) or layer.endswith("pretrained"))
-                and not on_cpu(argument.value.at)
-            ):
-                run.store(module.cells, HOME, UNKNOWN)
+        if layer.startswith(pytorch.NN) and any(_is_elsewhere(a.value, layer) for a in call):
+            run.store(module.cells, HOME, UNKNOWN)
     elif layer not in pytorch.PLAIN_LAYERS:
         unknown_call(run, call)
+
+
+def _is_elsewhere(value: Value, layer: str) -> bool:
+    """Whether a layer is built from weights that may not be on the CPU."""
+    is_weights = isinstance(value, (Module, Tensor, Weight)) or layer.endswith("pretrained")
+    return is_weights and not isinstance(value, Const) and not on_cpu(getattr(value, "at", None))
 
 
 def _fill(run: Run, module: Module, call: Call, replace: bool = False) -> None:
@@ -137,9 +135,9 @@ def _built_in_forward(run: Run, module: Module, call: Call) -> Value:
     if module.weighted or (layer in pytorch.WEIGHTED_LAYERS and leaves(module)):
         return _weighted(run, module, call)
     result = unknown_call(run, call)
-    if first is not None and isinstance(first.value, _TENSORS) and not on_cpu(first.value.at):
-        if module.layer != PART or not on_cpu(module.at):
-            result.at = first.value.at
+    at = first.value.at if first is not None and isinstance(first.value, _TENSORS) else None
+    if not on_cpu(at) and not (module.layer == PART and on_cpu(module.at)):
+        result.at = at
     return result
 
 
@@ -242,7 +240,7 @@ def _method(run: Run, module: Module, method: Method, call: Call) -> Value:
         return _state_dict(run, module)
     if name == "load_state_dict":
         return restore(run, module, call)
-    if name.startswith("register_") and not name.endswith("hook") or name == "add_module":
+    if name in ("register_buffer", "register_parameter", "register_module", "add_module"):
         return _register(run, module, name, call)
     if name in ("children", "named_children", "values", "items"):
         return _children(run, module, name in ("named_children", "items"))

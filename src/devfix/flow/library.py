@@ -13,6 +13,7 @@ from devfix.flow.trails import unknown_call
 from devfix.flow.values import (
     ARRAY,
     HOME,
+    LIKELY,
     NUMBER,
     UNKNOWN,
     Argument,
@@ -116,11 +117,11 @@ def _cpu_argument(run: Run, name: str, call: Call) -> Value:
     if argument := call.get(position, parameter):
         value = argument.value
         if isinstance(value, Opaque) and value.checkpoint and not position:
-            value.evidence = value.evidence or 1  # a generator's state is always a tensor
+            value.evidence = value.evidence or LIKELY  # a generator's state is always a tensor
         require_cpu(run, call.node, argument, value, parameter, "argument")
     data = call.value(0, "input") if position else None
     packed = run.opaque(getattr(data, "at", None))
-    packed.evidence = 1
+    packed.evidence = LIKELY
     return packed
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from typing import Literal
 
 from devfix import pytorch
 from devfix.facts import Fact, LoaderGpu, Site
@@ -177,7 +178,7 @@ def _report_gpu_samples(run: Run, loader: Loader, call: Call) -> None:
         sharing = [each for each in loaders if any(s.node in moves for s in each.gpu_moves)]
         seen = all(each.targets and not each.escaped for each in sharing)
         targets = tuple(site for each in sharing for site in each.targets) if seen else None
-        reason = "workers" if forks else "pinning"
-        return LoaderGpu(loader.site, machine, reason, tuple(loader.gpu_moves), targets)  # type: ignore[arg-type]
+        reason: Literal["workers", "pinning"] = "workers" if forks else "pinning"
+        return LoaderGpu(loader.site, machine, reason, tuple(loader.gpu_moves), targets)
 
     run.report_later(settle)

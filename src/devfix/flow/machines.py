@@ -37,7 +37,7 @@ def settle_machines(survey: Survey, observed: list[Observed]) -> list[Fact]:
             facts.append(fact if chooses and _may_have_one_gpu(survey, fact, always) else None)
         elif isinstance(fact, BareLoad):
             facts.append(None if needs_gpu and not fact.machine else fact)
-        elif not _is_about_gpu_only_code(fact, survey):
+        elif not _is_about_gpu_only_code(fact, survey) and not _is_precomputed(fact, seen, survey):
             facts.append(fact)
     return [fact for fact in facts if fact is not None]
 
@@ -51,9 +51,8 @@ def _chooses_device(survey: Survey) -> bool:
     # An option that says where some tensors are kept is no choice if the model has none.
     guarded = [site for site in sites if site.node not in without]
     fixed = [site for site in sites if site.node in without]
-    return any(map(_moves_module, guarded)) or (
-        bool(guarded) and not any(map(_moves_module, fixed))
-    )
+    asks = "is_available" in survey.source.code.text or not any(map(_moves_module, fixed))
+    return any(map(_moves_module, guarded)) or (bool(guarded) and asks)
 
 
 def _moves_module(site: Site) -> bool:
@@ -71,6 +70,17 @@ def _is_about_gpu_only_code(fact: Fact, survey: Survey) -> bool:
         return False
     cause = fact.stray.trail.history()[0].site.node
     return (survey.requests.get(0) or {}).get(cause) is not None
+
+
+def _is_precomputed(fact: Fact, seen: Observed, survey: Survey) -> bool:
+    """What only constructors call works on the CPU, before any move."""
+    if seen.entry is None or seen.intent is not Intent.IMPLIED or not isinstance(fact, Clash):
+        return False
+    callers = [frame.caller for frame in survey.calls.get(seen.entry, ()) if frame.caller]
+    return bool(callers) and all(
+        any(getattr(site.function, "name", "") == "__init__" for site in caller.stack())
+        for caller in callers
+    )
 
 
 def _without_gpu(survey: Survey, seen: Observed, fact: MissingGpu, chooses: bool) -> Fact | None:

@@ -136,9 +136,9 @@ def meet(
             unknown = True
         elif at.place.kind != "cpu":
             away.append((argument, at))
-        elif exact or isinstance(value, Module) or value.rank:
-            strays.append((argument, at))
-        elif meeting == "update" and argument is arguments[0]:
+        elif (
+            exact or getattr(value, "rank", 0) or (meeting == "update" and argument is arguments[0])
+        ):
             strays.append((argument, at))
         else:
             scalars.append(at)

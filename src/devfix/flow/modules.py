@@ -200,9 +200,11 @@ def module_attribute(run: Run, module: Module, name: str, node: ast.expr | None)
     """An attribute that the user's code did not define."""
     receiver = node.value if isinstance(node, ast.Attribute) else None
     is_container = module.layer in pytorch.MODULE_LISTS or module.layer in pytorch.MODULE_DICTS
-    if name in _METHODS or (is_container and name in _CONTAINER_METHODS):
-        if not (module.layer in WRAPPERS and name in pytorch.QUIET_MODULE_METHODS - {"zero_grad"}):
-            return Method(module, name, receiver)
+    is_own = module.layer not in WRAPPERS or name not in pytorch.QUIET_MODULE_METHODS - {
+        "zero_grad"
+    }
+    if is_own and (name in _METHODS or (is_container and name in _CONTAINER_METHODS)):
+        return Method(module, name, receiver)
     if name == "training":
         return UNKNOWN
     if module.layer in WRAPPERS:

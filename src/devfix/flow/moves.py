@@ -9,7 +9,7 @@ from devfix.flow.devices import as_device, gpu, last_name, place_only, read_devi
 from devfix.flow.meetings import used_as_tensor, whereabouts
 from devfix.flow.optimizers import strand_state
 from devfix.flow.run import Run
-from devfix.flow.trails import pin
+from devfix.flow.trails import on_cpu, pin
 from devfix.flow.values import (
     HOME,
     LIKELY,
@@ -106,9 +106,8 @@ def move_tensor(run: Run, tensor: Tensor | Weight, target: Destination, call: Ca
     if target.stays:
         return Tensor(origin, tensor.rank, dtype)
     moved = Tensor(arrive(run, origin, target.at, call), tensor.rank, dtype)
-    if tensor.trainable and origin and moved.at and origin.place.kind == "cpu":
-        if moved.at.place.kind != "cpu":
-            moved.trainable, moved.copied = True, run.site(call.node)
+    if tensor.trainable and on_cpu(origin) and moved.at and not on_cpu(moved.at):
+        moved.trainable, moved.copied = True, run.site(call.node)
     return moved
 
 

@@ -145,9 +145,8 @@ def _module_method(run: Run, value: Opaque, method: Method, call: Call) -> Value
         return restore(run, value, call)
     if name == "forward":
         return _call(run, value, call)
-    if name in ("train", "eval") and len(call.arguments) < 2 and not call.keywords:
-        if not any(isinstance(argument.value, Module) for argument in call):
-            return value
+    if name in ("train", "eval") and all(isinstance(each.value, Const) for each in call):
+        return value
     if name != "zero_grad":
         escape(run, value)
     return unknown_call(run, call)

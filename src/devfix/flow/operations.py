@@ -88,7 +88,7 @@ def _is_other_tensor(argument: Argument | None) -> bool:
 
 
 def _flat(arguments: list[Argument]) -> list[Argument]:
-    """The tensors of a list argument, each with its own expression where the list is written out."""
+    """The tensors of a list argument, each with its expression if the list is written out."""
     flat = []
     for argument in arguments:
         if not isinstance(argument.value, Seq):

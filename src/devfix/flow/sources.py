@@ -131,7 +131,7 @@ class Source:
 
     @cached_property
     def binders(self) -> dict[str, list[tuple[ast.stmt, ast.stmt]]]:
-        """For each global of an imported file: the statements that bind it, with their outermost."""
+        """For each global: the statements that bind it on import, each with its outermost."""
         found: dict[str, list[tuple[ast.stmt, ast.stmt]]] = {}
         for outer in self.code.tree.body:
             if not is_main_guard(outer):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from functools import partial
 
 from devfix.flow.assignment import assign
 from devfix.flow.conditions import branch
@@ -189,8 +190,12 @@ def _try(run: Run, node: ast.Try) -> Exit | None:
     left = left or run.execute(node.orelse)
     for handler in node.handlers:
         if not _only_imports(node.body):
-            left = branch(run, None, lambda left=left: left, lambda h=handler: handle(h))  # type: ignore[misc]
+            left = branch(run, None, partial(_already, left), partial(handle, handler))
     return run.execute(node.finalbody) or left
+
+
+def _already(left: Exit | None) -> Exit | None:
+    return left
 
 
 def _only_imports(body: list[ast.stmt]) -> bool:

@@ -9,13 +9,22 @@ import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 from devfix import pytorch
-from devfix.facts import Fact, Saved
+from devfix.facts import Clash, DroppedMove, Fact, GeneratorClash, Saved, Step
 
-# These register their handlers with `run`.
-from devfix.flow import builtins, distributions, library, loops, opaque, statements  # noqa: F401
+# Importing these registers their handlers with `run`.
+from devfix.flow import (  # noqa: F401
+    builtins,
+    calls,
+    copies,
+    distributions,
+    introspection,
+    library,
+    loops,
+    opaque,
+    statements,
+)
 from devfix.flow.entries import (
     Definition,
     any_instance,
@@ -33,185 +42,171 @@ from devfix.flow.relevance import body_text, is_main, is_script, relevance
 from devfix.flow.run import Exit, Intent, Run, Survey
 from devfix.flow.sources import Project, Source, flatten
 from devfix.flow.trails import escape
-from devfix.flow.values import Class, Function, Instance, Module, Optimizer, Tensor, Value
+from devfix.flow.values import Class, Function, Instance, Optimizer, Tensor, Value, members
 from devfix.flow.views import FrameView
 
-# How many statements of callees are read for a program, and for one function.
+# How many statements of callees are read for a whole program, and for one function.
 _PROGRAM_FUEL = 30_000
-_ENTRY_FUEL = 1_500
+_ENTRY_FUEL = 1_000
 _SETS_DEFAULT = re.compile(r"set_default_(?:device|tensor_type)\(")
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-@dataclass
 class Reader:
-    """Drives the runs of one file."""
+    """Drives the runs of one file. `only` picks definitions; otherwise the relevant are read."""
 
-    survey: Survey
-    make_run: Callable[[Survey, int], Run] = Run
-    # Which definitions to read; None for all that are relevant.
-    only: Callable[[ast.stmt], bool] | None = None
-    observed: list[Observed] = field(default_factory=list)
-    # By machine, the definitions that can go differently on it; None stands for the top level.
-    again: dict[int, set[ast.stmt | None]] = field(default_factory=lambda: {0: set(), 2: set()})
+    def __init__(
+        self,
+        survey: Survey,
+        make_run: Callable[[Survey, int], Run] = Run,
+        only: Callable[[ast.stmt], bool] | None = None,
+    ) -> None:
+        self.survey, self.source, self.make_run, self.only = survey, survey.source, make_run, only
+        self.observed: list[Observed] = []
+        # By machine, the functions that can go differently on it; None stands for the top level.
+        self.again: dict[int, set[ast.stmt | None]] = {0: set(), 2: set()}
+        # The functions that the top level calls.
+        self.ran: set[ast.AST] = set()
 
     def read(self, machine: int) -> None:
         run = self.make_run(self.survey, machine)
-        tree = self.survey.source.code.tree
-        wanted = self.again.get(machine)
         with self._entry(run, None, Intent.NONE):
-            ended = run.execute(tree.body)
-        if ended is Exit.RAISE and machine != 1:
+            ended = run.execute(self.source.code.tree.body)
+        if machine == 1:
+            self.ran = set(self.survey.calls)
+        elif ended is Exit.RAISE:
             return
-        if _SETS_DEFAULT.search(self.survey.source.code.text):
+        if _SETS_DEFAULT.search(self.source.code.text):
             run.default = None
-        for name in self.survey.source.rebound_globals & run.globals.cells.keys():
+        for name in sorted(self.source.rebound_globals & run.globals.cells.keys()):
             run.store(run.globals.cells, name, run.opaque())
-        ran = set(self.survey.calls) if machine == 1 else self.ran
-        self.ran = ran
-        for statement in flatten(tree.body):
-            if wanted is not None and statement not in wanted:
-                continue
-            if self.only is not None and not self.only(statement):
-                continue
-            if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)):
-                function = Function(statement, self.survey.source, run.globals)
-                function.receiver = pasted_receiver(run, statement)
-                if self.only or relevance(run, function) or is_main(function.source, statement):
-                    self._read_function(run, statement, function)
-            elif isinstance(statement, ast.ClassDef):
+        for statement in flatten(self.source.code.tree.body):
+            if isinstance(statement, ast.ClassDef):
                 self._read_class(run, statement)
+            elif isinstance(statement, _DEFINITIONS):
+                receiver = pasted_receiver(run, statement)
+                function = Function(statement, self.source, run.globals, None, receiver)
+                if self._is_wanted(run, statement, is_main(self.source, statement)):
+                    self._read_function(run, statement, function)
 
-    ran: set[ast.AST] = field(default_factory=set)
+    def _is_wanted(self, run: Run, node: Definition, matters: bool = False) -> bool:
+        if self.only is not None:
+            return self.only(node)
+        if run.machine != 1:
+            return node in self.again[run.machine]
+        return matters or bool(relevance(run, Function(node, self.source, run.globals)))
 
     @contextmanager
-    def _entry(
-        self, run: Run, owner: ast.stmt | None, intent: Intent, node: Definition | None = None
-    ) -> Iterator[None]:
+    def _entry(self, run: Run, node: Definition | None, intent: Intent) -> Iterator[None]:
+        """Collect the facts of one function, or of the top level."""
         run.entry, run.intent = node, intent
-        run.exported = node is not None and node is owner and is_exported(self.survey.source, node)
-        source = self.survey.source
-        run.eager = (
-            is_script(source) if owner is None else node is not None and is_main(source, node)
-        )
+        run.exported = node is not None and is_exported(self.source, node)
+        run.eager = is_main(self.source, node) if node else is_script(self.source)
         run.fuel = _PROGRAM_FUEL if run.eager else _ENTRY_FUEL
         run.pending, run.habitual, run.sensitive, run.path = [], set(), set(), []
-        outer = run.optimizers, run.loaders, run.files, run.default, run.current_gpu
-        run.optimizers, run.loaders = list(run.optimizers), list(run.loaders)
-        run.files = dict(run.files)
+        inherited = len(run.optimizers)
         yield
-        for optimizer in run.optimizers[len(outer[0]) :]:
+        for optimizer in run.optimizers[inherited:]:
             report_stale(run, optimizer, None)
         self.observed.append(Observed(node, intent, run.pending))
-        if run.machine == 1:
-            for machine in run.sensitive:
-                self.again[machine].add(owner)
-        if owner is not None:
-            run.optimizers, run.loaders, run.files, run.default, run.current_gpu = outer
+        for machine in run.sensitive if run.machine == 1 else ():
+            self.again[machine].add(node)
 
-    def _read_function(self, run: Run, owner: ast.stmt, function: Function) -> None:
-        node = function.node
-        assert not isinstance(node, ast.Lambda)
+    def _read_function(self, run: Run, node: Definition, function: Function) -> None:
         intent = intent_of(function)
         if node in self.ran and intent < Intent.STATED and self.only is None:
             return  # the program's own calls say how it is used
-        run.begin()
-        with self._entry(run, owner, intent, node):
+        with _undone(run), self._entry(run, node, intent):
             if node in self.ran:
                 _forget_program_state(run)
             if isinstance(function.receiver, Instance) and function.owner is not None:
                 forget_changeable(run, function.receiver, node)
-            result = enter(run, function)
-            if not _holds_optimizer(result):
-                _hand_back(run, result)
+            _hand_back(run, enter(run, function))
             self._read_closures(run, node)
-        run.rollback()
 
     def _read_closures(self, run: Run, node: Definition) -> None:
         """Inner functions that nothing in sight calls: callbacks, and what a factory returns."""
-        frames = [frame for frame in self.survey.calls[node] if frame.caller is None]
-        for value in list(frames[-1].cells.values()) if frames else ():
-            if isinstance(value, Function) and value.closure is frames[-1]:
-                if value.node not in self.survey.calls and not isinstance(value.node, ast.Lambda):
-                    run.intent = Intent.NONE
-                    enter(run, value)
+        frame = self.survey.calls[node][-1]
+        for value in list(frame.cells.values()):
+            is_inner = isinstance(value, Function) and isinstance(value.node, _DEFINITIONS)
+            if isinstance(value, Function) and is_inner and value.node not in self.survey.calls:
+                run.intent = Intent.NONE
+                enter(run, value)
 
     def _read_class(self, run: Run, node: ast.ClassDef) -> None:
-        source = self.survey.source
+        methods = [item for item in flatten(node.body) if isinstance(item, _DEFINITIONS)]
+        wanted = [method for method in methods if self._is_wanted(run, method)]
+        if not wanted:
+            return
         cls = run.globals.cells.get(node.name)
         if not isinstance(cls, Class) or cls.node is not node:
-            cls = Class(node, source, run.globals)
-        methods = [
-            m for m in flatten(node.body) if isinstance(m, (ast.FunctionDef, ast.AsyncFunctionDef))
-        ]
-        relevant = [m for m in methods if relevance(run, Function(m, source, run.globals))]
-        if not relevant and self.only is None:
-            return
-        run.begin()
-        with self._entry(
-            run, node, Intent.NONE, next((m for m in methods if m.name == "__init__"), None)
-        ):
-            if any(method in self.ran for method in methods):
-                _forget_program_state(run)
-            instance = any_instance(run, cls)
-            optimizers = run.optimizers
-        outer, run.optimizers = run.optimizers, optimizers
-        strays = [f"self.{name}" for name, value in instance.cells.items() if holds_stray(value)]
-        for method in methods:
-            if self.only is not None:
-                wanted = self.only(method)
-            else:
-                text = body_text(source, method) if strays else ""
-                wanted = method in relevant or (bool(strays) and _reaches(method, text, strays))
-            if wanted and method.name != "__init__":
-                self._read_function(run, node, bound_method(instance, cls, method))
-        run.optimizers = outer
-        run.rollback()
+            cls = Class(node, self.source, run.globals)
+        constructor = next((method for method in methods if method.name == "__init__"), None)
+        with _undone(run):
+            with self._entry(run, constructor or wanted[0], Intent.NONE):
+                if not self.ran.isdisjoint(methods):
+                    _forget_program_state(run)
+                instance = any_instance(run, cls)
+            strays = [
+                f"self.{name}" for name, value in instance.cells.items() if holds_stray(value)
+            ]
+            for method in methods:
+                trips = bool(strays) and self._reaches(method, strays)
+                if method is not constructor and self._is_wanted(run, method, trips):
+                    self._read_function(run, method, bound_method(instance, cls, method))
+
+    def _reaches(self, method: Definition, strays: list[str]) -> bool:
+        text = body_text(self.source, method)
+        return method.name in pytorch.FORWARD_METHODS or any(name in text for name in strays)
 
 
-def _reaches(method: Definition, text: str, strays: list[str]) -> bool:
-    return method.name in pytorch.FORWARD_METHODS or any(name in text for name in strays)
+@contextmanager
+def _undone(run: Run) -> Iterator[None]:
+    """What one function does is not seen by the next."""
+    outer = run.optimizers, run.loaders, run.files, run.default, run.current_gpu
+    run.optimizers, run.loaders, run.files = list(outer[0]), list(outer[1]), dict(outer[2])
+    run.begin()
+    yield
+    run.rollback()
+    run.optimizers, run.loaders, run.files, run.default, run.current_gpu = outer
 
 
 def _hand_back(run: Run, result: Value) -> None:
     """The caller may need the result where it is, unless the function tried to move it."""
-    pinned = set(run.survey.pinned)
-    escape(run, result)
-    dropped = {node for node in run.survey.pinned - pinned if node in run.survey.dropped}
-    run.survey.pinned -= dropped
-
-
-def _holds_optimizer(value: object) -> bool:
-    held = getattr(getattr(value, "items", None), "members", (value,))
-    return any(isinstance(item, Optimizer) for item in held)
+    if not any(isinstance(item, Optimizer) for item in (result, *members(result))):
+        only_returned = run.survey.dropped - run.survey.pinned
+        escape(run, result)
+        run.survey.pinned -= only_returned
 
 
 def _forget_program_state(run: Run) -> None:
     """The globals are as the program left them, which may not be how a function found them."""
     for name, value in list(run.globals.cells.items()):
-        if isinstance(value, (Tensor, Module, Instance, Optimizer)):
+        if isinstance(value, (Tensor, Instance, Optimizer)):
             run.store(run.globals.cells, name, run.opaque())
 
 
 def survey_file(project: Project, source: Source, saves: Sequence[Saved] = ()) -> Survey:
     survey = Survey(project, source, FrameView, saves)
-    survey.framework_moves_batches = "oader" in source.code.text and bool(
-        pytorch.BATCH_MOVERS.search(source.code.text)
-    )
+    text = source.code.text
+    survey.framework_moves_batches = "oader" in text and bool(pytorch.BATCH_MOVERS.search(text))
     reader = Reader(survey)
     reader.read(1)
     for machine in (0, 2):
         if reader.again[machine]:
             reader.read(machine)
     survey.facts = settle_machines(survey, reader.observed)
-    _mark_pinned(survey, survey.facts)
+    for fact in survey.facts:
+        step = _trail_to_move(fact)
+        while step is not None:
+            step.pinned = step.site.node in survey.pinned
+            step = step.previous
     return survey
 
 
-def _mark_pinned(survey: Survey, facts: list[Fact]) -> None:
-    for fact in facts:
-        for holder in (fact, getattr(fact, "stray", None), getattr(fact, "operand", None)):
-            for name in ("trail", "step", "result"):
-                step = getattr(holder, name, None)
-                while step is not None:
-                    step.pinned = step.site.node in survey.pinned
-                    step = step.previous
+def _trail_to_move(fact: Fact) -> Step | None:
+    if isinstance(fact, Clash):
+        return fact.stray.trail
+    if isinstance(fact, DroppedMove):
+        return fact.step
+    return fact.result if isinstance(fact, GeneratorClash) else None

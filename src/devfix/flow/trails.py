@@ -129,12 +129,14 @@ def _escape_contents(run: Run, value: Value, depth: int) -> None:
         if at is not None and at.place.kind != "cpu":
             return  # libraries take a model to the accelerator, and leave one that is there
         for key, item in list(value.cells.items()):
-            if key is HOME or isinstance(item, Const) or on_cpu(getattr(item, "at", None)):
-                if not isinstance(item, (Module, Weight)):
-                    pin(run, item if isinstance(item, At) else getattr(item, "at", None))
-                    run.store(value.cells, key, UNKNOWN)
-                    continue
-            escape(run, item, depth)
+            there = item if isinstance(item, At) else getattr(item, "at", None)
+            if not isinstance(item, (Module, Weight)) and (
+                isinstance(item, Const) or on_cpu(there)
+            ):
+                pin(run, there)
+                run.store(value.cells, key, UNKNOWN)
+            else:
+                escape(run, item, depth)
     elif isinstance(value, (Function, Method)) and value.receiver is not None:
         escape(run, value.receiver, depth)
     elif isinstance(value, Parameters):

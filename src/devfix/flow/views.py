@@ -149,9 +149,9 @@ def _describe_module(module: Module, clock: int, depth: int) -> Known:
 
 def _describe_container(value: Seq | Map, clock: int, depth: int, at: At | None) -> Known:
     cells = value.cells.as_of(clock)
-    held: dict[str | int, Value] = {}
+    held: dict[Hashable, Value] = {}
     if isinstance(value, Map):
-        held = {"*" if key is REST else key: item for key, item in cells.items()}  # type: ignore[misc]
+        held = {"*" if key is REST else key: item for key, item in cells.items()}
     elif isinstance(items := cells.get(ITEMS), Items) and items.members:
         held = dict(enumerate(items.members)) if items.exact else {"*": items.members[-1]}
     described = {
@@ -266,17 +266,16 @@ class FrameView:
         uncertain = _optional_parameters(function) if optional else set()
         for name, value in self.frame.arguments.items():
             others = [call.arguments.get(name) for call in self.survey.calls.get(function, [])]
-            if name in uncertain:
-                varying[name] = value
-            elif isinstance(value, (Tensor, Opaque)) and any(
-                other is NUMBER
-                or other is ARRAY
-                or isinstance(other, Seq)
-                or (isinstance(other, Const) and (optional or other.value is not None))
-                for other in others
-            ):
+            is_tensor = isinstance(value, (Tensor, Opaque))
+            if name in uncertain or (is_tensor and any(_is_other(v, optional) for v in others)):
                 varying[name] = value
         return varying
+
+
+def _is_other(value: Value | None, none_counts: bool) -> bool:
+    if isinstance(value, Const):
+        return none_counts or value.value is not None
+    return value is NUMBER or value is ARRAY or isinstance(value, Seq)
 
 
 def _optional_parameters(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> set[str]:

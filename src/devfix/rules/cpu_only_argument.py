@@ -32,12 +32,12 @@ def _fix(fact: NeedsCpu) -> Fix | None:
 def _(fact: NeedsCpu) -> Finding | None:
     if fact.sink != "argument" or dropped_move_home(fact):
         return None
-    site = fact.site
+    site, name = fact.site, name_of(fact.site, fact.operand)
     return rule.finding(
         fact,
         severity_for(fact.operand.known.place),
         site.code.span(fact.operand.node or site.node),
-        f"`{fact.name}` has to be on the CPU, but {name_of(site, fact.operand)} {where(fact.operand)}",
+        f"`{fact.name}` has to be on the CPU, but {name} {where(fact.operand)}",
         "has to be on the CPU",
         placed_by(fact.operand),
         _fix(fact),

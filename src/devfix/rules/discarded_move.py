@@ -110,8 +110,8 @@ def _(fact: DroppedMove) -> Finding | None:
     if not fact.read and not _outlives_function(site):
         return None
     subject = source_of(site, moved_variable(site.node))
-    changes = ["dtype"] if fact.changes_dtype else []
-    proof = witness("placed", fact, [stop("dropped", site)], subject, changes=changes)  # type: ignore[arg-type]
+    stops = [stop("dropped", site)]
+    proof = witness("placed", fact, stops, subject, changes=["dtype"] if fact.changes_dtype else [])
     safety: Safety = "unsafe" if fact.changes_dtype or fact.step.pinned else "safe"
     return rule.finding(
         fact,

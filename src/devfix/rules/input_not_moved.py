@@ -25,11 +25,11 @@ def _is_input(stray: Stray) -> bool:
 def _plan(clash: Clash) -> Plan | None:
     steps, partner = history(clash), clash.partner.node
     sent_home = bool(steps) and method_name(steps[0].site.node) == "cpu"
-    if sent_home and clash.meeting == "combine" and partner is not None:
+    is_tensor = partner and clash.site.view.values().get(partner, UNKNOWN).kind == "tensor"
+    if sent_home and clash.meeting == "combine" and partner and is_tensor:
         # It was sent to the CPU on purpose, so the other operand should join it there.
-        if clash.site.view.values().get(partner, UNKNOWN).kind == "tensor":
-            title = f"Move {name_of(clash.site, clash.partner)} with `.cpu()`"
-            return AppendCall(clash.site.code.span(partner), "cpu"), title
+        title = f"Move {name_of(clash.site, clash.partner)} with `.cpu()`"
+        return AppendCall(clash.site.code.span(partner), "cpu"), title
     return earliest_move(clash)
 
 

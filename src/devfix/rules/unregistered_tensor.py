@@ -100,9 +100,10 @@ def _(stray: Stray) -> Finding | None:
         fix: Fix | None = Fix(title, "safe", (edit,), clash_witness(stray.first))
     else:
         fix = fix_every_use(stray, move_at_use)
+    name = quoted(step.site.code, target, "this tensor")
     return rule.stray_finding(
         stray,
-        f"{quoted(step.site.code, target, 'this tensor')} does not move with its module, and meets {stray.partner}",
+        f"{name} does not move with its module, and meets {stray.partner}",
         "a plain attribute",
         fix,
         "register it with `register_buffer`",

@@ -28,8 +28,8 @@ def keyword(call: ast.expr, name: str | None) -> ast.expr | None:
 
 
 def receiver(call: ast.expr) -> ast.expr | None:
-    is_method = isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)
-    return call.func.value if is_method else None  # type: ignore[attr-defined]
+    function = call.func if isinstance(call, ast.Call) else None
+    return function.value if isinstance(function, ast.Attribute) else None
 
 
 def method_name(call: ast.expr) -> str:
@@ -55,9 +55,9 @@ def library_name(site: Site, dotted: str) -> str | None:
     ]
     for node, known in site.view.values().items():
         # In a fragment the usual names are used without being imported.
-        if isinstance(node, ast.Name) and known.kind == "import" and known.name:
-            if dotted.startswith(f"{known.name}."):
-                spellings.append(node.id + dotted[len(known.name) :])
+        name = known.name if known.kind == "import" else None
+        if isinstance(node, ast.Name) and name and dotted.startswith(f"{name}."):
+            spellings.append(node.id + dotted[len(name) :])
     return min(spellings, key=len, default=None)
 
 
