@@ -7,6 +7,7 @@ import re
 import warnings
 from bisect import bisect_right
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 # Python ends lines at these alone; `str.splitlines` also splits at form feeds.
@@ -40,6 +41,8 @@ class Code:
 
     @cached_property
     def line_starts(self) -> list[int]:
+        if "\r" not in self.text:
+            return [0, *accumulate([len(line) + 1 for line in self.text.split("\n")[:-1]])]
         return [0, *(end.end() for end in _LINE_END.finditer(self.text))]
 
     def offset(self, line: int, byte_column: int) -> int:

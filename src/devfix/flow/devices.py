@@ -31,6 +31,7 @@ from devfix.flow.values import (
 from devfix.known import CPU, Place
 
 _DEVICE_STRING = re.compile(r"([a-z]+)(?::(0|[1-9]\d*|\*))?")
+_MISSPELT_CPU = re.compile(r"""C(?:PU|pu)["']""")
 # Strings that are worth remembering the site of: devices, well or badly spelt.
 MAYBE_DEVICE = re.compile(r"(?i)\s*(?:cuda|cpu|gpu|mps|xpu)[\s:_]*(?:[\d,]*|\*)\s*")
 
@@ -171,7 +172,9 @@ def is_on_gpu(run: Run, at: At | None) -> Value:
 # The machine's one accelerator is of whichever kind the program asks about.
 @LIBRARY.on(*pytorch.AVAILABILITY, *pytorch.OTHER_AVAILABILITY)
 def _is_available(run: Run, name: str, call: Call) -> Value:
-    run.sensitive.add(0)
+    # A use of the GPU asks for a run without one by itself; a misspelling there would not.
+    if run.eager or _MISSPELT_CPU.search(run.frame.source.code.text):
+        run.sensitive.add(0)
     return TRUE if run.machine else FALSE
 
 

@@ -127,7 +127,7 @@ def meet(
     away: list[tuple[Argument, At]] = []
     strays: list[tuple[Argument, At]] = []
     scalars: list[At] = []
-    unknown = False
+    unknown = sized = False
     for argument in arguments:
         value = argument.value
         if not isinstance(value, (Tensor, Opaque, Weight, Module)):
@@ -142,6 +142,7 @@ def meet(
             strays.append((argument, at))
         else:
             scalars.append(at)
+            sized = sized or getattr(value, "rank", 0) is None
     if len(away) > 1:
         away.sort(key=lambda pair: not is_tensor(pair[0].value))
         _two_gpus(run, node, away, meeting)
@@ -157,6 +158,8 @@ def meet(
         unknown = True  # the partner may be a number
     elif len(strays) + len(scalars) > 1:
         run.survey.on_cpu.add(node)
+        for _, at in strays if sized else ():
+            pin(run, at)  # the other CPU operand may have dimensions too
     return _result_on_cpu(run, [at for _, at in strays], scalars, unknown)
 
 

@@ -188,12 +188,17 @@ def _leave_behind(run: Run, owner: Module, name: str, container: Value, depth: i
             if at and at.trail and on_cpu(at) and at.trail.event != "moved":
                 alike = not depth and all(type(each) is type(item) for each in members(container))
                 keys = container.cells if isinstance(container, Map) else ()
-                alike = alike and all(isinstance(key, str) for key in keys)
+                alike = alike and all(map(_can_name_module, keys))
                 detail = PLAIN_CONTAINER if alike else MIXED_CONTAINER
                 step = Step("stored", owner.assigned[name], at.trail, detail)
                 run.store(item.cells, HOME, at.then(step))
         elif depth < 2:
             _leave_behind(run, owner, name, item, depth + 1)
+
+
+def _can_name_module(key: Hashable) -> bool:
+    is_taken = key in _METHODS or key in _CONTAINER_METHODS or key in ("training", "pop", "clear")
+    return isinstance(key, str) and key != "" and "." not in key and not is_taken
 
 
 def module_attribute(run: Run, module: Module, name: str, node: ast.expr | None) -> Value:

@@ -30,11 +30,9 @@ def _last_parts(*names: str) -> frozenset[str]:
 _MAKERS = _last_parts(*pytorch.FACTORIES, *pytorch.CPU_RESULTS, *pytorch.LEGACY_TYPES, "normal") - {
     "range"
 }
-# A factory that is not NumPy's, not a parameter's, and has no device on its own line.
-_BARE_FACTORY = re.compile(
-    rf"(?<!np\.)(?<!Parameter\(torch\.)\b(?:{'|'.join(sorted(_MAKERS))})\("
-    r"(?![^\n]*(?:device=|\*\*\w+\)))"
-)
+# What shows that a factory's result is not a stray: NumPy, a parameter, a device on its line.
+_PLACED_BEFORE = ("np.", "numpy.", "Parameter(torch.", "_")
+_PLACED_AFTER = re.compile(r"[^\n]*(?:device=|\*\*\w+\))")
 _LEGACY_DEVICE = re.compile(r"Tensor\([^\n]*device=")
 _PLACING_CALLS = _last_parts(*pytorch.CPU_ARGUMENTS) | {"cuda", "sample", "Generator"}
 _NAMES_GPU = re.compile(r"""(?:[=(,] ?|return |else )(?<!== )(?<!!= )f?["']cuda|cuda\.\w+Tensor""")
@@ -52,11 +50,13 @@ _MOVE_STATEMENT = re.compile(r"(?m)(?:^|[:;])[ \t]*[\w.\[\]'\"]+\.to\(|Parameter
 _BUILDS_OR_LOADS = re.compile(r"= [\w.]*(?:\b[A-Z]\w+|model\w*|pretrained)\(|oader\b|_dl\b")
 _FOREIGN = re.compile(r"\b(?:models|transforms)\.\w+\(|from_pretrained\(|create_model\(")
 _HANDLES_TENSORS = re.compile(r"Tensor\b|torch\.|\bF\.|\.device\b|\.to\(|\.shape\b|\.size\(")
-_DRIVES = re.compile(r"is_available|\.cuda\(|\.to\(|__main__|load_state_dict|torch\.(?:load|save)")
-_LISTS_LAYERS = re.compile(
-    r"self\.(\w+)(?:: [^=\n]+)? = (?=[\[{]|list\(|dict\()"
-    r"(?:(?s:.*?)self\.\1(?:\.append\(|\.extend\(|\[[^\n]*\] = | \+= ))??"
-    r"[\[{(\s]*(?:[^\n:]{1,20}: )?(?:nn\.|[A-Z]\w+\(|(?:self\.)?\w*(?:layer|block|conv|fc|head)\w*)"
+_DRIVES = re.compile(
+    r"cuda|device|\.to\(|__main__|load_state_dict|torch\.(?:load|save)|DataParallel"
+)
+_CONTAINER = re.compile(r"self\.(\w+)(?:: [^=\n]+)? = (?=[\[{]|list\(|dict\()")
+_LAYER_FOLLOWS = re.compile(
+    r"(?:\.append\(|\.extend\(|\[[^\n]*\] = | \+?= |: [^=\n]+ = )(?:list\(|dict\()?[\[{(\s]*"
+    r"(?:[^\n:]{1,20}: |\w+=)?(?:(?:torch\.)?nn\.|[A-Z]\w+\(|(?:self\.)?\w*(?:layer|block|conv|fc|head))"
 )
 
 
@@ -89,7 +89,13 @@ def _places(text: str, called: frozenset[str]) -> bool:
         "cuda" in text and _NAMES_GPU.search(text) is not None
     ):
         return True
-    return not called.isdisjoint(_MAKERS) and _BARE_FACTORY.search(text) is not None
+    for name in called & _MAKERS:
+        start = text.find(name + "(")
+        while start >= 0:
+            if not text.endswith(_PLACED_BEFORE, 0, start) and not _PLACED_AFTER.match(text, start):
+                return True
+            start = text.find(name + "(", start + 1)
+    return False
 
 
 def _matters(source: Source, node: FunctionNode, text: str, called: frozenset[str]) -> bool:
@@ -107,10 +113,14 @@ def _matters(source: Source, node: FunctionNode, text: str, called: frozenset[st
     if ("load" in called or "save" in called) and _uses_torch_io(source, text):
         return True
     if name == "__init__":
-        return "self." in text and _LISTS_LAYERS.search(text) is not None
+        return any(_lists_layers(text, attribute) for attribute in _CONTAINER.findall(text))
     return is_forward and (
         not called.isdisjoint(_LAYERS) or ("np." in text and not called.isdisjoint(_SINKS))
     )
+
+
+def _lists_layers(text: str, attribute: str) -> bool:
+    return any(_LAYER_FOLLOWS.match(rest) for rest in text.split(f"self.{attribute}")[1:])
 
 
 def _uses_torch_io(source: Source, text: str) -> bool:

@@ -37,6 +37,7 @@ from devfix.flow.entries import (
     pasted_receiver,
 )
 from devfix.flow.machines import Observed, settle_machines
+from devfix.flow.names import lookup
 from devfix.flow.optimizers import report_stale
 from devfix.flow.relevance import body_text, is_main, is_script, relevance
 from devfix.flow.run import Exit, Intent, Run, Survey
@@ -71,7 +72,16 @@ class Reader:
     def read(self, machine: int) -> None:
         run = self.make_run(self.survey, machine)
         with self._entry(run, None, Intent.NONE):
-            ended = run.execute(self.source.code.tree.body)
+            body = self.source.code.tree.body
+            if not run.eager and self.only is None:
+                # A library's top level only defines things, so each is evaluated when it is used.
+                run.globals.lazy = True
+                body = [
+                    item
+                    for item in body
+                    if isinstance(item, ast.Import | ast.ImportFrom) and _is_library(item)
+                ]
+            ended = run.execute(body)
         if machine == 1:
             self.ran = set(self.survey.calls)
         elif ended is Exit.RAISE:
@@ -138,7 +148,7 @@ class Reader:
         wanted = [method for method in methods if self._is_wanted(run, method)]
         if not wanted:
             return
-        cls = run.globals.cells.get(node.name)
+        cls = lookup(run, run.globals, node.name)
         if not isinstance(cls, Class) or cls.node is not node:
             cls = Class(node, self.source, run.globals)
         constructor = next((method for method in methods if method.name == "__init__"), None)
@@ -169,6 +179,11 @@ def _undone(run: Run) -> Iterator[None]:
     yield
     run.rollback()
     run.optimizers, run.loaders, run.files, run.default, run.current_gpu = outer
+
+
+def _is_library(statement: ast.Import | ast.ImportFrom) -> bool:
+    """An import of torch, whose names a fix may need."""
+    return (getattr(statement, "module", None) or statement.names[0].name).startswith("torch")
 
 
 def _hand_back(run: Run, result: Value) -> None:

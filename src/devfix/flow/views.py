@@ -31,6 +31,7 @@ from devfix.flow.values import (
     Module,
     Opaque,
     Optimizer,
+    Package,
     Ref,
     Seq,
     StateDict,
@@ -203,8 +204,23 @@ class FrameView:
                     hidden.add(name)
                 if frame.function and not isinstance(frame.function, ast.Lambda):
                     hidden.update(n for s in flatten(frame.function.body) for n in bound_names(s))
+                self._add_settings(frame)
                 frame = frame.closure
         return self._scope
+
+    def _add_settings(self, frame: Frame) -> None:
+        """Devices that are kept on a class or in another file, as the code spells them."""
+        assert self._scope is not None
+        for node, value in frame.seen.items():
+            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+                owner = frame.seen.get(node.value)
+                is_device = isinstance(value, Device) or getattr(value, "device", None) is not None
+                if (
+                    is_device
+                    and isinstance(owner, (Class, Package))
+                    and node.value.id in self._scope
+                ):
+                    self._add(ast.unparse(node), value, _DEEPEST)
 
     def _variables(self, frame: Frame) -> dict[str, Value]:
         bound = self._bound(frame.cells)

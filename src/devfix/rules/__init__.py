@@ -32,7 +32,7 @@ def without_repeats(findings: Iterable[Finding]) -> list[Finding]:
     """One finding for each place in the code: the surest, then one that has a fix."""
     best: dict[object, Finding] = {}
     certain = set()
-    for finding in sorted(findings, key=lambda f: (f.severity, f.fix is None, f.machine == 2)):
+    for finding in sorted(findings, key=lambda f: (f.severity, f.fix is None, f.machine != 1)):
         if finding.severity == "error":
             certain.add(finding.operand)
         elif finding.operand is not None and finding.operand in certain:

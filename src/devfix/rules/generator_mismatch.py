@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from devfix import pytorch
 from devfix.edits import AppendCall, Edit, SetKeyword
 from devfix.facts import GeneratorClash
@@ -9,7 +11,15 @@ from devfix.findings import Finding, Fix, Related
 from devfix.known import CPU
 from devfix.rules.support.devices import device_at
 from devfix.rules.support.rule import Rule, severity_for
-from devfix.rules.support.syntax import is_pure, keyword, library_name, source_of
+from devfix.rules.support.syntax import (
+    assigned_target,
+    is_pure,
+    keyword,
+    library_name,
+    method_name,
+    receiver,
+    source_of,
+)
 from devfix.rules.witness import failure, stop
 
 rule = Rule(__name__)
@@ -40,6 +50,18 @@ def _move_generator(fact: GeneratorClash) -> Fix | None:
     )
 
 
+def _is_moved_next(fact: GeneratorClash) -> bool:
+    """Whether the draw, or the variable that takes it, is only ever the receiver of a move."""
+    site = fact.site
+    name = getattr(assigned_target(site), "id", None)
+    nodes = list(ast.walk(site.function or site.code.tree))
+    moved = [receiver(n) for n in nodes if isinstance(n, ast.Call) and method_name(n) == "to"]
+    reads = [
+        n for n in nodes if isinstance(n, ast.Name) and n.id == name and isinstance(n.ctx, ast.Load)
+    ]
+    return all(node in moved for node in reads or [site.node])
+
+
 def _fix(fact: GeneratorClash) -> Fix | None:
     site, generator = fact.site, fact.generator.node
     if fact.function not in pytorch.RANDOM_FACTORIES or generator is None or not is_pure(generator):
@@ -52,7 +74,7 @@ def _fix(fact: GeneratorClash) -> Fix | None:
         edits.append(AppendCall(site.span, "to", source_of(site, device)))
     elif fact.target != CPU:
         return None
-    elif fact.result is None or fact.result.pinned:
+    elif (fact.result is None or fact.result.pinned) and not _is_moved_next(fact):
         edits.append(AppendCall(site.span, "cpu"))
     return Fix("Draw on the generator's device", "safe", tuple(edits), failure(fact))
 

@@ -34,6 +34,12 @@ def _can_register(stray: Stray, step: Step, target: ast.Attribute) -> bool:
         return False
     if any(isinstance(item, ast.FunctionDef) and item.name == target.attr for item in cls.body):
         return False
+    if any(
+        getattr(n, "attr", "") == "__init__" and n.lineno > target.lineno
+        for n in ast.walk(site.function)
+        if isinstance(n, ast.Attribute)
+    ):
+        return False  # a module has no buffers before its base is initialised
     failing = [frame.function for clash in stray.clashes for frame in clash.site.stack()]
     failing += [
         each.site.function

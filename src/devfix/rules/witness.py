@@ -38,7 +38,9 @@ def failure(fact: Fact, *before: Stop) -> Witness:
     return witness("operation", fact, (*before, stop("fails", fact.site)))
 
 
-def clash_witness(clash: Clash, *further: Clash) -> Witness:
+def clash_witness(clash: Clash, *further: Clash, casts: bool = False) -> Witness:
     """The first use that fails, with the further ones if the fix changes them too."""
     asides = tuple(stop("fails", other.site) for other in further)
-    return replace(failure(clash, *stops_of(clash.stray.trail)), asides=asides)
+    fellow = clash.partner.known if clash.partner.node in (None, clash.stray.node) else None
+    found = replace(failure(clash, *stops_of(clash.stray.trail)), asides=asides, fellow=fellow)
+    return replace(found, changes=frozenset({"dtype"})) if casts else found
