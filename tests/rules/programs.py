@@ -35,6 +35,7 @@ UNPLACED = [
     "torch.from_numpy(np.ones((4, 4), dtype=np.float32))",
     "torch.FloatTensor([[1, 2, 3, 4]] * 4)",
     "torch.rand(4, 4)",
+    "torch.randn(4, 4)",
 ]
 UNARY = [
     "{}.tanh()",
@@ -132,7 +133,10 @@ class Writer:
         if self.depth < 2:
             steps += [self.branch, self.loop, self.batches, self.training]
         self.depth += 1
-        lines = [line for _ in range(self.random.randint(1, most)) for line in self.pick(*steps)()]
+        lines = []
+        for _ in range(self.random.randint(1, most)):
+            # The output then shows how far a failing program came.
+            lines += [*self.pick(*steps)(), f"print({self.name('step')!r})"]
         self.depth -= 1
         return lines
 
@@ -141,7 +145,7 @@ class Writer:
         holes = {
             "a": lambda: target,
             "x": self.operand,
-            "made": lambda: self.pick(*FACTORIES).format(""),
+            "made": lambda: self.pick(*FACTORIES, *UNPLACED).format(""),
             "move": self.move,
             "home": lambda: "" if self.slip() else ".cpu()",
         }

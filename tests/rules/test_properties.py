@@ -29,7 +29,7 @@ def run(run_program, tmp_path):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_an_error_means_a_failure_and_a_safe_fix_breaks_nothing(seed, run):
+def test_an_error_means_a_failure_and_a_safe_fix_breaks_nothing(seed, run, real_cuda):
     text = program(seed)
     before = run(text)
     if all(ran.status == 0 for ran in before):
@@ -42,9 +42,15 @@ def test_an_error_means_a_failure_and_a_safe_fix_breaks_nothing(seed, run):
         assert fix_text(fixed, verify=False)[0] == fixed, text
         after = run(fixed)
         for old, new in zip(before, after, strict=True):
-            assert old.status or new[:2] == old[:2], f"{text}\n{fixed}\n{new.stderr}"
+            shown = f"{text}\n{fixed}\n{new.stderr}"
+            assert old.status or new[:2] == old[:2], shown
+            # One that failed gets at least as far, with the same values.
+            assert new.stdout.startswith(old.stdout), shown
         if all(ran.status == 0 for ran in after):
             assert errors_in(fixed) == [], fixed
+            # Emulation computes as the CPU does, so only a wrong fix can change the numbers.
+            if not real_cuda and "if use_cuda:" not in text:
+                assert len({ran.stdout for ran in after}) == 1, f"{text}\n{fixed}"
 
 
 def test_the_programs_are_a_mix_of_right_and_wrong():

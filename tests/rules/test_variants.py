@@ -113,6 +113,13 @@ REPAIRED = {
         "set_rng_state(state.cpu())",
         "safe",
     ),
+    "a table that is updated on the CPU": (
+        "cpu-table-cuda-index",
+        1,
+        "ones = torch.ones(2, 2)\ntable = ones.clone()\ntable[0] += ones[0]\ntable[x.argmax(1)]",
+        "table.to(",
+        "safe",
+    ),
     "a list of losses": (
         "cuda-to-numpy",
         1,
@@ -288,7 +295,7 @@ REPAIRED = {
     "a second GPU that may be missing": (
         "wrong-gpu-index",
         1,
-        'torch.ones(2).to("cuda:1" if torch.cuda.is_available() else "cpu")',
+        'import torch\ntorch.ones(2).to("cuda:1" if torch.cuda.is_available() else "cpu")',
         '.to("cuda" if',
         "unsafe",
     ),
@@ -297,7 +304,8 @@ REPAIRED = {
 
 def write(snippet, folder):
     script = folder / "snippet.py"
-    script.write_text(f"{PREAMBLE}{textwrap.dedent(snippet).strip()}\n")
+    preamble = "" if snippet.startswith("import") else PREAMBLE
+    script.write_text(f"{preamble}{textwrap.dedent(snippet).strip()}\n")
     return script
 
 
