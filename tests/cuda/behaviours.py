@@ -198,6 +198,10 @@ def generators_keep_their_device_and_stream():
     draws = [torch.rand(3, device="cuda", generator=each) for each in (generator, twin)]
     assert torch.equal(*draws) and twin.initial_seed() == 3
     assert isinstance(torch.default_generator, torch.Generator)
+    on_cpu = copy.deepcopy(torch.Generator().manual_seed(3))
+    assert b"devfix" not in pickle.dumps(on_cpu) and on_cpu.initial_seed() == 3
+    with pytest.raises(TypeError, match="RNG state must be a torch.ByteTensor"):
+        on_cpu.set_state(on_cpu.get_state().cuda())
     with torch.random.fork_rng(devices=[0]):
         first = torch.rand(3, device="cuda")
     assert torch.equal(first, torch.rand(3, device="cuda"))

@@ -56,6 +56,8 @@ class CudaGenerator(_CpuGenerator):
 
 class _EitherGenerator(type(_CpuGenerator)):  # type: ignore[misc]
     def __instancecheck__(cls, instance: object) -> bool:
+        if cls is not Generator:
+            return bool(super().__instancecheck__(instance))
         return isinstance(instance, _CpuGenerator)
 
 
@@ -71,8 +73,13 @@ class Generator(_CpuGenerator, metaclass=_EitherGenerator):
             else torch.device(device or "cpu")
         )
         if device.type != "cuda":
-            return _CpuGenerator(device)
+            return super().__new__(cls, device)  # type: ignore[call-arg]
         return _CpuGenerator() if machine.claim(device.index) == CPU else CudaGenerator(device)
+
+    def set_state(self, state: Tensor) -> Generator:
+        _check_state(state)
+        super().set_state(state)
+        return self
 
 
 def _check_state(state: object) -> None:
