@@ -68,6 +68,8 @@ class Witness:
     changes: frozenset[Literal["values", "dtype", "format"]] = frozenset()
     # The value's further uses, for what is known at other statements that the fix changes.
     asides: tuple[Stop, ...] = ()
+    # The tensor that the stray meets, where both are items of one list.
+    fellow: Known | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -122,6 +122,19 @@ def test_a_further_use_and_an_unknown_flag_are_run(prove):
     assert prove(source, (*first, "low]", "low.to(nowhere)]"), stops, known).status == "refuted"
 
 
+def test_a_list_gets_the_gpu_tensor_that_other_statements_add(prove):
+    source = """
+        def f(x, parts):
+            parts.append(torch.ones(2))
+            parts.append(mask_of(x))
+            return torch.stack(parts)
+    """
+    stops = [("stored", "torch.ones(2)"), ("fails", "torch.stack(parts)")]
+    known = {"x": ON_GPU, "parts": Known("sequence", name="list")}
+    proof = prove(source, ("ones(2)", "ones(2, device=x.device)"), stops, known, fellow=ON_GPU)
+    assert proof.status == "verified"
+
+
 def test_statements_that_cannot_run_are_unverified(prove):
     source = "def f(x):\n    return x + torch.ones(2).view(3)\n"
     stops = [("made", "torch.ones(2)"), ("fails", "x + torch.ones(2).view(3)")]

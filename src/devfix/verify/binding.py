@@ -27,19 +27,15 @@ class _Block:
     # The lines on which each is bound.
     bound: dict[str, list[int]]
     imports: dict[str, str]
-    read: set[str]
 
 
 @lru_cache(maxsize=64)
 def _block(root: ast.AST) -> _Block:
-    block, outer = _Block({}, {}, set()), set()
+    block, outer = _Block({}, {}), set()
     for node in own_nodes(root):
         names = []
         if isinstance(node, ast.Name):
-            if isinstance(node.ctx, ast.Load):
-                block.read.add(node.id)
-            else:
-                names = [node.id]
+            names = [] if isinstance(node.ctx, ast.Load) else [node.id]
         elif isinstance(node, ast.arg):
             names = [node.arg]
         elif isinstance(node, Function | ast.ClassDef | ast.ExceptHandler) and node.name:

@@ -30,7 +30,6 @@ class Variables:
         self.made: dict[str, int] = {}
         # Where each was at that time, and each module since it was last moved.
         self.places: dict[str, Place | None] = {}
-        self.read: set[str] = set()
         self.follows_moves = True
         self._identities: dict[int, str] = {}
         self._instances: dict[str, str] = {}
@@ -65,7 +64,6 @@ class Variables:
             rest = parts[depth + 1 :]
             known = self._known(visit, parts[: depth + 1], part)
             path = self._same_object(visit, f"{path}.{name}" if depth else path, known)
-            self.read.add(path)
             if path in self.made:
                 self._follow_move(visit, path, known)
                 part = self.cast.identities.get(known.identity)

@@ -41,9 +41,9 @@ def _search(job: Job, machines: Machines) -> Verdict:
     passed = misfired = None
     early: _Trial | None = None
     for choice in islice(search, _MOST_CHOICES):
-        trial = _Trial(job, machines, choice)
         # A value that may be on any GPU must be on the second to clash with a bare `.cuda()`.
-        for trial.on_second in (False, True) if job.machine > 1 else (False,):
+        for on_second in (False, True) if job.machine > 1 else (False,):
+            trial = _Trial(job, machines, choice, on_second)
             if trial.shows_bug():
                 verdict = trial.conclude()
                 if verdict.result != "raises":
@@ -60,7 +60,7 @@ def _search(job: Job, machines: Machines) -> Verdict:
     if raised:
         return raised[0]
     # The value may meet the GPU sooner than the analysis saw. A cure of that is a cure too.
-    if early and job.machine < 2 and (verdict := early.conclude()).result == "holds":
+    if early and (verdict := early.conclude()).result == "holds":
         return verdict
     if not (misfired or passed) and _OUT_OF_MEMORY.search(str(search.obstacle)):
         raise _Exhausted
@@ -71,12 +71,14 @@ def _search(job: Job, machines: Machines) -> Verdict:
 class _Trial:
     """One choice of stand-ins, put through the steps."""
 
-    def __init__(self, job: Job, machines: Machines, choice: list[int]) -> None:
+    def __init__(
+        self, job: Job, machines: Machines, choice: list[int], on_second: bool = False
+    ) -> None:
         self._job = job
         self._machines = machines
         self._choice = choice
         self._bindings = job.bindings(choice)
-        self.on_second = False
+        self._on_second = on_second
         self.failure = Outcome()
         self.fails_early = False
         self._cured: Outcome | None = None
@@ -173,7 +175,7 @@ class _Trial:
 
     def _text(self, body: str, bindings: list[str] | None = None) -> str:
         text = self._job.snippet(body, bindings or self._bindings)
-        return text.replace(FIRST_GPU, SECOND_GPU, 1) if self.on_second else text
+        return text.replace(FIRST_GPU, SECOND_GPU, 1) if self._on_second else text
 
     def _run(self, body: str, gpus: int | None, bindings: list[str] | None = None) -> Outcome:
         outcome = self._machines.run(self._text(body, bindings), gpus, self._job.watched)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 
 from devfix.findings import Witness
-from devfix.known import CPU, UNKNOWN
 from devfix.verify import binding
 from devfix.verify.draft import Draft
 from devfix.verify.expressions import Copier
@@ -100,19 +99,13 @@ class Operation:
 
     def _complete_lists(self, draft: Draft, copier: Copier, node: ast.expr | None) -> None:
         """Give a list of CPU tensors the GPU tensor that statements outside the snippet add."""
-        first = self.witness.stops[0]
-        if first.values.get(first.span, UNKNOWN).place != CPU or len(self.witness.stops) < 2:
+        fellow = self.witness.fellow
+        if fellow is None or fellow.kind != "tensor" or node is None:
             return
-        for name in sorted(binding.names_in(node)) if node else ():
-            known = copier.visit.known(name)
-            away = [
-                it
-                for it in known.items.values()
-                if it.kind == "tensor" and it.place not in (None, CPU)
-            ]
-            if known.name == "list" and away and copier.is_followed(ast.Name(name)):
+        for name in sorted(binding.names_in(node)):
+            if copier.visit.known(name).name == "list" and copier.is_followed(ast.Name(name)):
                 items = draft.variables.load(copier.visit, [name], "empty")
-                item = draft.variables.hole(copier.visit, f"{name}_item", "tensor", away[0])
+                item = draft.variables.hole(copier.visit, f"{name}_item", "tensor", fellow)
                 draft.add(f"{items}.append({item})")
 
     def subject(self, draft: Draft, visit: Visit) -> str:
