@@ -116,7 +116,12 @@ REPAIRED = {
     "a table that is updated on the CPU": (
         "cpu-table-cuda-index",
         1,
-        "ones = torch.ones(2, 2)\ntable = ones.clone()\ntable[0] += ones[0]\ntable[x.argmax(1)]",
+        """
+        ones = torch.from_numpy(np.ones((2, 2)))
+        table = ones.clone()
+        table[0] += F.relu(ones)[0]
+        table[x.argmax(1)]
+        """,
         "table.to(",
         "safe",
     ),

@@ -189,5 +189,5 @@ def optimizers_make_state_when_the_table_says():
         optimizer = find(name)(layer.parameters())
         yield f"{name} built", bool(optimizer.state) == (name in pytorch.STATE_AT_CONSTRUCTION)
         layer(torch.tensor([0])).sum().backward()
-        optimizer.step()
+        optimizer.step(lambda: 0.0)
         yield f"{name} stepped", bool(optimizer.state) != (name in pytorch.STATE_ONLY_WITH_MOMENTUM)
