@@ -21,7 +21,7 @@ from devfix.flow.optimizers import note_restore
 from devfix.flow.relevance import IRRELEVANT, PLACES, relevance
 from devfix.flow.run import CALLS, Frame, Run
 from devfix.flow.state import Cells
-from devfix.flow.trails import escape, follow, unknown_call
+from devfix.flow.trails import escape, follow, on_cpu, unknown_call
 from devfix.flow.values import (
     LIKELY,
     NONE,
@@ -53,6 +53,8 @@ DEEPEST = 14
 # With no value of known place to follow, a call matters only for what it makes.
 DEEPEST_BLIND = 4
 _REMEMBERED_CALLS = 16
+# Of one function from one entry. Without it, helpers that call helpers twice cost exponentially.
+_MOST_VISITS = 40
 
 
 def _is_concrete(value: Value | None, depth: int = 0) -> bool:
@@ -89,12 +91,21 @@ def call_function(run: Run, function: Function, call: Call, detail: str = "") ->
         if level != PLACES:
             return _pass_through(run, call, bool(detail)) if level == IRRELEVANT else run.opaque()
     too_deep = len(run.stack) >= (DEEPEST if needed else DEEPEST_BLIND)
-    if too_deep or run.fuel < 0 or node in run.stack or (not detail and _is_disguised(node)):
+    run.visits[node] += 1
+    spent = run.fuel < 0 or run.visits[node] > _MOST_VISITS
+    is_inert = spent and getattr(node, "name", "") != "__init__" and not _holds_cpu(call)
+    if is_inert and relevance(run, function) == IRRELEVANT:
+        return _pass_through(run, call, bool(detail))
+    if too_deep or spent or node in run.stack or (not detail and _is_disguised(node)):
         escape(run, function)
         return unknown_call(run, call, foreign=True)
     frame = new_frame(run, function, call.node)
     _bind_arguments(run, function, frame, call, detail)
     return follow(run, run_body(run, frame), "returned", call.node)
+
+
+def _holds_cpu(call: Call) -> bool:
+    return any(on_cpu(getattr(argument.value, "at", None)) for argument in call)
 
 
 def _is_needed(run: Run, function: Function, call: Call) -> bool:

@@ -266,7 +266,12 @@ def _moves(run: Run, call: Call) -> bool:
 
 
 def _move(run: Run, module: Module, name: str, call: Call) -> Module:
+    # A module with no weights has nothing to move, so it asks nothing of the machine.
+    is_empty = module.layer in pytorch.PLAIN_LAYERS or module.layer in pytorch.LOSS_LAYERS
+    is_empty = is_empty and not leaves(module)
+    run.muted += is_empty
     target = destination(run, name, call, module.layer != PART)
+    run.muted -= is_empty
     if not target.stays:
         relocate(run, module, arrive(run, module.at, target.at, call))
         owner = module

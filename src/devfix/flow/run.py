@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
@@ -146,6 +147,7 @@ class Run(State):
         self.path: list[Guard] = []
         self.stack: list[FunctionNode] = []
         self.fuel = 0
+        self.visits: Counter[FunctionNode] = Counter()
         self.loops = 0
         self.unrolled = 0
         # Above zero inside code whose errors the program expects.

@@ -114,6 +114,7 @@ class Reader:
         run.eager = is_main(self.source, node) if node else is_script(self.source)
         run.fuel = _PROGRAM_FUEL if run.eager else _ENTRY_FUEL
         run.pending, run.habitual, run.sensitive, run.path = [], set(), set(), []
+        run.visits.clear()
         inherited = len(run.optimizers)
         yield
         for optimizer in run.optimizers[inherited:]:

@@ -66,7 +66,11 @@ def _(stray: Stray) -> Finding | None:
     step = stray.cause
     if step is None or not is_dropped_move_away(step):
         return None
-    fix = _assign(step.site, "unsafe" if _casts(step) else "safe", clash_witness(stray.first))
+    fix = _assign(
+        step.site,
+        "unsafe" if _casts(step) else "safe",
+        clash_witness(stray.first, casts=_casts(step)),
+    )
     message = f"{_name(step.site)} is still on the CPU when it meets {stray.partner}"
     return rule.stray_finding(stray, message, "the result is discarded", fix, _ADVICE)
 
