@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 from collections.abc import Iterator
@@ -36,7 +37,7 @@ class Outcome(NamedTuple):
 
 def examine(analyser: Analyser, source: Source) -> Outcome:
     try:
-        with deep_recursion():
+        with deep_recursion(), _collecting_once():
             return Outcome(analyser.examine(source.code()), tuple(_remarks(source)))
     except SyntaxError as error:
         problem = Problem(source.path, _cannot_parse(error, source, None), line=error.lineno)
@@ -47,6 +48,19 @@ def examine(analyser: Analyser, source: Source) -> Outcome:
         null = "\0" in source.python
         problem = Problem(source.path, f"cannot parse: {error}" if null else internal_error(error))
     return Outcome(None, (problem,))
+
+
+@contextmanager
+def _collecting_once() -> Iterator[None]:
+    """Collect a file's garbage while it is all young, so that cached trees are walked only once."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.collect(0)
+            gc.enable()
 
 
 def internal_error(error: Exception) -> str:
