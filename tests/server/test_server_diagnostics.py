@@ -5,7 +5,7 @@ from lsprotocol import types
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 MAKER = "import torch\n\ndef make():\n    return torch.zeros(3).cuda()\n"
-USER = "from maker import make\n\nprint(make().numpy())\n"
+USER = "from maker import make\n\nif __name__ == '__main__':\n    print(make().numpy())\n"
 SAVER = """\
 import torch
 
