@@ -60,11 +60,12 @@ class Analyser:
         saves = [saved for file in files for saved in file.saves]
         loads = {name for file in files for name in file.loads}
         # Whether a saver may change its format depends on who reads the file.
-        read = {s.span for s in saves if None in loads or any(same_file(s.name, n) for n in loads)}
+        read = {s.span for s in saves if None in loads or _is_loaded(s, loads)}
         with_default = {path for file in files if file.sets_default_device for path in file.imports}
         findings: list[Finding] = []
         for file in files:
-            if paired := [s for s in saves if any(same_file(s.name, n) for n in file.loads)]:
+            paired = [s for s in saves if _is_loaded(s, file.loads)] if file.loads else []
+            if paired:
                 file = self._with_savers(file, paired)
             findings.extend(
                 finding
@@ -89,3 +90,7 @@ class Analyser:
         """Where the tensor or module at `offset` lives, and what put it there."""
         self._project.trim()
         return describe_at(self._project, self._project.adopt(code), offset)
+
+
+def _is_loaded(saved: Saved, names: Iterable[str | None]) -> bool:
+    return saved.name is not None and any(same_file(saved.name, name) for name in names)

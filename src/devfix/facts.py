@@ -166,7 +166,7 @@ class MissingGpu(Fact):
 class BadDevice(Fact):
     """A device expression that cannot mean what it says."""
 
-    fault: Literal["uncalled", "spelling", "index", "attribute"]
+    fault: Literal["uncalled", "spelling", "index", "attribute", "number"]
     # Where a misspelt string is written.
     literal: Site | None = None
 

@@ -155,7 +155,7 @@ ELEMENTWISE = _operands(
         " remainder eq ne lt le gt ge greater less not_equal xlogy bitwise_and bitwise_or"
         " bitwise_xor",
         "input ?other": "atan2 maximum minimum fmax fmin logical_and logical_or logical_xor"
-        " hypot isclose inner",
+        " hypot isclose allclose inner",
         "?input ?exponent": "pow",
         "condition ?input ?other": "where",
         "input end ?weight": "lerp",
@@ -171,7 +171,7 @@ ELEMENTWISE = _operands(
 # No CPU tensor is allowed in these.
 EXACT = _operands(
     {
-        "input other": "matmul cross kron equal allclose",
+        "input other": "matmul cross kron equal",
         "input vec2": "outer ger",
         "input tensor": "dot",
         "a b": "tensordot",
@@ -282,6 +282,7 @@ ARRAY_SINKS = (
         " expand_dims linalg.norm",
         "numpy.",
     )
+    | _names("DataFrame Series", "pandas.")
     | _names("plot scatter imshow hist bar matshow semilogy", "matplotlib.pyplot.")
     | _names(
         "accuracy_score f1_score precision_score recall_score roc_auc_score confusion_matrix"

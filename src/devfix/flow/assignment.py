@@ -12,7 +12,7 @@ from devfix.flow.joins import join_all
 from devfix.flow.names import bind
 from devfix.flow.run import Run
 from devfix.flow.trails import follow, on_cpu
-from devfix.flow.values import UNKNOWN, Argument, Module, Opaque, Tensor, Value
+from devfix.flow.values import UNKNOWN, Argument, Map, Module, Opaque, Tensor, Value
 
 
 def assign(
@@ -47,6 +47,9 @@ def _is_fresh_batch(value: Value) -> bool:
 
 def _from_batch(run: Run, value: Value, target: ast.Name) -> Value:
     """A loader's tensor starts its trail at the loop variable, so each variable is one cause."""
+    if isinstance(value, Map):
+        for loader in run.loaders:
+            loader.targets.extend([run.site(target)] if loader.batch is value else [])
     if not isinstance(value, (Tensor, Opaque)) or value.at is None or value.at.trail is None:
         return value
     if not on_cpu(value.at):

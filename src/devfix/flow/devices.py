@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
+from dataclasses import replace
+from typing import Literal
 
 from devfix import pytorch
 from devfix.facts import BadDevice, MissingGpu
@@ -74,6 +76,7 @@ def as_device(run: Run, value: Value) -> Device | None:
             index = run.current_gpu if match[2] is None else None
             at = gpu(run, int(match[2]) if match[2] and match[2] != "*" else index)
             at.literal = value.site if match[1] == "cuda" else None
+            at.floating = match[2] is None
         value.device = Device(at)
     return value.device
 
@@ -87,8 +90,9 @@ def read_device(run: Run, argument: Argument) -> Device:
         if type(value.value) is int and value.value >= 0:
             written = isinstance(argument.node, ast.Constant)
             return Device(gpu(run, value.value, argument.node if written else None))
-        if isinstance(value.value, str) and argument.node is not None:
-            _misspelt(run, value, argument.node)
+        if value.site is not None and argument.node is not None:
+            fault: Literal["spelling", "number"] = "number" if value.value == -1 else "spelling"
+            run.report(BadDevice(run.site(argument.node), run.machine, fault, value.site))
     elif isinstance(value, (Tensor, Weight)):
         return Device(place_only(value.at))
     elif pytorch.GPU_INDEX_NAME.fullmatch(last_name(argument.node)):
@@ -111,9 +115,13 @@ def place_only(at: At | None) -> At | None:
     return at if at.place.kind == "cpu" else At(at.place, None, at.guards)
 
 
-def _misspelt(run: Run, value: Const, use: ast.expr) -> None:
-    if value.site is not None:
-        run.report(BadDevice(run.site(use), run.machine, "spelling", value.site))
+def device_number(run: Run, at: At | None, node: ast.expr) -> Value:
+    """What `get_device()` gives, which on the CPU is -1 and no device at all."""
+    if at is None or at.presumed or at.place.kind == "caller":
+        return NUMBER
+    if at.place.kind == "cpu":
+        return Const(-1, run.site(node))
+    return Text("*", device=Device(place_only(at)))
 
 
 def request(run: Run, at: At | None, node: ast.expr) -> At | None:
@@ -124,6 +132,8 @@ def request(run: Run, at: At | None, node: ast.expr) -> At | None:
     run.survey.requests.setdefault(run.machine, {})[node] = run.site(node) if wants_gpu else None
     if not wants_gpu:
         return at
+    if at.floating and at.place.index != run.current_gpu:
+        at = replace(at, place=Place("gpu", run.current_gpu, at.place.source))
     index = at.place.index or 0
     run.sensitive.update((0, 2) if index else (0,))
     if index < run.machine:

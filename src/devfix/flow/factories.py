@@ -7,7 +7,7 @@ import ast
 from devfix import pytorch
 from devfix.facts import GeneratorClash, LegacyDevice
 from devfix.flow.devices import gpu, place_only, read_device, request
-from devfix.flow.meetings import operand, used_as_tensor, whereabouts
+from devfix.flow.meetings import operand, require_cpu, used_as_tensor, whereabouts
 from devfix.flow.moves import arrive, dtype_name
 from devfix.flow.run import ATTRIBUTES, LIBRARY, METHODS, Run
 from devfix.flow.state import Cells
@@ -243,6 +243,9 @@ def _default_generator(run: Run, name: str, call: Call) -> Value:
 
 @METHODS.on(Generator)
 def _generator_method(run: Run, generator: Generator, method: Method, call: Call) -> Value:
+    if method.name == "set_state" and call.arguments:
+        state = call.arguments[0]
+        require_cpu(run, call.node, state, state.value, "new_state", "argument")
     return generator if method.name in ("manual_seed", "set_state") else UNKNOWN
 
 

@@ -158,6 +158,9 @@ def write(run: Run, node: ast.Subscript, argument: Argument) -> None:
     value = argument.value
     if isinstance(target, (Seq, Map)):
         put(run, target, UNKNOWN if isinstance(node.slice, ast.Slice) else key, value)
+    elif target is ARRAY:
+        if isinstance(value, Tensor) and value.rank:
+            require_cpu(run, node, argument, value, "writing to an array", "numpy")
     elif isinstance(target, Module):
         attach(run, target, str(key.value) if isinstance(key, Const) else None, argument)
     elif isinstance(target, (Tensor, Weight)) or (

@@ -122,7 +122,7 @@ def _join_constants(run: Run, a: Value, b: Value, guards: Sides) -> Value:
             # The program lets its user choose, and a user picks what the machine has.
             pick = (first.place.kind == "cpu") == bool(run.machine)
             chosen = second if pick else first
-            return Device(At(chosen.place, None, guards[pick]))
+            return Device(At(chosen.place, None, guards[pick], floating=chosen.floating))
     if any(isinstance(value, Device) for value in (a, b)):
         return Device(None)
     for one, other in ((a, b), (b, a)):

@@ -273,6 +273,7 @@ def _move(run: Run, module: Module, name: str, call: Call) -> Module:
     target = destination(run, name, call, module.layer != PART)
     run.muted -= is_empty
     if not target.stays:
+        run.sent_home += on_cpu(target.at) and module.at is not None and not on_cpu(module.at)
         relocate(run, module, arrive(run, module.at, target.at, call))
         owner = module
         while owner.layer == PART and owner.parent is not None:

@@ -48,12 +48,17 @@ def _for(run: Run, node: ast.For | ast.AsyncFor) -> Exit | None:
         _widen(run, node)
     held: tuple[Value, ...] = turns.members or (() if turns.exact else (UNKNOWN,))
     run.unrolled += len(held) > 1
-    left = None
+    left, sent_home = None, run.sent_home
     for item in held:
         run.frame.statement = node
         assign(run, node.target, item, None, unpacked=True)
         if left := _turn(run, node):
             break
+    if run.sent_home > sent_home and not left and not turns.exact and not run.loops:
+        # A model that one turn takes to the CPU is still there when the next begins.
+        run.frame.statement = node
+        assign(run, node.target, held[0], None, unpacked=True)
+        _turn(run, node)
     run.unrolled -= len(held) > 1
     return left if left and turns.exact else run.execute(node.orelse)
 

@@ -11,6 +11,7 @@ from devfix import pytorch
 from devfix.facts import BareLoad, Clash, Fact, MissingGpu, Site
 from devfix.flow.classes import decorators
 from devfix.flow.devices import last_name
+from devfix.flow.entries import is_exported
 from devfix.flow.run import Intent, Survey
 from devfix.known import CPU, UNKNOWN, device_expression
 
@@ -36,8 +37,9 @@ def settle_machines(survey: Survey, observed: list[Observed]) -> list[Fact]:
         elif isinstance(fact, MissingGpu):
             facts.append(fact if chooses and _may_have_one_gpu(survey, fact, always) else None)
         elif isinstance(fact, BareLoad):
-            facts.append(None if needs_gpu and not fact.machine else fact)
-        elif not _is_about_gpu_only_code(fact, survey) and not _is_precomputed(fact, seen, survey):
+            is_xla = "torch_xla" in survey.source.code.text  # which saves from the CPU
+            facts.append(None if is_xla or (needs_gpu and not fact.machine) else fact)
+        elif not _is_about_gpu_only_code(fact, survey) and not _has_own_callers(fact, seen, survey):
             facts.append(fact)
     return [fact for fact in facts if fact is not None]
 
@@ -72,15 +74,15 @@ def _is_about_gpu_only_code(fact: Fact, survey: Survey) -> bool:
     return (survey.requests.get(0) or {}).get(cause) is not None
 
 
-def _is_precomputed(fact: Fact, seen: Observed, survey: Survey) -> bool:
-    """What only constructors call works on the CPU, before any move."""
-    if seen.entry is None or seen.intent is not Intent.IMPLIED or not isinstance(fact, Clash):
+def _has_own_callers(fact: Fact, seen: Observed, survey: Survey) -> bool:
+    """A helper with no sign of devices is judged by the calls in its file, if it has any."""
+    entry = seen.entry
+    if entry is None or seen.intent is not Intent.IMPLIED or not isinstance(fact, Clash):
         return False
-    callers = [frame.caller for frame in survey.calls.get(seen.entry, ()) if frame.caller]
-    return bool(callers) and all(
-        any(getattr(site.function, "name", "") == "__init__" for site in caller.stack())
-        for caller in callers
-    )
+    partner = fact.partner.known.place
+    if partner is None or partner.kind != "caller" or is_exported(survey.source, entry):
+        return False
+    return any(frame.caller is not None for frame in survey.calls.get(entry, ()))
 
 
 def _without_gpu(survey: Survey, seen: Observed, fact: MissingGpu, chooses: bool) -> Fact | None:

@@ -217,6 +217,9 @@ def clash(
         return
     if meeting == "update" and run.intent is Intent.IMPLIED and there.place.kind == "caller":
         return  # filling a table from the arguments is as likely to be CPU work
+    is_given = there.trail is not None and there.trail.history()[0].event == "received"
+    if is_given and on_cpu(here) and here.trail.history()[0].event == "moved":
+        return  # sending one operand to the CPU says that the argument is expected there
     fact = Clash(
         run.site(node),
         run.machine if on_cpu(here) else 2,

@@ -9,7 +9,7 @@ from devfix import pytorch
 from devfix.flow.checkpoints import restore
 from devfix.flow.devices import last_name
 from devfix.flow.indexing import part_of
-from devfix.flow.meetings import meet, used_as_tensor
+from devfix.flow.meetings import meet, require_cpu, used_as_tensor
 from devfix.flow.moves import destination, move_opaque
 from devfix.flow.operations import tensor_method
 from devfix.flow.optimizers import step
@@ -105,6 +105,7 @@ def _other_method(run: Run, value: Opaque, method: Method, call: Call) -> Value:
     if encoded := _tokenized(run, name, call):
         return encoded
     if name == "numpy":
+        require_cpu(run, call.node, Argument(value, method.node), value, "numpy()", "numpy")
         return unknown_call(run, call)
     if name.endswith("_") or name == "update":
         value.at = None

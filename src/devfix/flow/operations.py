@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from devfix import pytorch
 from devfix.facts import Meeting
+from devfix.flow.devices import device_number
 from devfix.flow.factories import check_generator, new_method
 from devfix.flow.iteration import lower_rank
 from devfix.flow.meetings import elementwise, meet, require_cpu, used_as_tensor, whereabouts
@@ -222,6 +223,8 @@ def tensor_method(
     name = method.name
     if name == "size":
         return NUMBER if call.arguments or call.keywords else SHAPE
+    if name == "get_device":
+        return device_number(run, tensor.at, call.node)
     if name in pytorch.NUMBER_METHODS:
         return NUMBER
     if name in pytorch.CAST_METHODS:

@@ -100,11 +100,27 @@ def call_wrapper(run: Run, wrapper: Module, call: Call) -> Value:
         return run.opaque(there if there is not here else None)
     if wrapper.layer == pytorch.DISTRIBUTED or wrapper.settings.get("conditional"):
         there = None if on_cpu(there) else there
-    arguments = [Argument(_scatter(run, a.value, there), a.node) for a in call.arguments]
-    keywords = {
-        k: Argument(_scatter(run, a.value, there), a.node) for k, a in call.keywords.items()
-    }
-    return run.call(inner, Call(call.node, arguments, keywords, call.spread, call.spread_keywords))
+    is_on_first = there is not None and there.place == Place("gpu", 0)
+    if count == run.machine == 2 and is_on_first and isinstance(inner, Module):
+        _call_replica(run, inner, call)
+    return _call_with_inputs_at(run, inner, call, there)
+
+
+def _call_replica(run: Run, module: Module, call: Call) -> None:
+    """The copy on the second GPU has the module's weights there, but not its plain attributes."""
+    current, run.current_gpu = run.current_gpu, 1
+    run.begin()
+    at = At(Place("gpu", 1, run.tick()))
+    relocate(run, module, at)
+    _call_with_inputs_at(run, module, call, at)
+    run.rollback()
+    run.current_gpu = current
+
+
+def _call_with_inputs_at(run: Run, module: Value, call: Call, at: At | None) -> Value:
+    arguments = [Argument(_scatter(run, a.value, at), a.node) for a in call.arguments]
+    keywords = {k: Argument(_scatter(run, a.value, at), a.node) for k, a in call.keywords.items()}
+    return run.call(module, Call(call.node, arguments, keywords, call.spread, call.spread_keywords))
 
 
 def _scatter(run: Run, value: Value, at: At | None) -> Value:

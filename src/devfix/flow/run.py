@@ -150,6 +150,8 @@ class Run(State):
         self.visits: Counter[FunctionNode] = Counter()
         self.loops = 0
         self.unrolled = 0
+        # How often a module has been moved from an accelerator to the CPU.
+        self.sent_home = 0
         # Above zero inside code whose errors the program expects.
         self.muted = 0
         self.default: At | None = At(CPU)

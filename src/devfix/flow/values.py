@@ -53,6 +53,8 @@ class At(Value):
     literal: Site | None = None
     # The place rests on habit, not on the code: a batch of unknown data, an unknown model.
     presumed: Presumption | None = None
+    # Of a device: plain "cuda", which means whichever GPU is current when it is used.
+    floating: bool = False
 
     @property
     def is_conditional(self) -> bool:

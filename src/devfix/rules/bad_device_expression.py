@@ -11,7 +11,7 @@ from devfix.facts import BadDevice, Site
 from devfix.findings import Finding, Fix, Related, Safety
 from devfix.known import UNKNOWN
 from devfix.rules.support.rule import Rule
-from devfix.rules.support.syntax import library_name, source_of
+from devfix.rules.support.syntax import is_pure, library_name, receiver, source_of
 from devfix.rules.witness import failure, stop
 
 rule = Rule(__name__)
@@ -53,6 +53,16 @@ def _ask_parameter(fact: BadDevice) -> Fix | None:
     return Fix("Take it from a parameter", "safe", (edit,), failure(fact))
 
 
+def _use_device(fact: BadDevice, call: Site) -> Fix | None:
+    tensor = receiver(call.node)
+    if tensor is None or not is_pure(tensor):
+        return None
+    # A variable that holds the number may be used as a number too.
+    safety: Safety = "safe" if call.node is fact.site.node else "unsafe"
+    edit = Replace(call.span, f"{source_of(call, tensor)}.device")
+    return Fix("Use `.device`", safety, (edit,), failure(fact, stop("made", call)))
+
+
 @rule.on(BadDevice)
 def _(fact: BadDevice) -> Finding:
     site = fact.site
@@ -73,6 +83,12 @@ def _(fact: BadDevice) -> Finding:
             fact, "warning", site.span, message, fix=_read_index(fact), advice=advice
         )
     literal = fact.literal or site
+    if fact.fault == "number":
+        message = "`get_device()` gives -1 on the CPU, which is not a device"
+        related = [Related(site.span, "fails here")]
+        return rule.finding(
+            fact, "error", literal.span, message, "", related, _use_device(fact, literal)
+        )
     return rule.finding(
         fact,
         "error",

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 
-from devfix.edits import Edit, Insert, ReplaceMethod
+from devfix.edits import Edit, Insert, ReplaceMethod, SetKeyword
 from devfix.facts import LoaderGpu, Site
 from devfix.findings import Finding, Fix, Related
 from devfix.known import UNKNOWN
 from devfix.rules.support.devices import device_at
 from devfix.rules.support.rule import Rule, severity_for
-from devfix.rules.support.syntax import arguments_text, method_name
+from devfix.rules.support.syntax import arguments_text, keyword, method_name
 from devfix.rules.witness import stop, witness
 
 rule = Rule(__name__)
@@ -24,25 +24,45 @@ def _move_in_loop(target: Site, moves: tuple[Site, ...]) -> Edit | None:
     device = device_at(target, place, follow=False, stale=loop.target)
     if device is None or name not in ast.walk(loop.target):
         return None
-    return Insert(target.code.span(loop.body[0]), f"{name.id} = {name.id}.to({device})")
+    known = target.view.values().get(name, UNKNOWN)
+    if known.kind == "mapping":
+        keys = [key for key, item in known.items.items() if item.place and item.place.kind != "cpu"]
+        moved = [f'{name.id}["{key}"]' for key in keys if str(key).isidentifier()]
+        if len(moved) < len(keys):
+            return None
+    else:
+        moved = [name.id]
+    return Insert(
+        target.code.span(loop.body[0]), "\n".join(f"{x} = {x}.to({device})" for x in moved)
+    )
 
 
-def _is_plain_move_in_loader(move: Site, loader: Site) -> bool:
+def _keep_on_cpu(move: Site, loader: Site) -> Edit | None:
+    """Undo a move that serves only the loader's samples."""
     call = move.node
-    is_move = isinstance(call, ast.Call) and method_name(call) in ("to", "cuda")
-    in_loader = any(site.node is loader.node for site in move.stack())
-    return isinstance(call, ast.Call) and is_move and in_loader and "," not in arguments_text(call)
+    holders = [node for node in move.code.enclosing(move.span) if isinstance(node, ast.Call)]
+    in_dataset = any(
+        ast.unparse(n.func).endswith("TensorDataset") and call in n.args for n in holders
+    )
+    if not isinstance(call, ast.Call) or not (
+        in_dataset or any(s.node is loader.node for s in move.stack())
+    ):
+        return None
+    if method_name(call) in ("to", "cuda"):
+        return None if "," in arguments_text(call) else ReplaceMethod(move.span, None)
+    return SetKeyword(move.span, "device", '"cpu"') if keyword(call, "device") else None
 
 
 def _fix(fact: LoaderGpu) -> Fix | None:
     moves = tuple({move.node: move for move in fact.moves}.values())
-    if not fact.targets or not all(_is_plain_move_in_loader(move, fact.site) for move in moves):
+    undone = [_keep_on_cpu(move, fact.site) for move in moves]
+    if not fact.targets or None in undone:
         return None
     targets = list({target.node: target for target in fact.targets}.values())
     inserts = [_move_in_loop(target, moves) for target in targets]
     if None in inserts:
         return None
-    edits = (*(ReplaceMethod(move.span, None) for move in moves), *filter(None, inserts))
+    edits = tuple(filter(None, (*undone, *inserts)))
     stops = [*(stop("moved", move) for move in moves), *(stop("batch", t) for t in targets)]
     return Fix(
         "Return CPU samples, and move each batch in the loop",

@@ -35,7 +35,10 @@ def _move_before_call(clash: Clash) -> Plan | None:
 
 def _plan(clash: Clash) -> Plan | None:
     # A module that has already run on the CPU may be there by design: move only its output.
-    if history(clash)[0].pinned:
+    origin = history(clash)[0]
+    if origin.event == "moved" and clash.meeting == "layer":
+        return _move_before_call(clash)
+    if origin.pinned:
         return move_at_use(clash)
     return earliest_move(clash) or _move_before_call(clash)
 

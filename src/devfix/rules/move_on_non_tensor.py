@@ -7,6 +7,7 @@ import ast
 from devfix.edits import AssignResult, Edit, Replace, Wrap
 from devfix.facts import MoveOnNonTensor
 from devfix.findings import Finding, Fix
+from devfix.known import Known
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import name_of
 from devfix.rules.support.syntax import (
@@ -20,34 +21,40 @@ from devfix.rules.witness import failure
 
 rule = Rule(__name__)
 
+_ITEM_NAMES = ("item", "part")
 
-def _each_item(fact: MoveOnNonTensor, call: ast.Call, text: str) -> str | None:
-    known = fact.receiver.known
-    kinds = {item.kind for item in known.items.values()}
-    moved = f"item.{method_name(call)}({arguments_text(call)})"
-    if not kinds <= {"tensor", "module"}:
-        is_tensor = library_name(fact.site, "torch.is_tensor")
-        if (
-            is_tensor is None
-            or not kinds & {"tensor", "unknown"}
-            or kinds & {"sequence", "mapping"}
-        ):
+
+def _moved(fact: MoveOnNonTensor, known: Known, text: str, depth: int = 0) -> str | None:
+    """An expression for the value that `text` names, with every tensor in it moved."""
+    call = fact.site.node
+    assert isinstance(call, ast.Call)
+    if known.kind in ("tensor", "module"):
+        return f"{text}.{method_name(call)}({arguments_text(call)})"
+    if known.kind not in ("sequence", "mapping") or depth == len(_ITEM_NAMES):
+        return None
+    item, held = _ITEM_NAMES[depth], list(known.items.values())
+    options = {_moved(fact, each, item, depth + 1) for each in held}
+    each = options.pop() if len(options) == 1 else None
+    if each is None:
+        kinds, is_tensor = {k.kind for k in held}, library_name(fact.site, "torch.is_tensor")
+        if not is_tensor or not kinds & {"tensor", "unknown"} or kinds & {"sequence", "mapping"}:
             return None
-        moved = f"{moved} if {is_tensor}(item) else item"
+        each = f"{_moved(fact, Known('tensor'), item)} if {is_tensor}({item}) else {item}"
     if known.kind == "mapping":
-        return f"{{key: {moved} for key, item in {text}.items()}}"
-    return (
-        f"tuple({moved} for item in {text})"
-        if known.name == "tuple"
-        else f"[{moved} for item in {text}]"
-    )
+        return f"{{key: {each} for key, {item} in {text}.items()}}"
+    loop = f"{each} for {item} in {text}"
+    return f"tuple({loop})" if known.name == "tuple" else f"[{loop}]"
 
 
 def _fix(fact: MoveOnNonTensor) -> Fix | None:
     site, call, node = fact.site, fact.site.node, fact.receiver.node
     if node is None or not isinstance(call, ast.Call) or not all(map(is_pure, call.args)):
         return None
-    if any(getattr(inner, "id", "") in ("item", "key") for a in call.args for inner in ast.walk(a)):
+    if any(
+        getattr(inner, "id", "") in (*_ITEM_NAMES, "key")
+        for a in call.args
+        for inner in ast.walk(a)
+    ):
         return None
     text = source_of(site, node)
     text = (
@@ -68,7 +75,7 @@ def _fix(fact: MoveOnNonTensor) -> Fix | None:
         convert = library_name(site, "torch.as_tensor")
         edit = Wrap(site.code.span(node), f"{convert}(__it__)")
         return Fix("Make a tensor of it", "safe", (edit,), failure(fact)) if convert else None
-    moved = _each_item(fact, call, text)
+    moved = _moved(fact, fact.receiver.known, text)
     if moved is None or (is_statement and not isinstance(node, ast.Name)):
         return None
     edits: list[Edit] = [

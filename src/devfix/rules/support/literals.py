@@ -6,7 +6,8 @@ import ast
 
 from devfix.edits import Edit, Replace, ReplaceMethod
 from devfix.facts import Site
-from devfix.rules.support.syntax import method_name, receiver, source_of
+from devfix.pytorch import LEGACY_TYPES
+from devfix.rules.support.syntax import arguments_text, method_name, receiver, source_of
 
 
 def retarget(site: Site, device: str) -> Edit | None:
@@ -20,6 +21,8 @@ def retarget(site: Site, device: str) -> Edit | None:
     if method_name(call) == "type" and call.args and method_name(call.args[0]) == "type":
         model = receiver(call.args[0])
         return ReplaceMethod(site.span, "type_as", source_of(site, model)) if model else None
+    if edit := _retarget_legacy(site, call, device):
+        return edit
     named = [each.value for each in call.keywords if each.arg in ("device", "map_location")]
     for argument in named or (call.args[:1] if method_name(call) == "to" else ()):
         is_device_call = method_name(argument) == "device" and isinstance(argument, ast.Call)
@@ -27,3 +30,15 @@ def retarget(site: Site, device: str) -> Edit | None:
         if all(isinstance(part, ast.Constant) for part in parts):
             return Replace(site.code.span(argument), device)
     return None
+
+
+def _retarget_legacy(site: Site, call: ast.Call, device: str) -> Edit | None:
+    """`torch.cuda.FloatTensor`, as a constructor or in `.type(...)`."""
+    is_cast = method_name(call) == "type" and len(call.args) == 1
+    spelt = ast.unparse(call.args[0] if is_cast else call.func).strip("'")
+    library, is_cuda, name = spelt.partition(".cuda.")
+    if not is_cuda or name not in LEGACY_TYPES or call.keywords:
+        return None
+    if is_cast:
+        return ReplaceMethod(site.span, "to", f"{device}, {library}.{LEGACY_TYPES[name]}")
+    return Replace(site.span, f"{library}.{name}({arguments_text(call)}).to({device})")
