@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from dataclasses import replace
 
 from devfix import pytorch
 from devfix.edits import Replace, Wrap
@@ -60,7 +61,13 @@ def _use_device(fact: BadDevice, call: Site) -> Fix | None:
     # A variable that holds the number may be used as a number too.
     safety: Safety = "safe" if call.node is fact.site.node else "unsafe"
     edit = Replace(call.span, f"{source_of(call, tensor)}.device")
-    return Fix("Use `.device`", safety, (edit,), failure(fact, stop("made", call)))
+    site = fact.site
+    calls = [
+        n for n in site.code.enclosing(site.span) if isinstance(n, ast.Call) and n is not site.node
+    ]
+    use = replace(fact, site=replace(site, node=calls[-1])) if calls else fact
+    before = [] if use.site.span.contains(call.span) else [stop("made", call)]
+    return Fix("Use `.device`", safety, (edit,), failure(use, *before))
 
 
 @rule.on(BadDevice)
