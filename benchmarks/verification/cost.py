@@ -33,7 +33,9 @@ def fix(examples):
             shutil.copy(example / "before.py", Path(folder, f"{example.name}.py"))
         command = [*DEVFIX, "--python", sys.executable, "--output-format", "json", folder]
         seconds, output = cpu_seconds(command)
-    return seconds, [(it["rule"], it["proof"]["status"]) for it in json.loads(output) if it["proof"]]
+    return seconds, [
+        (it["rule"], it["proof"]["status"]) for it in json.loads(output) if it["proof"]
+    ]
 
 
 def main():
