@@ -42,9 +42,13 @@ class Analyser:
         self._paired: dict[str, tuple[Examined, list[Saved], Examined]] = {}
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
 
+    def parse(self, code: Code) -> None:
+        """Do now the parsing that `examine` would begin with."""
+        self._project.adopt(code)
+
     def examine(self, code: Code, saves: Sequence[Saved] = ()) -> Examined:
-        self._project.trim()
         survey = survey_file(self._project, self._project.adopt(code), saves)
+        self._project.trim()
         return Examined(
             code.path,
             tuple(review(survey.facts)),
@@ -88,7 +92,6 @@ class Analyser:
 
     def describe(self, code: Code, offset: int) -> Description | None:
         """Where the tensor or module at `offset` lives, and what put it there."""
-        self._project.trim()
         return describe_at(self._project, self._project.adopt(code), offset)
 
 

@@ -106,3 +106,12 @@ def test_hover_names_the_place_and_its_cause():
     assert (first.text, code.position(first.placed_at.start)) == ("tensor on the CPU", (2, 5))
     assert (second.text, code.position(second.placed_at.start)) == ("tensor on the GPU", (3, 5))
     assert analyser.describe(code, text.rindex("torch")) is None
+
+
+def test_a_script_that_never_mentions_a_device_still_runs(tmp_path):
+    files = {
+        "maker.py": "import torch\ndef make():\n    return torch.zeros(3).cuda()\n",
+        "user.py": "from maker import make\nprint(make().numpy())\n",
+    }
+    write(tmp_path, files)
+    assert findings(tmp_path, *files) == [("cuda-to-numpy", "error", "user.py")]

@@ -38,7 +38,10 @@ class Outcome(NamedTuple):
 def examine(analyser: Analyser, source: Source) -> Outcome:
     try:
         with deep_recursion(), _collecting_once():
-            return Outcome(analyser.examine(source.code()), tuple(_remarks(source)))
+            code = source.code()
+            analyser.parse(code)
+            _spare_from_collection()
+            return Outcome(analyser.examine(code), tuple(_remarks(source)))
     except SyntaxError as error:
         problem = Problem(source.path, _cannot_parse(error, source, None), line=error.lineno)
     except (RecursionError, MemoryError):  # the parser's own stack overflows as a MemoryError
@@ -61,6 +64,13 @@ def _collecting_once() -> Iterator[None]:
         if enabled:
             gc.collect(0)
             gc.enable()
+
+
+def _spare_from_collection() -> None:
+    """Make a new tree old at once: it has no cycles, and walking it costs half of parsing it."""
+    if not gc.get_freeze_count():
+        gc.freeze()
+        gc.unfreeze()
 
 
 def internal_error(error: Exception) -> str:

@@ -72,7 +72,19 @@ def intent_of(function: Function) -> Intent:
         function.owner.node.name if function.owner else "",
         *path.split(os.sep)[-2:],
     )
-    return Intent.NONE if any(map(pytorch.CPU_HABIT.search, names)) else Intent.IMPLIED
+    source = function.source
+    # In a package, a file that never looks at a device and declares no tensors is for the CPU.
+    is_aware = not source.is_in_package or source.minds_devices or _declares_tensors(node)
+    return (
+        Intent.IMPLIED
+        if is_aware and not any(map(pytorch.CPU_HABIT.search, names))
+        else Intent.NONE
+    )
+
+
+def _declares_tensors(node: Definition) -> bool:
+    annotations = [parameter.annotation for parameter in node.args.args]
+    return any(each and _TENSOR_ANNOTATION.fullmatch(ast.unparse(each)) for each in annotations)
 
 
 def is_exported(source: Source, node: Definition) -> bool:
@@ -92,7 +104,8 @@ def _argument(run: Run, parameter: ast.arg, default: ast.expr | None, first: boo
     ):
         return NUMBER
     value = run.opaque()
-    if constant is not None or _OTHER_ANNOTATION.fullmatch(annotation):
+    is_data = "dataset" in parameter.arg.lower() or "Dataset" in annotation
+    if constant is not None or is_data or _OTHER_ANNOTATION.fullmatch(annotation):
         return value
     if _TENSOR_ANNOTATION.fullmatch(annotation):
         value.evidence = CERTAIN

@@ -130,17 +130,12 @@ def _uses_torch_io(source: Source, text: str) -> bool:
 
 def is_script(source: Source) -> bool:
     """Whether the file's top level looks like a program, all of whose calls are worth following."""
-    if "is_available(" in source.code.text and not source.is_in_package:
-        return True
-    for statement in source.code.tree.body:
-        value = getattr(statement, "value", None)
-        if isinstance(statement, _DECLARATIONS) or isinstance(value, ast.Constant):
-            continue
-        callee = getattr(getattr(value, "func", None), "id", None)
-        starts = isinstance(statement, ast.Expr) and callee in source.functions
-        if (starts and not source.is_in_package) or _DRIVES.search(source.text_of(statement)):
-            return True
-    return False
+    return not source.is_in_package or any(
+        _DRIVES.search(source.text_of(statement))
+        for statement in source.code.tree.body
+        if not isinstance(statement, _DECLARATIONS)
+        and not isinstance(getattr(statement, "value", None), ast.Constant)
+    )
 
 
 def is_main(source: Source, node: FunctionNode) -> bool:

@@ -12,7 +12,7 @@ from devfix.rules.support.devices import device_at
 from devfix.rules.support.placing import Plan, earliest_move, fix_every_use, move_at_use
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray, history
-from devfix.rules.support.syntax import is_pure, receiver
+from devfix.rules.support.syntax import is_pure, method_name, receiver
 
 rule = Rule(__name__)
 
@@ -36,9 +36,9 @@ def _move_before_call(clash: Clash) -> Plan | None:
 def _move_back(origin: Step, clash: Clash) -> Plan | None:
     """`torch.save(model.cpu().state_dict(), ...)` needs the model on the CPU for that line only."""
     site, model = origin.site, receiver(origin.site.node)
-    is_aside = isinstance(site.statement, ast.Expr) and site.statement.value is not site.node
+    is_aside = isinstance(site.statement, ast.Expr) and method_name(site.statement.value) == "save"
     device = device_at(site, clash.partner.known.place, follow=False, stale=site.statement)
-    if model is None or not is_pure(model) or not is_aside or origin.pinned or device is None:
+    if model is None or not is_pure(model) or not is_aside or device is None:
         return None
     code = f"{ast.unparse(model)}.to({device})"
     return Insert(site.code.span(site.statement), code, after=True), f"Add `{code}`"
