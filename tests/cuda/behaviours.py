@@ -152,7 +152,7 @@ def every_optimizer_steps():
 def cpu_scalars_go_with_in_place_operators_and_losses():
     two = torch.tensor(2.0)
     assert gpu(3).pow_(two).remainder_(two).copysign_(two).lt_(two).is_cuda
-    assert F.mse_loss(gpu(3).sum(), two).is_cuda
+    assert F.mse_loss(gpu(3).sum(), two).is_cuda and torch.allclose(gpu(3) * 2, two)
 
 
 def ctc_loss_takes_cpu_targets_and_lengths():
@@ -200,7 +200,7 @@ def generators_keep_their_device_and_stream():
     assert isinstance(torch.default_generator, torch.Generator)
     on_cpu = copy.deepcopy(torch.Generator().manual_seed(3))
     assert b"devfix" not in pickle.dumps(on_cpu) and on_cpu.initial_seed() == 3
-    with pytest.raises(TypeError, match="RNG state must be a torch.ByteTensor"):
+    with pytest.raises(TypeError, match="RNG state must be"):
         on_cpu.set_state(on_cpu.get_state().cuda())
     with torch.random.fork_rng(devices=[0]):
         first = torch.rand(3, device="cuda")

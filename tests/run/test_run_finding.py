@@ -154,6 +154,7 @@ def test_what_is_not_emulated_is_no_finding(devfix_run, use):
 def test_a_comment_silences_a_finding(devfix_run):
     ran = devfix_run(text=f"{START}        x.numpy()  # devfix: ignore[cuda-to-numpy]")
     assert (ran.status, ran.findings) == (0, [])
+    assert "1 device error with 1 emulated GPU, suppressed" in ran.stderr
 
 
 @pytest.mark.parametrize(

@@ -153,6 +153,9 @@ def _summary(outcome: Outcome, reports: list[Report], gpus: int, verb: str) -> l
     if caught := len(outcome.of("fault")) - len(outcome.faults):
         lines.append(f"the program caught {counted(caught, 'device error')} itself")
     machine = f"with {counted(gpus, 'emulated GPU')}" if gpus else "with no GPU"
+    if not reports and outcome.faults:
+        met = counted(len(outcome.faults), "device error")
+        return [*lines, f"{met} {machine}, suppressed or not shown as a finding"]
     if not reports:
         early = " before the program stopped" if outcome.status or outcome.interrupted else ""
         return [*lines, f"no device errors {machine}{early}"]

@@ -26,6 +26,7 @@ ELEMENTWISE = frozenset(
         "lt",
         "ne",
         "rsub",
+        "allclose",
         "mse_loss",
         "smooth_l1_loss",
     }
