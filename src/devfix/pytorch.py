@@ -369,6 +369,8 @@ QUIET_MODULE_METHODS = _names(
 )
 # These copy what they are given into an existing object.
 RESTORING_METHODS = _names("load_state_dict set_state load_state")
+# Objects whose state is plain numbers.
+TENSORLESS_NAME = re.compile(r"(?i)sched|scaler|sampler|loader")
 MOVE_METHODS = _names("to cuda cpu xpu")
 # A class with one of these decides for itself what a move does.
 MOVE_HOOKS = MOVE_METHODS | {"_apply"}
@@ -412,5 +414,5 @@ PROGRESS_BARS = _names(
 # Functions whose work is on the CPU by habit, whatever device the model is on.
 CPU_HABIT = re.compile(
     r"(?i)__(?:init|post_init|getitem|iter|next)__|collat|dataset|transform(?!er)"
-    r"|augment|process|tokeniz|sampler|convert|plot|visuali|draw|loader|^(?:io|data|dataio)$"
+    r"|augment|process|tokeniz|sampler|convert|plot|visuali|draw|loader|feature_extract|^(?:io|data|dataio)$"
 )

@@ -13,7 +13,7 @@ from devfix import pytorch
 from devfix.code import Span
 from devfix.facts import BareLoad, Fact, KeyMismatch, Saved, SavedWrapper
 from devfix.flow.classes import defines
-from devfix.flow.devices import place_only, read_device, request
+from devfix.flow.devices import last_name, place_only, read_device, request
 from devfix.flow.meetings import operand
 from devfix.flow.modules import PART, WRAPPERS, new_module
 from devfix.flow.optimizers import note_restore
@@ -271,6 +271,9 @@ def is_wrapped(run: Run, module: Module) -> bool | None:
 
 
 def restore(run: Run, receiver: Module | Opaque, call: Call) -> Value:
+    callee = getattr(getattr(call.node, "func", None), "value", None)
+    if pytorch.TENSORLESS_NAME.search(last_name(callee)):
+        return run.opaque()
     state = note_restore(call)
     if isinstance(state, (Map, Seq)):
         for item in members(state):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.facts import MoveOnNonTensor, Step
+from devfix.flow.guards import tests_type
 from devfix.flow.iteration import iterate
 from devfix.flow.joins import bounded, join, join_all
 from devfix.flow.meetings import operand
@@ -114,14 +115,8 @@ def report_move(run: Run, receiver: Value, method: Method, call: Call) -> None:
         run.site(call.node), run.machine, operand(run, Argument(receiver, method.node))
     )
     # Under an undecided test the program may well have looked at the type first.
-    if not any(_tests_type(guard.test) for guard in run.path):
+    if not any(tests_type(guard.test) for guard in run.path):
         run.report(fact)
-
-
-def _tests_type(test: ast.expr | None) -> bool:
-    words = ("isinstance", "hasattr", "is_tensor", "type", "len")
-    is_match = isinstance(test, ast.Tuple)
-    return is_match or (test is not None and any(word in ast.unparse(test) for word in words))
 
 
 @METHODS.on(Seq)

@@ -53,6 +53,9 @@ def intent_of(function: Function) -> Intent:
     node = function.node
     assert not isinstance(node, ast.Lambda)
     if node.name in pytorch.FORWARD_METHODS and isinstance(function.receiver, Module):
+        is_private = function.owner is not None and function.owner.node.name.startswith("_")
+        if is_private and not re.search(r"device|\.to\(|cuda", function.source.code.text):
+            return Intent.NONE  # only its file can use it, and that never leaves the CPU
         if leaves(function.receiver) or function.owner is None:
             return Intent.MODEL
         name, text = function.owner.node.name, function.source.code.text

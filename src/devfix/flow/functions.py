@@ -208,9 +208,8 @@ def run_body(run: Run, frame: Frame) -> Value:
             frame.returns.append((run.eval(node.body), ()))
         elif run.execute(node.body) is None:
             frame.returns.append((NONE, ()))
-        elif not frame.returns and not run.muted:
-            # It always raises: an abstract method, or a guard that ends the program here.
-            frame.returns.append((UNKNOWN, ()))
+        elif not frame.returns and frame.caller and "available" in frame.source.text_of(node):
+            run.fatal_call = frame.caller.node
     finally:
         run.frame, run.loops = caller, loops
         run.stack.pop()

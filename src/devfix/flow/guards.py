@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import combinations
@@ -10,6 +11,7 @@ from itertools import combinations
 from devfix.flow.values import Guard
 from devfix.pytorch import DEVICE_WORDS, PLACE_WORDS
 
+_TYPE_TEST = re.compile(r"\b(?:isinstance|hasattr|is_tensor|type)\(")
 _NOT_VARIABLES = frozenset({"self", "args", "cfg", "config", "opt", "torch", "len", "isinstance"})
 
 
@@ -32,6 +34,11 @@ def is_about_devices(test: ast.expr | None) -> bool:
 
 def looks_at_device(test: ast.expr | None) -> bool:
     return test is not None and any(PLACE_WORDS.search(word) for word in _words(test))
+
+
+def tests_type(test: ast.expr | None) -> bool:
+    is_match = isinstance(test, ast.Tuple)
+    return is_match or (test is not None and _TYPE_TEST.search(ast.unparse(test)) is not None)
 
 
 def may_guard_gpu(test: ast.expr | None) -> bool:

@@ -14,6 +14,7 @@ from devfix.flow.run import EXPRESSIONS, Run
 from devfix.flow.trails import escape, on_cpu, pin
 from devfix.flow.values import (
     ARRAY,
+    LIKELY,
     NUMBER,
     SHAPE,
     UNKNOWN,
@@ -87,6 +88,8 @@ def _index(run: Run, node: ast.Subscript, value: Tensor | Weight | Opaque, key: 
             value.not_tensor = True
             return part_of(run, value, f"[{name}]", cached=isinstance(key, Const))
     parts = _parts(run, node, key)
+    if isinstance(value, Opaque) and len(parts) > 1 and run.frame.in_module:
+        value.evidence = value.evidence or LIKELY  # no list takes several indices
     if at is not None and on_cpu(at):
         at = _index_cpu_table(run, node, Argument(value, node.value), at, parts)
     elif at is None:

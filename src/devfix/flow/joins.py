@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from devfix.flow.devices import as_device
-from devfix.flow.guards import is_about_devices
+from devfix.flow.guards import is_about_devices, tests_type
 from devfix.flow.run import Run
 from devfix.flow.state import Changes
 from devfix.flow.trails import escape, made_on_cpu, pin
@@ -172,7 +172,7 @@ def _join_places(
             is_fresh
             and made_on_cpu(one)
             and not (other and (other.place.kind == "gpu" or _descends(other, one)))
-            and not any(is_about_devices(guard.test) for guard in given)
+            and not any(is_about_devices(g.test) or tests_type(g.test) for g in given)
         ):
             return one.given(given)
     pin(run, a)

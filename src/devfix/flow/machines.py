@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -27,7 +28,7 @@ class Observed:
 
 def settle_machines(survey: Survey, observed: list[Observed]) -> list[Fact]:
     chooses = _chooses_device(survey)
-    needs_gpu = not chooses and any(survey.requests.get(0, {}).values())
+    needs_gpu = survey.insists_on_gpu or (not chooses and any(survey.requests.get(0, {}).values()))
     settled = [(seen, fact) for seen in observed for settle in seen.pending if (fact := settle())]
     always = {f.literal.node for _, f in settled if isinstance(f, MissingGpu) and not f.machine}
     facts: list[Fact | None] = []
@@ -46,6 +47,8 @@ def settle_machines(survey: Survey, observed: list[Observed]) -> list[Fact]:
 
 def _chooses_device(survey: Survey) -> bool:
     """Whether something goes to the GPU only where there is one."""
+    if survey.insists_on_gpu:
+        return False
     with_gpu, without = survey.requests.get(1, {}), survey.requests.get(0, {})
     sites = [site for node, site in with_gpu.items() if site and not isinstance(node, ast.List)]
     if any(site.node in without and without[site.node] is None for site in sites):
@@ -75,9 +78,11 @@ def _is_about_gpu_only_code(fact: Fact, survey: Survey) -> bool:
 
 
 def _has_own_callers(fact: Fact, seen: Observed, survey: Survey) -> bool:
-    """A helper with no sign of devices is judged by the calls in its file, if it has any."""
+    """A helper that is private, or has no sign of devices, is judged by the calls in its file."""
     entry = seen.entry
-    if entry is None or seen.intent is not Intent.IMPLIED or not isinstance(fact, Clash):
+    if entry is None or seen.intent >= Intent.FORWARD or not isinstance(fact, Clash):
+        return False
+    if seen.intent is not Intent.IMPLIED and not re.match(r"_[^_]", entry.name):
         return False
     partner = fact.partner.known.place
     if partner is None or partner.kind != "caller" or is_exported(survey.source, entry):
@@ -90,7 +95,7 @@ def _without_gpu(survey: Survey, seen: Observed, fact: MissingGpu, chooses: bool
     with_gpu = survey.requests.get(1, {}).get(fact.site.node)
     chosen = _following(fact.site, with_gpu, "cpu", "gpu")
     entry = seen.entry
-    if "Tensor.cuda =" in survey.source.code.text:
+    if survey.insists_on_gpu or "Tensor.cuda =" in survey.source.code.text:
         return None
     if entry is not None:
         called = any(frame.caller is not None for frame in survey.calls.get(entry, ()))

@@ -217,9 +217,8 @@ def clash(
         return
     if meeting == "update" and run.intent is Intent.IMPLIED and there.place.kind == "caller":
         return  # filling a table from the arguments is as likely to be CPU work
-    is_given = there.trail is not None and there.trail.history()[0].event == "received"
-    if is_given and on_cpu(here) and here.trail.history()[0].event == "moved":
-        return  # sending one operand to the CPU says that the argument is expected there
+    if there.place.kind == "caller" and on_cpu(here) and here.trail.history()[0].event == "moved":
+        return  # putting one operand on the CPU says that the caller's is expected there
     fact = Clash(
         run.site(node),
         run.machine if on_cpu(here) else 2,
@@ -265,6 +264,8 @@ def require_cpu(
     received = at.trail is not None and at.trail.history()[0].event == "received"
     if received and (sink == "argument" or run.intent < Intent.FORWARD):
         run.habitual.add(at.place.source)  # the function asks its callers for CPU tensors
+    elif at.place.kind == "caller" and run.path[run.frame.path_start :] and sink == "numpy":
+        return  # the test may be what tells a CPU input from the others
     elif run.machine and feasible(run.path, at.guards):
         fact = NeedsCpu(run.site(node), run.machine, sink, name, operand(run, argument, at))
         stands = _standing(run, node, at)

@@ -129,6 +129,8 @@ class Survey:
     relevance: dict[tuple[FunctionNode, int], int] = field(default_factory=dict)
     # Functions that are called without a GPU, and with no test of a device on the way.
     reached: set[FunctionNode] = field(default_factory=set)
+    # The program ends itself where there is no GPU.
+    insists_on_gpu: bool = False
     # Loads of a file that the same run has just written.
     reloads: set[ast.expr] = field(default_factory=set)
     # The program sets a default device, so no file's plain factories are sure to be on the CPU.
@@ -150,6 +152,8 @@ class Run(State):
         self.visits: Counter[FunctionNode] = Counter()
         self.loops = 0
         self.unrolled = 0
+        # The call that always raised, or ended the program.
+        self.fatal_call: ast.expr | None = None
         # How often a module has been moved from an accelerator to the CPU.
         self.sent_home = 0
         # Above zero inside code whose errors the program expects.

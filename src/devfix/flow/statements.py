@@ -59,7 +59,8 @@ def _expression(run: Run, node: ast.Expr) -> Exit | None:
         if isinstance(part, ast.Call) and getattr(part.func, "attr", "") in MOVE_METHODS:
             dropped_move(run, part, run.frame.seen[part])
     callee = run.frame.seen.get(call.func) if isinstance(call, ast.Call) else None
-    return Exit.RAISE if isinstance(callee, Ref) and callee.name in _EXITS else None
+    ends = run.fatal_call is call and not run.machine
+    return Exit.RAISE if ends or (isinstance(callee, Ref) and callee.name in _EXITS) else None
 
 
 @STATEMENTS.on(ast.Assign)

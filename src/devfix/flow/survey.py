@@ -68,6 +68,8 @@ class Reader:
         self.again: dict[int, set[ast.stmt | None]] = {0: set(), 2: set()}
         # The functions that the top level calls.
         self.ran: set[ast.AST] = set()
+        # It ends by raising even with a GPU, as `sys.exit(main())` does.
+        self.raises = False
 
     def read(self, machine: int) -> None:
         run = self.make_run(self.survey, machine)
@@ -83,8 +85,9 @@ class Reader:
                 ]
             ended = run.execute(body)
         if machine == 1:
-            self.ran = set(self.survey.calls)
-        elif ended is Exit.RAISE:
+            self.ran, self.raises = set(self.survey.calls), ended is Exit.RAISE
+        elif ended is Exit.RAISE and not self.raises:
+            self.survey.insists_on_gpu |= machine == 0
             return
         if _SETS_DEFAULT.search(self.source.code.text):
             run.default = None

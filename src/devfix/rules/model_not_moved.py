@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 
 from devfix.edits import Insert
-from devfix.facts import Clash, Step
+from devfix.facts import Clash
 from devfix.findings import Finding
 from devfix.known import CPU, UNKNOWN
 from devfix.rules.support.devices import device_at
 from devfix.rules.support.placing import Plan, earliest_move, fix_every_use, move_at_use
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray, history
-from devfix.rules.support.syntax import is_pure, method_name, receiver
+from devfix.rules.support.syntax import is_pure
 
 rule = Rule(__name__)
 
@@ -33,22 +33,13 @@ def _move_before_call(clash: Clash) -> Plan | None:
     return None
 
 
-def _move_back(origin: Step, clash: Clash) -> Plan | None:
-    """`torch.save(model.cpu().state_dict(), ...)` needs the model on the CPU for that line only."""
-    site, model = origin.site, receiver(origin.site.node)
-    is_aside = isinstance(site.statement, ast.Expr) and method_name(site.statement.value) == "save"
-    device = device_at(site, clash.partner.known.place, follow=False, stale=site.statement)
-    if model is None or not is_pure(model) or not is_aside or device is None:
-        return None
-    code = f"{ast.unparse(model)}.to({device})"
-    return Insert(site.code.span(site.statement), code, after=True), f"Add `{code}`"
-
-
 def _plan(clash: Clash) -> Plan | None:
     # A module that has already run on the CPU may be there by design: move only its output.
     origin = history(clash)[0]
     if origin.event == "moved" and clash.meeting == "layer":
-        return _move_back(origin, clash) or _move_before_call(clash)
+        # If it is a loop's next turn that fails, where the model should go back is the user's call.
+        outermost = [list(site.stack())[-1].span.start for site in (origin.site, clash.site)]
+        return _move_before_call(clash) if outermost[0] < outermost[1] else None
     if origin.pinned:
         return move_at_use(clash)
     return earliest_move(clash) or _move_before_call(clash)
