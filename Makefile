@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/devfix run --python $(BIN)/python --strict $(DEMO)/train.py
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 ## Package the VS Code extension as editors/vscode/devfix.vsix.
 vsix:

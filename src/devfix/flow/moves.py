@@ -145,9 +145,8 @@ def retype(run: Run, tensor: Tensor | Weight | Opaque, name: str, call: Call) ->
         used_as_tensor(kind)
         target = place_only(getattr(kind, "at", None))
         return Tensor(arrive(run, origin, target, call), tensor.rank)
-    if _is_dtype(argument) and (
-        dtype_name(kind) or last_name(argument.node) != "dtype" or kind is UNKNOWN
-    ):
+    # A variable may hold a tensor type, whatever it is called; a tensor's `.dtype` does not.
+    if dtype_name(kind) or (kind is UNKNOWN and last_name(argument.node) == "dtype"):
         return Tensor(origin, tensor.rank, dtype_name(kind))
     if isinstance(kind, Text) and kind.device is not None:
         # The name of a tensor's type says "cuda" but not which GPU.

@@ -56,7 +56,8 @@ _DRIVES = re.compile(
 _CONTAINER = re.compile(r"self\.(\w+)(?:: [^=\n]+)? = (?=[\[{]|list\(|dict\()")
 _LAYER_FOLLOWS = re.compile(
     r"(?:\.append\(|\.extend\(|\[[^\n]*\] = | \+?= |: [^=\n]+ = )(?:list\(|dict\()?[\[{(\s]*"
-    r"(?:[^\n:]{1,20}: |\w+=)?(?:(?:torch\.)?nn\.|[A-Z]\w+\(|(?:self\.)?\w*(?:layer|block|conv|fc|head))"
+    r"(?:[^\n:]{1,20}: |\w+=)?"
+    r"(?:(?:torch\.)?nn\.|[A-Z]\w+\(|(?:self\.)?\w*(?:layer|block|conv|fc|head))"
 )
 
 
