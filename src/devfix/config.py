@@ -34,8 +34,8 @@ class Settings:
         ignore: Iterable[str] = (),
         exclude: Iterable[str] = (),
     ) -> None:
-        self._select = None if select is None else _rules(list(select), "select")
-        self._ignore = _rules(list(ignore), "ignore")
+        self._select = None if select is None else _rules(_names(select), "select")
+        self._ignore = _rules(_names(ignore), "ignore")
         self._exclude = list(exclude)
         self._excludes = [_patterns(os.getcwd(), self._exclude, "exclude")] if self._exclude else []
         self._tables: dict[str, _Table] = {}
@@ -128,6 +128,11 @@ def _strings(value: Any, key: str) -> list[str]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise SettingsError(f"{key}: expected a list of strings")
     return value
+
+
+def _names(given: Iterable[str]) -> list[str]:
+    """A string is one name, not the names of its letters."""
+    return [given] if isinstance(given, str) else list(given)
 
 
 def _rules(value: Any, key: str) -> frozenset[str]:

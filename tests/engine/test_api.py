@@ -50,3 +50,8 @@ def test_the_libcst_command(project):
     command = "-m libcst.tool codemod -x devfix.codemod.FixDevices . --no-format --no-verify"
     subprocess.run([sys.executable, *command.split()], check=True, capture_output=True)
     assert (broken.read_bytes(), clean.read_text()) == (saved(FIXED), FIXED)
+
+
+def test_one_rule_may_be_given_as_a_string(project):
+    assert len(devfix.check_text(BROKEN, select="discarded-move").findings) == 1
+    assert not devfix.check_text(BROKEN, ignore="discarded-move").findings

@@ -198,3 +198,8 @@ Analyser.examine = lambda self, code: os._exit(9) if "c.py" in code.path else re
     assert ran.returncode == 2
     assert "c.py: the worker process died" in ran.stderr
     assert [path.read_text() for path in paths] == [FIXED, FIXED, BROKEN, FIXED, FIXED]
+
+
+def test_closed_standard_input_is_named(project):
+    ran = run_with("sys.stdin = None", "check", "-")
+    assert (ran.returncode, ran.stderr) == (2, "error: standard input is closed\n")

@@ -47,6 +47,8 @@ class Session:
             return
         if set(paths) - {"-"}:
             fail("standard input cannot be checked together with other paths")
+        if sys.stdin is None:
+            fail("standard input is closed")
         path = os.path.abspath(stdin_filename or "<stdin>")
         self.stdin = sys.stdin.buffer.read()
         try:
