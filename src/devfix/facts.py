@@ -269,6 +269,8 @@ class PickledWrapper(Fact):
     saved: Saved
     load: Site
     call: Site
+    # The wrapper may be what brings an input to the GPU.
+    moves_inputs: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -174,3 +174,14 @@ def test_a_file_that_is_spoilt_during_the_run_still_gives_its_error(devfix_run):
     ran = devfix_run(text=f"{START}        x.numpy()\n        open(__file__, 'w').write('(')")
     assert ran.status == 2
     assert "train.py:3" in ran.stderr and "device type tensor to numpy" in ran.stderr
+
+
+def test_a_missing_gpu_is_not_reported_as_a_bug_that_needs_that_gpu(devfix_run):
+    ran = devfix_run(
+        text="""
+        import torch
+        a = torch.ones(2, device="cuda:1")
+        print(a + torch.ones(2).cuda())
+        """
+    )
+    assert ran.places() == [("wrong-gpu-index", 3)]

@@ -6,7 +6,7 @@ import ast
 from dataclasses import replace
 
 from devfix import pytorch
-from devfix.facts import NonLeaf
+from devfix.facts import AFTER_MOVE, NonLeaf
 from devfix.flow.classes import decorators, find_member, lineage, members_of
 from devfix.flow.devices import is_on_gpu, place_only
 from devfix.flow.indexing import part_of
@@ -14,7 +14,7 @@ from devfix.flow.meetings import used_as_tensor, whereabouts
 from devfix.flow.modules import attach, module_attribute
 from devfix.flow.names import bind, ref
 from devfix.flow.run import ATTRIBUTES, EXPRESSIONS, Run
-from devfix.flow.trails import escape, follow, on_cpu, pin
+from devfix.flow.trails import escape, extend, follow, made_on_cpu, on_cpu, pin
 from devfix.flow.values import (
     ARRAY,
     HOME,
@@ -177,7 +177,7 @@ def _text_attribute(run: Run, value: Value, name: str, node: ast.expr | None) ->
 def set_attribute(run: Run, owner: Value, target: ast.Attribute, argument: Argument) -> None:
     value, name = argument.value, target.attr
     if name == "data" and isinstance(owner, (Tensor, Weight, Opaque)):
-        _replace_data(run, owner, target.value, value)
+        _replace_data(run, owner, target.value, argument)
     elif isinstance(owner, (Instance, Opaque)):
         store_attribute(run, owner, name, argument)
     else:
@@ -217,9 +217,16 @@ def _report_non_leaf(run: Run, value: Tensor, node: ast.expr) -> None:
         run.report(NonLeaf(run.site(node), run.machine, value.copied, "attribute", value.at.place))
 
 
-def _replace_data(run: Run, owner: Tensor | Weight | Opaque, node: ast.expr, value: Value) -> None:
-    at = getattr(value, "at", None)
+def _replace_data(
+    run: Run, owner: Tensor | Weight | Opaque, node: ast.expr, argument: Argument
+) -> None:
+    at = getattr(argument.value, "at", None)
     if at and owner.at and at.place == owner.at.place:
+        return
+    was_moved = owner.at is not None and owner.at.place.kind == "gpu" and not run.loops
+    if isinstance(owner, Weight) and was_moved and at and made_on_cpu(at) and argument.node:
+        trail = extend(run, at.trail, "stored", argument.node, AFTER_MOVE)
+        run.store(owner.cells, HOME, at.then(trail))
         return
     pin(run, at)
     if isinstance(owner, Weight):

@@ -256,7 +256,9 @@ def _unpack_module(run: Run, known: Known, checkpoint: Checkpoint, at: At | None
     module.cells[HOME] = at or UNKNOWN
     module.weighted = known.parameter and known.name is not None and not wraps
     if wraps and checkpoint.saved is not None:
-        module.cells["module"] = _unpack_module(run, Known("module"), checkpoint, at)
+        module.cells["module"] = _unpack_module(
+            run, known.items.get("module", Known("module")), checkpoint, at
+        )
         module.settings["gpus"] = known.items["gpus"].value if "gpus" in known.items else None
         run.pickled[module] = (checkpoint.saved, checkpoint.site)
     return module
@@ -279,7 +281,7 @@ def restore(run: Run, receiver: Module | Opaque, call: Call) -> Value:
         for item in members(state):
             note_restore(Call(call.node, [Argument(item, None)], {}))
     if isinstance(receiver, Module) and isinstance(state, StateDict) and state.prefixed is not None:
-        saved = state.checkpoint and state.checkpoint.saved
+        saved = state.checkpoint.saved if state.checkpoint else None
         if is_wrapped(run, receiver) is (not state.prefixed):
             given = operand(run, call.get(0, "state_dict") or Argument(state, None))
             run.report(KeyMismatch(run.site(call.node), run.machine, saved, given, state.prefixed))

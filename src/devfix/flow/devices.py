@@ -230,7 +230,7 @@ def _takes_last_character(node: ast.expr | None) -> bool:
 @LIBRARY.on("torch.set_default_device", "torch.set_default_tensor_type")
 def _set_default(run: Run, name: str, call: Call) -> Value:
     argument = call.get(0, "device")
-    value = argument and argument.value
+    value = argument.value if argument else None
     kind = value.name if isinstance(value, Ref) else getattr(value, "value", None)
     if argument is None or is_none(value):
         run.default = At(CPU)

@@ -34,7 +34,7 @@ def dropped_move(run: Run, call: ast.Call, result: Value) -> None:
     casts = _casts(run, call) or node is not getattr(call.func, "value", None)
     if source and target and target.trail is source.trail and not casts:
         return
-    step = run.step("dropped", call, source and source.trail)
+    step = run.step("dropped", call, source.trail if source else None)
     run.survey.dropped.add(call)
     if getattr(value, "trainable", False):
         run.survey.pinned.add(call)  # its copy would not be a leaf

@@ -77,7 +77,8 @@ def intent_of(function: Function) -> Intent:
     )
     source = function.source
     # In a package, a file that never looks at a device and declares no tensors is for the CPU.
-    is_aware = not source.is_in_package or source.minds_devices or _declares_tensors(node)
+    follows_input = _declares_tensors(node) or re.search(r"dtype=\w+\.dtype", source.text_of(node))
+    is_aware = not source.is_in_package or source.minds_devices or follows_input
     return (
         Intent.IMPLIED
         if is_aware and not any(map(pytorch.CPU_HABIT.search, names))

@@ -191,7 +191,7 @@ def _legacy(run: Run, name: str, call: Call) -> Value:
             return Tensor(whereabouts(data), data.rank, data.dtype)
         asked = data.at if data.at and data.at.place.kind == "gpu" else None
     if asked is not None and asked.place.kind != "cpu" and run.machine:
-        given = argument and operand(run, argument)
+        given = operand(run, argument) if argument else None
         run.report(LegacyDevice(run.site(call.node), run.machine, name, given, asked.place))
         return Tensor(place_only(asked), rank, dtype)
     on_default = name == "torch.Tensor" and (run.default is None or run.default.place.kind != "cpu")

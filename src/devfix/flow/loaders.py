@@ -154,15 +154,24 @@ def _check_shuffling(run: Run, call: Call) -> None:
         check_generator(run, DATA + "DataLoader", Call(call.node, [], keywords), run.default)
 
 
+@LIBRARY.on("torchvision.transforms.Normalize")
+def _normaliser(run: Run, name: str, call: Call) -> Value:
+    return Partial(Ref("torch.clone"), [], {})  # as far as devices go
+
+
 @LIBRARY.on("torchvision.transforms.ToTensor", "torchvision.transforms.Compose")
 def _transform(run: Run, name: str, call: Call) -> Value:
     """A pipeline of torchvision's own steps that ends up with a tensor gives it on the CPU."""
     steps = members(call.value(0, "transforms") or UNKNOWN)
-    converts = name.endswith("ToTensor") or any(isinstance(step, Partial) for step in steps)
+    converts = name.endswith("ToTensor") or any(map(_converts, steps))
     plain = all(isinstance(step, (Partial, Opaque)) for step in steps)
     if converts and plain and "lambda" not in ast.unparse(call.node).lower():
         return Partial(Ref("torchvision.transforms.functional.to_tensor"), [], {})
     return unknown_call(run, call, foreign=True)
+
+
+def _converts(step: Value) -> bool:
+    return isinstance(step, Partial) and getattr(step.callee, "name", "").endswith("to_tensor")
 
 
 def _report_gpu_samples(run: Run, loader: Loader, call: Call) -> None:

@@ -66,7 +66,9 @@ def operand(run: Run, argument: Argument, at: At | None = None) -> Operand:
     if at is None and isinstance(value, (*_TENSORS, Module)):
         at = whereabouts(value)
     known = describe(value, run.clock, at=at)
-    return Operand(argument.node, known, at and at.trail, at is not None and at.is_conditional)
+    return Operand(
+        argument.node, known, at.trail if at else None, at is not None and at.is_conditional
+    )
 
 
 def combine(run: Run, node: ast.expr, left: Argument, right: Argument) -> Value:
@@ -136,13 +138,11 @@ def meet(
             unknown = True
         elif at.place.kind != "cpu":
             away.append((argument, at))
-        elif (
-            exact or getattr(value, "rank", 0) or (meeting == "update" and argument is arguments[0])
-        ):
+        elif exact or _rank(value) or (meeting == "update" and argument is arguments[0]):
             strays.append((argument, at))
         else:
             scalars.append(at)
-            sized = sized or getattr(value, "rank", 0) is None
+            sized = sized or _rank(value) is None
     if len(away) > 1:
         away.sort(key=lambda pair: not is_tensor(pair[0].value))
         _two_gpus(run, node, away, meeting)
@@ -163,6 +163,10 @@ def meet(
     return _result_on_cpu(run, [at for _, at in strays], scalars, unknown)
 
 
+def _rank(value: Tensor | Opaque | Weight | Module) -> int | None:
+    return 0 if isinstance(value, Module) else value.rank
+
+
 def _result_on_cpu(run: Run, strays: list[At], scalars: list[At], unknown: bool) -> At | None:
     sure = [at for at in strays if not at.presumed or at.presumed.supported]
     if len(strays) > 1 or (unknown and sure):
@@ -176,7 +180,7 @@ def _result_on_cpu(run: Run, strays: list[At], scalars: list[At], unknown: bool)
             pin(run, at)
     if sure or not unknown:
         # With an unknown operand the result is on the CPU too, or the operation has failed.
-        return (sure or strays or scalars or [None])[0]
+        return next(iter(sure or strays or scalars), None)
     return None
 
 

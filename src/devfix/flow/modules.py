@@ -96,8 +96,8 @@ def attach(run: Run, module: Module, name: str | None, argument: Argument) -> No
             listed[int(name)] = value
             run.store(module.cells, ITEMS, Items(tuple(listed), True))
             return
-    key: Hashable = name if name is not None else ("unnamed", run.tick())
-    run.store(module.cells, key, run.opaque() if value is UNKNOWN else value)
+    slot = name if name is not None else ("unnamed", run.tick())
+    run.store(module.cells, slot, run.opaque() if value is UNKNOWN else value)
 
 
 def _extends_layer(module: Module) -> bool:

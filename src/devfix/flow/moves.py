@@ -65,7 +65,7 @@ def destination(run: Run, name: str, call: Call, is_torch: bool = True) -> Desti
     dtype = call.get(1, "dtype")
     if argument is not None and call.arguments and _is_dtype(argument):
         argument, dtype = call.keywords.get("device"), argument
-    found = Destination(casts=dtype is not None, dtype=dtype_name(dtype and dtype.value))
+    found = Destination(casts=dtype is not None, dtype=dtype_name(dtype.value if dtype else None))
     if argument is None or is_none(argument.value):
         found.stays = not call.spread
     elif is_torch or not isinstance(argument.value, Const) or as_device(run, argument.value):
@@ -96,7 +96,7 @@ def arrive(run: Run, origin: At | None, target: At | None, call: Call) -> At | N
         pin(run, origin)  # what is moved piece by piece is kept on the CPU on purpose
     if target is None or (target.place.kind == "cpu" and target.trail):
         return target
-    step = run.step("moved", call.node, origin and origin.trail)
+    step = run.step("moved", call.node, origin.trail if origin else None)
     return At(target.place, step, target.guards, target.literal)
 
 
@@ -126,7 +126,7 @@ def move_opaque(run: Run, value: Opaque, target: Destination, call: Call) -> Opa
     value.moved = True
     old = home(value.cells)
     at = moved.at and At(
-        moved.at.place, run.step("moved", call.node, old and old.trail), moved.at.guards
+        moved.at.place, run.step("moved", call.node, old.trail if old else None), moved.at.guards
     )
     run.store(value.cells, HOME, at or UNKNOWN)
     moved.cells[HOME] = at or UNKNOWN

@@ -136,7 +136,9 @@ def _evaluate_global(run: Run, frame: Frame, name: str) -> Value:
     if name in source.rebound_globals:
         return run.opaque()
     binders = source.binders[name]
-    definitions = [statement for statement, _ in binders if isinstance(statement, _DEFINITIONS)]
+    definitions: list[ast.stmt] = [
+        statement for statement, _ in binders if isinstance(statement, _DEFINITIONS)
+    ]
     last = binders[-1][0]
     if definitions and (last is definitions[-1] or last is not binders[-1][1]):
         # Of `try: import a` and `except: import b`, the first is the one that is meant.

@@ -82,7 +82,11 @@ def call_wrapper(run: Run, wrapper: Module, call: Call) -> Value:
         saved, load = run.pickled[wrapper]
         at = wrapper.at
         bound = wrapper.assigned.get("bound", load)
-        run.report(PickledWrapper(bound, run.machine, saved, load, run.site(call.node)))
+        inputs = [
+            getattr(each.value, "at", None) for each in call if not isinstance(each.value, Const)
+        ]
+        moves = not on_cpu(at) and any(there is None or on_cpu(there) for there in inputs)
+        run.report(PickledWrapper(bound, run.machine, saved, load, run.site(call.node), moves))
         return run.opaque(at)
     if count == 0:
         return run.call(inner, call)

@@ -392,7 +392,7 @@ class Call:
 
     def value(self, position: int | None, name: str = "") -> Value | None:
         argument = self.get(position, name)
-        return argument and argument.value
+        return argument.value if argument else None
 
     def __iter__(self) -> Iterator[Argument]:
         yield from self.arguments

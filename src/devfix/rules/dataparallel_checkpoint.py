@@ -34,7 +34,12 @@ def _unwrap(fact: PickledWrapper) -> Fix | None:
     # Code that reaches through `.module` later on counts on the wrapper.
     relied_on = any(getattr(node, "attr", "") == "module" for node in ast.walk(site.code.tree))
     edit = Insert(site.code.span(site.statement), code, after=True)
-    return Fix("Unwrap it after loading", "unsafe" if relied_on else "safe", (edit,), proof)
+    return Fix(
+        "Unwrap it after loading",
+        "unsafe" if relied_on or fact.moves_inputs else "safe",
+        (edit,),
+        proof,
+    )
 
 
 @rule.on(PickledWrapper)

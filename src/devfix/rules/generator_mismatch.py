@@ -59,7 +59,7 @@ def _is_moved_next(fact: GeneratorClash) -> bool:
     reads = [
         n for n in nodes if isinstance(n, ast.Name) and n.id == name and isinstance(n.ctx, ast.Load)
     ]
-    return all(node in moved for node in reads or [site.node])
+    return all(node in moved for node in reads) if reads else site.node in moved
 
 
 def _fix(fact: GeneratorClash) -> Fix | None:

@@ -23,9 +23,20 @@ def _holds_cpu_tensor(known: Known) -> bool:
     return is_one or any(map(_holds_cpu_tensor, known.items.values()))
 
 
+def _holds_module(known: Known) -> bool:
+    return known.kind == "module" or any(map(_holds_module, known.items.values()))
+
+
+def _is_all_used_on_cpu(fact: BareLoad) -> bool:
+    """A script that never mentions a GPU, and hands what it loads to no other file."""
+    site, saved = fact.site, fact.saved
+    is_private = site.function is None and not _USES_GPU.search(site.code.text)
+    return is_private and saved is not None and not _holds_module(saved.contents)
+
+
 def _location(fact: BareLoad) -> str | None:
     site = fact.site
-    if not fact.direct or (fact.saved and not _USES_GPU.search(site.code.text)):
+    if not fact.direct or _is_all_used_on_cpu(fact):
         return '"cpu"'
     # A GPU target would drag along what has to stay on the CPU, such as a generator's state.
     if fact.saved and not _holds_cpu_tensor(fact.saved.contents):

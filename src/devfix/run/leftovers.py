@@ -61,6 +61,9 @@ def or_by_flow(
     if fault["kind"] not in ("missing", "checkpoint") and any(finding.fix for finding in found):
         return found
     by_flow = _found_by_flow(_likely_rules(fault), site, workspace)
+    if fault["kind"] == "missing" and not fault["pickled"]:
+        # A bug that takes more GPUs to show than this machine has is another bug.
+        by_flow = [finding for finding in by_flow if finding.machine <= fault["gpus"]]
     return by_flow if any(finding.fix for finding in by_flow) else found or by_flow
 
 
