@@ -184,4 +184,4 @@ def test_a_missing_gpu_is_not_reported_as_a_bug_that_needs_that_gpu(devfix_run):
         print(a + torch.ones(2).cuda())
         """
     )
-    assert ran.places() == [("wrong-gpu-index", 3)]
+    assert ran.places() == [("wrong-gpu-index", 2)]
