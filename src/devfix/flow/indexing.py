@@ -162,7 +162,9 @@ def write(run: Run, node: ast.Subscript, argument: Argument) -> None:
     if isinstance(target, (Seq, Map)):
         put(run, target, UNKNOWN if isinstance(node.slice, ast.Slice) else key, value)
     elif target is ARRAY:
-        if isinstance(value, Tensor) and value.rank:
+        # One element is written with `float()`, which works on any device.
+        rank = value.rank if isinstance(value, Tensor) else None
+        if rank and (rank != SOME or isinstance(node.slice, ast.Slice)):
             require_cpu(run, node, argument, value, "writing to an array", "numpy")
     elif isinstance(target, Module):
         attach(run, target, str(key.value) if isinstance(key, Const) else None, argument)

@@ -219,6 +219,9 @@ def clash(
 ) -> None:
     if not run.machine or here.trail is None or not feasible(run.path, here.guards, there.guards):
         return
+    is_given = there.trail is not None and there.trail.history()[0].event == "received"
+    if is_given and run.intent is Intent.NONE:
+        return
     if meeting == "update" and run.intent is Intent.IMPLIED and there.place.kind == "caller":
         return  # filling a table from the arguments is as likely to be CPU work
     if there.place.kind == "caller" and on_cpu(here) and here.trail.history()[0].event == "moved":

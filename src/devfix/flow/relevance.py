@@ -30,9 +30,15 @@ def _last_parts(*names: str) -> frozenset[str]:
 _MAKERS = _last_parts(*pytorch.FACTORIES, *pytorch.CPU_RESULTS, *pytorch.LEGACY_TYPES, "normal") - {
     "range"
 }
-# What shows that a factory's result is not a stray: NumPy, a parameter, a device on its line.
-_PLACED_BEFORE = ("np.", "numpy.", "Parameter(torch.", "_")
-_PLACED_AFTER = re.compile(r"[^\n]*(?:device=|\*\*\w+\))")
+# What shows that a factory's result is not a stray: it is NumPy's, it is registered with a
+# module, or it is given a device.
+_NOT_TORCH = ("np.", "numpy.", "_")
+_REGISTERED = re.compile(
+    r"(?:Parameter\(|Buffer\(|register_buffer\(\s*\S+,|copy_\(\s*\S+,)\s*torch\.$"
+)
+_PLACED = re.compile(
+    r"\w+\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*?(?:device=|\*\*\w+\s*\)|\)\.to\(\w*\.?device)"
+)
 _LEGACY_DEVICE = re.compile(r"Tensor\([^\n]*device=")
 _PLACING_CALLS = _last_parts(*pytorch.CPU_ARGUMENTS) | {"cuda", "sample", "Generator"}
 _NAMES_GPU = re.compile(r"""(?:[=(,] ?|return |else )(?<!== )(?<!!= )f?["']cuda|cuda\.\w+Tensor""")
@@ -43,7 +49,10 @@ _TELLING_CALLS = _last_parts(*pytorch.OPTIMIZERS, pytorch.DATA_PARALLEL) | {
     "load_state_dict",
     "set_device",
 }
-_TELLING_TEXT = ("is_available", "return_tensors", '"cpu"', "'cpu'", ".type(", "Tensor)")
+_TELLING_TEXT = ("is_available", "return_tensors", "Tensor)")
+_MOVES_BY_NAME = re.compile(
+    r"""(?:\(|=|return )["']cpu["']|\.type\((?!\w+\.dtype|torch\.[a-z]+\d*\))"""
+)
 _LAYERS = _last_parts(*pytorch.WEIGHTED_LAYERS)
 _SINKS = _last_parts(*pytorch.ARRAY_SINKS, *pytorch.LIST_SINKS)
 _MOVE_STATEMENT = re.compile(r"(?m)(?:^|[:;])[ \t]*[\w.\[\]'\"]+\.to\(|Parameter\(.*\.to\(")
@@ -93,16 +102,26 @@ def _places(text: str, called: frozenset[str]) -> bool:
     for name in called & _MAKERS:
         start = text.find(name + "(")
         while start >= 0:
-            if not text.endswith(_PLACED_BEFORE, 0, start) and not _PLACED_AFTER.match(text, start):
+            if _is_bare(text, start):
                 return True
             start = text.find(name + "(", start + 1)
     return False
+
+
+def _is_bare(text: str, start: int) -> bool:
+    return not (
+        text.endswith(_NOT_TORCH, 0, start)
+        or _PLACED.match(text, start, start + 600)
+        or _REGISTERED.search(text, max(start - 80, 0), start)
+    )
 
 
 def _matters(source: Source, node: FunctionNode, text: str, called: frozenset[str]) -> bool:
     name = getattr(node, "name", "")
     is_forward = name in pytorch.FORWARD_METHODS
     if not called.isdisjoint(_TELLING_CALLS) or any(word in text for word in _TELLING_TEXT):
+        return True
+    if ("cpu" in text or "type" in called) and _MOVES_BY_NAME.search(text):
         return True
     if not called.isdisjoint(_MAKERS) and _LEGACY_DEVICE.search(text):
         return True

@@ -13,7 +13,7 @@ from functools import cached_property
 from devfix.code import Code
 
 # Trees are some 60 times the size of their text.
-_CACHED_CHARACTERS = 6_000_000
+_CACHED_CHARACTERS = 8_000_000
 # Flow has these built in, so a copy of one inside a project is not read.
 _NEVER_READ = frozenset({"torch", "numpy", "torchvision"})
 _ATTRIBUTE_STORE = re.compile(r"\.(\w+)(?:\[[^\]\n]*\])?\s*(?:,[\w., ]+|:[^=\n]+|[-+*/|])?=(?!=)")
