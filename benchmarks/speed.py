@@ -20,7 +20,7 @@ PEERS = ("torchfix==0.7.0", "django-upgrade==1.33.0", "ruff==0.17.8")
 PARSE = "import ast, sys\nfor path in sys.argv[1:]: ast.parse(open(path, 'rb').read())"
 SMALL_FILE = HERE.parent / "examples" / "train.py"
 # TorchFix would need minutes for all of timm.
-TORCHFIX_TAKES_EVERY = 20
+TORCHFIX_TAKES_EVERY = 5
 
 
 def peer(name):
@@ -73,13 +73,10 @@ def torchfix():
     with tempfile.TemporaryDirectory() as work:
         # Apart from the rest, so that devfix follows no import into files that TorchFix is spared.
         copies = [shutil.copy(it, Path(work, f"{n}_{it.name}")) for n, it in enumerate(files)]
-        measures = {
-            "ast.parse": parse(copies),
-            "devfix": check(work),
-            "TorchFix": partial(run, peer("torchfix"), "--jobs", "1", *copies, cwd=work),
-        }
-        title = f"{len(files)} files of timm, {count_lines(Path(work)):,} lines"
-        print_against_first(title, in_turns(3, **measures))
+        runs = in_turns(5, **{"ast.parse": parse(copies), "devfix": check(work)})
+        runs["TorchFix"] = [run(peer("torchfix"), "--jobs", "1", *copies, cwd=work)]
+        print_against_first(f"{len(files)} files of timm, {count_lines(Path(work)):,} lines", runs)
+    print(f"\nTorchFix takes {cpu(runs['TorchFix']) / cpu(runs['devfix']):.0f} times devfix's time")
 
 
 def start():
