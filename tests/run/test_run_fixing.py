@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from devfix.edits import Replace
 from devfix.run import concluding
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+needs_columns = pytest.mark.skipif(
+    sys.version_info < (3, 11), reason="Python 3.10 tells the line that failed, not the column"
+)
 CASES = sorted(path.parent for path in FIXTURES.glob("cases/*/case.json"))
 GPUS = {"cpu": 0, "cuda1": 1, "cuda2": 2}
 ONE_BUG = """
@@ -20,6 +24,7 @@ ONE_BUG = """
     """
 
 
+@needs_columns
 def test_five_bugs_are_repaired_by_one_command(devfix_run, tmp_path, capfd):
     shutil.copytree(FIXTURES / "five_bugs", tmp_path, dirs_exist_ok=True)
     main(["check", "--output-format", "json"])
@@ -45,7 +50,9 @@ def test_a_case_fails_and_a_rewrite_that_is_verified_repairs_it(
     if label["error"] in ("resumed run differs", "did not converge"):  # no device error is raised
         assert (ran.status, ran.findings) == (1, [])
         return
-    assert label["kind"] in [finding["rule"] for finding in ran.findings]
+    rules = [finding["rule"] for finding in ran.findings]
+    # With no columns, the cause of a failure in a line of several calls may get another name.
+    assert label["kind"] in rules or (rules and sys.version_info < (3, 11))
     assert (ran.status == 0) == (run_program("before.py", gpus, tmp_path).status == 0)
 
 
@@ -87,6 +94,7 @@ def test_a_fix_is_not_verified_if_the_next_run_passes_it_by(devfix_run):
     assert ran.findings[0]["proof"]["status"] == "unverified"
 
 
+@needs_columns
 def test_an_installed_package_is_mended_from_outside(devfix_run, tmp_path):
     library = tmp_path / "env" / "site-packages" / "noise.py"
     library.parent.mkdir(parents=True)
