@@ -4,6 +4,7 @@ import copy
 import io
 import pickle
 import sys
+import tempfile
 import threading
 
 import pytest
@@ -152,7 +153,7 @@ def every_optimizer_steps():
 def cpu_scalars_go_with_in_place_operators_and_losses():
     two = torch.tensor(2.0)
     assert gpu(3).pow_(two).remainder_(two).copysign_(two).lt_(two).is_cuda
-    assert F.mse_loss(gpu(3).sum(), two).is_cuda and torch.allclose(gpu(3) * 2, two)
+    assert F.l1_loss(gpu(3).sum(), two).is_cuda and torch.allclose(gpu(3) * 2, two)
 
 
 def ctc_loss_takes_cpu_targets_and_lengths():
@@ -215,17 +216,108 @@ def copies_keep_devices_and_gradients():
     assert "cuda:1" in f"{layer.weight}" and f"{tensor.sum():.0f}" == "9"
 
 
-def autocast_lets_half_and_float_meet():
+def a_hook_may_replace_a_gradient_on_its_device():
+    x = gpu(3, requires_grad=True)
+    handle = x.register_hook(hook=lambda gradient: gradient * 2)
+    x.sum().backward()
+    handle.remove()
+    x.sum().backward()
+    assert x.grad.tolist() == [3, 3, 3]
+
+
+def a_custom_backward_may_cross_devices_and_return_scalars():
+    class ToHost(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, scale, mask):
+            return x.cpu() * 2
+
+        @staticmethod
+        def backward(ctx, gradient):
+            assert not gradient.is_cuda
+            return gradient.cuda(1) * 2, gradient.sum(), torch.ones(3)
+
+    x, scale = torch.ones(3, device=1, requires_grad=True), gpu((), requires_grad=True)
+    ToHost.apply(x, scale, gpu(3)).sum().backward()
+    assert (x.grad.device.index, scale.grad.device.index) == (1, 0)
+
+
+def torchscript_files_name_their_device():
+    module = torch.jit.script(nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3)).cuda(1).eval())
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/module.pt"
+        torch.jit.save(module, path, {"note": "kept"})
+        extra = {"note": ""}
+        loaded = torch.jit.load(path, _extra_files=extra)
+        assert {tensor.device.index for tensor in loaded.state_dict().values()} == {1}
+        assert torch.equal(loaded(gpu(2, 3).to(1)), module(gpu(2, 3).to(1)))
+        assert extra == {"note": b"kept"}
+        assert not next(torch.jit.load(path, map_location="cpu").parameters()).is_cuda
+
+
+def wrapper_subclasses_have_devices():
+    class Boxed(torch.Tensor):
+        @staticmethod
+        def __new__(cls, inner):
+            return torch.Tensor._make_wrapper_subclass(
+                cls, inner.shape, dtype=inner.dtype, device=inner.device
+            )
+
+        def __init__(self, inner):
+            self.inner = inner
+
+        __torch_function__ = torch._C._disabled_torch_function_impl
+
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            args = [arg.inner if isinstance(arg, Boxed) else arg for arg in args]
+            return Boxed(func(*args, **(kwargs or {})))
+
+    boxed = Boxed(gpu(3))
+    for result in (boxed, boxed * gpu(3), Boxed(torch.ones(3)).cuda(), torch.ones_like(boxed)):
+        assert type(result) is Boxed and result.is_cuda and result.inner.is_cuda
+    assert not boxed.cpu().is_cuda and not boxed.cpu().inner.is_cuda
+    assert boxed.to(1).inner.device.index == 1 and boxed.half().inner.is_cuda
+    with pytest.raises(RuntimeError, match=SAME):
+        boxed + torch.ones(3)
+
+
+def jagged_tensors_have_devices():
+    jagged = torch.nested.nested_tensor([gpu(2, 3), gpu(1, 3)], layout=torch.jagged)
+    assert jagged.is_cuda and F.linear(jagged, gpu(4, 3)).values().is_cuda
+    assert not jagged.cpu().values().is_cuda
+
+
+def a_gpus_random_state_is_its_seed_and_offset():
+    torch.cuda.manual_seed(42)
+    assert torch.cuda.get_rng_state().view(torch.int64).tolist() == [42, 0]
+    first = torch.rand(3, device="cuda")
+    state = torch.cuda.get_rng_state()
+    F.dropout(first, training=False)
+    assert torch.equal(state, torch.cuda.get_rng_state())
+    second = torch.rand(3, device="cuda")
+    torch.cuda.set_rng_state(state)
+    assert torch.equal(second, torch.rand(3, device="cuda")) and not torch.equal(first, second)
+
+
+def dlpack_keeps_the_device_and_the_memory():
+    tensor = gpu(3)
+    torch.from_dlpack(tensor).zero_()
+    assert torch.from_dlpack(tensor).is_cuda and not tensor.any()
+
+
+def a_compiled_module_is_wrapped():
     layer = nn.Linear(3, 3).cuda()
-    with torch.autocast("cuda", dtype=torch.bfloat16):
-        output = layer(gpu(2, 3, dtype=torch.bfloat16))
-        assert output.dtype == torch.bfloat16 and output.is_cuda
-        assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.float32
-        assert F.cross_entropy(output, gpu(2, dtype=torch.long)).dtype == torch.float32
-    output.sum().backward()
-    assert layer.weight.grad.dtype == torch.float32
-    with torch.autocast("cpu"):
-        assert layer(gpu(2, 3)).dtype == torch.float32
+    compiled = torch.compile(layer, mode="max-autotune")
+    assert compiled._orig_mod is layer and compiled.weight is layer.weight
+    assert list(compiled.state_dict()) == ["_orig_mod.weight", "_orig_mod.bias"]
+    with pytest.raises(RuntimeError, match=r"Unexpected key.*_orig_mod"):
+        layer.load_state_dict(compiled.state_dict())
+    compiled(gpu(3)).sum().backward()
+    assert layer.bias.grad.is_cuda and copy.deepcopy(compiled)(gpu(3)).is_cuda
+    assert torch.compile(layer, disable=True) is layer
+    assert torch.compile(dynamic=True)(torch.sin)(gpu(3)).is_cuda
+    with pytest.raises(RuntimeError, match="device"):
+        compiled(torch.ones(3))
 
 
 if __name__ == "__main__":

@@ -8,17 +8,17 @@ import pytest
 
 import devfix.cuda
 
-BEHAVIOURS = Path(__file__).with_name("behaviours.py")
-NAMES = [
-    node.name
-    for node in ast.parse(BEHAVIOURS.read_text()).body
+BEHAVIOURS = [
+    pytest.param(program, node.name, id=node.name)
+    for program in sorted(Path(__file__).parent.glob("*behaviours.py"))
+    for node in ast.parse(program.read_text()).body
     if isinstance(node, ast.FunctionDef) and not node.args.vararg
 ]
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_behaviour(run_program, name):
-    status, _, stderr = run_program(BEHAVIOURS, 2, args=[name])
+@pytest.mark.parametrize(("program", "name"), BEHAVIOURS)
+def test_behaviour(run_program, program, name):
+    status, _, stderr = run_program(program, 2, args=[name])
     assert status == 0, stderr
 
 
@@ -66,11 +66,39 @@ def test_training_does_not_import_the_compiler(emulated):
 def test_an_untested_release_is_named(emulated):
     ran = emulated("""
         print(untested_torch())
-        torch.__version__ = "1.99.0"
+        torch.__version__ = "2.99.0"
         emulate(1)
         """)
     assert ran.stdout == "None\n"
-    assert "not 1.99.0: its results may be wrong" in ran.stderr
+    assert "not 2.99.0: its results may be wrong" in ran.stderr
+
+
+def test_a_release_that_is_too_old_is_refused(emulated):
+    ran = emulated("""
+        torch.__version__ = "2.2.2+cu121"
+        emulate(1)
+        """)
+    assert "NotEmulated: devfix needs torch 2.3 or later, and this is 2.2.2+cu121" in ran.stderr
+
+
+def test_each_operator_that_this_release_autocasts_has_a_policy(emulated):
+    ran = emulated("""
+        from devfix.cuda import autocast, dtypes
+        names = {name.partition(".")[0] for name in autocast.cast_operators()}
+        print(len(names) > 90, sorted(names - set(dtypes.AUTOCAST)))
+        """)
+    assert ran.stdout == "True []\n", ran.stderr
+
+
+def test_a_torchscript_file_from_a_gpu_needs_one(emulated):
+    ran = emulated("""
+        torch.jit.script(torch.nn.Linear(1, 1)).cuda().save("module.pt")
+        emulate(0)
+        print(torch.jit.load("module.pt", map_location="cpu").bias.device)
+        torch.jit.load("module.pt")
+        """)
+    assert ran.stdout == "cpu\n"
+    assert "Attempting to deserialize object on a CUDA device" in ran.stderr
 
 
 @pytest.mark.parametrize(("mask", "count"), [("1", 1), ("0,1", 2), ("", 0), ("3", 0)])

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -8,10 +9,12 @@ CASES = sorted(path.parent for path in FIXTURES.glob("cases/*/case.json"))
 GPUS = {"cpu": 0, "cuda1": 1, "cuda2": 2}
 
 
-@pytest.mark.parametrize(("gpus", "agreed"), [(1, "185/185 agree"), (2, "198/198 agree")])
-def test_every_probe_agrees(run_program, gpus, agreed):
+@pytest.mark.parametrize(("gpus", "at_least"), [(1, 370), (2, 395)])
+def test_every_probe_agrees(run_program, gpus, at_least):
     status, stdout, stderr = run_program(FIXTURES / "probes.py", gpus)
-    assert (status, stdout.splitlines()[-1]) == (0, agreed), stdout + stderr
+    assert status == 0, stdout + stderr
+    agreed, ran = map(int, re.findall(r"^(\d+)/(\d+) agree$", stdout, re.MULTILINE)[0])
+    assert agreed == ran >= at_least
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

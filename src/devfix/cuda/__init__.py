@@ -10,22 +10,38 @@ import warnings
 
 __all__ = ["NotEmulated", "emulate", "untested_torch"]
 
-# The releases on which every probe agrees.
-TESTED_RELEASES = ("2.13", "2.14")
+# The probes pass on these two releases and on those tried between them.
+OLDEST, NEWEST_TESTED = (2, 3), (2, 14)
 
 
 class NotEmulated(NotImplementedError):
     """The program needs a part of CUDA that has no stand-in. This is no fault of the program."""
 
 
-def untested_torch() -> str | None:
-    """A sentence for the user if the probes are not known to pass on the installed torch."""
+def release() -> tuple[int, ...]:
+    """The installed torch's major and minor version."""
     import torch
 
-    if ".".join(torch.__version__.split(".")[:2]) in TESTED_RELEASES:
+    return tuple(map(int, torch.__version__.split(".")[:2]))
+
+
+def too_old_torch() -> str | None:
+    """A sentence for the user if emulation cannot start on the installed torch."""
+    import torch
+
+    if release() >= OLDEST:
+        return None
+    return f"devfix needs torch {OLDEST[0]}.{OLDEST[1]} or later, and this is {torch.__version__}"
+
+
+def untested_torch() -> str | None:
+    """A sentence for the user if the installed torch is newer than any that was probed."""
+    import torch
+
+    if release() <= NEWEST_TESTED:
         return None
     return (
-        f"emulated CUDA is tested with torch {', '.join(TESTED_RELEASES)}, "
+        f"emulated CUDA is tested with torch up to {NEWEST_TESTED[0]}.{NEWEST_TESTED[1]}, "
         f"not {torch.__version__}: its results may be wrong"
     )
 
@@ -33,11 +49,13 @@ def untested_torch() -> str | None:
 def emulate(gpus: int) -> None:
     """Make this process a machine with `gpus` GPUs. A later call starts a fresh machine.
 
-    Warns on a release of torch that is not tested, and raises `NotEmulated` on one that lacks
-    what emulation needs.
+    Warns on a release of torch that is not tested, and raises `NotEmulated` on one that is too
+    old or lacks what emulation needs.
     """
     if gpus < 0:
         raise ValueError(f"the number of GPUs cannot be {gpus}")
+    if reason := too_old_torch():
+        raise NotEmulated(reason)
     caveat = untested_torch()
     try:
         from .install import start

@@ -12,9 +12,11 @@ from torch.utils._device import DeviceContext
 
 from . import streams
 from .calls import is_on
-from .machine import machine
+from .machine import BUILT_FOR, machine
 
 _MEMORY = 16 * 2**30
+# What a build without CUDA claims while it has emulated GPUs.
+_CUDA_RELEASE, _CUDNN_RELEASE = "12.8", 91002
 
 
 def _start() -> None:
@@ -132,6 +134,14 @@ _BINDINGS: dict[str, Any] = {
 }
 
 
+def _is_built() -> bool:
+    return torch.version.cuda is not None
+
+
+def reset(gpus: int) -> None:
+    torch.version.cuda = BUILT_FOR or (_CUDA_RELEASE if gpus else None)
+
+
 def install() -> None:
     for name, value in _CUDA.items():
         # The submodules hold references of their own.
@@ -146,7 +156,8 @@ def install() -> None:
     # Argument parsing comes before the function mode, and would refuse an emulated stream.
     torch.Tensor.record_stream = _answer(None)  # type: ignore[method-assign]
     torch.backends.cudnn.is_acceptable = _answer(False)
-    torch.backends.cudnn.version = _answer(None)
+    torch.backends.cudnn.version = lambda: _CUDNN_RELEASE if machine.fitted else None
+    torch.backends.cudnn.is_available = torch.backends.cuda.is_built = _is_built
 
     add_default = DeviceContext.__torch_function__
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -23,7 +24,7 @@ from torch._C import (
 from torch.overrides import TorchFunctionMode
 from torch.utils._device import _device_constructors
 
-from . import compute, moves, placement
+from . import compute, dtypes, hooks, moves, placement, sequences, special
 from .machine import CPU
 from .operators import Following
 from .tags import holder
@@ -42,11 +43,17 @@ def _show(func: Any, args: compute.Args, kwargs: compute.Kwargs) -> Any:
 
 _BY_NAME: dict[str, compute.Handler | None] = {
     **dict.fromkeys(placement.DESCRIPTIVE),
-    **dict.fromkeys(placement.PACKING, compute.pack),
-    **dict.fromkeys(placement.CPU_ARGUMENTS, compute.with_cpu_argument),
-    **dict.fromkeys(placement.RECURRENT, compute.recur),
+    **dict.fromkeys(placement.PACKING, sequences.pack),
+    **{name: partial(special.with_cpu_argument, name) for name in placement.CPU_ARGUMENTS},
+    **{name: partial(special.on_cpu_only, kernel) for name, kernel in placement.CPU_ONLY.items()},
+    **dict.fromkeys(placement.RECURRENT, sequences.recur),
     **dict.fromkeys(placement.CONVERTERS, compute.convert),
-    "scaled_dot_product_attention": compute.attend,
+    **dict.fromkeys(dtypes.REACH_MISSING_KERNELS, special.with_integers_checked),
+    dtypes.UNSCALE: special.unscale,
+    "linalg_lstsq": special.least_squares,
+    "meshgrid": special.grid,
+    "scaled_dot_product_attention": sequences.attend,
+    "register_hook": hooks.register,
     "__repr__": _show,
     "__format__": _show,
     "backward": None,  # `gradients` takes over where the engine starts
@@ -61,8 +68,10 @@ def _choose(func: Any) -> compute.Handler | None:
     name = getattr(func, "__name__", "")
     if getattr(func, "namespace", None) == "profiler":
         return None
-    if name in _BY_NAME and not isinstance(func, torch._ops.OpOverloadPacket):
-        return _BY_NAME[name]
+    if (key := getattr(func, "_qualified_op_name", name)) in _BY_NAME:
+        return _BY_NAME[key]
+    if name.startswith("fft_") and not name.endswith(("freq", "shift")):
+        return special.fourier
     if func in _device_constructors():
         return compute.factory
     if name == "new" or name.startswith("new_") or name.endswith("_like"):

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch._C import _get_function_stack_at, _is_any_autocast_enabled, _len_torch_function_stack
 from torch.utils._device import DeviceContext
 
-from . import NotEmulated, placement
+from . import autocast, kernels, placement
 from .generators import draw, is_random
-from .machine import CPU, HOST, Fault, machine, name_of
+from .machine import CPU, HOST, Fault, machine
 from .moves import note_move
 from .operators import Checking
-from .tags import UNTAGGABLE, copy_at, holder, tag, tag_results, tensors_in
+from .tags import UNTAGGABLE, copy_at, holder, is_wrapper, tag, tag_results, tensors_in
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -35,7 +35,7 @@ def operate(func: Any, args: Args, kwargs: Kwargs) -> Any:
     place = lead._place
     for operand in operands[1:]:
         if holder(operand)._place != place:
-            return _operate_apart(func, args, kwargs, operands)
+            return operate_checked(func, args, kwargs, operands)
     if place == CPU:
         result = draw(func, args, kwargs, CPU) if kwargs else func(*args)
         if machine.observer is not None:
@@ -50,36 +50,30 @@ def operate(func: Any, args: Args, kwargs: Kwargs) -> Any:
     return result
 
 
-def run_on(place: int, func: Any, args: Args, kwargs: Kwargs, mode: Checking | None = None) -> Any:
-    call = func if mode is None else partial(mode.run, func)
+def run_on(place: int, func: Any, args: Args, kwargs: Kwargs, around: Any = None) -> Any:
+    """Run a call as the device at `place` would, and through `around` if that is given."""
+    call = func if around is None else partial(around, func)
     if place != CPU and _is_any_autocast_enabled():
-        call = partial(_autocast, call)
+        call = partial(autocast.on_gpu if _is_torchs(func) else autocast.as_on_cpu, call)
     try:
         return draw(call, args, kwargs, place) if is_random(func) else call(*args, **kwargs)
-    except NotImplementedError as error:
-        if place == CPU or not any(text in str(error) for text in placement.NO_CPU_KERNEL):
+    except RuntimeError as error:
+        if place == CPU:
             raise
-        reason = str(error).partition(". ")[0]
-        raise NotEmulated(
-            f"emulated CUDA computes on the CPU, which has no such kernel: {reason}"
-        ) from error
+        return kernels.make_up_for(error, getattr(func, "__name__", ""), call, args, kwargs)
 
 
-def _autocast(func: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """CUDA's autocast acts only where half precision is already in play: it is slow on a CPU."""
-    operands = tensors_in([*args, *kwargs.values()], [])
-    halved = any(operand.dtype in (torch.float16, torch.bfloat16) for operand in operands)
-    enabled, dtype = torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")
-    torch.set_autocast_enabled("cpu", halved and torch.is_autocast_enabled("cuda"))
-    torch.set_autocast_dtype("cpu", torch.get_autocast_dtype("cuda"))
-    try:
-        return func(*args, **kwargs)
-    finally:
-        torch.set_autocast_enabled("cpu", enabled)
-        torch.set_autocast_dtype("cpu", dtype)
+def _is_torchs(func: Any) -> bool:
+    packet = getattr(func, "overloadpacket", func)
+    return getattr(packet, "_qualified_op_name", "aten::").startswith("aten::")
 
 
-def _operate_apart(func: Any, args: Args, kwargs: Kwargs, operands: list[Tensor]) -> Any:
+def argument(args: Args, kwargs: Kwargs, position: int, keyword: str) -> Any:
+    return args[position] if len(args) > position else kwargs.get(keyword)
+
+
+def operate_checked(func: Any, args: Args, kwargs: Kwargs, operands: list[Tensor]) -> Any:
+    """A call with an operand on a GPU, with a look at each operator beneath it."""
     name = getattr(func, "__name__", "")
     lead = next(tensor for tensor in operands if holder(tensor)._place != CPU)
     checking = Checking(name, operands)
@@ -87,7 +81,7 @@ def _operate_apart(func: Any, args: Args, kwargs: Kwargs, operands: list[Tensor]
         result = func(*args, **kwargs)
         checking.follow(result, operands[0])
         return result
-    result = run_on(holder(lead)._place, func, args, kwargs, checking)
+    result = run_on(holder(lead)._place, func, args, kwargs, checking.run)
     checking.follow(result, lead)
     return result
 
@@ -122,7 +116,14 @@ def create(func: Any, args: Args, kwargs: Kwargs, source: Tensor | None = None) 
     pinned = bool(kwargs.get("pin_memory")) and machine.available()
     if pinned:
         kwargs = {**kwargs, "pin_memory": False}
-    result = run_on(place, func, args, kwargs)
+    if pinned and place != CPU:
+        error = RuntimeError("Only dense CPU tensors can be pinned")
+        machine.fail(Fault("kernel", error, place=place, operation=func.__name__))
+    if source is not None and is_wrapper(source):
+        with machine.sending_to(place):
+            result = run_on(place, func, args, kwargs)
+    else:
+        result = run_on(place, func, args, kwargs)
     if isinstance(result, Tensor) and result is not source:
         tag(result, place, machine.observer and machine.observer.made(func))
         if pinned:
@@ -139,7 +140,7 @@ def factory(func: Any, args: Args, kwargs: Kwargs) -> Any:
 
 def create_beside(func: Any, args: Args, kwargs: Kwargs) -> Any:
     """`x.new_zeros` and `torch.zeros_like`."""
-    source = args[0] if args else kwargs.get("input")
+    source = argument(args, kwargs, 0, "input")
     if func.__name__ == "new" and len(args) == 2 and isinstance(args[1], (Tensor, *_STORAGES)):
         return func(*args, **kwargs)  # an alias
     return create(func, args, kwargs, source)
@@ -151,7 +152,7 @@ _STORAGES = (torch.UntypedStorage, torch.TypedStorage)
 def convert(func: Any, args: Args, kwargs: Kwargs) -> Any:
     """`torch.as_tensor` and its like, whose result may share memory with their data."""
     position, keyword = placement.CONVERTERS[func.__name__]
-    data = args[position] if len(args) > position else kwargs.get(keyword)
+    data = argument(args, kwargs, position, keyword)
     source = holder(data) if isinstance(data, Tensor) else UNTAGGABLE
     device = kwargs.get("device")
     if device is None and (source is UNTAGGABLE or not machine.cuda_by_default):
@@ -179,64 +180,6 @@ def convert(func: Any, args: Args, kwargs: Kwargs) -> Any:
     tag(result, place, machine.observer and machine.observer.made(func))
     holder(result)._pinned = pinned
     return result
-
-
-def with_cpu_argument(func: Any, args: Args, kwargs: Kwargs) -> Any:
-    position, keyword, error_type, message = placement.CPU_ARGUMENTS[func.__name__]
-    value = args[position] if len(args) > position else kwargs.get(keyword)
-    if isinstance(value, Tensor) and (place := holder(value)._place) != CPU:
-        error = error_type(message.format(device=name_of(place)))
-        machine.fail(Fault("argument", error, [value], operation=keyword))
-    return (pack if func.__name__ in placement.PACKING else operate)(func, args, kwargs)
-
-
-def pack(func: Any, args: Args, kwargs: Kwargs) -> Any:
-    data, sizes = func(*args, **kwargs)
-    source = holder(args[0])
-    tag_results(data, source._place, source._origin)
-    return data, sizes
-
-
-def recur(func: Any, args: Args, kwargs: Kwargs) -> Any:
-    """The kernel of `nn.LSTM`, `nn.GRU` and `nn.RNN`."""
-    packed = len(args) > 3 and isinstance(args[3], (list, tuple))
-    if len(args) < 3:
-        return operate(func, args, kwargs)
-    data, state, weights = args[0], tensors_in([args[1 + packed]], []), args[2 + packed]
-    lead = data
-    for what, tensors in (("hidden", state), ("parameter", weights)):
-        here = holder(data)._place
-        apart = [tensor for tensor in tensors if holder(tensor)._place != here]
-        if not apart:
-            continue
-        there = holder(apart[0])._place
-        error = RuntimeError(
-            f"Input and {what} tensors are not at the same device, found input tensor at "
-            f"{name_of(here)} and {what} tensor at {name_of(there)}"
-        )
-        if here == CPU:
-            lead = apart[0]
-            machine.fail(Fault("combine", error, [data], lead, operation=func.__name__))
-            break
-        kind: Any = "state" if what == "hidden" else "combine"
-        machine.fail(Fault(kind, error, apart, data, operation=func.__name__))
-    source = holder(lead)
-    result = run_on(source._place, func, args, kwargs)
-    tag_results(result, source._place, source._origin)
-    return result
-
-
-def attend(func: Any, args: Args, kwargs: Kwargs) -> Any:
-    """`scaled_dot_product_attention`."""
-    tensors = [*args, *(kwargs.get(name) for name in ("query", "key", "value")[len(args) :])][:3]
-    strays = [t for t in tensors if isinstance(t, Tensor) and holder(t)._place == CPU]
-    placed = [t for t in tensors if isinstance(t, Tensor) and holder(t)._place != CPU]
-    if not (strays and placed):
-        return operate(func, args, kwargs)
-    error = RuntimeError("Expected query, key, and value to have the same device type")
-    machine.fail(Fault("combine", error, strays, placed[0], operation=func.__name__))
-    result = func(*args, **kwargs)
-    return tag(result, holder(placed[0])._place, holder(placed[0])._origin)
 
 
 Handler = Callable[[Any, Args, Kwargs], Any]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 import threading
 from functools import cache
 from typing import Any
@@ -10,18 +11,27 @@ import torch
 from torch import Tensor
 
 from . import placement
-from .machine import CPU, Fault, device_at, machine, name_of
+from .machine import CPU, HOST, Fault, device_at, machine, name_of
 from .operators import has_tag
 from .tags import place_of
 
 _CpuGenerator = torch._C.Generator
-# Without it, a rewrite that changes the numbers drawn on hardware would look harmless.
-_SALT = 0x5DEECE66D
+# Philox advances by four numbers at a time.
+_STRIDE = 4
+_NOT_BYTES = "RNG state must be a torch.ByteTensor"
 _swapping = threading.RLock()
 
 
 class CudaGenerator(_CpuGenerator):
+    """Its state is CUDA's, a seed and an offset, from which the CPU's engine is seeded anew.
+
+    So its numbers differ from the CPU's for one seed, and a rewrite that would change the numbers
+    drawn on hardware does not look harmless.
+    """
+
     _device: torch.device
+    _seed: int
+    _offset: int
 
     def __new__(cls, device: torch.device) -> CudaGenerator:
         generator = super().__new__(cls)
@@ -36,22 +46,55 @@ class CudaGenerator(_CpuGenerator):
         return self._device
 
     def manual_seed(self, seed: int) -> CudaGenerator:
-        super().manual_seed(seed ^ _SALT)
-        return self
+        super().manual_seed(seed)  # for its checks, and its way with negative seeds
+        self._seed = super().initial_seed()
+        return self.set_offset(0)
+
+    def seed(self) -> int:
+        return self.manual_seed(super().seed()).initial_seed()
 
     def initial_seed(self) -> int:
-        return super().initial_seed() ^ _SALT
+        return self._seed
+
+    def get_offset(self) -> int:
+        return self._offset
+
+    def set_offset(self, offset: int) -> CudaGenerator:
+        if offset % _STRIDE:
+            raise RuntimeError(f"offset must be a multiple of {_STRIDE}")
+        self._offset = offset
+        super().manual_seed(hash((self._seed, offset)))
+        return self
+
+    def get_state(self) -> Tensor:
+        state = struct.pack("Qq", self._seed, self._offset)
+        return torch.tensor(list(state), dtype=torch.uint8, device=HOST)
 
     def set_state(self, state: Tensor) -> CudaGenerator:
         _check_state(state)
-        super().set_state(state)
-        return self
+        if state.dtype != torch.uint8:
+            raise TypeError(_NOT_BYTES)
+        if state.numel() not in (8, 16):  # the offset may be left out
+            raise RuntimeError("RNG state is wrong size")
+        self._seed, offset = struct.unpack("Qq", bytes(state.tolist()).ljust(16, b"\0"))
+        return self.set_offset(offset)
+
+    def clone_state(self) -> CudaGenerator:
+        return CudaGenerator(self._device).set_state(self.get_state())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return torch.Generator, (self._device,), self.get_state()
+        return torch.Generator, (self._device,), (self._seed, self._offset, self.get_state())
 
     def __setstate__(self, state: Any) -> None:
-        self.set_state(state)
+        self.set_state(state[-1])
+
+    def engine_state(self) -> Tensor:
+        return super().get_state()
+
+    def advance(self, before: Tensor, after: Tensor) -> None:
+        """Move on, if a call took the engine from one state to another."""
+        if not torch.equal(before, after):
+            self.set_offset(self._offset + _STRIDE)
 
 
 class _EitherGenerator(type(_CpuGenerator)):  # type: ignore[misc]
@@ -84,7 +127,7 @@ class Generator(_CpuGenerator, metaclass=_EitherGenerator):
 
 def _check_state(state: object) -> None:
     if isinstance(state, Tensor) and place_of(state) != CPU:
-        error = TypeError("RNG state must be a torch.ByteTensor")
+        error = TypeError(_NOT_BYTES)
         machine.fail(Fault("argument", error, [state], operation="new_state"))
 
 
@@ -105,17 +148,23 @@ def draw(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], place: int) -
             )
             name = getattr(func, "__name__", "")
             machine.fail(Fault("generator", error, [generator], place=place, operation=name))
-        return func(*args, **kwargs)
+        if not isinstance(generator, CudaGenerator):
+            return func(*args, **kwargs)
+        before = generator.engine_state()
+        result = func(*args, **kwargs)
+        generator.advance(before, generator.engine_state())
+        return result
     if place == CPU or place >= len(torch.cuda.default_generators):
         return func(*args, **kwargs)
-    own, shared = torch.cuda.default_generators[place], torch.default_generator
+    own: Any = torch.cuda.default_generators[place]
+    shared = torch.default_generator
     with _swapping:
-        cpu_state = shared.get_state()
-        shared.set_state(own.get_state())
+        cpu_state, before = shared.get_state(), own.engine_state()
+        shared.set_state(before)
         try:
             return func(*args, **kwargs)
         finally:
-            _CpuGenerator.set_state(own, shared.get_state())
+            own.advance(before, shared.get_state())
             shared.set_state(cpu_state)
 
 

@@ -11,10 +11,31 @@ from typing import Any
 
 import torch
 
-from . import api, calls, generators, gradients, legacy, limits, parallel, storages, tags
+from . import (
+    api,
+    calls,
+    compiling,
+    exchange,
+    functions,
+    generators,
+    gradients,
+    legacy,
+    limits,
+    parallel,
+    scripts,
+    storages,
+    streams,
+    subclasses,
+    tags,
+    versions,
+)
 from .machine import machine
 
 _BOOT = os.path.join(os.path.dirname(__file__), "boot.py")
+_PARTS = (
+    *(tags, api, compiling, exchange, functions, generators, gradients, legacy, limits, parallel),
+    *(scripts, storages, streams, subclasses, versions),
+)
 
 
 def start(gpus: int) -> None:
@@ -23,7 +44,8 @@ def start(gpus: int) -> None:
     torch.set_default_device(None)
     machine.reset(gpus)
     generators.reset(gpus)
-    torch.get_device_module.cache_clear()
+    api.reset(gpus)
+    versions.forget_device_module()
 
 
 class Inheritance:
@@ -42,7 +64,7 @@ inherited: list[Inheritance] = []
 
 @cache
 def _install() -> None:
-    for part in (tags, api, generators, gradients, legacy, limits, parallel, storages):
+    for part in _PARTS:
         part.install()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=machine.forked)

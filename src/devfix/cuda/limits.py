@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import re
-import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -49,11 +48,6 @@ def _refuse(what: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-def _compile(model: Any = None, **options: Any) -> Any:
-    machine.notice("torch.compile is not emulated: the code runs uncompiled")
-    return _compile if model is None else model
-
-
 def _without_nccl(start: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(start)
     def init_process_group(backend: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -64,30 +58,7 @@ def _without_nccl(start: Callable[..., Any]) -> Callable[..., Any]:
     return init_process_group
 
 
-def _spare_the_compiler() -> None:
-    """Optimizers import `torch._dynamo`, which takes seconds, only to keep it out of their code."""
-    if "torch._dynamo" in sys.modules:
-        return
-    for method in vars(torch.optim.Optimizer).values():
-        if getattr(getattr(method, "__code__", None), "co_name", "") == "inner":
-            setattr(method.__wrapped__, "__dynamo_disable", method.__wrapped__)
-    for optimizer in vars(torch.optim).values():
-        step = vars(optimizer).get("step") if isinstance(optimizer, type) else None
-        if step is not None and step.__code__.co_name == "_use_grad":
-            optimizer.step = _with_chosen_grad_mode(step.__wrapped__)
-
-
-def _with_chosen_grad_mode(step: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(step)
-    def run(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-        with torch.set_grad_enabled(optimizer.defaults["differentiable"]):
-            return step(optimizer, *args, **kwargs)
-
-    return run
-
-
 def install() -> None:
-    torch.compile = _compile
     torch.cuda.CUDAGraph.__new__ = _refuse("CUDA graphs are")  # type: ignore[method-assign]
     torch.cuda.make_graphed_callables = _refuse("CUDA graphs are")
     torch.cuda.cudart = _refuse("The CUDA runtime library is")
@@ -97,4 +68,3 @@ def install() -> None:
         start = _without_nccl(torch.distributed.init_process_group)
         torch.distributed.init_process_group = start
         torch.distributed.distributed_c10d.init_process_group = start
-    _spare_the_compiler()

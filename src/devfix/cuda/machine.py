@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal, Protocol
@@ -14,6 +15,8 @@ import torch
 # A place is a GPU's index, or this.
 CPU = -1
 HOST = torch.device("cpu")
+# The release of CUDA that torch was really built for, or None.
+BUILT_FOR = torch.version.cuda
 
 SAME = "Expected all tensors to be on the same device"
 _REINITIALISED = (
@@ -34,6 +37,7 @@ FaultKind = Literal[
     "pinning",  # the stray is a GPU tensor that is to be pinned
     "fork",  # a forked process uses CUDA
     "checkpoint",  # a storage is to be restored to GPU `place`, which is not there
+    "kernel",  # only the CPU's kernel takes the call, though the stray is rightly on a GPU
     "replicate",  # the stray is a module that `DataParallel` needs on GPU `place`
 ]
 
@@ -71,6 +75,9 @@ class Observer(Protocol):
 
 class _Current(threading.local):
     index = 0
+    # Where a tensor of a wrapper class is being sent.
+    destination: int | None = None
+    checking = True
 
 
 class Machine:
@@ -141,8 +148,27 @@ class Machine:
             return self.claim(device.index)
         return CPU if device.type == "cpu" else None
 
+    @contextmanager
+    def sending_to(self, place: int | None) -> Iterator[None]:
+        previous, self.current.destination = self.current.destination, place
+        try:
+            yield
+        finally:
+            self.current.destination = previous
+
+    @contextmanager
+    def unchecked(self) -> Iterator[None]:
+        """For code whose operands include helpers that torch made with no place."""
+        previous, self.current.checking = self.current.checking, False
+        try:
+            yield
+        finally:
+            self.current.checking = previous
+
     def fail(self, fault: Fault) -> None:
         """Raise as CUDA would. Where an observer forgives the fault, the caller carries on."""
+        if not self.current.checking and fault.kind in ("combine", "update", "index"):
+            return
         if self.observer is None or not self.observer.forgives(fault):
             raise fault.error
 
@@ -152,7 +178,7 @@ class Machine:
 
 
 def _no_gpu() -> Exception:
-    if torch.version.cuda is None:
+    if BUILT_FOR is None:
         return AssertionError("Torch not compiled with CUDA enabled")
     return RuntimeError("No CUDA GPUs are available")
 

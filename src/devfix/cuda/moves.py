@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .machine import CPU, HOST, Fault, device_at, machine, name_of
-from .tags import copy_at, holder, tag, type_name
+from .tags import copy_at, holder, is_wrapper, tag, type_name
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -18,7 +19,10 @@ def move(tensor: Tensor, place: int, **options: Any) -> Tensor:
     """`tensor.to(...)`, with the device already resolved."""
     source = holder(tensor)
     if source._place != place:
-        copy = Tensor.to(tensor, HOST, **{**options, "copy": True})
+        with machine.sending_to(place) if is_wrapper(tensor) else nullcontext():
+            copy = Tensor.to(tensor, HOST, **{**options, "copy": True})
+        if place == CPU and options.get("non_blocking"):
+            holder(copy)._pinned = True
         return note_move(tensor, copy, place)
     result = Tensor.to(tensor, HOST, **options)
     return result if result is tensor else tag(result, place, source._origin)

@@ -12,17 +12,30 @@ from torch import Tensor
 from torch._C import DispatchKey, _pop_torch_dispatch_stack, _push_on_torch_dispatch_stack
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from . import placement
+from . import kernels, placement
 from .machine import CPU, HOST, SAME, Fault, machine, name_of
 from .tags import UNTAGGABLE, holder, tag_results, tensors_in, type_name
+from .versions import RELEASE
 
 _COMPOSITE = DispatchKey.CompositeImplicitAutograd
 
 
-class _Mode(TorchDispatchMode):  # type: ignore[no-untyped-call]
+class Mode(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    """Hands each ATen operator beneath a call to `operator`."""
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or the first operator would import the compiler, which takes seconds
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        rule = _rule(func)
+        if rule.composite:  # these arrive whole only under `inference_mode`
+            return self.run(func._op_dk, _COMPOSITE, *args, **(kwargs or {}))
+        with torch._C.DisableTorchFunction():
+            return self.operator(rule.name, func, args, kwargs or {})
+
+    def operator(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
+        raise NotImplementedError
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         _push_on_torch_dispatch_stack(self)
@@ -32,7 +45,7 @@ class _Mode(TorchDispatchMode):  # type: ignore[no-untyped-call]
             _pop_torch_dispatch_stack(None)
 
 
-class Following(_Mode):
+class Following(Mode):
     """Carries places through code that Python does not see: backward nodes and TorchScript.
 
     Such code mixes tagged tensors with helpers of its own, so nothing is checked.
@@ -73,7 +86,9 @@ class _Rule:
     composite: bool
     view: bool
     follows_first: bool
+    # How many of `scalar_arguments` may be 0-dim CPU tensors.
     cpu_scalars: int
+    scalar_arguments: frozenset[str]
 
 
 def has_tag(name: str, tag: torch.Tag) -> bool:
@@ -93,27 +108,31 @@ def _rule(operator: Any) -> _Rule:
         or name in placement.ELEMENTWISE
         or name.startswith("_foreach_")
     )
+    arguments = tuple(argument.name for argument in schema.arguments)
+    written = frozenset(a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write)
+    scalar_arguments = frozenset(arguments) - written
+    single = name.removeprefix("_foreach_")
     if name in placement.MOVE_CPU_SCALARS:
-        cpu_scalars = len(schema.arguments)
+        cpu_scalars = len(arguments)
+    elif single in placement.NAMED_CPU_SCALARS:
+        since, names = placement.NAMED_CPU_SCALARS[single]
+        cpu_scalars, scalar_arguments = int(since <= RELEASE), frozenset(names)
     else:
-        cpu_scalars = (
-            elementwise and name.removeprefix("_foreach_") not in placement.REFUSE_CPU_SCALARS
-        )
+        cpu_scalars = elementwise and single not in placement.REFUSE_CPU_SCALARS
     return _Rule(
         name,
-        arguments=tuple(argument.name for argument in schema.arguments),
-        written=frozenset(
-            a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write
-        ),
+        arguments,
+        written,
         composite=torch._C._dispatch_has_kernel(operator.name())
         and torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), _COMPOSITE),
         view=operator.is_view,
         follows_first=name in placement.FOLLOW_FIRST,
         cpu_scalars=cpu_scalars,
+        scalar_arguments=scalar_arguments,
     )
 
 
-class Checking(_Mode):
+class Checking(Mode):
     """Checks the operators beneath one Python call whose tensors are not all in one place."""
 
     def __init__(self, operation: str, operands: Sequence[Tensor]) -> None:
@@ -128,23 +147,21 @@ class Checking(_Mode):
         storage = holder(tensor)
         return storage._place if storage._place != CPU or id(storage) in self.on_cpu else None
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+    def operator(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
         rule = _rule(func)
-        if rule.composite:  # these arrive whole only under `inference_mode`
-            return self.run(func._op_dk, _COMPOSITE, *args, **kwargs)
-        with torch._C.DisableTorchFunction():
-            named = {**dict(zip(rule.arguments, args, strict=False)), **kwargs}
-            if not rule.name.startswith("_foreach_"):
-                lead = self._check(rule, func, named)
-                result = func(*args, **kwargs)
-                self.follow(result, lead)
-                return result
-            leads = [self._check(rule, func, row) for row in _rows(named)]
+        named = {**dict(zip(rule.arguments, args, strict=False)), **kwargs}
+        if not name.startswith("_foreach_"):
+            lead = self._check(rule, func, named)
+            if lead is not None and holder(lead)._place != CPU:
+                kernels.check_dtype(name, lead, self.operation)
             result = func(*args, **kwargs)
-            for item, lead in zip(result or (), leads, strict=False):
-                self.follow(item, lead)
+            self.follow(result, lead)
             return result
+        leads = [self._check(rule, func, row) for row in _rows(named)]
+        result = func(*args, **kwargs)
+        for item, lead in zip(result or (), leads, strict=False):
+            self.follow(item, lead)
+        return result
 
     def follow(self, result: Any, lead: Tensor | None) -> None:
         """Put the tensors in `result` that have no place yet where `lead` is."""
@@ -160,7 +177,7 @@ class Checking(_Mode):
 
     def _check(self, rule: _Rule, func: Any, named: dict[str, Any]) -> Tensor | None:
         """Fail as CUDA would; give the operand whose place the result takes."""
-        free = placement.FREE_ARGUMENTS.get(rule.name, ())
+        free = self._free_arguments(rule, named)
         free_scalars = placement.FREE_SCALARS.get(rule.name, ())
         operands = [
             (name, tensor)
@@ -181,18 +198,31 @@ class Checking(_Mode):
         if rule.name in placement.INDEXING:
             return self._check_index(operands)
         strays = [(name, t) for name, t in operands if self.place(t) != self.place(lead)]
-        scalars = [
-            (name, t)
+        excused = [
+            (name, id(t))
             for name, t in strays
-            if t.dim() == 0 and self.place(t) == CPU and name not in rule.written
-        ]
-        excused = {id(pair[1]) for pair in scalars[: rule.cpu_scalars]}
-        strays = [(name, t) for name, t in strays if id(t) not in excused or name in rule.written]
+            if t.dim() == 0 and self.place(t) == CPU and name in rule.scalar_arguments
+        ][: rule.cpu_scalars]
+        strays = [(name, t) for name, t in strays if (name, id(t)) not in excused]
         if strays:
             error = RuntimeError(self._message(rule, [t for _, t in operands], strays[0], lead))
             kind: Any = "update" if strays[0][0] in rule.written else "combine"
             machine.fail(Fault(kind, error, [t for _, t in strays], lead, operation=self.operation))
         return lead
+
+    def _free_arguments(self, rule: _Rule, named: dict[str, Any]) -> tuple[str, ...]:
+        free = placement.FREE_ARGUMENTS.get(rule.name, ())
+        if rule.name in placement.FREE_BESIDE_GPU and self.place(named["self"]) != CPU:
+            return placement.FREE_BESIDE_GPU[rule.name]
+        if rule.name in placement.INDEXED_WRITES and not named.get("accumulate"):
+            indices, values = tensors_in(named["indices"], []), named["values"]
+            if (
+                [index.dtype for index in indices] in ([torch.bool], [torch.uint8])
+                and self.place(indices[0]) == self.place(named["self"])
+                and (values.numel(), self.place(values)) == (1, CPU)
+            ):
+                return (*free, "values")
+        return free
 
     def _check_index(self, operands: list[tuple[str, Tensor]]) -> Tensor | None:
         name, table = operands[0]

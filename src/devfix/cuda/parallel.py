@@ -13,6 +13,7 @@ from torch._C import DisableTorchFunction
 from . import streams
 from .machine import CPU, Fault, device_at, machine
 from .tags import holder
+from .versions import group_key
 
 _STEP_DTYPES = (torch.float32, torch.float64)
 _forward = torch.nn.DataParallel.forward
@@ -47,7 +48,7 @@ def _group(lists: Sequence[Sequence[Tensor | None]], with_indices: bool) -> dict
         for row, first in enumerate(lists[0]):
             assert first is not None
             place = holder(first)._place
-            key = (first.device if place == CPU else device_at(place), first.dtype)
+            key = (first.device if place == CPU else device_at(place), group_key(first.dtype))
             if key not in groups:
                 groups[key] = ([[] for _ in lists], [])
             columns, indices = groups[key]

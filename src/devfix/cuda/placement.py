@@ -27,10 +27,17 @@ ELEMENTWISE = frozenset(
         "ne",
         "rsub",
         "allclose",
-        "mse_loss",
-        "smooth_l1_loss",
+        "dist",
     }
 )
+
+# Operators of which only the named inputs may be 0-dim CPU tensors, from the given release on.
+NAMED_CPU_SCALARS: dict[str, tuple[tuple[int, int], tuple[str, ...]]] = {
+    "addcmul": ((2, 7), ("tensor2",)),
+    "lerp": ((2, 6), ("weight", "weights")),
+    "binary_cross_entropy": ((2, 0), ("weight",)),
+    "masked_fill": ((2, 0), ()),
+}
 
 # Any number of their inputs may be 0-dim CPU tensors.
 MOVE_CPU_SCALARS = frozenset({"where", "binary_cross_entropy_with_logits"})
@@ -38,12 +45,13 @@ MOVE_CPU_SCALARS = frozenset({"where", "binary_cross_entropy_with_logits"})
 # The result is where the first argument is, and the rest may be anywhere.
 FOLLOW_FIRST = frozenset(
     {"copy", "_foreach_copy", "fill", "is_same_size", "is_set_to", "resize_as", "set"}
+    | {"_nested_view_from_jagged", "_nested_from_padded_tensor"}
+    | {"diagonal_scatter", "select_scatter", "slice_scatter"}
     | {"_has_compatible_shallow_copy_type", "_has_same_storage_numel"}
 )
 
 # Arguments that are read as numbers, or that the kernel moves for itself.
 FREE_ARGUMENTS: dict[str, tuple[str, ...]] = {
-    "masked_fill": ("value",),
     "index_fill": ("value",),
     "index_put": ("indices",),
     "_index_put_impl": ("indices",),
@@ -62,6 +70,12 @@ FREE_SCALARS: dict[str, tuple[str, ...]] = {
     "index_put": ("values",),
     "_index_put_impl": ("values",),
 }
+
+# Arguments that may be anywhere if the first is on a GPU.
+FREE_BESIDE_GPU: dict[str, tuple[str, ...]] = {"masked_fill": ("value",)}
+
+# With one mask and one value on the CPU, these run as `masked_fill`.
+INDEXED_WRITES = frozenset({"index_put", "_index_put_impl"})
 
 INDEXING = frozenset({"index", "_unsafe_index"})
 
@@ -93,6 +107,20 @@ CPU_ARGUMENTS: dict[str, tuple[int, str, type[Exception], str]] = {
     ),
     "apply_": (0, "self", TypeError, "apply_ is only implemented on CPU tensors"),
     "map_": (0, "self", TypeError, "map_ is only implemented on CPU tensors"),
+    **dict.fromkeys(
+        ("_foreach_addcdiv", "_foreach_addcdiv_", "_foreach_addcmul", "_foreach_addcmul_"),
+        (3, "scalars", RuntimeError, "Expected scalars to be on CPU, got {device} instead."),
+    ),
+}
+
+# Functions and operators that have no CUDA kernel at all, with the operator that the error names.
+CPU_ONLY = {
+    "histogram": "aten::histogram.bin_ct",
+    "histogramdd": "aten::_histogramdd_bin_edges",
+    **{
+        f"quantized::{name}": f"quantized::{name}"
+        for name in ("linear_dynamic", "linear_dynamic_fp16", "linear_relu_dynamic")
+    },
 }
 
 # Of their two results, the first follows the data and the second is always on the CPU.
@@ -133,8 +161,6 @@ DESCRIPTIVE = frozenset(
         "size",
     }
     | {"storage_offset", "stride", "untyped_storage", "storage", "_set_grad_enabled", "result_type"}
-    | {"_has_compatible_shallow_copy_type", "register_hook", "__reduce_ex__", "__setstate__"}
+    | {"_has_compatible_shallow_copy_type", "__reduce_ex__", "__setstate__"}
+    | {"_shape_as_tensor"}
 )
-
-# How torch says that an operator, or its form for some dtype, does not exist on the CPU.
-NO_CPU_KERNEL = ("with arguments from the 'CPU' backend", "not implemented for '")

@@ -9,13 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor, UntypedStorage
 from torch.multiprocessing.reductions import reduce_tensor
-from torch.serialization import _validate_device
 
+from . import versions
 from .calls import emulating, is_on
 from .machine import CPU, Fault, device_at, machine
 from .tags import place_of
 
 _Base: Any = torch._C.StorageBase
+# A priority before those of torch's own devices, which start at 10.
+_FIRST = 9
 
 
 def _new(cls: type, *args: Any, device: Any = None, **kwargs: Any) -> Any:
@@ -40,6 +42,19 @@ def _copy(storage: Any, *args: Any, **kwargs: Any) -> Any:
         return _Base.copy_(storage, *args, **kwargs)
 
 
+def _set(tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """`Tensor.set_`, which no mode sees."""
+    source = args[0] if args else kwargs.get("source")
+    if isinstance(source, Tensor) and is_on() and place_of(source) != place_of(tensor):
+        error = RuntimeError(
+            f'Attempted to set the storage of a tensor on device "{tensor.device}" to a storage '
+            f'on different device "{source.device}". The devices must match.'
+        )
+        stray, partner = sorted((tensor, source), key=place_of)
+        machine.fail(Fault("combine", error, [stray], partner, operation="set_"))
+    return torch._C.TensorBase.set_(tensor, *args, **kwargs)
+
+
 def _send(tensor: Tensor) -> Any:
     """A GPU tensor goes to another process as a copy; hardware would share it."""
     if place_of(tensor) == CPU:
@@ -59,21 +74,23 @@ def _receive(copy: bytes, device: torch.device, requires_grad: bool, parameter: 
     )
 
 
-def _restore_device(location: Any, backend: str) -> torch.device:
+def _restore(storage: Any, location: str) -> Any:
+    """Where `torch.load` puts a storage if the GPU that it was saved from is not there."""
+    if not location.startswith("cuda"):
+        return None
     try:
-        device: torch.device = _validate_device(location, backend)  # type: ignore[no-untyped-call]
+        versions.check_location(location)
     except RuntimeError as error:
-        if backend != "cuda":
-            raise
         machine.fail(Fault("checkpoint", error, place=torch.device(location).index or 0))
-        return device_at(machine.current.index if machine.count() else CPU)
-    return device
+        return storage.cuda() if machine.count() else storage
+    return None  # torch's own reader does the rest
 
 
 def install() -> None:
-    torch.serialization._validate_device = _restore_device
+    torch.serialization.register_package(_FIRST, lambda storage: None, _restore)
     patches = {"__new__": staticmethod(_new), "device": property(_device), "copy_": _copy}
     for name, value in patches.items():
         setattr(UntypedStorage, name, value)
+    Tensor.set_ = _set  # type: ignore[assignment,method-assign]
     for kind in (Tensor, torch.nn.Parameter):
         ForkingPickler.register(kind, _send)

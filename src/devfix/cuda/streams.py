@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from . import versions
 from .machine import device_at, machine
 
 
@@ -87,3 +88,33 @@ def set_stream(stream: Stream | None) -> None:
     if stream is not None:
         machine.current.index = max(stream.device_index, 0)
         setattr(machine.current, f"stream{stream.device_index}", stream)
+
+
+def _on_accelerator(original: Any, emulated: type) -> type:
+    """`torch.Stream` or `torch.Event`, which is CUDA's unless it is given another device."""
+
+    class Either(type(original)):  # type: ignore[misc]
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            device = args[0] if args else kwargs.get("device")
+            on_gpu = machine.count() if device is None else torch.device(device).type == "cuda"
+            if cls is not stand_in:
+                return super().__call__(*args, **kwargs)
+            return (emulated if on_gpu and "stream_id" not in kwargs else original)(*args, **kwargs)
+
+        def __instancecheck__(cls, value: object) -> bool:
+            return issubclass(type(value), cls)
+
+        def __subclasscheck__(cls, kind: type) -> bool:
+            if cls is not stand_in:
+                return bool(super().__subclasscheck__(kind))
+            return issubclass(kind, (original, emulated))
+
+    stand_in: type = Either(original.__name__, (original,), {"__module__": "torch"})
+    return stand_in
+
+
+def install() -> None:
+    versions.register_stream_types(Stream, Event)
+    for emulated in (Stream, Event):
+        if original := getattr(torch, emulated.__name__, None):
+            setattr(torch, emulated.__name__, _on_accelerator(original, emulated))

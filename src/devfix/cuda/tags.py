@@ -15,6 +15,7 @@ from torch._C import DisableTorchFunction, _DisableTorchDispatch, _functorch
 from .machine import CPU
 
 _PLAIN = (Tensor, torch.nn.Parameter)
+_NO_DISPATCH: Any = Tensor.__torch_dispatch__
 _storage: Any = torch._C.TensorBase.untyped_storage
 
 
@@ -55,6 +56,11 @@ def holder(tensor: Tensor) -> Any:
             return _storage(tensor)
         except RuntimeError:
             return UNTAGGABLE
+
+
+def is_wrapper(tensor: Tensor) -> bool:
+    """Whether the tensor is of a class that computes for itself, on tensors that it holds."""
+    return type(tensor) not in _PLAIN and type(tensor).__torch_dispatch__ is not _NO_DISPATCH
 
 
 def place_of(tensor: Tensor) -> int:

@@ -25,6 +25,7 @@ _CAUSES = {
     "pinning": ("cuda-in-dataloader",),
     "numpy": ("cuda-to-numpy",),
     "argument": ("cpu-only-argument",),
+    "kernel": ("cpu-only-argument",),
     "generator": ("generator-mismatch",),
     "legacy": ("legacy-constructor",),
     "replicate": ("dataparallel-misuse",),

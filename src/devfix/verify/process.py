@@ -74,6 +74,12 @@ class Worker:
                 f"torch cannot be imported by {python} ({greeting['no_torch']}). To get "
                 "verification, activate an environment that has torch or name one with --python"
             )
+        if "old_torch" in greeting:
+            self.close()
+            raise WorkerError(
+                f"{greeting['old_torch']} (in {python}). To get verification, upgrade it or "
+                "name another interpreter with --python"
+            )
         self.gpus: int = greeting["gpus"]
         # What the user must be told about this release of torch.
         self.caveat: str | None = greeting["caveat"]

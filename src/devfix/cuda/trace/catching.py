@@ -9,6 +9,7 @@ import ast
 import builtins
 import linecache
 import os
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -22,13 +23,15 @@ from .stacks import frames
 # Context managers that swallow the exceptions named by their arguments.
 _SWALLOWING = frozenset({"suppress", "raises", "assertRaises", "assertRaisesRegex"})
 _LEAVING = frozenset({"exit", "_exit", "quit", "abort"})
+# Modules that run code in threads, and raise its errors again in their caller.
+_RELAYING = frozenset({"torch.nn.parallel.parallel_apply"})
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 
 
 def is_expected(error: Exception, is_users: Callable[[str], bool]) -> bool:
     """Libraries count only beneath the user's code: above it they pass errors on."""
     beneath = True
-    for frame in frames():
+    for frame in _frames_on_the_way():
         filename = frame.f_code.co_filename
         if is_users(filename):
             beneath = False
@@ -41,6 +44,23 @@ def is_expected(error: Exception, is_users: Callable[[str], bool]) -> bool:
         if any(_catches(block, error, frame) for block in _blocks(filename, frame.f_lineno)):
             return True
     return False
+
+
+def note_thread(thread: threading.Thread, starter: FrameType) -> None:
+    """Remember who waits for a thread, if that caller raises the thread's error as its own."""
+    waiting = next((f for f in frames(starter) if f.f_code.co_name != "<listcomp>"), starter)
+    if waiting.f_globals.get("__name__") in _RELAYING:
+        vars(thread)["_devfix_relay"] = waiting
+
+
+def is_relayed() -> bool:
+    return "_devfix_relay" in vars(threading.current_thread())
+
+
+def _frames_on_the_way() -> Iterator[FrameType]:
+    yield from frames()
+    if is_relayed():
+        yield from frames(vars(threading.current_thread())["_devfix_relay"])
 
 
 @cache

@@ -14,6 +14,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .. import generators
 from ..tags import holder
+from .catching import note_thread
 from .describing import is_a
 from .records import origin_at, record_of
 from .stacks import frames
@@ -45,6 +46,7 @@ def install(tracer: Tracer) -> None:
 
     def start_thread(thread: threading.Thread) -> None:
         vars(thread)["_devfix_started_at"] = tracer.stacks.here()
+        note_thread(thread, sys._getframe(1))
         start(thread)
 
     threading.Thread.start = start_thread  # type: ignore[assignment,method-assign]

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ..limits import beyond_emulation
 from ..machine import Fault, machine
 from ..tags import holder
-from .catching import is_expected
+from .catching import is_expected, is_relayed
 from .describing import attributes, describe, describe_scope, is_a
 from .owners import Family
 from .plan import Plan
@@ -43,6 +43,8 @@ class Tracer:
         self.generators: dict[int, Origin | None] = {}
         # The faults that were seen with none of the user's code on the stack.
         self._outside: dict[Any, Any] = {}
+        # The faults raised in a replica, by their text: the caller gets only a copy of the error.
+        self._relayed: dict[str, str] = {}
         self._notices: set[str] = set()
         self._reporting = threading.RLock()
 
@@ -93,6 +95,8 @@ class Tracer:
                     "fault", expected=expected, id=seen[key][1], **self._explain(fault)
                 )
             expected, vars(fault.error)["_devfix_fault"] = seen[key]
+            if is_relayed():
+                self._relayed[str(fault.error)] = seen[key][1]
         return not (expected or self.plan.strict)
 
     def _explain(self, fault: Fault) -> Json:
@@ -138,6 +142,11 @@ class Tracer:
             owner = {"module": describe(value), "built": _stack(record_of(value).built)}
         return {"known": describe(value), "steps": origin.steps() if origin else [], "owner": owner}
 
+    def _faults_behind(self, error: BaseException) -> list[str]:
+        if "_devfix_fault" in vars(error):
+            return [vars(error)["_devfix_fault"]]
+        return [fault for text, fault in self._relayed.items() if text in str(error)]
+
     def crashed(self, error: BaseException) -> None:
         causes: list[BaseException] = []
         cause: BaseException | None = error
@@ -154,7 +163,7 @@ class Tracer:
             error=f"{type(error).__name__}: {error}",
             gpus=machine.count(),
             not_emulated=next(filter(None, map(beyond_emulation, causes)), None),
-            faults=[vars(c)["_devfix_fault"] for c in causes if "_devfix_fault" in vars(c)],
+            faults=[fault for cause in causes for fault in self._faults_behind(cause)],
             stack=_stack(self.stacks.enter(passed[-16:], fresh=True)),
         )
 

@@ -20,6 +20,9 @@ def main() -> None:
     # A bare package in place of `devfix`, whose own imports this interpreter may lack.
     root = sys.modules["_devfix"] = ModuleType("_devfix")
     root.__path__ = [os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))]
+    if reason := importlib.import_module("_devfix.cuda").too_old_torch():
+        print(json.dumps({"old_torch": reason}), file=replies)
+        return
     importlib.import_module("_devfix.cuda.worker.serve").serve(sys.stdin, replies, int(sys.argv[1]))
 
 

@@ -1,0 +1,37 @@
+"""A tensor's hook may change its gradient, but not the kind of device that it is on."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .compute import argument
+from .machine import CPU, Fault, machine
+from .tags import copy_at, holder, type_name
+
+
+def register(func: Any, args: Any, kwargs: Any) -> Any:
+    tensor, hook = args[0], argument(args, kwargs, 1, "hook")
+    if not machine.fitted:
+        return func(tensor, hook)
+
+    @functools.wraps(hook)
+    def checked(gradient: Tensor | None) -> Any:
+        result = hook(gradient)
+        if gradient is None or not isinstance(result, Tensor):
+            return result
+        with torch._C.DisableTorchFunction():
+            place = holder(gradient)._place
+            if (place == CPU) == (holder(result)._place == CPU):
+                return result
+            error = RuntimeError(
+                f"hook '{getattr(hook, '__name__', '<unknown>')}' has changed the type of value "
+                f"(was {type_name(gradient)} got {type_name(result)})"
+            )
+            machine.fail(Fault("combine", error, [result], gradient, operation="backward"))
+            return copy_at(result, place)
+
+    return func(tensor, checked)
