@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
-# The release on which emulated CUDA is tested.
+# The release that the suite runs on.
 TORCH ?= torch==2.13.0
+TORCHES ?= 2.3.0 2.8.0 2.14.1
 BIN := $(VENV)/bin
 DEMO := build/demo
 
@@ -25,6 +26,20 @@ vsix:
 test-editors: install vsix
 	$(BIN)/python -m pip install --quiet playwright
 	$(BIN)/python -m pytest editors/tests $(ARGS)
+
+## The probes and the catalogue on the oldest, a middle and the newest torch. Needs micromamba.
+.PHONY: test-torches
+test-torches: $(TORCHES:%=build/torch-%/.installed)
+	for version in $(TORCHES); do \
+	    build/torch-$$version/bin/python -m pytest tests/cuda tests/rules/test_catalogue.py \
+	        $(ARGS) || exit; \
+	done
+
+build/torch-%/.installed: pyproject.toml
+	micromamba create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge \
+	    pip pytorch-cpu=$* numpy pytest pytest-asyncio
+	$(@D)/bin/python -m pip install --quiet --editable .
+	touch $@
 
 lint: install
 	$(BIN)/ruff check .

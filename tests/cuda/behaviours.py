@@ -1,6 +1,7 @@
 """What the probes leave out. Each function runs as a program on two GPUs, and must not raise."""
 
 import copy
+import gc
 import io
 import pickle
 import sys
@@ -15,6 +16,8 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
 SAME = "same device"
+# torch 2.3 has no fused optimizers for the CPU, and cannot copy a generator.
+OLDEST = torch.__version__.startswith("2.3.")
 
 
 def gpu(*size, **options):
@@ -140,7 +143,7 @@ def forked_workers_may_use_the_cpu():
 
 def every_optimizer_steps():
     for name in ("Adadelta", "Adagrad", "Adamax", "AdamW", "ASGD", "NAdam", "RAdam", "RMSprop"):
-        for options in ({}, {"fused": True}) if name == "AdamW" else ({},):
+        for options in ({}, {"fused": True}) if name == "AdamW" and not OLDEST else ({},):
             layer = nn.Linear(3, 3).cuda()
             before = layer.weight.detach().clone()
             optimizer = getattr(torch.optim, name)(layer.parameters(), **options)
@@ -199,8 +202,9 @@ def generators_keep_their_device_and_stream():
     draws = [torch.rand(3, device="cuda", generator=each) for each in (generator, twin)]
     assert torch.equal(*draws) and twin.initial_seed() == 3
     assert isinstance(torch.default_generator, torch.Generator)
-    on_cpu = copy.deepcopy(torch.Generator().manual_seed(3))
-    assert b"devfix" not in pickle.dumps(on_cpu) and on_cpu.initial_seed() == 3
+    on_cpu = torch.Generator().manual_seed(3)
+    if not OLDEST:
+        assert b"devfix" not in pickle.dumps(on_cpu) and copy.deepcopy(on_cpu).initial_seed() == 3
     with pytest.raises(TypeError, match="RNG state must be"):
         on_cpu.set_state(on_cpu.get_state().cuda())
     with torch.random.fork_rng(devices=[0]):
@@ -214,6 +218,15 @@ def copies_keep_devices_and_gradients():
     tensor = copy.deepcopy(layer.weight.grad)
     assert tensor.device == copy.deepcopy(layer).bias.device == torch.device("cuda:1")
     assert "cuda:1" in f"{layer.weight}" and f"{tensor.sum():.0f}" == "9"
+
+
+def a_collection_leaves_devices_alone():
+    tensor = gpu(3)
+    cycle = [tensor.untyped_storage()]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert tensor.is_cuda
 
 
 def a_hook_may_replace_a_gradient_on_its_device():

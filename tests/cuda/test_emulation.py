@@ -1,6 +1,7 @@
 import ast
 import re
 import sys
+from importlib.metadata import version
 from pathlib import Path
 from textwrap import dedent
 
@@ -51,6 +52,7 @@ def test_a_later_call_starts_a_fresh_machine(emulated):
     assert ran.stdout == "1 True cpu\n0 False cpu\n2 True cpu\ncuda:0\n", ran.stderr
 
 
+@pytest.mark.skipif(version("torch").startswith("2.3."), reason="its optimizers always do")
 def test_training_does_not_import_the_compiler(emulated):
     ran = emulated("""
         layer = torch.nn.Linear(1, 1).cuda()

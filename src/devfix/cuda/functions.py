@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import torch
@@ -26,10 +27,10 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
 
 
 def _note_places() -> None:
-    apply: Any = Function.apply.__func__  # type: ignore[attr-defined]
+    apply = inspect.getattr_static(Function, "apply")
 
     def noted(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-        result = apply(cls, *args, **kwargs)
+        result = apply.__get__(None, cls)(*args, **kwargs)
         if not (torch.cuda._initialized and is_on()):
             return result
         with DisableTorchFunction():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 from typing import Any
 
@@ -61,9 +62,29 @@ def register_stream_types(stream: type, event: type) -> None:
 
 
 def install() -> None:
+    if RELEASE < (2, 13):
+        torch.UntypedStorage.__setattr__ = _set_for_good  # type: ignore[assignment,method-assign]
     if RELEASE < (2, 4):  # indexing a plain tensor passes the function modes by
         for name in ("__getitem__", "__setitem__"):
             setattr(torch.Tensor, name, _through_modes(getattr(torch._C.TensorBase, name)))
+        for kind in (torch.Tensor, torch.nn.Parameter):
+            _make_no_sequence(kind)
+
+
+def _make_no_sequence(kind: type) -> None:
+    """A `__getitem__` in Python makes a class a sequence to C, and `torch.tensor([x])` fail.
+
+    Clears `tp_as_sequence->sq_item`, whose offsets are the same in each Python that 2.3 runs on.
+    """
+    word = ctypes.sizeof(ctypes.c_void_p)
+    methods = ctypes.c_size_t.from_address(id(kind) + 13 * word).value
+    ctypes.c_void_p.from_address(methods + 3 * word).value = None
+
+
+def _set_for_good(storage: object, name: str, value: object) -> None:
+    """The collector empties a storage that only garbage refers to, though a tensor still has it."""
+    object.__setattr__(storage, name, value)
+    ctypes.pythonapi.PyObject_GC_UnTrack(ctypes.py_object(storage))
 
 
 def _through_modes(method: Any) -> Any:
