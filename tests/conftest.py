@@ -19,13 +19,25 @@ def pytest_addoption(parser):
         action="store_true",
         help="run the tests that execute programs (probes, catalogue, cases) on real GPUs",
     )
+    parser.addoption(
+        "--all-programs",
+        action="store_true",
+        help="execute every program of tests/fixtures/programs, not a sample of them",
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "unsampled: runs only with --all-programs")
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--real-cuda"):
-        others = [item for item in items if "run_program" not in item.fixturenames]
-        config.hook.pytest_deselected(items=others)
-        items[:] = [item for item in items if "run_program" in item.fixturenames]
+    def wanted(item):
+        if config.getoption("--real-cuda") and "run_program" not in item.fixturenames:
+            return False
+        return config.getoption("--all-programs") or not item.get_closest_marker("unsampled")
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
 
 
 @pytest.fixture(scope="session")
@@ -52,5 +64,29 @@ def run_program(real_cuda):
             request = {"script": script, "gpus": gpus, "cwd": cwd or script.parent, "args": args}
             print(json.dumps(request, default=str), file=server.stdin, flush=True)
             return Ran(*json.loads(server.stdout.readline()))
+
+        run.real_gpus = real_gpus  # None under emulation, which has as many as a test asks for
+        yield run
+
+
+@pytest.fixture(scope="session")
+def fix():
+    """`fix(folder, unsafe=False)` is `devfix fix` with one verifier for all tests: its reports."""
+    # Imported here, since the emulator's tests need only torch.
+    from devfix.config import Settings
+    from devfix.engine import Workspace
+    from devfix.engine.passes import Policy, repair
+    from devfix.verify import Verifier
+
+    with Verifier() as verifier:
+
+        def run(folder, unsafe=False):
+            workspace = Workspace(Settings(None, ()))
+            workspace.add([folder])
+            repaired = repair(workspace, Policy(unsafe, verifier))
+            repaired.write()
+            if problems := workspace.problems():
+                pytest.fail(f"expected no problem, got {problems}")
+            return repaired.reports()
 
         yield run

@@ -1,18 +1,29 @@
-"""Reads tests/fixtures/programs. Its README describes the formats."""
+"""Reads tests/fixtures/programs. docs/testing.md describes the formats."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1] / "fixtures" / "programs"
+GRADES = ("possible", "warning", "error")  # from the least sure to the surest
+REPAIRS = ("safe", "unsafe", "none")
+HEADER = re.compile(
+    r"(?P<name>[\w-]+)"
+    r"( (?P<rules>[a-z|-]+)(\+(?P<also>[a-z|-]+))?"
+    rf" (?P<grade>{'|'.join(GRADES)}) (?P<repair>{'|'.join(REPAIRS)})( (?P<machine>[012]))?)?"
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sample:
     name: str
-    files: dict[str, str]
+    files: dict[str, str] = field(repr=False)
     # Any one of these names the bug rightly. Empty for correct code.
     rules: frozenset[str] = frozenset()
+    # These are true of the program too, but do not name its bug.
+    also: frozenset[str] = frozenset()
+    grade: str | None = None
+    repair: str | None = None
     # The number of GPUs with which main.py fails, if it can be run and the bug is not silent.
     machine: int | None = None
 
@@ -28,10 +39,13 @@ def _sections(marker, text):
     return head, zip(parts[::2], parts[1::2], strict=True)
 
 
-def _sample(group, header, files):
-    name, rules, machine = [*header.split(), "", ""][:3]
-    rules = frozenset(rules.split("|")) - {""}
-    return Sample(f"{group}/{name}", files, rules, int(machine) if machine.isdigit() else None)
+def read_sample(group, header, files):
+    if not (said := HEADER.fullmatch(header)):
+        raise ValueError(f"{group}: expected `NAME [RULE GRADE REPAIR [GPUS]]`, got `{header}`")
+    rules, also = (frozenset((said[part] or "").split("|")) - {""} for part in ("rules", "also"))
+    machine = int(said["machine"]) if said["machine"] else None
+    name = f"{group}/{said['name']}"
+    return Sample(name, files, rules, also, said["grade"], said["repair"], machine)
 
 
 def _plant(files, changes):
@@ -53,7 +67,7 @@ def programs(kind):
         files = {path.relative_to(folder).as_posix(): path.read_text() for path in paths}
         correct.append(Sample(folder.name, files))
         for header, changes in _sections("==", (folder / "bugs.txt").read_text())[1]:
-            planted.append(_sample(folder.name, header, _plant(files, changes)))
+            planted.append(read_sample(folder.name, header, _plant(files, changes)))
     return correct, planted
 
 
@@ -61,7 +75,7 @@ def snippets(group, preamble=""):
     found = []
     for header, body in _sections("==", (ROOT / "snippets" / f"{group}.txt").read_text())[1]:
         main, others = _sections("---", body)
-        found.append(_sample(group, header, dict(others) or {"main.py": preamble + main}))
+        found.append(read_sample(group, header, dict(others) or {"main.py": preamble + main}))
     return found
 
 
@@ -72,3 +86,8 @@ CORRECT = snippets("correct", PREAMBLE)
 BROKEN = snippets("broken", PREAMBLE)
 DELICATE = snippets("delicate", PREAMBLE)
 FRAGMENTS = snippets("fragments")
+
+EVERY = RUNNABLE + RUNNABLE_BUGS + FRAMEWORKS + FRAMEWORK_BUGS
+EVERY += CORRECT + BROKEN + DELICATE + FRAGMENTS
+BUGS = [sample for sample in EVERY if sample.rules]
+FAILING = [sample for sample in BUGS if sample.machine is not None]
