@@ -1,6 +1,6 @@
 """Fixes to a load must leave alone what worked on a GPU."""
 
-from devfix import fix_paths
+from devfix import check_paths, fix_paths
 
 SAVE_WRAPPER = """\
 import torch
@@ -35,3 +35,5 @@ m = torch.load("dp.pt", weights_only=False, map_location=device)["model"]
 m(torch.ones(2, 2))
 """
     assert fixed(tmp_path, SAVE_WRAPPER, loader) == loader
+    offered = [(found.rule, found.fix.safety) for found in check_paths(tmp_path).findings]
+    assert offered == [("dataparallel-checkpoint", "unsafe")]

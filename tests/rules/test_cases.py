@@ -34,6 +34,10 @@ def draws_on_another_device(case):
     return any("torch.rand" in line for line in set(after) - set(before))
 
 
+def comparable(case, output):
+    return DECIMAL.sub("", output) if draws_on_another_device(case) else output
+
+
 def run(run_program, script, label, gpus):
     if "prepare_machine" in label:
         prepared = run_program(script.with_name("prepare.py"), GPUS[label["prepare_machine"]])
@@ -62,19 +66,14 @@ def test_a_repaired_case_runs_and_prints_what_the_right_program_prints(
     assert [(each.rule, each.fix, each.proof) for each in reports if not each.fixed] == []
     assert check_paths(script.parent).findings == ()
 
-    repaired = run(run_program, script, label, gpus)
-    assert repaired.status == 0, repaired.stderr
     model = project(case, "after.py", tmp_path / "right")
-    right = run(run_program, model, label, gpus)
-    if repaired.stdout != right.stdout and draws_on_another_device(case):
-        assert DECIMAL.sub("", repaired.stdout) == DECIMAL.sub("", right.stdout)
-        # With no GPU there is only one generator.
-        repaired, right = (run(run_program, each, label, 0) for each in (script, model))
-    assert repaired[:2] == (0, right.stdout)
+    repaired, right = (run(run_program, each, label, gpus) for each in (script, model))
+    assert repaired.status == 0, repaired.stderr
+    assert comparable(case, repaired.stdout) == comparable(case, right.stdout)
 
-    if gpus and (without_gpu := run(run_program, script, label, 0)).status:
-        broken = project(case, "before.py", tmp_path / "broken")
-        assert run(run_program, broken, label, 0).status, without_gpu.stderr
+    # With no GPU there is only one generator, so the numbers agree as well.
+    repaired, right = (run(run_program, each, label, 0) for each in (script, model))
+    assert repaired[:2] == right[:2], repaired.stderr
 
 
 @pytest.mark.parametrize(

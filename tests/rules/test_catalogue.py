@@ -49,6 +49,12 @@ FAILURES = {
     "wrong-gpu-index": Failure(2, TWO_DEVICES),
 }
 UNSAFE = {"unregistered-submodule"}
+# The GPUs with which each `before.py` works. Two of them work on no machine.
+WORKS_WITH = {
+    rule: 0 if failure.gpus else 1
+    for rule, failure in FAILURES.items()
+    if rule not in ("dataparallel-misuse", "move-on-non-tensor")
+} | {"dataparallel-checkpoint": 2, "wrong-gpu-index": 1}
 
 
 def test_each_rule_has_a_folder_and_each_folder_a_rule():
@@ -89,22 +95,31 @@ def test_a_verified_fix_turns_before_into_after(rule, fix, tmp_path):
     assert script.read_bytes() == after
 
 
-@pytest.mark.parametrize("rule", RULE_NAMES)
-def test_before_fails_and_after_runs(rule, run_program, tmp_path):
-    gpus, error, prepared_with = FAILURES[rule]
+@pytest.fixture
+def run(rule, run_program, tmp_path):
+    """Runs one of the rule's programs, in a folder that has the files which it loads."""
 
     def run(name, gpus):
         return run_program(CODEMODS / rule / name, gpus, tmp_path)
 
-    if prepared_with is not None:
-        assert run("prepare.py", prepared_with).status == 0
+    if (gpus := FAILURES[rule].prepared_with) is not None:
+        prepared = run("prepare.py", gpus)
+        assert prepared.status == 0, prepared.stderr
+    return run
+
+
+@pytest.mark.parametrize("rule", RULE_NAMES)
+def test_before_fails_and_after_runs(rule, run):
+    gpus, error, _ = FAILURES[rule]
     before = run("before.py", gpus)
     assert before.status == 1
     assert re.search(error, before.stderr), before.stderr
     after = run("after.py", gpus)
     assert after.status == 0, after.stderr
 
-    elsewhere = 0 if gpus else 1
-    worked = run("before.py", elsewhere)
-    if worked.status == 0:
-        assert run("after.py", elsewhere)[:2] == worked[:2]
+
+@pytest.mark.parametrize("rule", WORKS_WITH)
+def test_after_prints_the_same_where_before_works(rule, run):
+    before, after = (run(name, WORKS_WITH[rule]) for name in ("before.py", "after.py"))
+    assert before.status == 0, before.stderr
+    assert after[:2] == before[:2], after.stderr

@@ -108,6 +108,7 @@ async def test_the_editor_and_the_command_line_write_the_same(
             break
         editor.apply(offered[0])
     assert [editor.texts[uri] for uri in uris] == from_the_command_line("--unsafe-fixes")
+    assert editor.texts[uris[0]] == example.with_name("after.py").read_bytes().decode()
 
     uris = [editor.open(path) for path in paths]
     for uri in uris:

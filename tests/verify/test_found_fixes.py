@@ -31,7 +31,7 @@ def rewrites_in(folder):
 @pytest.mark.parametrize("folder", [*CASES, *CATALOGUE], ids=lambda folder: folder.name)
 def test_every_proposed_fix_is_verified(verifier, folder):
     rewrites, codes = rewrites_in(folder)
-    assert rewrites or not (folder.name.startswith("core-") or folder in CATALOGUE)
+    assert rewrites, "expected a fix to prove, got none"
     proofs = verifier.prove(rewrites, codes)
     assert [proof.reason for proof in proofs if proof.status != "verified"] == []
 
