@@ -17,6 +17,16 @@ demo: install
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
+.PHONY: test-all-programs test-without-fixes
+
+## Execute every sample program, where `test` executes a seeded sample.
+test-all-programs: install
+	$(BIN)/python -m pytest tests/programs --all-programs $(ARGS)
+
+## Switch off each rule's fix in turn, and fail unless the suite notices.
+test-without-fixes: install
+	$(BIN)/python tests/programs/without_fixes.py $(RULES)
+
 ## Package the VS Code extension as editors/vscode/devfix.vsix.
 vsix:
 	cd editors/vscode && npm ci --no-audit --no-fund && npm run package
