@@ -51,6 +51,11 @@ build/torch-%/.installed: pyproject.toml
 	$(@D)/bin/python -m pip install --quiet --editable .
 	touch $@
 
+## How the findings on public code differ from the last release's. Needs the network once.
+.PHONY: compare
+compare: install
+	$(BIN)/python benchmarks/compare.py $(ARGS)
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
