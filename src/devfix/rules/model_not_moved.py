@@ -38,8 +38,9 @@ def _plan(clash: Clash) -> Plan | None:
     origin = history(clash)[0]
     if origin.event == "moved" and clash.meeting == "layer":
         # If it is a loop's next turn that fails, where the model should go back is the user's call.
-        outermost = [list(site.stack())[-1].span.start for site in (origin.site, clash.site)]
-        return _move_before_call(clash) if outermost[0] < outermost[1] else None
+        moved, used = (list(site.stack())[-1].span for site in (origin.site, clash.site))
+        in_order = moved.path == used.path and moved.start < used.start
+        return _move_before_call(clash) if in_order else None
     if origin.pinned:
         return move_at_use(clash)
     return earliest_move(clash) or _move_before_call(clash)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import zlib
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -122,7 +122,8 @@ class Sites:
     def __init__(self, codes: Mapping[str, Code]) -> None:
         self._codes = codes
         self._activations: dict[object, int] = {}
-        self._learnt: dict[ast.expr, Known] = {}
+        # By file: whoever reads a view's nodes takes them to lie in that view's code.
+        self._learnt: defaultdict[str, dict[ast.expr, Known]] = defaultdict(dict)
 
     def of(self, stack: Sequence[Json], callee: str = "") -> Site | None:
         """The innermost site. `callee` picks among a line's calls where columns are unknown."""
@@ -132,19 +133,23 @@ class Sites:
         return site
 
     def _site(self, frame: Json, caller: Site | None, callee: str) -> Site | None:
+        if not frame["position"][0]:
+            return None
         try:
             code = self._codes[frame["path"]]
             node = _node_at(code, frame["position"], callee)
-        except (SyntaxError, SourceError):  # edited since, or written for a newer Python
+        except (SyntaxError, SourceError, UnicodeError):  # edited since, or for a newer Python
             return None
         if node is None:
             return None
         around = code.enclosing(code.span(node))
-        statement = next(n for n in reversed(around) if isinstance(n, ast.stmt))
+        statement = next((n for n in reversed(around) if isinstance(n, ast.stmt)), None)
+        if statement is None:
+            return None
         function = next((n for n in reversed(around) if isinstance(n, _FUNCTIONS)), None)
         key = (code.path, function, caller and (caller.activation, caller.node))
         activation = self._activations.setdefault(key, len(self._activations) + 1)
-        view = FrameView(code, around, frame["scope"], self._learnt)
+        view = FrameView(code, around, frame["scope"], self._learnt[code.path])
         in_module = _in_module(frame["scope"])
         return Site(code, node, statement, function, activation, caller, view, in_module)
 
@@ -161,7 +166,7 @@ def learn(site: Site, node: ast.expr, value: Known) -> None:
 
 def _node_at(code: Code, position: Sequence[Any], callee: str) -> ast.expr | None:
     line, end_line, column, end_column = position
-    if not line or (end_line or line) > len(code.line_starts):
+    if max(line, end_line or 0) > len(code.line_starts):
         return None
     if column is None:
         return _node_in_line(code, line, callee)
