@@ -33,11 +33,11 @@ def devfix_run(run_program, real_cuda, tmp_path, tmp_path_factory, monkeypatch, 
     (aside / "traced.py").write_text(TRACED)
     printed = []
 
-    def wait_for(launcher, command):
+    def wait_for(launcher, command, folder):
         ran = run_program(aside / "traced.py", 0, tmp_path, command[-1:])
         printed.append(ran.stdout)
         sys.stderr.write(ran.stderr)
-        return ran.status, False
+        return ran.status, None
 
     monkeypatch.setattr(Launcher, "_wait_for", wait_for)
     monkeypatch.chdir(tmp_path)

@@ -83,6 +83,7 @@ def test_a_wrong_rewrite_is_not_kept(devfix_run, monkeypatch, wrong, reason):
 def test_a_fix_is_not_verified_if_the_next_run_passes_it_by(devfix_run):
     ran = devfix_run(
         "--fix",
+        "--allow-writes",
         text="""
         import os, torch
         x = torch.ones(3, device="cuda")

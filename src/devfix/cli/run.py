@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -14,14 +15,18 @@ from devfix.cli.fix import print_patch
 from devfix.cli.options import Format
 from devfix.cli.session import Inputs, fail
 from devfix.config import SettingsError
+from devfix.cuda import layer
 from devfix.cuda.trace.plan import Plan
 from devfix.display import counted
 from devfix.engine import Problem, Report, Workspace
+from devfix.run import holding
 from devfix.run.concluding import project_root
 from devfix.run.launching import Launcher, Outcome
 from devfix.run.repairing import Interrupted, Runs, repair_by_running
 from devfix.sources import SourceError
 from devfix.verify import interpreter
+
+_CTRL_C = 128 + signal.SIGINT
 
 
 class _Command(typer.core.TyperCommand):
@@ -62,6 +67,10 @@ def run(
     ] = None,
     fix: Annotated[bool, Option("--fix", help="Rewrite the bugs, and run again to check.")] = False,
     diff: Annotated[bool, Option("--diff", help="As --fix, but print the patch.")] = False,
+    allow_writes: Annotated[
+        bool,
+        Option("--allow-writes", help="Let --fix, --diff and --max-steps runs change real files."),
+    ] = False,
     unsafe_fixes: options.UnsafeFixes = False,
     python: options.Python = None,
     select: options.Select = None,
@@ -74,7 +83,9 @@ def run(
 ) -> None:
     """Run a program on emulated CUDA, and report every device error in it.
 
-    This executes the program, with all of its effects; with --fix or --diff, more than once.
+    This executes the program; with --fix or --diff, more than once.
+
+    With --fix, --diff or --max-steps, what it does to files is held back and then dropped.
     """
     if fix and diff:
         fail("--fix and --diff cannot be used together")
@@ -87,7 +98,12 @@ def run(
     if output_file is not None:
         _write(output_file, "")  # fail now, not after a long run
     root = project_root(None if module else script)
-    plan = Plan([script, *(arguments or ())], module, gpus, strict, max_steps, root)
+    holds_writes = (fix or diff or max_steps is not None) and not allow_writes
+    if holds_writes and not layer.SUPPORTED:
+        console.say("devfix: on this system the program's writes cannot be held back")
+        holds_writes = False
+    argv = [script, *(arguments or ())]
+    plan = Plan(argv, module, gpus, strict, max_steps, root, holds_writes=holds_writes)
     launcher = Launcher(interpreter(python), plan, repeats=fix or diff, keeps_stdout=not diff)
     try:
         workspace = Workspace(Inputs(None, select, ignore, exclude).settings())
@@ -97,10 +113,16 @@ def run(
             reports, outcome = _repair(runs, workspace, unsafe_fixes, write=fix)
     except (SettingsError, SourceError) as error:
         fail(str(error))
+    except KeyboardInterrupt:
+        console.say("devfix: interrupted; each file is whole, with all of its fixes or none")
+        raise typer.Exit(_CTRL_C) from None
     problems = workspace.problems()
     _show(reports, problems, output_format, output_file)
-    for line in _summary(outcome, reports, gpus, "fixed" if fix else "would fix" if diff else ""):
+    verb = "fixed" if fix else "would fix" if diff else ""
+    for line in (*holding.describe(launcher.held), *_summary(outcome, reports, gpus, verb)):
         console.say(f"devfix: {line}")
+    if outcome.interrupted:
+        raise typer.Exit(outcome.status)
     if any(problem.fatal for problem in problems) or outcome.not_emulated:
         raise typer.Exit(2)
     raise typer.Exit(1 if any(diff or not report.fixed for report in reports) else outcome.status)
@@ -111,9 +133,10 @@ def _repair(
 ) -> tuple[list[Report], Outcome]:
     try:
         repaired = repair_by_running(runs, workspace, unsafe)
-    except (Interrupted, KeyboardInterrupt):
+    except (Interrupted, KeyboardInterrupt) as stop:
         console.say("devfix: interrupted, so no file was changed")
-        return runs.reports(), runs.first.outcome
+        status = stop.status if isinstance(stop, Interrupted) else _CTRL_C
+        return runs.reports(), runs.first.outcome.cut_short(status)
     if write:
         repaired.result.write()
     else:

@@ -8,15 +8,16 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from devfix.cuda import trace
+from devfix.cuda.layer.held import Held, held_back
 from devfix.cuda.trace.plan import Plan
 from devfix.run.stdin import Replay
+from devfix.run.supervising import supervised
 
 Json = dict[str, Any]
 
@@ -50,11 +51,16 @@ class Outcome:
     def interrupted(self) -> bool:
         return self.status == 128 + signal.SIGINT or bool(self.of("interrupted"))
 
+    def cut_short(self, status: int) -> Outcome:
+        return Outcome(status, [*self.events, {"event": "interrupted"}])
+
 
 class Launcher:
     def __init__(self, python: str, plan: Plan, repeats: bool, keeps_stdout: bool) -> None:
         """With `repeats`, each run gets the same input. Only the first may write to stdout."""
         self.plan = plan
+        # Over all runs.
+        self.held = Held()
         self._runs = 0
         self._python = python
         self._stdin = Replay() if repeats and Replay.is_needed() else None
@@ -62,8 +68,8 @@ class Launcher:
 
     def run(self, drafts: Mapping[str, bytes], watched: dict[str, list[int]]) -> Outcome:
         """Run the program once, with `drafts` in place of the files at their paths."""
-        with tempfile.TemporaryDirectory(prefix="devfix-run-") as name:
-            folder = Path(name)
+        with tempfile.TemporaryDirectory(prefix="devfix-", ignore_cleanup_errors=True) as name:
+            folder = Path(name).resolve()
             events, plan_file = folder / "events", folder / "plan"
             events.touch()
             served = {path: str(folder / f"draft{n}") for n, path in enumerate(drafts)}
@@ -71,56 +77,49 @@ class Launcher:
                 Path(served[path]).write_bytes(data)
             plan = replace(self.plan, events=str(events), drafts=served, watched=watched)
             plan_file.write_text(json.dumps(asdict(plan)), encoding="utf-8")
-            status, signalled = self._wait_for([self._python, _START, str(plan_file)])
+            status, signalled = self._wait_for([self._python, _START, str(plan_file)], name)
             # A kill may have cut the last line short.
             lines = events.read_text(encoding="utf-8").split("\n")[:-1]
-        seen = [*map(json.loads, lines), *([{"event": "interrupted"}] if signalled else ())]
-        return Outcome(128 - status if status < 0 else status, seen)
+            held = held_back(name) if plan.holds_writes else Held()
+        self.held |= held
+        seen = [_without_code_in(held.other_code, json.loads(line)) for line in lines]
+        outcome = Outcome(128 - status if status < 0 else status, seen)
+        return outcome.cut_short(128 + signalled) if signalled else outcome
 
-    def _wait_for(self, command: list[str]) -> tuple[int, bool]:
+    def _wait_for(self, command: list[str], folder: str) -> tuple[int, int | None]:
+        """The exit status, and the signal that devfix got meanwhile."""
         to_stdout = self._keeps_stdout and not self._runs
         self._runs += 1
         if self._runs > 1:
             print(f"devfix: run {self._runs}, with rewrites", file=sys.stderr, flush=True)
-        with subprocess.Popen(
+        with supervised(
             command,
+            folder,
+            sweep=self.plan.holds_writes,  # the layer is about to go
             stdin=subprocess.PIPE if self._stdin else None,
             stdout=None if to_stdout else sys.stderr,
             bufsize=0,
             close_fds=False,  # as a shell would hand them on, for `<(...)`
             env={**os.environ, "CUDA_VISIBLE_DEVICES": ""},  # real GPUs stay out of it
-        ) as process:
+        ) as (process, received):
             if self._stdin and process.stdin:
                 self._stdin.feed(process.stdin)
-            with _passing_on_signals(process) as received:
-                return process.wait(), bool(received)
+            return process.wait(), next(iter(received), None)
 
 
-@contextmanager
-def _passing_on_signals(process: subprocess.Popen[bytes]) -> Iterator[list[int]]:
-    """The program decides what a signal means; devfix stays to report."""
-    received: list[int] = []
+def _without_code_in(paths: Collection[str], value: Any) -> Any:
+    """Code that the program wrote is gone with its layer, so it counts as a library's.
 
-    def pass_on(number: int, frame: object) -> None:
-        received.append(number)
-        if number != signal.SIGINT or not _in_foreground():
-            process.send_signal(number)
+    A position in it would otherwise be looked up in whatever the disk has at that path.
+    """
 
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    previous = [signal.signal(number, pass_on) for number in numbers]
-    try:
-        yield received
-    finally:
-        for number, handler in zip(numbers, previous, strict=True):
-            signal.signal(number, handler)
+    def lies_there(item: Any) -> bool:
+        return isinstance(item, dict) and "position" in item and item["path"] in paths
 
-
-def _in_foreground() -> bool:
-    """A terminal sends Ctrl-C to the program itself, which must not get it twice."""
-    if sys.platform == "win32":
-        return True
-    try:
-        with open(os.ctermid(), "rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
+    if isinstance(value, list):
+        return [_without_code_in(paths, item) for item in value if not lies_there(item)]
+    if isinstance(value, dict) and lies_there(value):
+        return {**value, "position": [None] * 4}
+    if isinstance(value, dict):
+        return {key: _without_code_in(paths, item) for key, item in value.items()}
+    return value

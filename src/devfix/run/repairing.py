@@ -26,6 +26,9 @@ Name = tuple[str, str, str]
 class Interrupted(Exception):
     """A run was cut short, so it proves nothing."""
 
+    def __init__(self, status: int) -> None:
+        self.status = status
+
 
 @dataclass(frozen=True)
 class Run:
@@ -34,8 +37,8 @@ class Run:
     # The lines that were watched and those of them that ran, by their file and text.
     watched: set[tuple[str, str]]
     reached: set[tuple[str, str]]
-    # The text of the user's lines in the traceback that ended it.
-    stack: set[str]
+    # The user's lines in the traceback that ended it, by their file and text.
+    stack: set[tuple[str, str]]
 
     def count(self, failure: tuple[str, ...]) -> int:
         return sum(failure in one.failures for one in self.seen)
@@ -88,7 +91,7 @@ class Runs:
         started = time.time()
         outcome = self._launcher.run(served, {p: lines for p, lines in watched.items() if lines})
         if drafts and outcome.interrupted:
-            raise Interrupted
+            raise Interrupted(outcome.status)
         self._workspace.add(files := user_files(outcome))
         for path in files:
             if os.path.exists(path) and os.path.getmtime(path) > started:
@@ -107,12 +110,14 @@ class Runs:
             seen,
             watched={line(path, number) for path, lines in watched.items() for number in lines},
             reached={line(event["path"], event["line"]) for event in outcome.of("reached")},
-            stack={line(f["path"], f["position"][0])[1] for f in frames if f["path"] in drafts},
+            stack={line(f["path"], f["position"][0] or 0) for f in frames if f["path"] in drafts},
         )
 
     def _lines_to_watch(self, path: str) -> list[int]:
         """Those that have failed, and those that a fix has written."""
         store = self._workspace.store
+        if store.load(path) is None:  # a neighbour that cannot be decoded
+            return []
         failed = {text for one in self.seen.values() for at, text in one.lines if at == path}
         old = {line.strip() for line in store.original(path).lines(None)}
         lines = enumerate((line.strip() for line in store.current(path).lines(None)), 1)
@@ -156,6 +161,14 @@ class Repaired:
         if ending := self.last.ending():
             yield f"its error is gone, but the program fails with {ending}"
 
+    def _is_in_traceback(self, report: Report) -> bool:
+        """Whether the last run ended in a line that this fix wrote."""
+        seen = self.runs.seen.get(_name(report))
+        edits = seen.finding.fix.edits if seen and seen.finding.fix else ()
+        paths = {report.location.path, *(edit.target.path for edit in edits)}
+        written = {line.strip() for line in report.fix.lines} if report.fix else set()
+        return any(path in paths and text in written for path, text in self.last.stack)
+
     def harm(self) -> tuple[str, list[Name]] | None:
         """What is worse or no better for the fixes, and those to suspect, likeliest first."""
         made, first = self.made(), self.runs.first
@@ -167,9 +180,7 @@ class Repaired:
         ending = self.last.ending()
         if not made or ending in (None, first.ending()):
             return None
-        on_stack = [
-            r for r in made if r.fix and not self.last.stack.isdisjoint(map(str.strip, r.fix.lines))
-        ]
+        on_stack = [report for report in made if self._is_in_traceback(report)]
         if not on_stack and any(one.fatal for one in first.seen):
             return None  # the first run never got this far
         return f"with it the program failed: {ending}", [
@@ -190,7 +201,7 @@ def repair_by_running(runs: Runs, workspace: Workspace, unsafe: bool) -> Repaire
         return Repaired(result, runs, last, objections)
 
     if runs.first.outcome.interrupted:
-        raise Interrupted
+        raise Interrupted(runs.first.outcome.status)
     repaired = attempt({})
     while harm := repaired.harm():
         reason, suspects = harm

@@ -19,6 +19,8 @@ class Plan:
     # The folder that holds the user's own code.
     root: str
     events: str = ""
+    # The program's writes go to a private layer, in the folder that holds this plan.
+    holds_writes: bool = False
     # For a file of the project, the file to read in its place.
     drafts: dict[str, str] = field(default_factory=dict)
     # For a file of the project, the lines whose running is to be reported.

@@ -27,6 +27,10 @@ _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 def main(plan_file: str) -> None:
     plan = _read(plan_file)
     try:
+        if plan.holds_writes:
+            from ..layer.entering import enter
+
+            enter(os.path.dirname(plan_file), plan.argv)  # before torch takes any file function
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "emulated CUDA is tested")
             emulate(plan.gpus)

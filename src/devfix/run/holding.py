@@ -1,0 +1,48 @@
+"""Tells the user what a layer held back, and what it could not see."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from textwrap import shorten
+
+from devfix.cuda.layer.held import Held
+from devfix.display import printable, relative
+
+_MOST_NAMED = 6
+_LONGEST_COMMAND = 60
+
+
+def describe(held: Held) -> list[str]:
+    lines = []
+    changes = [
+        f"{verb} {_listed(map(_short, sorted(paths, key=_nearest_first)))}"
+        for verb, paths in (("writing", held.written), ("deleting", held.deleted))
+        if paths
+    ]
+    if changes:
+        lines.append(f"held back: {'; '.join(changes)}")
+    if refused := [command for command, is_refused in held.commands.items() if is_refused]:
+        lines.append(f"not run, as it would change real files: {_commands(refused)}")
+    if started := [command for command in held.commands if command not in refused]:
+        effect = "could change no file" if held.guarded else "may have changed real files"
+        lines.append(f"ran outside the private layer, and {effect}: {_commands(started)}")
+    return lines
+
+
+def _nearest_first(path: str) -> tuple[bool, str]:
+    return os.path.isabs(relative(path)), path
+
+
+def _short(path: str) -> str:
+    return relative(path) or "./"
+
+
+def _commands(commands: Iterable[str]) -> str:
+    return _listed(f"`{shorten(each, _LONGEST_COMMAND, placeholder=' ...')}`" for each in commands)
+
+
+def _listed(names: Iterable[str]) -> str:
+    every = list(map(printable, names))
+    more = len(every) - _MOST_NAMED
+    return ", ".join(every[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
