@@ -206,10 +206,30 @@ def test_a_python_that_the_program_starts_joins_the_layer(project):
     assert ran.stdout == "own customization\n['old', 'job', 'more', 'more']\n"
 
 
+def test_plain_file_commands_do_what_they_do_on_the_disk(project):
+    text = """
+        import os, pathlib, subprocess
+        for line in (
+            "mkdir -p runs/1 'my logs'", "mkdir runs", "cp *.pt train.log runs/1", "touch done",
+            "cp -r data runs", "cp -r data copy", "cp data other", "mv best.pt runs/best.pt",
+            "mv data 'my logs'", "rm copy", "rm -f absent runs/1/*.log", "rm absent",
+        ):
+            print(line, os.system(line))
+        subprocess.run(["rm", "-rf", "data"], cwd="runs", check=True)
+        for path in sorted(pathlib.Path().rglob("*")):
+            print(path, path.is_file() and path.read_text())
+        """
+    ran = run_layered(text, project)
+    assert ran.stdout == subprocess.check_output(
+        [PYTHON, "-c", dedent(text)], cwd=project, text=True
+    )
+    assert ran.held.commands == {}
+
+
 COMMANDS = """
     import os, subprocess
-    assert os.system("rm -rf data")
-    assert subprocess.run(["cp", "train.log", "best.pt"]).returncode
+    assert os.system("cd data && rm *")
+    assert subprocess.run(["cp", "-a", "train.log", "best.pt"]).returncode
     assert subprocess.run("echo new >train.log", shell=True).returncode
     assert subprocess.check_output("cat best.pt 2>/dev/null", shell=True) == b"best"
     """
@@ -217,8 +237,8 @@ COMMANDS = """
 
 def test_with_no_guard_a_destructive_command_is_not_run(project):
     assert run_layered(COMMANDS, project).held.commands == {
-        "rm -rf data": True,
-        "cp train.log best.pt": True,
+        "cd data && rm *": True,
+        "cp -a train.log best.pt": True,
         "echo new >train.log": True,
         "cat best.pt 2>/dev/null": False,
     }
@@ -233,7 +253,7 @@ def test_the_kernel_refuses_what_goes_round_the_layer(project):
     assert ctypes.CDLL(None).unlink(b"best.pt") == -1
     assert subprocess.run([sys.executable, "-I", "-c", "open('best.pt', 'w')"]).returncode
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["cp", "best.pt", folder], check=True)
+        subprocess.run(["cp", "-a", "best.pt", folder], check=True)
         os.chdir(folder)
         print(open("best.pt").read(), os.getcwd() == os.path.realpath(folder))
     """,

@@ -111,3 +111,37 @@ def test_a_module_that_the_program_writes_is_mended_from_outside(devfix_run, on_
     )
     assert ran.status == 0 and "made.ones().to(x.device)" in Path("train.py").read_text()
     assert texts().get("made.py") == (on_disk and on_disk.encode())
+
+
+def test_a_model_that_was_not_moved_is_mended_outside_its_own_file(devfix_run):
+    write(
+        {
+            "net.py": """
+                import torch
+                class Net(torch.nn.Module):
+                    def __init__(self):
+                        super().__init__()
+                        self.seed = torch.nn.Parameter(torch.ones(1, 3))
+                        self.key = torch.nn.Linear(3, 3)
+                    def forward(self, x):
+                        keys = self.key(x)
+                        query = self.seed.repeat(2, 1)
+                        return query * keys
+                """
+        }
+    )
+    net = Path("net.py").read_text()
+    ran = devfix_run(
+        "--fix",
+        text="""
+        import torch
+        from net import Net
+        model = Net()
+        def step():
+            x = torch.ones(2, 3).to("cuda" if torch.cuda.is_available() else "cpu")
+            return model(x)
+        step()
+        """,
+    )
+    assert (ran.status, places(ran)) == (0, [("train.py", 3, "model-not-moved")])
+    assert Path("net.py").read_text() == net

@@ -58,8 +58,8 @@ def test_each_run_of_a_proof_starts_from_the_same_files(devfix_run):
 
 
 def test_the_summary_names_a_command_that_the_layer_cannot_follow(devfix_run, precious):
-    ran = devfix_run("--diff", text="import os\nos.system('rm best.pt')\n")
-    assert precious() and ": `rm best.pt`\n" in ran.stderr
+    ran = devfix_run("--diff", text="import os\nos.system('echo >best.pt')\n")
+    assert precious() and ": `echo >best.pt`\n" in ran.stderr
 
 
 def test_the_workers_of_a_loader_write_to_the_layer(tmp_path, precious):

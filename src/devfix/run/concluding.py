@@ -9,7 +9,7 @@ from typing import Any
 
 from devfix.code import Code
 from devfix.engine import Problem, Workspace
-from devfix.facts import Site
+from devfix.facts import Clash, Fact, Site
 from devfix.findings import Finding
 from devfix.rules import review
 from devfix.run import leftovers
@@ -68,7 +68,7 @@ def conclude(outcome: Outcome, workspace: Workspace, codes: Mapping[str, Code]) 
     placed = [(fault, sites.of(fault["stack"], fault["operation"])) for fault in outcome.faults]
     facts = [translator.facts(fault, site) if site else [] for fault, site in placed]
     # Read together, the faults of one value give one finding, whose fix covers them all.
-    merged = {finding.span: finding for finding in review([f for some in facts for f in some])}
+    merged = {finding.span: finding for finding in review(_without_echoes(facts))}
     ended_by = outcome.crash["faults"] if outcome.crash else ()
     seen = []
     for (fault, site), its_facts in zip(placed, facts, strict=True):
@@ -87,6 +87,27 @@ def conclude(outcome: Outcome, workspace: Workspace, codes: Mapping[str, Code]) 
         found = leftovers.from_crash(outcome.crash, site, workspace)
         seen += [_seen(finding, outcome.crash["error"], site, "", True) for finding in found]
     return _one_for_each_bug(seen)
+
+
+def _without_echoes(facts: Sequence[Sequence[Fact]]) -> list[Fact]:
+    """A module that is left on the CPU makes strays of what it computes, and its move cures those.
+
+    Should one remain, the next run shows it.
+    """
+    every = [fact for some in facts for fact in some]
+    built = [
+        (fact, first.site.span)
+        for fact in every
+        if isinstance(fact, Clash) and fact.stray.trail
+        if (first := fact.stray.trail.history()[0]).event == "built"
+    ]
+    called = {span for clash, span in built if clash.stray.known.kind == "module"}
+    echoes = {id(clash) for clash, span in built if span in called and _is_computed(clash)}
+    return [fact for fact in every if id(fact) not in echoes]
+
+
+def _is_computed(clash: Clash) -> bool:
+    return clash.stray.known.kind == "tensor" and not clash.stray.known.parameter
 
 
 def _unplaced(fault: Json) -> Problem:

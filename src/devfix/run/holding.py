@@ -25,8 +25,8 @@ def describe(held: Held) -> list[str]:
     if refused := [command for command, is_refused in held.commands.items() if is_refused]:
         lines.append(f"not run, as it would change real files: {_commands(refused)}")
     if started := [command for command in held.commands if command not in refused]:
-        effect = "could change no file" if held.guarded else "may have changed real files"
-        lines.append(f"ran outside the private layer, and {effect}: {_commands(started)}")
+        effect = "with writes refused" if held.guarded else "free to change real files"
+        lines.append(f"ran outside the private layer, {effect}: {_commands(started)}")
     return lines
 
 

@@ -1,4 +1,4 @@
-"""The programs that the program starts. Python enters the layer; any other is noted."""
+"""The programs that the program starts. Python joins the layer; one that cannot is noted."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from contextlib import suppress
 from itertools import pairwise, takewhile
 from typing import Any
 
+from . import file_commands
 from .native_paths import translate
 from .overlay import Overlay
 from .real import real, status_of
@@ -20,7 +21,11 @@ from .real import real, status_of
 # `startup/sitecustomize.py` reads it.
 VARIABLE = "DEVFIX_LAYER"
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
-# With these options Python does not load it.
+_BOOT = os.path.join(os.path.dirname(os.path.dirname(_STARTUP)), "boot.py")
+_FILE_COMMAND = """import runpy, sys
+call = "_devfix_cuda", "layer.file_commands", "main", (sys.argv[2], sys.argv[3:])
+runpy.run_path(sys.argv[1], {"CALL": call})"""
+# With these options Python loads no `sitecustomize` of ours.
 _ISOLATING = frozenset("IES")
 _SHELL = ("/bin/sh", "-c")
 # Where the kernel does not guard the real files, a command with one of these words is not run.
@@ -48,7 +53,7 @@ class Children:
         starters = (real.execv, real.execve, real.posix_spawn, real.posix_spawnp)
         return {
             **{starter: functools.partial(self._start, starter) for starter in starters},
-            real.system: lambda command: real.system(self._command([*_SHELL, command])[-1]),
+            real.system: self._system,
             # Whatever the program does to its environment, what it starts inherits the layer.
             real.putenv: self._set_variable,
             real.unsetenv: self._set_variable,
@@ -68,6 +73,10 @@ class Children:
             real.unsetenv(name)
         else:
             real.putenv(name, kept)
+
+    def _system(self, command: Any) -> Any:
+        words = self._command([*_SHELL, command])
+        return real.system(words[2] if tuple(words[:2]) == _SHELL else shlex.join(words))
 
     def _popen(self, args: Any, options: dict[str, Any]) -> Any:
         """Mends `options`, and gives the arguments to use."""
@@ -98,12 +107,16 @@ class Children:
     def _command(self, words: Sequence[Any], folder: str = "") -> list[str]:
         """The command to run in place of this one."""
         command = list(map(os.fsdecode, words))
-        if not command or tuple(command) == _REFUSAL:
+        if not command or tuple(command) == _REFUSAL or _FILE_COMMAND in command:
             return command
         if _enters_by_itself(command):
             return self._with_script(command, folder)
+        in_shell = len(command) == 3 and tuple(command[:2]) == _SHELL
+        plain = file_commands.words_of(command[2], folder) if in_shell else command
+        if file_commands.is_known(plain):
+            return [sys.executable, "-IS", "-c", _FILE_COMMAND, _BOOT, self._layout.folder, *plain]
         refused = not status_of(self._layout.guarded) and _destroys(command)
-        text = command[2] if tuple(command[:2]) == _SHELL else shlex.join(command)
+        text = command[2] if in_shell else shlex.join(command)
         with suppress(FileNotFoundError), real.open_file(self._layout.commands, "a") as notes:
             notes.write(json.dumps([text, refused]) + "\n")
         return list(_REFUSAL) if refused else command
