@@ -145,3 +145,28 @@ def test_a_model_that_was_not_moved_is_mended_outside_its_own_file(devfix_run):
     )
     assert (ran.status, places(ran)) == (0, [("train.py", 3, "model-not-moved")])
     assert Path("net.py").read_text() == net
+
+
+def test_a_value_that_is_moved_at_its_cause_is_not_moved_again_at_a_use(devfix_run):
+    layers = "import torch\ndef scale(h):\n    w = torch.ones(3).cuda(0)\n    return h * w\n"
+    write(
+        {
+            "layers.py": layers,
+            "state.py": """
+                import torch
+                def observe(device):
+                    return {"mask": torch.ones(3).to(device), "value": torch.ones(3)}
+                """,
+        }
+    )
+    ran = devfix_run(
+        "--fix",
+        text="""
+        import torch, layers, state
+        def act(mask, value):
+            return mask * value + layers.scale(value)
+        act(**state.observe(torch.device("cuda")))
+        """,
+    )
+    assert (ran.status, places(ran)) == (0, [("state.py", 3, "factory-on-cpu")])
+    assert Path("layers.py").read_text() == layers and ".to(" not in Path("train.py").read_text()

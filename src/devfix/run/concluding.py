@@ -69,10 +69,13 @@ def conclude(outcome: Outcome, workspace: Workspace, codes: Mapping[str, Code]) 
     facts = [translator.facts(fault, site) if site else [] for fault, site in placed]
     # Read together, the faults of one value give one finding, whose fix covers them all.
     merged = {finding.span: finding for finding in review(_without_echoes(facts))}
+    alone = [review(its_facts) for its_facts in facts]
+    # But a value that is moved where it is made needs no move at any use.
+    merged |= {f.span: f for some in alone[::-1] for f in some if _mends_the_cause(f)}
     ended_by = outcome.crash["faults"] if outcome.crash else ()
     seen = []
-    for (fault, site), its_facts in zip(placed, facts, strict=True):
-        findings = [merged.get(finding.span, finding) for finding in review(its_facts)]
+    for (fault, site), its_own in zip(placed, alone, strict=True):
+        findings = [merged.get(finding.span, finding) for finding in its_own]
         if site is not None:
             findings = leftovers.or_by_flow(findings, fault, site, workspace)
         elif not fault["library"] or (site := sites.of([fault["library"]])) is None:
@@ -87,6 +90,11 @@ def conclude(outcome: Outcome, workspace: Workspace, codes: Mapping[str, Code]) 
         found = leftovers.from_crash(outcome.crash, site, workspace)
         seen += [_seen(finding, outcome.crash["error"], site, "", True) for finding in found]
     return _one_for_each_bug(seen)
+
+
+def _mends_the_cause(finding: Finding) -> bool:
+    edits = finding.fix.edits if finding.fix and finding.operand else ()
+    return any(edit.target.contains(finding.span) for edit in edits)
 
 
 def _without_echoes(facts: Sequence[Sequence[Fact]]) -> list[Fact]:
