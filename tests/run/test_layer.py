@@ -77,6 +77,26 @@ def test_big_files_are_not_copied(project):
     assert ran.stored < 10_000
 
 
+def test_permissions_count_as_on_the_disk(project):
+    (project / "best.pt").chmod(0o444)
+    text = """
+        import os
+        def attempt(action, *arguments):
+            try:
+                print(action(*arguments) and "done")
+            except PermissionError as error:
+                print(error)
+        attempt(open, "best.pt", "w")
+        os.mkdir("made")
+        for path, inside in (("train.log", ""), ("data", "/new"), ("made", "/new")):
+            for mode in (0o500, 0, 0o700):
+                os.chmod(path, mode)
+                attempt(open, path + inside, "a")
+        """
+    layered = run_layered(text, project).stdout
+    assert layered == subprocess.check_output([PYTHON, "-c", dedent(text)], cwd=project, text=True)
+
+
 def test_what_was_held_back_is_named(project):
     held = run_layered(
         """

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import json
 import os
+from functools import lru_cache
 from typing import Any
 
 from .real import real
@@ -49,9 +50,12 @@ def read_pointer(path: str) -> tuple[str, dict[str, Any]] | None:
     """The real path that is meant, and the fields of its status that differ."""
     try:
         text = real.readlink(path)
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):  # only the program's own folders can be closed
         return None
-    if not text.startswith(_POINTER):
-        return None
+    return _parse(text) if text.startswith(_POINTER) else None
+
+
+@lru_cache(maxsize=1024)
+def _parse(text: str) -> tuple[str, dict[str, Any]]:
     source, status = json.loads(text[len(_POINTER) :])
     return source, status

@@ -55,6 +55,8 @@ class View:
         self._outside = {"/proc", "/sys"}
         self._outside_in = {"/dev", layout.folder}
         self._inside = {"/dev/shm", layout.temporary}
+        # Real folders stay folders, and remembering them spares most of a lookup's system calls.
+        self._real_folders: set[str] = set()
 
     def find(self, path: str, dir_fd: int | None = None, follow: bool = True) -> Node:
         """Only the last part of `path` may be absent."""
@@ -100,7 +102,9 @@ class View:
         ):
             return Node(path, folder, ABSENT, upper)
         source = f"{folder.source}/{name}"
-        kind = _kind(source)
+        kind = S_IFDIR if source in self._real_folders else _kind(source)
+        if kind == S_IFDIR:
+            self._real_folders.add(source)
         return Node(path, folder, kind, upper, False, source if kind else None)
 
     def working_folder(self) -> Node:
