@@ -65,7 +65,8 @@ class Tracer:
             with torch._C.DisableTorchFunction():
                 sized = [holder(tensor)._origin for tensor in operands if tensor.dim()]
             origin = sized[0] if sized else origin
-            if any(other is not origin for other in sized):
+            # Tensors from one line move together, through whichever callers they came.
+            if len({o and (o.first().call.code, o.first().call.offset) for o in sized}) > 1:
                 self._pin(sized)
         elif getattr(function, "__name__", "") in _LEAVING_TORCH:
             self._pin([origin])
