@@ -38,7 +38,10 @@ def checked_out(repo, commit, wanted=WANTED):
             mode, _, blob = about.split()
             if mode.startswith("100") and any(fnmatch(path, each) for each in wanted):
                 (tree / path).parent.mkdir(parents=True, exist_ok=True)
-                (tree / path).write_bytes(git(history, "cat-file", "blob", blob))
+                try:
+                    (tree / path).write_bytes(git(history, "cat-file", "blob", blob))
+                except subprocess.CalledProcessError:
+                    print(f"{repo}: this clone lacks {path}", file=sys.stderr)
         tree.rename(folder)
     return folder
 

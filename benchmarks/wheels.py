@@ -25,6 +25,7 @@ def unpacked(name, version):
             with zipfile.ZipFile(next(Path(work).glob("*.whl"))) as wheel:
                 wheel.extractall(Path(work, "files"))
             Path(work, "files").rename(folder)
+    (folder / ".git").mkdir(exist_ok=True)  # or the project would be the one around the cache
     return folder
 
 

@@ -38,10 +38,13 @@ class Result:
 
 
 def check_paths(
-    *paths: StrPath, select: Iterable[str] | None = None, ignore: Iterable[str] = ()
+    *paths: StrPath,
+    select: Iterable[str] | None = None,
+    ignore: Iterable[str] = (),
+    possible: bool = False,
 ) -> Result:
     """Report the device bugs in files and folders."""
-    workspace = Workspace(Settings(select, ignore))
+    workspace = Workspace(Settings(select, ignore, possible=possible))
     workspace.add(paths)
     return _result(workspace, map(workspace.report, workspace.findings()))
 
@@ -52,12 +55,13 @@ def check_text(
     *,
     select: Iterable[str] | None = None,
     ignore: Iterable[str] = (),
+    possible: bool = False,
 ) -> Result:
     """Report the device bugs in text. `path` finds its imports and settings, and need not exist.
 
     With a path that ends in ".ipynb", the text is a notebook's JSON.
     """
-    workspace = _holding(text, path, Settings(select, ignore))
+    workspace = _holding(text, path, Settings(select, ignore, possible=possible))
     return _result(workspace, map(workspace.report, workspace.findings()))
 
 
@@ -65,11 +69,12 @@ def fix_paths(
     *paths: StrPath,
     select: Iterable[str] | None = None,
     ignore: Iterable[str] = (),
+    possible: bool = False,
     unsafe_fixes: bool = False,
     verify: bool = True,
 ) -> Result:
     """Rewrite the device bugs in files and folders, in place, as `devfix fix` does."""
-    workspace = Workspace(Settings(select, ignore))
+    workspace = Workspace(Settings(select, ignore, possible=possible))
     workspace.add(paths)
     repaired = _repair(workspace, unsafe_fixes, verify)
     repaired.write()
@@ -82,11 +87,12 @@ def fix_text(
     *,
     select: Iterable[str] | None = None,
     ignore: Iterable[str] = (),
+    possible: bool = False,
     unsafe_fixes: bool = False,
     verify: bool = True,
 ) -> tuple[str, Result]:
     """The text with its device bugs fixed, and what was found. No file is written."""
-    workspace = _holding(text, path, Settings(select, ignore))
+    workspace = _holding(text, path, Settings(select, ignore, possible=possible))
     repaired = _repair(workspace, unsafe_fixes, verify)
     repaired.deliver()
     for old, new in repaired.changes.values():

@@ -11,7 +11,7 @@ from devfix.rules.names import RULE_NAMES
 from devfix.sources.discovery import ancestors
 from devfix.sources.patterns import Patterns
 
-_KEYS = ("select", "ignore", "exclude", "per-file-ignores")
+_KEYS = ("select", "ignore", "exclude", "per-file-ignores", "possible")
 
 
 class SettingsError(ValueError):
@@ -23,6 +23,7 @@ class _Table(NamedTuple):
     ignore: frozenset[str] = frozenset()
     exclude: Patterns | None = None
     per_file_ignores: tuple[tuple[Patterns, frozenset[str]], ...] = ()
+    possible: bool = False
 
 
 class Settings:
@@ -33,7 +34,9 @@ class Settings:
         select: Iterable[str] | None = None,
         ignore: Iterable[str] = (),
         exclude: Iterable[str] = (),
+        possible: bool = False,
     ) -> None:
+        self._possible = possible
         self._select = None if select is None else _rules(_names(select), "select")
         self._ignore = _rules(_names(ignore), "ignore")
         self._exclude = list(exclude)
@@ -57,6 +60,9 @@ class Settings:
             and rule not in self._ignore
             and not any(rule in rules and on.verdict(path) for on, rules in table.per_file_ignores)
         )
+
+    def shows_possible(self, path: str) -> bool:
+        return self._possible or self._table(os.path.dirname(path)).possible
 
     def _table(self, folder: str) -> _Table:
         if folder not in self._tables:
@@ -113,6 +119,8 @@ def _parse(folder: str, table: Any) -> _Table:
     per_file = table.get("per-file-ignores", {})
     if not isinstance(per_file, dict):
         raise SettingsError("per-file-ignores: expected a table of patterns and their rules")
+    if not isinstance(table.get("possible", False), bool):
+        raise SettingsError("possible: expected true or false")
     return _Table(
         _rules(table.get("select", list(RULE_NAMES)), "select"),
         _rules(table.get("ignore", []), "ignore"),
@@ -121,6 +129,7 @@ def _parse(folder: str, table: Any) -> _Table:
             (_patterns(folder, [pattern], "per-file-ignores"), _rules(rules, "per-file-ignores"))
             for pattern, rules in per_file.items()
         ),
+        table.get("possible", False),
     )
 
 

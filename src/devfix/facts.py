@@ -1,16 +1,17 @@
-"""Plain facts about a program. Flow and a traced run both produce them; the rules read them."""
+"""Plain facts about a program. The analysis and a traced run make them; the rules read them."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from devfix.code import Code, Span
-from devfix.findings import Event
+from devfix.findings import EntryName, Event
+from devfix.grades import PROVED, Basis
 from devfix.known import Known, Place
-from devfix.pytorch import CAST_METHODS
+from devfix.libraries.pytorch import CAST_METHODS
 
 
 class View(Protocol):
@@ -95,6 +96,9 @@ class Fact:
     site: Site
     # The number of GPUs of the machine on which this holds.
     machine: int
+    basis: Basis = field(default=PROVED, kw_only=True)
+    # The function that was being read for any caller; None for a program.
+    entry: EntryName | None = field(default=None, kw_only=True)
 
 
 Meeting = Literal[
@@ -237,6 +241,11 @@ class WrapperAttribute(Fact):
     # None for the reverse: `.module` is read from a module that is not wrapped on this machine.
     wrapped: Site | None
     always: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ReplicaParameters(Fact):
+    """`next(module.parameters())` runs in a replica of `DataParallel`, which has none."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from devfix.code import Span
 from devfix.edits import Edit
+from devfix.grades import Basis, Severity, grade
 from devfix.known import Known
 
-Severity = Literal["error", "warning"]
 Safety = Literal["safe", "unsafe"]
 
 Event = Literal[
@@ -82,6 +82,12 @@ class Fix:
     witness: Witness
 
 
+class EntryName(NamedTuple):
+    path: str
+    cls: str | None
+    function: str
+
+
 @dataclass(frozen=True, slots=True)
 class Related:
     span: Span
@@ -91,7 +97,7 @@ class Related:
 @dataclass(frozen=True, slots=True)
 class Finding:
     rule: str
-    severity: Severity
+    basis: Basis
     message: str
     span: Span
     # The number of GPUs with which the bug shows.
@@ -104,6 +110,17 @@ class Finding:
     advice: str | None = None
     # The operand that fails, where two findings may blame different causes for it.
     operand: Span | None = None
+    entry: EntryName | None = None
+
+    @property
+    def severity(self) -> Severity:
+        return grade(self.basis)
+
+    def resting_on(self, basis: Basis) -> Finding:
+        """The finding with this basis. A fix for what is only possible is never safe."""
+        is_possible = self.fix is not None and grade(basis) == "possible"
+        fix = replace(self.fix, safety="unsafe") if self.fix and is_possible else self.fix
+        return replace(self, basis=basis, fix=fix)
 
 
 @dataclass(frozen=True, slots=True)

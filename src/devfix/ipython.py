@@ -14,7 +14,7 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from typing import Any
 
-from devfix.config import SettingsError
+from devfix.config import Settings, SettingsError
 from devfix.display import Paint, counted, printable, relative, text
 from devfix.engine import Location, Note, Report, Workspace
 from devfix.engine.passes import Policy, repair
@@ -72,21 +72,26 @@ class _Session:
         _show(reports, f"found {counted(len(reports), 'device bug')} in the cells run so far")
 
     def _explain(self, frames: traceback.StackSummary) -> None:
-        found = self._analyse({frame.filename for frame in frames if _is_users(frame.filename)})
+        # That it has failed settles a weak guess.
+        found = self._analyse(
+            {it.filename for it in frames if _is_users(it.filename)}, possible=True
+        )
         # Kernels name their cells in many ways, so a frame is known by the text of its line.
         failing = {frame.line for frame in frames if frame.line}
         if causes := [report for report, lines in found if not failing.isdisjoint(lines)]:
             _show(causes, "the cause of this error")
-        elif found:
-            _show([], f"found no cause, but `%devfix` shows {counted(len(found), 'other bug')}")
+        elif others := sum(report.severity != "possible" for report, _ in found):
+            _show([], f"found no cause, but `%devfix` shows {counted(others, 'other bug')}")
         else:
             _show([], "found no cause for this error in the cells run so far")
 
-    def _analyse(self, files: Collection[str]) -> list[tuple[Report, set[str]]]:
+    def _analyse(
+        self, files: Collection[str], possible: bool = False
+    ) -> list[tuple[Report, set[str]]]:
         """Each finding, placed by `In[n]`, with the text of the lines on its trail."""
         history = self._shell.history_manager.input_hist_raw
         counts = self._runs(history)
-        workspace = Workspace()
+        workspace = Workspace(Settings(possible=possible))
         workspace.open(Notebook.of(os.path.abspath("<cells>"), [history[n] for n in counts]))
         try:
             workspace.add(files)

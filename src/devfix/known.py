@@ -1,4 +1,4 @@
-"""What is known of a value, as plain data that flow, a traced run and the verifier share."""
+"""What is known of a value: plain data that the analysis, a run and the verifier share."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from devfix.pytorch import LAYERS_WITHOUT_WEIGHT_ATTRIBUTE, WEIGHTED_LAYERS
+from devfix.libraries.pytorch import LAYERS_WITHOUT_WEIGHT_ATTRIBUTE, WEIGHTED_LAYERS
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +66,8 @@ class Known:
     doubtful: bool = False
     # In a function's scope: it is one of the file's globals.
     is_global: bool = False
+    # What it is on other paths, where that is another kind of value or is in another place.
+    others: tuple[Known, ...] = ()
 
 
 UNKNOWN = Known("unknown")
@@ -73,6 +75,8 @@ UNKNOWN = Known("unknown")
 
 def device_expression(name: str, known: Known) -> tuple[int, str] | None:
     """How to get a device from a variable, and how much a reader would like it (0 is most)."""
+    if known.others:
+        return None
     if known.kind == "device":
         return 1, name
     if known.kind == "tensor" and not known.doubtful:

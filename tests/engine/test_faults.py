@@ -8,8 +8,8 @@ import sys
 import pytest
 from engine_samples import BROKEN, FIXED, SETUP, code_cell, jupyter, notebook, sources
 
-from devfix.analysis import Analyser
 from devfix.engine import Workspace
+from devfix.engine.analyser import Analyser
 from devfix.engine.passes import Policy, repair
 
 
@@ -171,12 +171,12 @@ def test_outputs_that_jupyter_saved_meanwhile_are_kept(project):
 def test_an_internal_error_on_one_file_spares_the_rest(stage, project, devfix, monkeypatch):
     real = getattr(Analyser, stage)
 
-    def faulty(self, subject):
+    def faulty(self, subject, *rest):
         if any(
             one.path.endswith("a.py") for one in (subject if stage == "conclude" else [subject])
         ):
             raise KeyError("oops")
-        return real(self, subject)
+        return real(self, subject, *rest)
 
     monkeypatch.setattr(Analyser, stage, faulty)
     paths = [project(name, BROKEN) for name in ("a.py", "b.py")]
@@ -190,7 +190,7 @@ def test_an_internal_error_on_one_file_spares_the_rest(stage, project, devfix, m
 def test_a_dead_worker_names_its_file_and_spares_the_rest(project):
     paths = [project(f"{name}.py", BROKEN) for name in "abcde"]
     fault = """
-from devfix.analysis import Analyser
+from devfix.engine.analyser import Analyser
 real = Analyser.examine
 Analyser.examine = lambda self, code: os._exit(9) if "c.py" in code.path else real(self, code)
 """

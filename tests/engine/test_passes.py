@@ -51,7 +51,9 @@ def finder(bugs):
             witness = Witness(bug.scenario, bug.machine, (Stop("fails", failure, {}, {}),))
             fix = Fix("title", bug.safety, tuple(edits), witness) if edits else None
             span = code.span(node)
-            findings.append(Finding("discarded-move", "error", name, span, bug.machine, fix=fix))
+            findings.append(
+                Finding("discarded-move", frozenset(), name, span, bug.machine, fix=fix)
+            )
         return sorted(findings, key=lambda finding: finding.span)
 
     return find

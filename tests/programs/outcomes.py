@@ -77,7 +77,8 @@ def repair_of(sample):
 def listed(reports):
     lines = [
         f"\n  {Path(each.location.path).name}:{each.location.line} "
-        f"{each.severity}[{each.rule}] {each.message}\n      {each.line_text.strip()}"
+        f"{each.severity}[{each.rule}] {each.message} {each.guesses}"
+        f"\n      {each.line_text.strip()}"
         for each in reports
     ]
     return "".join(lines) or "no finding"

@@ -43,7 +43,7 @@ def rewrite(source, change, stops, known, scenario="operation", machine=1, **mor
     ]
     witness = Witness(scenario, machine, tuple(made), **more)
     fix = Fix("fix", "safe", (), witness)
-    finding = Finding("rule", "error", "message", made[-1].span, machine, fix=fix)
+    finding = Finding("rule", frozenset(), "message", made[-1].span, machine, fix=fix)
     return Rewrite(finding, tuple(patches)), {code.path: code}
 
 

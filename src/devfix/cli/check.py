@@ -21,11 +21,12 @@ def check(
     jobs: options.Jobs = None,
     output_format: options.OutputFormat = Format.full,
     stdin_filename: options.StdinFilename = None,
+    possible: options.Possible = False,
     adding_ignores: Annotated[
         bool,
         typer.Option("--add-ignores", help="Write a comment that silences each finding."),
     ] = False,
 ) -> None:
     """Report device bugs. Runs none of your code."""
-    inputs = Inputs(paths, select, ignore, exclude, jobs, stdin_filename)
+    inputs = Inputs(paths, select, ignore, exclude, jobs, stdin_filename, possible)
     checking.check(inputs, output_format, adding_ignores)

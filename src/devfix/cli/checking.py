@@ -10,6 +10,7 @@ from devfix.cli.session import Inputs, Session, session
 from devfix.code import Span
 from devfix.display import counted
 from devfix.engine import Problem, Report
+from devfix.grades import SEVERITIES
 from devfix.suppression import add_ignores
 
 
@@ -57,7 +58,9 @@ def _summary(reports: list[Report], files: int) -> list[str]:
     if not reports:
         return [f"No findings in {counted(files, 'file')}."]
     severities = Counter(report.severity for report in reports)
-    found = " and ".join(counted(severities[kind], kind) for kind in sorted(severities))
+    names = {"possible": "possible bug"}
+    counts = [counted(severities[it], names.get(it, it)) for it in SEVERITIES if severities[it]]
+    found = " and ".join(filter(None, (", ".join(counts[:-1]), counts[-1])))
     lines = [f"Found {found} in {counted(files, 'file')}."]
     safety = Counter(report.fix.safety for report in reports if report.fix)
     if safety["safe"]:

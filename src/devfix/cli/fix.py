@@ -40,13 +40,14 @@ def rewrite(
     jobs: options.Jobs = None,
     output_format: options.OutputFormat = Format.full,
     stdin_filename: options.StdinFilename = None,
+    possible: options.Possible = False,
     unsafe_fixes: options.UnsafeFixes = False,
     python: options.Python = None,
     cuda: options.CudaKind = Cuda.auto,
     no_verify: options.NoVerify = False,
     require_verified: options.RequireVerified = False,
 ) -> None:
-    with session(Inputs(paths, select, ignore, exclude, jobs, stdin_filename)) as current:
+    with session(Inputs(paths, select, ignore, exclude, jobs, stdin_filename, possible)) as current:
         result = _repair(current, unsafe_fixes, python, cuda, no_verify, require_verified)
         (_diff if context.info_name == "diff" else _fix)(current, result, output_format)
 
@@ -84,6 +85,7 @@ def verify(
     jobs: options.Jobs = None,
     output_format: options.OutputFormat = Format.full,
     stdin_filename: options.StdinFilename = None,
+    possible: options.Possible = False,
     unsafe_fixes: options.UnsafeFixes = False,
     python: options.Python = None,
     cuda: options.CudaKind = Cuda.auto,
@@ -92,7 +94,7 @@ def verify(
     ] = None,
 ) -> None:
     """Show each rewrite's snippets and their results. Changes none of your files."""
-    with session(Inputs(paths, select, ignore, exclude, jobs, stdin_filename)) as current:
+    with session(Inputs(paths, select, ignore, exclude, jobs, stdin_filename, possible)) as current:
         reports = _repair(current, unsafe_fixes, python, cuda, False, False).reports()
         if save is not None:
             try:

@@ -41,6 +41,9 @@ OutputFormat = Annotated[Format, Option(help="How to print the findings.")]
 StdinFilename = Annotated[
     str | None, Option(metavar="PATH", help="The file that standard input stands for.")
 ]
+Possible = Annotated[
+    bool, Option("--possible", help="Also take the findings that rest on a weak guess.")
+]
 UnsafeFixes = Annotated[
     bool, Option("--unsafe-fixes", help="Also make fixes that may change what working code does.")
 ]

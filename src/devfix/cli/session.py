@@ -29,9 +29,11 @@ class Inputs(NamedTuple):
     exclude: list[str] | None = None
     jobs: int | None = None
     stdin_filename: str | None = None
+    possible: bool = False
 
     def settings(self) -> Settings:
-        return Settings(listed(self.select) or None, listed(self.ignore), listed(self.exclude))
+        rules = listed(self.select) or None, listed(self.ignore)
+        return Settings(*rules, listed(self.exclude), self.possible)
 
 
 class Session:
@@ -73,6 +75,11 @@ class Session:
     def finish(self, summary: list[str], clean: bool) -> NoReturn:
         problems = self.workspace.problems()
         console.show_problems(problems)
+        if hidden := self.workspace.hidden():
+            summary = [
+                *summary,
+                f"--possible would add {hidden:,} that rest{'s' * (hidden == 1)} on a weak guess.",
+            ]
         if self.checked():
             console.say("\n".join(summary))
         elif not problems:

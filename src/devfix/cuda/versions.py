@@ -63,7 +63,7 @@ def register_stream_types(stream: type, event: type) -> None:
 
 def install() -> None:
     if RELEASE < (2, 13):
-        torch.UntypedStorage.__setattr__ = _set_for_good  # type: ignore[assignment,method-assign]
+        torch.UntypedStorage.__setattr__ = _set_for_good  # type: ignore[method-assign]
     if RELEASE < (2, 4):  # indexing a plain tensor passes the function modes by
         for name in ("__getitem__", "__setitem__"):
             setattr(torch.Tensor, name, _through_modes(getattr(torch._C.TensorBase, name)))

@@ -8,6 +8,7 @@ import re
 _STYLES = {
     "error": "1;31",
     "warning": "1;33",
+    "possible": "1;34",
     "good": "32",
     "bad": "31",
     "strong": "1",

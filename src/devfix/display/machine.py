@@ -14,6 +14,9 @@ from devfix import catalogue
 from devfix.display import place, printable, relative
 from devfix.engine import Location, Problem, Report
 
+_GITHUB_LEVELS = {"possible": "notice"}
+_SARIF_LEVELS = {"possible": "note"}
+
 
 def as_json(reports: Sequence[Report]) -> str:
     return json.dumps([_finding(report) for report in reports], indent=2) + "\n"
@@ -32,7 +35,13 @@ def as_github(reports: Sequence[Report], problems: Sequence[Problem]) -> str:
             fields |= {"col": at.column, "endColumn": at.end_column}
         lines = [f"{place(*at[:4])} {report.message}"]
         lines += [f"{place(*note.location[:3])} {note.message}" for note in report.related]
-        commands.append(_command(report.severity, fields, [*lines, *_remedies(report)]))
+        commands.append(
+            _command(
+                _GITHUB_LEVELS.get(report.severity, report.severity),
+                fields,
+                [*lines, *_remedies(report)],
+            )
+        )
     for problem in problems:
         fields = {"title": "devfix", "file": relative(problem.path)}
         if problem.line and problem.cell is None:
@@ -82,6 +91,7 @@ def _finding(report: Report) -> dict[str, Any]:
     return {
         "rule": report.rule,
         "severity": report.severity,
+        "guesses": list(report.guesses),
         "message": report.message,
         **_fields(report.location),
         "related": [{**_fields(note.location), "message": note.message} for note in report.related],
@@ -135,7 +145,7 @@ def _result(report: Report, rule_index: int) -> dict[str, Any]:
     return {
         "ruleId": report.rule,
         "ruleIndex": rule_index,
-        "level": report.severity,
+        "level": _SARIF_LEVELS.get(report.severity, report.severity),
         "message": _message("\n".join([cell + report.message, *_remedies(report)])),
         "locations": [_location(at)],
         "relatedLocations": [

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from devfix.analysis import Analyser, Examined
 from devfix.config import unknown
+from devfix.engine.analyser import Analyser, Examined
 from devfix.engine.reports import Problem
 from devfix.rules.names import RULE_NAMES
 from devfix.sources import Source

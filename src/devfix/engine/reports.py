@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from devfix.findings import Proof, Safety, Severity
+from devfix.findings import Proof, Safety
+from devfix.grades import Severity
 
 
 class Location(NamedTuple):
@@ -55,6 +56,8 @@ class Report:
     proof: Proof | None = None
     # The finding is gone from the result: through its own fix, or through another's.
     fixed: bool = False
+    # The ids of the guesses that it rests on; an error has none.
+    guesses: tuple[str, ...] = ()
 
 
 class Problem(NamedTuple):

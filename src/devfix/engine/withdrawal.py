@@ -27,7 +27,8 @@ def to_withdraw(workspace: Workspace, history: History, find: Find) -> dict[Iden
     if reasons:
         return reasons
     for new in history.tracked:
-        if new.born and new.present and not _is_silent(new.finding):
+        is_failure = new.finding.severity != "possible" and not _is_silent(new.finding)
+        if new.born and new.present and is_failure:
             harmful = {fix for fix in applied if _worked_before(workspace, fix, new)}
             cause = new if harmful else None
             # A fix for a bug that an earlier fix brought in stands or falls with that one.

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 
-from devfix.analysis import Analyser
+from devfix.engine.analyser import Analyser
 from devfix.engine.examining import Outcome, examine
 from devfix.engine.reports import Problem
 from devfix.engine.store import Store

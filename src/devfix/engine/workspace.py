@@ -1,25 +1,28 @@
-"""The files being checked, and what flow knows of them. It may live as long as an editor does."""
+"""The files being checked, and what is known of them. It may live as long as an editor does."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import groupby
 from typing import TYPE_CHECKING
 
-from devfix.analysis import Analyser
 from devfix.code import Span
 from devfix.config import Settings
+from devfix.engine.analyser import Analyser, Examined
 from devfix.engine.examining import Outcome, deep_recursion, examine, internal_error
 from devfix.engine.reports import FixReport, Location, Note, Problem, Report
 from devfix.engine.store import Store
+from devfix.engine.surroundings import Surroundings
 from devfix.findings import Finding
+from devfix.rules import without_repeats
 from devfix.sources import Position, Source, SourceError
 from devfix.sources.discovery import is_installed, walk
 from devfix.suppression import Directive, directives, silences
 
 if TYPE_CHECKING:
-    from devfix.analysis import Description
+    from devfix.engine.analyser import Description
 
 # Called with the name of a stage, how much of it is done, and its size.
 Progress = Callable[[str, int, int], None]
@@ -43,10 +46,15 @@ class Workspace:
         self.store = Store()
         # The files being checked, and for each whether a fix may change it.
         self.files: dict[str, bool] = {}
+        self.surroundings = Surroundings(self.files, lambda *path: self.settings.excludes(*path))
+        # Files that are not being checked, but that bear on those that are.
+        self._context: set[str] = set()
+        self._context_for: frozenset[str] = frozenset()
         self._jobs = jobs
-        self._analyser = self._new_analyser()
+        self._analyser = Analyser(self.store.load)
         self._aside: Analyser | None = None
         self._outcomes: dict[str, Outcome] = {}
+        self._concluded: tuple[tuple[int, ...], list[Finding]] | None = None
         self._problems: list[Problem] = []
         self._directives: dict[str, tuple[Source, list[Directive]]] = {}
 
@@ -86,22 +94,27 @@ class Workspace:
         """The findings that the settings and the comments let through, in order."""
         return [finding for finding in self.all_findings() if self.wants(finding)]
 
+    def hidden(self) -> int:
+        """How many possible findings are left out for want of `--possible`."""
+        return sum(self.allows(it) and not self.wants(it) for it in self.all_findings())
+
     def all_findings(self) -> list[Finding]:
         """Suppressed ones included."""
-        self.examine(self.files)
+        self._find_context()
+        self.examine([*self.files, *sorted(self._context)])
         return self.known_findings()
 
     def unexamined(self) -> list[str]:
         return [path for path in self.files if path not in self._outcomes]
 
     def examine(self, paths: Iterable[str], aside: bool = False) -> None:
-        """Run flow on those of the files that it has not seen as they are now.
+        """Analyse those of the files that have not been seen as they are now.
 
         Work done `aside` does not push the imports of the files being edited out of the cache.
         """
         analyser = self._analyser
         if aside:
-            analyser = self._aside = self._aside or self._new_analyser()
+            analyser = self._aside = self._aside or Analyser(self.store.load)
         new = [path for path in paths if path not in self._outcomes]
         self._outcomes.update(self._examine(analyser, new))
         if self._aside and not self.unexamined():
@@ -109,23 +122,37 @@ class Workspace:
 
     def known_findings(self) -> list[Finding]:
         """As `all_findings`, from only the files that have been examined."""
-        outcomes = (self._outcomes[path] for path in sorted(self.files) if path in self._outcomes)
-        examined = [outcome.examined for outcome in outcomes if outcome.examined is not None]
+        paths = sorted({*self.files, *self._context} & self._outcomes.keys())
+        examined = [it for path in paths if (it := self._outcomes[path].examined) is not None]
+        state = (*map(id, examined), len(self.files))
+        if self._concluded is None or self._concluded[0] != state:
+            self._concluded = state, self._conclude(examined)
+        return list(self._concluded[1])
+
+    def _conclude(self, examined: list[Examined]) -> list[Finding]:
         with deep_recursion():
             try:
-                return self._analyser.conclude(examined)
+                by_file = self._analyser.conclude(examined, self.surroundings)
             except Exception:
                 # Find the files that cause it, and spare the rest.
                 for one in list(examined):
                     try:
-                        self._analyser.conclude([one])
+                        self._analyser.conclude([one], self.surroundings)
                     except Exception as error:
                         problem = Problem(one.path, internal_error(error))
                         self._outcomes[one.path] = Outcome(None, (problem,))
                         examined.remove(one)
-                return self._analyser.conclude(examined)
+                by_file = self._analyser.conclude(examined, self.surroundings)
+        found = [finding for findings in by_file.values() for finding in findings]
+        own = {finding.span for path in self.files for finding in by_file.get(path, ())}
+        return [it for it in without_repeats(found) if it.span in own or it.span.path in self.files]
 
     def wants(self, finding: Finding) -> bool:
+        is_shown = finding.severity != "possible" or self.settings.shows_possible(finding.span.path)
+        return is_shown and self.allows(finding)
+
+    def allows(self, finding: Finding) -> bool:
+        """Whether the settings and the comments let it through, whatever its grade."""
         path = finding.span.path
         if path not in self.files and (is_installed(path) or self.settings.excludes(path)):
             return False
@@ -141,9 +168,23 @@ class Workspace:
         return silences(self._directives[span.path][1], rule, span)
 
     def problems(self) -> list[Problem]:
-        found = [problem for outcome in self._outcomes.values() for problem in outcome.problems]
-        unique = dict.fromkeys(self._problems + found)
+        outcomes = [self._outcomes[path] for path in self.files if path in self._outcomes]
+        found = [problem for outcome in outcomes for problem in outcome.problems]
+        unique = dict.fromkeys(self._problems + found + self.limits())
         return sorted(unique, key=lambda p: (p.path, p.cell or 0, p.line or 0))
+
+    def limits(self) -> list[Problem]:
+        """For each file, the first call in it that a limit kept the analysis from following."""
+        examined = (self._outcomes[path].examined for path in self.files if path in self._outcomes)
+        calls = {span: why for it in examined if it for span, why in it.cut_short.items()}
+        remarks = []
+        for path, group in groupby(sorted(calls), lambda span: span.path):
+            first, *rest = group
+            more = f", nor {len(rest)} more in this file" if rest else ""
+            message = f"this call was not followed ({calls[first]}){more}: a bug may hide there"
+            where = self.locate(first)
+            remarks.append(Problem(path, message, where.cell, where.line, fatal=False))
+        return remarks
 
     def complain(self, problem: Problem) -> None:
         self._problems.append(problem)
@@ -153,7 +194,7 @@ class Workspace:
         return path in self._outcomes and self._outcomes[path].examined is None
 
     def describe(self, path: str, position: Position) -> Description | None:
-        """What flow knows of the value there. Raises `SyntaxError`."""
+        """What is known of the value there. Raises `SyntaxError`."""
         source = self.store.current(path)
         offset = source.offset(position)
         with deep_recursion():
@@ -179,10 +220,11 @@ class Workspace:
             tuple(Note(self.locate(other.span), other.message) for other in finding.related),
             finding.advice,
             FixReport(finding.fix.title, finding.fix.safety) if finding.fix else None,
+            guesses=tuple(sorted(guess.id for guess in finding.basis)),
         )
 
     def draft(self, drafts: Mapping[str, Source]) -> None:
-        """Let flow read these in place of the originals, and drop every other draft."""
+        """Analyse these in place of the originals, and drop every other draft."""
         old, self.store.drafts = self.store.drafts, dict(drafts)
         self._invalidate({p for p in {*old, *drafts} if old.get(p) is not drafts.get(p)})
 
@@ -196,9 +238,17 @@ class Workspace:
             self.draft({})
             self._outcomes.update(outcomes)
 
-    def _new_analyser(self) -> Analyser:
-        with deep_recursion():  # it raises the limit, which is not ours to keep in a kernel
-            return Analyser(self.store.load)
+    def _find_context(self) -> None:
+        if self._context_for == self.files.keys():
+            return
+        self._context_for, self._context = frozenset(self.files), set()
+        by_root: dict[str, list[str]] = {}
+        for path in self.files:
+            by_root.setdefault(self.surroundings.root_of(path), []).append(path)
+        for root, paths in by_root.items():
+            if others := self.surroundings.unchecked(root):
+                with deep_recursion():
+                    self._context |= self._analyser.bearing_on(paths, others)
 
     def _expand(self, root: str) -> Iterable[str]:
         def unreadable(folder: str, error: OSError) -> None:
@@ -206,11 +256,13 @@ class Workspace:
 
         if os.path.isdir(root):
             self.settings.exclude_under(root)
+            self.surroundings.name(root)
             return walk(root, self.settings.excludes, unreadable)
         self.settings.exclude_under(os.path.dirname(root))
         return [] if self.settings.excludes(root) else [root]
 
     def _invalidate(self, paths: set[str]) -> None:
+        self._concluded = None if paths else self._concluded
         for path in paths:
             self._analyser.forget(path)
             if self._aside:

@@ -7,6 +7,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from devfix.grades import doubt
 from devfix.rules.names import RULE_NAMES
 
 if TYPE_CHECKING:
@@ -31,11 +32,10 @@ def review(facts: Sequence[Fact]) -> list[Finding]:
 def without_repeats(findings: Iterable[Finding]) -> list[Finding]:
     """One finding for each place in the code: the surest, then one that has a fix."""
     best: dict[object, Finding] = {}
-    certain = set()
-    for finding in sorted(findings, key=lambda f: (f.severity, f.fix is None, f.machine != 1)):
-        if finding.severity == "error":
-            certain.add(finding.operand)
-        elif finding.operand is not None and finding.operand in certain:
-            continue  # the program's own run has shown this failure's cause
+    surest: dict[object, int] = {}
+    for finding in sorted(findings, key=lambda f: (doubt(f.basis), f.fix is None, f.machine != 1)):
+        level = doubt(finding.basis)
+        if finding.operand is not None and surest.setdefault(finding.operand, level) < level:
+            continue  # a surer finding has shown this failure's cause
         best.setdefault(finding.span, finding)
     return sorted(best.values(), key=lambda finding: finding.span)

@@ -6,11 +6,11 @@ import ast
 import re
 from dataclasses import replace
 
-from devfix import pytorch
 from devfix.edits import Replace, Wrap
 from devfix.facts import BadDevice, Site
 from devfix.findings import Finding, Fix, Related, Safety
 from devfix.known import UNKNOWN
+from devfix.libraries import pytorch
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.syntax import is_pure, library_name, receiver, source_of
 from devfix.rules.witness import failure, stop
@@ -76,29 +76,22 @@ def _(fact: BadDevice) -> Finding:
     if fact.fault == "uncalled":
         fix = Fix("Call it", "safe", (Wrap(site.span, "__it__()"),), failure(fact))
         message = "`is_available` is not called, and a function is always true"
-        return rule.finding(fact, "error", site.span, message, "always true", fix=fix)
+        return rule.finding(fact, site.span, message, "always true", fix=fix)
     if fact.fault == "attribute":
         message = "`nn.Module` has no `.device`"
         advice = "keep the device in a variable, or take it from a parameter"
-        return rule.finding(
-            fact, "error", site.span, message, fix=_ask_parameter(fact), advice=advice
-        )
+        return rule.finding(fact, site.span, message, fix=_ask_parameter(fact), advice=advice)
     if fact.fault == "index":
         message = 'the last character of a device is not its index in "cuda" or "cuda:10"'
         advice = "use `torch.device(...).index`"
-        return rule.finding(
-            fact, "warning", site.span, message, fix=_read_index(fact), advice=advice
-        )
+        return rule.finding(fact, site.span, message, fix=_read_index(fact), advice=advice)
     literal = fact.literal or site
     if fact.fault == "number":
         message = "`get_device()` gives -1 on the CPU, which is not a device"
         related = [Related(site.span, "fails here")]
-        return rule.finding(
-            fact, "error", literal.span, message, "", related, _use_device(fact, literal)
-        )
+        return rule.finding(fact, literal.span, message, "", related, _use_device(fact, literal))
     return rule.finding(
         fact,
-        "error",
         literal.span,
         f"torch has no device called {literal.code.segment(literal.node)}",
         "not a device",

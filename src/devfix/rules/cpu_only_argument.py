@@ -6,7 +6,7 @@ from devfix.edits import AppendCall, Edit, Wrap
 from devfix.facts import NeedsCpu
 from devfix.findings import Finding, Fix
 from devfix.known import UNKNOWN
-from devfix.rules.support.rule import Rule, severity_for
+from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import dropped_move_home, name_of, placed_by, where
 from devfix.rules.support.syntax import library_name
 from devfix.rules.witness import failure
@@ -35,7 +35,6 @@ def _(fact: NeedsCpu) -> Finding | None:
     site, name = fact.site, name_of(fact.site, fact.operand)
     return rule.finding(
         fact,
-        severity_for(fact.operand.known.place),
         site.code.span(fact.operand.node or site.node),
         f"`{fact.name}` has to be on the CPU, but {name} {where(fact.operand)}",
         "has to be on the CPU",

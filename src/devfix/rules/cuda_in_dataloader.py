@@ -9,7 +9,7 @@ from devfix.facts import LoaderGpu, Site
 from devfix.findings import Finding, Fix, Related
 from devfix.known import UNKNOWN
 from devfix.rules.support.devices import device_at
-from devfix.rules.support.rule import Rule, severity_for
+from devfix.rules.support.rule import Rule
 from devfix.rules.support.syntax import arguments_text, keyword, method_name
 from devfix.rules.witness import stop, witness
 
@@ -82,7 +82,6 @@ def _(fact: LoaderGpu) -> Finding:
     )
     return rule.finding(
         fact,
-        severity_for(move.view.values().get(move.node, UNKNOWN).place),
         move.span,
         f"a loader's samples are put on the GPU, but {problem}",
         "on the GPU",

@@ -8,7 +8,7 @@ from devfix.edits import AppendCall, Edit, Wrap
 from devfix.facts import NeedsCpu, Site
 from devfix.findings import Finding, Fix
 from devfix.known import UNKNOWN
-from devfix.rules.support.rule import Rule, severity_for
+from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import dropped_move_home, name_of, placed_by, where
 from devfix.rules.support.syntax import method_name, receiver
 from devfix.rules.witness import failure, stop
@@ -71,7 +71,6 @@ def _(fact: NeedsCpu) -> Finding | None:
     name = name_of(fact.site, fact.operand)
     return rule.finding(
         fact,
-        severity_for(fact.operand.known.place),
         fact.site.span,
         f"`{fact.name}` needs a CPU tensor, but {name} {where(fact.operand)}",
         "converted to NumPy",

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from devfix import pytorch
+from devfix.analysis.index.file import index_of
 from devfix.edits import Edit, Insert, Wrap
 from devfix.facts import KeyMismatch, PickledWrapper, SavedWrapper
 from devfix.findings import Finding, Fix, Related, Safety
+from devfix.libraries import pytorch
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.syntax import (
     assigned_target,
@@ -46,7 +47,6 @@ def _unwrap(fact: PickledWrapper) -> Fix | None:
 def _(fact: PickledWrapper) -> Finding:
     return rule.finding(
         fact,
-        "error",
         fact.site.span,
         "this is a pickled `DataParallel`, which fails on fewer GPUs than it was saved with",
         "still wrapped",
@@ -72,7 +72,6 @@ def _(fact: SavedWrapper) -> Finding:
     )
     return rule.finding(
         fact,
-        "warning",
         fact.site.span,
         "a whole `DataParallel` is saved, and will fail where there are fewer GPUs",
         "saves the wrapper",
@@ -86,7 +85,7 @@ def _match_keys(fact: KeyMismatch) -> Fix | None:
     if model is None or state is None or not is_pure(model):
         return None
     edits: list[Edit] = []
-    if not fact.prefixed or "DataParallel" in site.code.text:
+    if not fact.prefixed or index_of(site.code).mentions("DataParallel", "DistributedDataParallel"):
         edits.append(
             Wrap(site.code.span(model), f'getattr(__it__, "module", {source_of(site, model)})')
         )
@@ -103,10 +102,8 @@ def _match_keys(fact: KeyMismatch) -> Fix | None:
 @rule.on(KeyMismatch)
 def _(fact: KeyMismatch) -> Finding:
     has, lacks = ("checkpoint", "model") if fact.prefixed else ("model", "checkpoint")
-    on_one_machine = fact.saved is None or fact.saved.machine == fact.machine
     return rule.finding(
         fact,
-        "error" if on_one_machine else "warning",
         fact.site.span,
         f'the keys of the {has} start with "module." and those of the {lacks} do not',
         "no key matches",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.edits import Edit, Replace, Wrap
-from devfix.facts import Site, WrapperAttribute
+from devfix.facts import ReplicaParameters, Site, WrapperAttribute
 from devfix.findings import Finding, Fix, Related
 from devfix.rules.support.placing import move_stray
 from devfix.rules.support.rule import Rule
@@ -55,11 +55,22 @@ def _(fact: WrapperAttribute) -> Finding | None:
     message = f"{name} is a wrapper, and `{node.attr}` belongs to the module inside it"
     return rule.finding(
         fact,
-        "error",
         site.span,
         message if fact.wrapped else f"{name} is not wrapped on every machine, so has no `.module`",
         "no such attribute",
         [Related(fact.wrapped.span, "wraps the module")] if fact.wrapped else [],
         Fix("Reach the inner module", "safe", (edit,), failure(fact)) if edit else None,
         "use `.module` where, and only where, the model is wrapped",
+    )
+
+
+@rule.on(ReplicaParameters)
+def _(fact: ReplicaParameters) -> Finding:
+    return rule.finding(
+        fact,
+        fact.site.span,
+        "a replica of `DataParallel` has no `parameters()`, so this raises `StopIteration`",
+        "fails with several GPUs",
+        [Related(site.span, "calls it") for site in list(fact.site.stack())[1:][-1:]],
+        advice="take the device from an input, or from a layer's `weight`",
     )

@@ -7,9 +7,10 @@ import ast
 from devfix.edits import AssignResult
 from devfix.facts import DroppedMove, NeedsCpu, Site, Step, moved_variable
 from devfix.findings import Finding, Fix, Related, Safety, Witness
+from devfix.grades import grade
 from devfix.known import CPU, UNKNOWN
-from devfix.pytorch import MOVE_METHODS
-from devfix.rules.support.rule import Rule, severity_for
+from devfix.libraries.pytorch import MOVE_METHODS
+from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray, dropped_move_home, is_dropped_move_away
 from devfix.rules.support.syntax import is_pure, keyword, method_name, quoted, receiver, source_of
 from devfix.rules.witness import clash_witness, failure, stop, witness
@@ -82,7 +83,6 @@ def _(fact: NeedsCpu) -> Finding | None:
         return None
     return rule.finding(
         fact,
-        severity_for(fact.operand.known.place),
         step.site.span,
         f"{_name(step.site)} is still on the GPU when `{fact.name}` needs it on the CPU",
         "the result is discarded",
@@ -92,37 +92,22 @@ def _(fact: NeedsCpu) -> Finding | None:
     )
 
 
-def _outlives_function(site: Site) -> bool:
-    """An argument or a loop variable, whose owner is the one that was meant to be moved."""
-    name = getattr(moved_variable(site.node), "id", "")
-    return any(
-        (isinstance(node, ast.arg) and node.arg == name)
-        or (
-            isinstance(node, ast.For)
-            and name in (getattr(n, "id", 0) for n in ast.walk(node.target))
-        )
-        for node in ast.walk(site.function or site.code.tree)
-    )
-
-
 @rule.on(DroppedMove)
 def _(fact: DroppedMove) -> Finding | None:
     site = fact.site
     # A bare `.cpu()` is a way to wait for the GPU.
     if fact.target == CPU or not is_dropped_move_away(fact.step):
         return None
-    if not fact.read and not _outlives_function(site):
-        return None
     subject = source_of(site, moved_variable(site.node))
     stops = [stop("dropped", site)]
     proof = witness("placed", fact, stops, subject, changes=["dtype"] if fact.changes_dtype else [])
+    is_possible = grade(fact.basis) == "possible"
     safety: Safety = "unsafe" if fact.changes_dtype or fact.step.pinned else "safe"
     return rule.finding(
         fact,
-        "warning",
         site.span,
         f"this statement has no effect: {_name(site)} is a tensor, which is not changed in place",
         "the result is discarded",
-        fix=_assign(site, safety, proof) if fact.read else None,
+        fix=_assign(site, safety, proof) if fact.read or is_possible else None,
         advice=_ADVICE,
     )

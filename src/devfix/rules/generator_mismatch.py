@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 
-from devfix import pytorch
 from devfix.edits import AppendCall, Edit, SetKeyword
 from devfix.facts import GeneratorClash
 from devfix.findings import Finding, Fix, Related
 from devfix.known import CPU
+from devfix.libraries import pytorch
 from devfix.rules.support.devices import device_at
-from devfix.rules.support.rule import Rule, severity_for
+from devfix.rules.support.rule import Rule
 from devfix.rules.support.syntax import (
     assigned_target,
     is_pure,
@@ -86,7 +86,6 @@ def _(fact: GeneratorClash) -> Finding:
     trail = fact.generator.trail
     return rule.finding(
         fact,
-        severity_for(fact.generator.known.place if on_cpu else fact.target),
         fact.site.span,
         f"numbers are drawn on the {here} from a generator on the {there}",
         "drawn here",

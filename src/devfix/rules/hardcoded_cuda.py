@@ -37,7 +37,6 @@ def _(fact: MissingGpu) -> Finding | None:
     is_inline = fact.site.span.contains(fact.literal.span)
     return rule.finding(
         fact,
-        "error" if fact.certain else "warning",
         fact.site.span if is_inline else fact.literal.span,
         f"this always asks for a GPU, though {reason}",
         "fails without a GPU",

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 
-from devfix import pytorch
 from devfix.edits import Edit, Replace, ReplaceMethod, SetKeyword
 from devfix.facts import Clash, LegacyDevice
 from devfix.findings import Finding, Fix
 from devfix.known import UNKNOWN
+from devfix.libraries import pytorch
 from devfix.rules.support.placing import Plan, earliest_move, fix_every_use
-from devfix.rules.support.rule import Rule, severity_for
+from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray, history
 from devfix.rules.support.syntax import keyword, library_name, method_name, receiver, source_of
 from devfix.rules.witness import failure
@@ -89,7 +89,6 @@ def _(fact: LegacyDevice) -> Finding:
     given = "a GPU as its device" if keyword(fact.site.node, "device") else "a tensor on the GPU"
     return rule.finding(
         fact,
-        severity_for(fact.target) if fact.target else "error",
         fact.site.span,
         f"`{fact.constructor}` is a CPU type and refuses {given}",
         "a CPU type",

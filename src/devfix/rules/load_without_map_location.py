@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
-
-from devfix import pytorch
+from devfix.analysis import guesses
+from devfix.analysis.devices.signs import handles_devices
+from devfix.analysis.index.file import index_of
 from devfix.edits import SetKeyword
 from devfix.facts import BareLoad
 from devfix.findings import Finding, Fix, Related
@@ -14,8 +14,6 @@ from devfix.rules.support.syntax import library_name
 from devfix.rules.witness import stop, witness
 
 rule = Rule(__name__)
-
-_USES_GPU = re.compile(r"cuda|device|\.to\(")
 
 
 def _holds_cpu_tensor(known: Known) -> bool:
@@ -30,7 +28,7 @@ def _holds_module(known: Known) -> bool:
 def _is_all_used_on_cpu(fact: BareLoad) -> bool:
     """A script that never mentions a GPU, and hands what it loads to no other file."""
     site, saved = fact.site, fact.saved
-    is_private = site.function is None and not _USES_GPU.search(site.code.text)
+    is_private = site.function is None and not handles_devices(index_of(site.code).whole)
     return is_private and saved is not None and not _holds_module(saved.contents)
 
 
@@ -41,7 +39,7 @@ def _location(fact: BareLoad) -> str | None:
     # A GPU target would drag along what has to stay on the CPU, such as a generator's state.
     if fact.saved and not _holds_cpu_tensor(fact.saved.contents):
         for name, known in site.view.scope().items():
-            if known.kind == "device" and pytorch.DEVICE_NAME.fullmatch(name.rpartition(".")[2]):
+            if known.kind == "device" and guesses.DEVICE_NAME.fullmatch(name.rpartition(".")[2]):
                 return name
     available = library_name(site, "torch.cuda.is_available")
     return f'None if {available}() else "cpu"' if available and not fact.machine else None
@@ -56,11 +54,9 @@ def _(fact: BareLoad) -> Finding:
         proof = witness("checkpoint", fact, [stop("loaded", site)], saved=contents)
         edit = SetKeyword(site.span, "map_location", location)
         fix = Fix(f"Pass `map_location={location}`", "safe", (edit,), proof)
-    certain = saved is not None and saved.span.path != site.code.path
     subject = "this checkpoint is saved from a GPU, and" if saved else "a checkpoint from a GPU"
     return rule.finding(
         fact,
-        "error" if certain else "warning",
         site.span,
         f"{subject} cannot be loaded where that GPU is missing",
         "no `map_location`",

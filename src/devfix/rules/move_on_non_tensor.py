@@ -96,7 +96,6 @@ def _(fact: MoveOnNonTensor) -> Finding:
     name = name_of(site, fact.receiver, "this")
     return rule.finding(
         fact,
-        "error",
         site.span,
         f"{name} is {kind}, which has no `.{method_name(site.node)}`",
         kind,

@@ -8,7 +8,7 @@ from devfix.edits import AppendCall, Edit, ReplaceMethod
 from devfix.facts import NonLeaf
 from devfix.findings import Finding, Fix, Related, Safety
 from devfix.known import UNKNOWN
-from devfix.rules.support.rule import Rule, severity_for
+from devfix.rules.support.rule import Rule
 from devfix.rules.support.syntax import arguments_text, assigned_target, method_name, receiver
 from devfix.rules.witness import stop, witness
 
@@ -45,7 +45,6 @@ def _(fact: NonLeaf) -> Finding:
     )
     return rule.finding(
         fact,
-        severity_for(fact.target),
         move.span,
         f"on a GPU this is a copy of the trainable tensor, so {outcome}",
         "not a leaf",

@@ -9,7 +9,7 @@ from devfix.facts import Site, StaleState
 from devfix.findings import Finding, Fix, Related
 from devfix.rules.support.devices import device_at, name_in_scope
 from devfix.rules.support.reordering import can_go_before
-from devfix.rules.support.rule import Rule, severity_for
+from devfix.rules.support.rule import Rule
 from devfix.rules.support.syntax import is_main_guard, method_name, statements_around
 from devfix.rules.witness import stop, witness
 
@@ -79,7 +79,6 @@ def _(fact: StaleState) -> Finding:
     related = [Related(fact.move.span, "moves the model"), Related(fact.site.span, "fails here")]
     return rule.finding(
         fact,
-        severity_for(fact.module.place) if fact.stepped else "warning",
         fact.restore.span,
         "the optimizer's state is put on the CPU here, and stays there when the model moves",
         "before the model's move",

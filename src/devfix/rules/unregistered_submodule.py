@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from devfix import pytorch
 from devfix.edits import Edit, Replace, Wrap
 from devfix.facts import MIXED_CONTAINER, PLAIN_CONTAINER, Site
 from devfix.findings import Finding, Fix
 from devfix.known import UNKNOWN
+from devfix.libraries import pytorch
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
 from devfix.rules.support.syntax import library_name

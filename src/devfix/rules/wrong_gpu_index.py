@@ -64,7 +64,6 @@ def _(fact: MissingGpu) -> Finding | None:
         return None
     return rule.finding(
         fact,
-        "error",
         fact.literal.span,
         f"GPU {fact.index} is used, but the program makes sure of only one GPU",
         "may not exist",

@@ -11,6 +11,7 @@ from devfix.code import Code
 from devfix.engine import Problem, Workspace
 from devfix.facts import Clash, Fact, Site
 from devfix.findings import Finding
+from devfix.grades import PROVED
 from devfix.rules import review
 from devfix.run import leftovers
 from devfix.run.launching import Outcome
@@ -129,7 +130,7 @@ def _seen(finding: Finding, error: str, site: Site, operation: str, fatal: bool)
     failure = (code.path, getattr(site.function, "name", ""), operation, error)
     start, *later = code.line_starts[site.node.lineno - 1 : site.node.lineno + 1]
     line = (code.path, code.text[start : later[0] if later else None].strip())
-    finding = replace(finding, severity="error")  # it is no longer a matter of who calls
+    finding = replace(finding, basis=PROVED)  # it is no longer a matter of who calls
     return Seen(finding, error, frozenset([failure]), frozenset([line]), fatal)
 
 

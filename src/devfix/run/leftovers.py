@@ -11,6 +11,7 @@ from devfix.code import Span
 from devfix.engine import Workspace
 from devfix.facts import Site
 from devfix.findings import Finding, Related
+from devfix.grades import PROVED
 from devfix.run.sites import Json
 from devfix.run.trails import Trails
 
@@ -119,7 +120,7 @@ def unexplained(fault: Json, site: Site, trails: Trails) -> Finding:
             )
     label = f"`{fault['operation']}` fails here" if fault["operation"] else "fails here"
     return Finding(
-        rule, "error", message, site.span, fault["gpus"], label, tuple(dict.fromkeys(related))
+        rule, PROVED, message, site.span, fault["gpus"], label, tuple(dict.fromkeys(related))
     )
 
 
@@ -127,7 +128,7 @@ def from_crash(crash: Json, site: Site, workspace: Workspace) -> list[Finding]:
     for pattern, rule in {**_FATAL, **_FATAL_IF_SEEN}.items():
         if re.search(pattern, crash["error"]):
             plain = Finding(
-                rule, "error", _message(crash["error"]), site.span, crash["gpus"], "fails here"
+                rule, PROVED, _message(crash["error"]), site.span, crash["gpus"], "fails here"
             )
             return _found_by_flow((rule,), site, workspace) or (
                 [plain] if pattern in _FATAL else []

@@ -159,8 +159,8 @@ class Translator:
             return
         keywords = {keyword.arg for keyword in site.node.keywords}
         if len(site.node.args) < 2 and keywords.isdisjoint(("map_location", None)):
-            only_restores = _only_restores(site)
-            yield BareLoad(site, fault["gpus"], None, only_restores, not only_restores)
+            # What becomes of the result is for the analysis to say, whose finding is preferred.
+            yield BareLoad(site, fault["gpus"], None, restores=False, direct=True)
 
     def _stale(self, fault: Json, site: Site) -> Iterator[Fact]:
         traced = fault["optimizer"]
@@ -231,21 +231,3 @@ def _gpu_literal(node: ast.AST) -> ast.expr | None:
         if isinstance(argument, ast.Call) and ast.unparse(argument.func).endswith("device"):
             return _gpu_literal(argument)
     return None
-
-
-def _only_restores(site: Site) -> bool:
-    """Whether what is loaded goes to `load_state_dict` and nowhere else."""
-    scope = site.function or site.code.tree
-    restored = {
-        part
-        for call in ast.walk(scope)
-        if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "load_state_dict"
-        for argument in call.args
-        for part in ast.walk(argument)
-    }
-    match site.statement:
-        case ast.Assign([ast.Name(name)], value) if value is site.node:
-            uses = [n for n in ast.walk(scope) if isinstance(n, ast.Name) and n.id == name]
-            loads = [use for use in uses if isinstance(use.ctx, ast.Load)]
-            return bool(loads) and restored.issuperset(loads)
-    return site.node in restored

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from devfix.analysis.index.project import is_root
 from devfix.config import Settings
 from devfix.engine import Workspace
 from devfix.engine.drafts import files_of
@@ -47,12 +48,16 @@ class Project:
         self.buffers = buffers
         for buffer in buffers.values():
             workspace.open(buffer.source)
-        workspace.settings = Settings()
+        workspace.settings = Settings(possible=True)  # they are shown as hints
 
     def rescan(self, folders: Sequence[str]) -> None:
         """Look at the disk again. Not every client reports what changes there."""
         self.reload_changed()
-        self._scan = self._discover(folders)
+        surroundings = self.workspace.surroundings
+        surroundings.refresh()
+        # An open file's project may reach beyond the editor's folders.
+        roots = {root for path in self.buffers if is_root(root := surroundings.root_of(path))}
+        self._scan = self._discover([*folders, *sorted(roots - set(folders))])
         self._go_on_scanning(4 * _SLICE_SECONDS)
 
     def reload_changed(self) -> None:

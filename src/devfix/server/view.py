@@ -16,7 +16,11 @@ from devfix.server.positions import Text
 from devfix.server.project import Project
 from devfix.sources import Position, Source
 
-_SEVERITY = {"error": types.DiagnosticSeverity.Error, "warning": types.DiagnosticSeverity.Warning}
+_SEVERITY = {
+    "error": types.DiagnosticSeverity.Error,
+    "warning": types.DiagnosticSeverity.Warning,
+    "possible": types.DiagnosticSeverity.Hint,
+}
 _CODE_OR_MARKUP = re.compile(r"(`[^`\r\n]+`)|([\\`*_\[\]<>&!~$])")
 _START = types.Range(types.Position(0, 0), types.Position(0, 0))
 

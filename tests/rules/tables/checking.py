@@ -6,7 +6,7 @@ import warnings
 
 import torch
 
-from devfix import pytorch
+from devfix.libraries import pytorch
 
 
 def check(claims):

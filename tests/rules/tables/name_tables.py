@@ -8,7 +8,9 @@ import torch
 from checking import attempt, check, find, is_on_gpu, raises, spellings
 from torch import nn
 
-from devfix import pytorch
+from devfix.libraries import numpy as numpy_library
+from devfix.libraries import pytorch
+from devfix.libraries.effects import NeedsCpu
 
 TABLES = {
     name: table
@@ -47,9 +49,9 @@ def build(name):
 
 @check
 def dotted_names_exist():
-    for title, table in TABLES.items():
+    for title, table in {**TABLES, "NumPy": numpy_library.EFFECTS}.items():
         for name in table:
-            if name.startswith(("torch.", "numpy.")):
+            if name.startswith(("torch.", "numpy.")) and "*" not in name:
                 yield (title, name), find(name) is not None
 
 
@@ -149,11 +151,9 @@ def numpy_refuses_gpu_tensors():
         return any("to numpy" in str(attempt(find(name), *arguments)) for arguments in calls)
 
     tensor = torch.ones(2, 2, device="cuda")
-    for name in pytorch.ARRAY_SINKS:
-        if name.startswith("numpy."):
-            yield name, refuses(name, tensor)
-    for name in pytorch.LIST_SINKS:
-        yield name, refuses(name, [tensor, tensor])
+    for name, effect in numpy_library.EFFECTS.items():
+        if name.startswith("numpy.") and isinstance(effect, NeedsCpu):
+            yield name, refuses(name, [tensor, tensor] if effect.lists_only else tensor)
 
 
 @check

@@ -3,7 +3,7 @@
 import torch
 from checking import attempt, check, find, is_on_gpu, on_gpu, raises, spellings
 
-from devfix import pytorch
+from devfix.libraries import pytorch
 
 OPERANDS = {**pytorch.ELEMENTWISE, **pytorch.EXACT}
 
@@ -112,6 +112,7 @@ def declared_parameters(name, function):
     """The parameter lists of a Python function, or of a built-in one's overloads."""
     if code := getattr(function, "__code__", None):
         return [code.co_varnames[: code.co_argcount]]
+    name = {"spmm": "mm"}.get(name, name)  # another Python name for the same operator
     operator = find(f"torch.ops.aten.{function.__name__}") or find(f"torch.ops.aten.{name}")
     schemas = [getattr(operator, overload)._schema for overload in operator.overloads()]
     lists = [[argument.name for argument in schema.arguments] for schema in schemas]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.facts import Operand, Site
-from devfix.known import Known, Place, device_expression
+from devfix.known import UNKNOWN, Known, Place, device_expression
 from devfix.rules.support.syntax import is_pure, source_of
 
 
@@ -57,7 +57,8 @@ def partner_device(site: Site, partner: Operand) -> str | None:
     found = device_at(site, partner.known.place, node)
     if node is None or not is_pure(node):
         return found
-    is_tensor = (known := site.view.values().get(node)) is not None and known.kind == "tensor"
+    known = site.view.values().get(node, UNKNOWN)
+    is_tensor = known.kind == "tensor" and not known.others
     if is_tensor and (found is None or isinstance(node, (ast.Name, ast.Attribute))):
         text = source_of(site, node)
         simple = isinstance(node, (ast.Name, ast.Attribute, ast.Subscript))

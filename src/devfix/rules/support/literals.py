@@ -6,7 +6,7 @@ import ast
 
 from devfix.edits import Edit, Replace, ReplaceMethod
 from devfix.facts import Site
-from devfix.pytorch import LEGACY_TYPES
+from devfix.libraries.pytorch import LEGACY_TYPES
 from devfix.rules.support.syntax import arguments_text, method_name, receiver, source_of
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from devfix import pytorch
+from devfix.analysis.index.file import index_of
+from devfix.code import Span
 from devfix.edits import AppendCall, Edit, Insert, SetKeyword, Wrap
 from devfix.facts import SOMETIMES, Clash, Site, Step
 from devfix.findings import Fix
-from devfix.known import UNKNOWN
+from devfix.known import UNKNOWN, Known
+from devfix.libraries import pytorch
 from devfix.rules.support.devices import device_at, partner_device
 from devfix.rules.support.strays import Stray, history
 from devfix.rules.support.syntax import (
@@ -81,7 +83,7 @@ def _copy_cuda_call(clash: Clash, steps: list[Step]) -> Plan | None:
     move = clash.partner.trail.history()[0].site if clash.partner.trail else None
     if move is None or not ast.unparse(move.node).endswith(".cuda()"):
         return None
-    if "is_available" in move.code.text or any(
+    if index_of(move.code).mentions("is_available") or any(
         isinstance(node, (ast.If, ast.IfExp, ast.Try)) and not is_main_guard(node)
         for site in move.stack()
         for node in site.code.enclosing(site.span)
@@ -98,10 +100,12 @@ def _move_at(step: Step, clash: Clash, device: str) -> Plan | None:
     if step.event == "batch":
         return _move_batch(site, device)
     if step.event == "made" and _takes_device(step):
-        return SetKeyword(site.span, "device", device), f"Make it with `device={device}`"
+        return _make_there(site.span, device)
     known = site.view.values().get(node, UNKNOWN)
     is_variable = isinstance(node, (ast.Name, ast.Attribute, ast.Subscript))
-    if known.kind == "module":
+    if known.others:
+        movable = False
+    elif known.kind == "module":
         movable = not is_variable
     elif known.kind == "tensor":
         # A copy would not see in-place changes, nor could a parameter's copy be trained.
@@ -134,6 +138,10 @@ def _takes_device(step: Step) -> bool:
     return step.detail not in pytorch.RANDOM_FACTORIES or keyword(node, "requires_grad") is not None
 
 
+def _make_there(factory: Span, device: str) -> Plan:
+    return SetKeyword(factory, "device", device), f"Make it with `device={device}`"
+
+
 def _append_move(site: Site, node: ast.expr, device: str) -> Plan:
     name = quoted(site.code, node, "it")
     return AppendCall(site.code.span(node), "to", device), f"Move {name} with `.to({device})`"
@@ -154,7 +162,8 @@ def _move_batch(site: Site, device: str) -> Plan | None:
 def _is_always_a_tensor(site: Site, node: ast.expr) -> bool:
     if isinstance(node, ast.Subscript):
         return True
-    return site.view.scope().get(ast.unparse(node), UNKNOWN).kind == "tensor"
+    known = site.view.scope().get(ast.unparse(node), UNKNOWN)
+    return known.kind == "tensor" and not known.others
 
 
 def move_at_use(clash: Clash) -> Plan | None:
@@ -164,8 +173,16 @@ def move_at_use(clash: Clash) -> Plan | None:
     if node is None or device is None or clash.meeting == "update":
         return None
     known = site.view.values().get(node, UNKNOWN)
-    if _may_be_none(clash, node):
+    if _may_be_none(clash, node) or not all(map(_can_be_operand, known.others)):
         return None
+    origin = next(iter(history(clash)), None)
+    if (
+        origin is not None
+        and origin.site.node is node
+        and origin.event == "made"
+        and _takes_device(origin)
+    ):
+        return _make_there(site.code.span(node), device)
     if known.kind == "tensor" or known.name == "batch":
         return _append_move(site, node, device)
     if known.kind == "sequence" and not isinstance(node, ast.GeneratorExp):
@@ -173,6 +190,11 @@ def move_at_use(clash: Clash) -> Plan | None:
         template = f"tuple({each})" if clash.meeting == "state" else f"[{each}]"
         return Wrap(site.code.span(node), template), f"Move each part with `.to({device})`"
     return None
+
+
+def _can_be_operand(other: Known) -> bool:
+    """Another value that the operand may have either has `.to`, or fails there as it is."""
+    return other.kind == "tensor" or (other.kind == "constant" and other.value is None)
 
 
 def _may_be_none(clash: Clash, node: ast.expr) -> bool:
@@ -184,4 +206,4 @@ def _may_be_none(clash: Clash, node: ast.expr) -> bool:
     if not optional and not any(each.value is node and each.arg for each in call.keywords):
         return False
     known = clash.site.view.scope().get(ast.unparse(node), UNKNOWN)
-    return clash.stray.sometimes or known.kind not in ("tensor", "sequence")
+    return clash.stray.sometimes or bool(known.others) or known.kind not in ("tensor", "sequence")

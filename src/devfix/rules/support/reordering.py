@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from devfix.analysis.index.file import index_of
 from devfix.facts import Site
 from devfix.rules.support.syntax import assigned_target, receiver, statements_around
 
@@ -52,7 +53,7 @@ def can_go_before(move: Site, other: Site) -> tuple[ast.stmt, ast.stmt] | None:
     before, after = other.view.scope(), move.view.scope()
     for name in needed & after.keys():
         if after[name].kind in ("device", "module") and (
-            "." in name or after[name].is_global or "global " in move.code.text
+            "." in name or after[name].is_global or name in index_of(move.code).rebound_globals
         ):
             same = name in before and before[name].identity == after[name].identity
             if not same or (

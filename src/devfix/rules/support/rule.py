@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from devfix.code import Span
 from devfix.facts import Clash, Fact
-from devfix.findings import Finding, Fix, Related, Severity
-from devfix.known import Place
+from devfix.findings import Finding, Fix, Related
+from devfix.grades import doubt
 from devfix.rules.support.strays import Stray, group
 
 F = TypeVar("F", bound=Fact)
@@ -43,7 +43,6 @@ class Rule:
     def finding(
         self,
         fact: Fact,
-        severity: Severity,
         span: Span,
         message: str,
         label: str = "",
@@ -56,15 +55,13 @@ class Rule:
             {each.span: each for each in related if not _coincides(each.span, span)}.values()
         )
         advice = None if fix else advice
-        return Finding(name, severity, message, span, fact.machine, label, others, fix, advice)
+        found = Finding(name, fact.basis, message, span, fact.machine, label, others, fix, advice)
+        return replace(found, entry=fact.entry).resting_on(fact.basis)
 
     def stray_finding(
         self, stray: Stray, message: str, label: str, fix: Fix | None, advice: str
     ) -> Finding:
-        severity = severity_for(stray.first.partner.known.place)
-        found = self.finding(
-            stray.first, severity, stray.span, message, label, stray.related(), fix, advice
-        )
+        found = self.finding(stray.first, stray.span, message, label, stray.related(), fix, advice)
         site = stray.first.site
         return replace(found, operand=site.code.span(stray.first.stray.node or site.node))
 
@@ -73,14 +70,9 @@ def _coincides(first: Span, second: Span) -> bool:
     return first.contains(second) or second.contains(first)
 
 
-def severity_for(place: Place | None) -> Severity:
-    """An error if the program itself uses a GPU; a warning if that is up to its caller."""
-    return "error" if place is not None and place.kind == "gpu" else "warning"
-
-
 def apply_rules(rules: Sequence[Rule], facts: Sequence[Fact]) -> Iterator[Finding]:
     seen = set()
-    for fact in facts:
+    for fact in sorted(facts, key=lambda fact: doubt(fact.basis)):
         key = (type(fact), fact.site.node, fact.machine, fact.site.caller is None)
         if key not in seen:
             seen.add(key)

@@ -19,6 +19,7 @@ from devfix.facts import (
     Step,
 )
 from devfix.findings import Related
+from devfix.grades import doubt, grade
 from devfix.rules.support.syntax import assigned_target, is_pure, quoted, receiver
 
 _LEFT_BEHIND = (PLAIN_ATTRIBUTE, PLAIN_CONTAINER, MIXED_CONTAINER, AFTER_MOVE)
@@ -125,11 +126,14 @@ def group(clashes: Sequence[Clash]) -> list[Stray]:
     def is_uncertain(clash: Clash) -> bool:
         return clash.partner.known.place is None or clash.partner.known.place.kind != "gpu"
 
-    for clash in sorted(clashes, key=is_uncertain):
+    for clash in sorted(clashes, key=lambda clash: (doubt(clash.basis), is_uncertain(clash))):
         alone = Stray(_cause(clash), [clash])
         key = (alone.span, clash.site.node, clash.stray.node)
         if key not in seen:
             seen.add(key)
-            if strays.setdefault(alone.span, alone) is not alone:
-                strays[alone.span].clashes.append(clash)
+            stray = strays.setdefault(alone.span, alone)
+            # A use that only may fail is not for the fix of a surer one to change.
+            is_weaker = grade(clash.basis) == "possible" != grade(stray.first.basis)
+            if stray is not alone and not is_weaker:
+                stray.clashes.append(clash)
     return list(strays.values())

@@ -1,0 +1,328 @@
+"""Saving and loading. A load whose saver is in sight gives what that saver wrote."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import takewhile
+
+from devfix.analysis import guesses
+from devfix.analysis.devices.devices import place_only, read_device, request
+from devfix.analysis.devices.guards import is_about_devices
+from devfix.analysis.devices.meetings import operand
+from devfix.analysis.devices.modules import WRAPPERS, new_module, of_one_option
+from devfix.analysis.devices.optimizers import note_restore, restore_unknown
+from devfix.analysis.devices.paths import file_name, is_exact, same_file
+from devfix.analysis.devices.run import Run
+from devfix.analysis.devices.trails import pin
+from devfix.analysis.devices.values import (
+    HOME,
+    PART,
+    At,
+    Checkpoint,
+    Module,
+    Opaque,
+    StateDict,
+    Tensor,
+)
+from devfix.analysis.devices.views import describe
+from devfix.analysis.index.contents import words_of
+from devfix.analysis.index.syntax import last_name
+from devfix.analysis.python.classes import defines
+from devfix.analysis.python.interpreter import LIBRARY, METHODS
+from devfix.analysis.python.unions import claims_of
+from devfix.analysis.python.values import (
+    NONE,
+    REST,
+    UNKNOWN,
+    Argument,
+    Call,
+    Claim,
+    Function,
+    Guard,
+    Map,
+    Method,
+    Seq,
+    Text,
+    Value,
+    is_none,
+    members,
+)
+from devfix.code import Span
+from devfix.facts import BareLoad, Fact, KeyMismatch, Saved, SavedWrapper
+from devfix.grades import PROVED
+from devfix.known import CPU, Known, Place
+from devfix.libraries import pytorch
+
+
+def _places(known: Known) -> Iterator[Place]:
+    if known.place is not None and known.kind in ("tensor", "module", "state"):
+        yield known.place
+    for item in known.items.values():
+        yield from _places(item)
+
+
+def _whole_objects(
+    run: Run, value: Value, node: ast.expr | None
+) -> list[tuple[str | int | None, Span]]:
+    """Where a whole module or optimizer is put into the checkpoint."""
+    code, seen = run.frame.file.code, run.frame.seen
+    if node is not None and isinstance(value, Module):
+        return [(None, code.span(node))]
+    literal = next((n for n, v in seen.items() if v is value and isinstance(n, ast.Dict)), None)
+    return [
+        (key.value, code.span(item))
+        for key, item in (zip(literal.keys, literal.values, strict=True) if literal else ())
+        if isinstance(key, ast.Constant) and isinstance(key.value, (str, int))
+        if describe(seen[item], run.clock).kind in ("module", "optimizer")
+    ]
+
+
+@LIBRARY.on("torch.save")
+def _save(run: Run, name: str, call: Call) -> Value:
+    argument, path = call.get(0, "obj"), call.value(1, "f")
+    if argument is None:
+        return NONE
+    run.may_differ()
+    value = argument.value
+    for item in (value, *members(value)):
+        if isinstance(item, Tensor):
+            pin(run, item.at)  # moving it would tie the file to a GPU
+    contents = describe(value, run.clock)
+    objects = tuple(_whole_objects(run, value, argument.node))
+    span = run.frame.file.code.span(call.node)
+    saved = Saved(file_name(path), span, run.machine, contents, objects)
+    run.world.files[saved.name or _identity(path)] = saved, tuple(run.path)
+    if run.frame.file is run.reading.file or run.frame.caller is not None:
+        run.checkpoints.saves.append(saved)
+    for item in (value, *members(value)):
+        if isinstance(item, Module) and item.layer == pytorch.DATA_PARALLEL and run.machine == 2:
+            shapes = {
+                str(_outline(s.contents)).count("DataParallel")
+                for s in run.checkpoints.saves
+                if s.span == span
+            }
+            always = not item.settings.get("conditional") and len(shapes) == 1
+            run.report(
+                SavedWrapper(run.site(call.node), run.machine, saved, always),
+                guesses.LOADED_ELSEWHERE,
+            )
+    return NONE
+
+
+def _identity(path: Value | None) -> Hashable:
+    return path.pattern if isinstance(path, Text) else path
+
+
+def _saver(run: Run, name: str | None) -> Saved | None:
+    """The save in the project that writes this file, as on the machine with the most GPUs."""
+    latest: dict[Span, Saved] = {}
+    for saved in sorted(run.checkpoints.saves_elsewhere, key=lambda saved: saved.machine):
+        if same_file(saved.name, name):
+            latest[saved.span] = saved
+    # Unrelated programs use the same names, so the nearest savers count.
+    here = run.frame.file.code.path
+    nearness = {span: (span.path == here, _shared_folders(span.path, here)) for span in latest}
+    nearest = max(nearness.values(), default=None)
+    found = [latest[span] for span in sorted(latest) if nearness[span] == nearest]
+    alike = all(_outline(saved.contents) == _outline(found[0].contents) for saved in found)
+    # Of several programs whose names fit only in part, none is more likely than the others.
+    exact = [saved for saved in found if is_exact(saved.name, name)]
+    is_clear = bool(exact) or len({saved.span.path for saved in found}) == 1
+    return (exact or found)[0] if alike and is_clear else None
+
+
+def _shared_folders(first: str, second: str) -> int:
+    pairs = zip(first.split(os.sep)[:-1], second.split(os.sep)[:-1], strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _outline(known: Known) -> object:
+    held = {k: _outline(v) for k, v in known.items.items() if v.place or v.items}
+    return known.kind, known.place, known.name, known.kind == "state" and known.value, held
+
+
+@LIBRARY.on("torch.load")
+def _load(run: Run, function: str, call: Call) -> Value:
+    path, mapping = call.value(0, "f"), call.get(1, "map_location")
+    name = file_name(path)
+    trusting = getattr(call.value(None, "weights_only"), "value", None) is False
+    if name is not None or trusting:
+        run.checkpoints.loads.add(name)
+    written = [
+        (saved, guards)
+        for key, (saved, guards) in run.world.files.items()
+        if key == _identity(path) or same_file(saved.name, name)
+        if not run.path.shown().contradicts(claims_of(guards))
+    ]
+    tests = [guard.test for guard in run.path if guard.test]
+    resumes = any(guesses.FILE_TEST.is_in(word) for test in tests for word in words_of(test))
+    # A run's own file is of its own machine, unless its options can ask for the load alone.
+    is_asked_for = not _options_in(run.path) <= {
+        it for _, guards in written for it in _options_in(guards)
+    }
+    is_optional = all(not _options_in(guards) <= _options_in(run.path) for _, guards in written)
+    if written and not resumes and not (is_optional and is_asked_for):
+        run.checkpoints.reloads.add(call.node)
+    saved = written[-1][0] if written else _saver(run, name)
+    checkpoint = Checkpoint(run.site(call.node), saved)
+    run.checkpoints.read.setdefault(call.node, []).append(checkpoint)
+    if saved is not None and not written and not is_exact(saved.name, name):
+        checkpoint.basis = guesses.SAME_FILE
+    bare = (mapping is None or is_none(mapping.value)) and not call.spread
+    if bare and (mapping is None or isinstance(mapping.node, ast.Constant)):
+        _report_bare(run, checkpoint)
+    target = None if mapping is None or bare else _mapped_to(run, mapping, call)
+    if saved is not None:
+        run.may_differ(0, 2)
+        return _unpack(run, saved.contents, checkpoint, target, bare)
+    result = run.opaque(target)
+    result.checkpoint, result.rank = checkpoint, None
+    if target is not None and target.place.kind != "cpu":
+        result.cells[HOME] = target  # should it be a whole model
+    return result
+
+
+def _options_in(guards: Sequence[Guard]) -> set[Claim]:
+    """What these conditions ask of the program's options."""
+    return {
+        it for it in claims_of(guards) if isinstance(it.subject, Opaque) and it.subject.is_option
+    }
+
+
+def _mapped_to(run: Run, mapping: Argument, call: Call) -> At | None:
+    value = mapping.value
+    if isinstance(value, Function):
+        node = value.node
+        keeps = isinstance(node, ast.Lambda) and isinstance(node.body, ast.Name)
+        at = At(CPU) if keeps else None
+    else:
+        at = request(run, read_device(run, mapping).at, call.node)
+    return at and at.then(run.step("loaded", call.node))
+
+
+def _report_bare(run: Run, checkpoint: Checkpoint) -> None:
+    run.may_differ(0)
+    saved, machine, site = checkpoint.saved, run.machine, checkpoint.site
+    gpus = [place for place in _places(saved.contents) if place.kind != "cpu"] if saved else []
+    if saved is not None and not gpus and _is_understood(saved.contents):
+        return
+    if machine > max((place.index or 0 for place in gpus), default=0):
+        return
+    if any(is_about_devices(guard.test) for guard in run.path):
+        return
+    reloads, reads = run.checkpoints.reloads, run.checkpoints.read[site.node]
+    elsewhere = saved is not None and bool(gpus) and saved.span.path != site.code.path
+
+    def settle() -> Fact | None:
+        # A file of plain tensors that the same program writes is a cache.
+        uses = any(it.restores for it in reads), any(it.direct for it in reads)
+        if site.node in reloads or not (uses[0] or elsewhere):
+            return None
+        basis = checkpoint.basis if elsewhere else guesses.SAVED_ON_GPU
+        return BareLoad(site, machine, saved if gpus else None, *uses, basis=basis)
+
+    run.report_later(settle)
+
+
+def _is_understood(known: Known) -> bool:
+    """Whether every tensor that the analysis saw in a checkpoint has a known place."""
+    if known.kind in ("tensor", "module", "state"):
+        return known.place is not None
+    return all(map(_is_understood, known.items.values()))
+
+
+def _unpack(run: Run, known: Known, checkpoint: Checkpoint, target: At | None, bare: bool) -> Value:
+    """The value that a description in a checkpoint comes back as."""
+    at = target
+    if bare and known.place is not None and known.place.kind != "caller":
+        # What comes back on a second GPU is reported at the load, not at each use.
+        exists = known.place.kind == "cpu" or (run.machine > 0 and not known.place.index)
+        step = run.step("loaded", checkpoint.site.node)
+        at = At(Place(known.place.kind, known.place.index), step, basis=checkpoint.basis)
+        at = at if exists else None
+    if known.kind == "state":
+        return StateDict(at, known.value if isinstance(known.value, bool) else None, checkpoint)
+    if known.kind in ("mapping", "sequence"):
+        held = {k: _unpack(run, v, checkpoint, target, bare) for k, v in known.items.items()}
+        if known.kind == "sequence":
+            return run.sequence(known.name or "list", held.values(), "*" not in held)
+        result = run.mapping((REST if key == "*" else key, item) for key, item in held.items())
+        result.cells.setdefault(REST, UNKNOWN)
+        return result
+    if known.kind == "module":
+        checkpoint.direct = True
+        return _unpack_module(run, known, checkpoint, at)
+    if known.kind == "tensor":
+        checkpoint.direct |= known.place != CPU
+        return Tensor(at, known.rank, known.dtype)
+    if known.kind in ("constant", "number"):
+        return UNKNOWN
+    unknown = run.opaque(target)
+    unknown.checkpoint, unknown.rank = checkpoint, None
+    return unknown
+
+
+def _unpack_module(run: Run, known: Known, checkpoint: Checkpoint, at: At | None) -> Module:
+    node = checkpoint.site.node
+    wraps = known.name == pytorch.DATA_PARALLEL
+    module = new_module(run, node, pytorch.DATA_PARALLEL if wraps else "loaded")
+    module.cells[HOME] = at or UNKNOWN
+    module.weighted = known.parameter and known.name is not None and not wraps
+    if wraps and checkpoint.saved is not None:
+        module.cells["module"] = _unpack_module(
+            run, known.items.get("module", Known("module")), checkpoint, at
+        )
+        module.settings["gpus"] = known.items["gpus"].value if "gpus" in known.items else None
+        run.world.pickled[module] = checkpoint
+    return module
+
+
+def is_wrapped(run: Run, module: Module) -> bool | None:
+    """Whether the keys of its state dict start with "module."."""
+    if module.layer in WRAPPERS:
+        return None if module.settings.get("conditional") else True
+    custom = module.cls is not None and defines(run, module.cls, "state_dict")
+    return None if custom or "module" in module.cells or module.layer in (PART, "loaded") else False
+
+
+def restore(run: Run, receiver: Module | Opaque, call: Call) -> Value:
+    callee = getattr(getattr(call.node, "func", None), "value", None)
+    if guesses.TENSORLESS.is_in(last_name(callee)):
+        return run.opaque()
+    run.may_differ()
+    state = note_restore(call)
+    if isinstance(receiver, Opaque):
+        restore_unknown(run, receiver, call)
+    else:
+        run.entry.restored.append(receiver.cells)
+    if isinstance(state, (Map, Seq)):
+        for item in members(state):
+            note_restore(Call(call.node, [Argument(item, None)], {}))
+    if isinstance(receiver, Module) and isinstance(state, StateDict) and state.prefixed is not None:
+        saved = state.checkpoint.saved if state.checkpoint else None
+        if is_wrapped(run, receiver) is (not state.prefixed):
+            given = operand(run, call.get(0, "state_dict") or Argument(state, None))
+            basis = state.checkpoint.basis if state.checkpoint else PROVED
+            if saved is not None and saved.machine != run.machine:
+                basis |= guesses.LOADED_ELSEWHERE
+            fact = KeyMismatch(run.site(call.node), run.machine, saved, given, state.prefixed)
+            run.report(fact, basis | of_one_option(run))
+    if getattr(call.value(None, "assign"), "value", None) is True:
+        run.store(receiver.cells, HOME, UNKNOWN)
+        if isinstance(state, (Opaque, StateDict)) and state.checkpoint:
+            state.checkpoint.direct = True
+    return run.opaque()
+
+
+@METHODS.on(StateDict)
+def _state_method(run: Run, state: StateDict, method: Method, call: Call) -> Value:
+    state.prefixed = None  # the program is looking at the keys, and may be changing them
+    if method.name in ("items", "values") and state.checkpoint is None and state.at:
+        tensor = Tensor(place_only(state.at))
+        item = run.sequence("tuple", (UNKNOWN, tensor)) if method.name == "items" else tensor
+        return run.sequence("iterator", [item], False)
+    result = run.opaque()
+    result.checkpoint = state.checkpoint
+    return result

@@ -1,0 +1,289 @@
+"""Device expressions, and what the machine answers when the program asks about it."""
+
+from __future__ import annotations
+
+import ast
+import re
+from dataclasses import replace
+from typing import Literal
+
+from devfix.analysis import guesses
+from devfix.analysis.devices.guards import may_guard_gpu
+from devfix.analysis.devices.run import Run
+from devfix.analysis.devices.values import At, Device, Opaque, Tensor, Weight
+from devfix.analysis.index.syntax import last_name
+from devfix.analysis.python.expressions import pattern_of
+from devfix.analysis.python.interpreter import ATTRIBUTES, LIBRARY
+from devfix.analysis.python.values import (
+    FALSE,
+    NONE,
+    NUMBER,
+    TRUE,
+    UNKNOWN,
+    Argument,
+    Call,
+    Const,
+    Ref,
+    Text,
+    Value,
+    is_none,
+)
+from devfix.facts import BadDevice, MissingGpu
+from devfix.grades import PROVED
+from devfix.known import CPU, Place
+from devfix.libraries import pytorch
+
+_DEVICE_STRING = re.compile(r"([a-z]+)(?::(0|[1-9]\d*|\*))?")
+# Strings that are worth remembering the site of: devices, well or badly spelt.
+MAYBE_DEVICE = re.compile(r"(?i)\s*(?:cuda|cpu|gpu|mps|xpu)[\s:_]*(?:[\d,]*|\*)\s*")
+
+# True, and known to be so because the machine has a GPU.
+HAS_GPU = Const(True)
+
+
+def device_string(run: Run, value: Const | Text, node: ast.expr) -> Value:
+    """Remember where a string that may name a device is written."""
+    if MAYBE_DEVICE.fullmatch(pattern_of(value)):
+        value.site = run.site(node)
+        run.may_differ()
+        if not run.machine:
+            run.demands.unguarded.add(node)
+            if any(may_guard_gpu(guard.test) for guard in run.path) or _is_compared(run, node):
+                run.demands.guarded.add(node)
+    return value
+
+
+def _is_compared(run: Run, node: ast.expr) -> bool:
+    """A loop over the CPU and a GPU is there to compare the two."""
+    listed = getattr(getattr(run.frame.statement, "iter", None), "elts", ())
+    return node in listed and any(getattr(each, "value", None) == "cpu" for each in listed)
+
+
+def gpu(run: Run, index: int | None, literal: ast.expr | None = None) -> At:
+    if index:
+        run.may_differ(2)
+        run.demands.names_others = True
+    site = run.site(literal) if literal is not None else None
+    return At(Place("gpu", index, run.tick()), literal=site)
+
+
+def caller_place(run: Run) -> Place:
+    return Place("caller", None, run.tick())
+
+
+def as_device(run: Run, value: Value) -> Device | None:
+    """The device that a value surely names, if it is a device or a valid device string."""
+    if isinstance(value, Device):
+        return value
+    if not isinstance(value, (Const, Text)):
+        return None
+    if value.meaning is None:
+        text = value.pattern if isinstance(value, Text) else value.value
+        match = _DEVICE_STRING.fullmatch(text) if isinstance(text, str) else None
+        if match is None or match[1] not in pytorch.DEVICE_TYPES:
+            return None
+        at = At(Place("cpu", None, run.tick())) if match[1] == "cpu" else None
+        if match[1] in pytorch.ACCELERATORS:
+            index = run.world.current_gpu if match[2] is None else None
+            at = gpu(run, int(match[2]) if match[2] and match[2] != "*" else index)
+            at.literal = value.site if match[1] == "cuda" else None
+            at.floating = match[2] is None
+        value.meaning = Device(at)
+    return value.meaning if isinstance(value.meaning, Device) else None
+
+
+def read_device(run: Run, argument: Argument) -> Device:
+    """The device for an argument that has to be one."""
+    value = argument.value
+    if device := as_device(run, value):
+        return device
+    if isinstance(value, Const):
+        if type(value.value) is int and value.value >= 0:
+            written = isinstance(argument.node, ast.Constant)
+            return Device(gpu(run, value.value, argument.node if written else None))
+        if value.site is not None and argument.node is not None:
+            fault: Literal["spelling", "number"] = "number" if value.value == -1 else "spelling"
+            run.report(BadDevice(run.site(argument.node), run.machine, fault, value.site))
+    elif isinstance(value, (Tensor, Weight)):
+        return Device(place_only(value.at))
+    elif guesses.GPU_INDEX_NAME.fullmatch(last_name(argument.node)):
+        return Device(gpu(run, None))
+    elif isinstance(value, Opaque):
+        if value.device is None and guesses.DEVICE_NAME.fullmatch(last_name(argument.node)):
+            basis = PROVED if value.is_option else guesses.NAMED_DEVICE
+            value.device = Device(At(caller_place(run), basis=basis))
+        if value.device is not None:
+            return value.device
+        if value.tensor_level():
+            return Device(place_only(value.at))
+        if (
+            value.at
+            and value.at.trail
+            and value.at.trail.event == "received"
+            and value.parent is None
+        ):
+            value.device = Device(At(value.at.place, basis=guesses.ANY_DEVICE))
+            return value.device
+    return Device(None)
+
+
+def place_only(at: At | None) -> At | None:
+    """Where a tensor is, as a device to put another."""
+    if at is None or at.presumed:
+        return None
+    # What follows a CPU tensor is on the CPU for that tensor's reason.
+    return at if at.place.kind == "cpu" else At(at.place, None, at.guards, basis=at.basis)
+
+
+def device_number(run: Run, at: At | None, node: ast.expr) -> Value:
+    """What `get_device()` gives, which on the CPU is -1 and no device at all."""
+    run.may_differ()
+    if at is None or at.presumed or at.place.kind == "caller":
+        return NUMBER
+    if at.place.kind == "cpu":
+        return Const(-1, run.site(node))
+    return Text("*", meaning=Device(place_only(at)))
+
+
+def request(run: Run, at: At | None, node: ast.expr) -> At | None:
+    """Put something on a device, at `node`. Reports a GPU that the machine lacks."""
+    if at is None or at.place.kind == "caller":
+        return at
+    wants_gpu = at.place.kind == "gpu"
+    if run.entry.eager:
+        run.demands.by_program.add((run.machine, node))
+    if run.entry.eager or (run.machine, node) not in run.demands.by_program:
+        run.demands.requests.setdefault(run.machine, {})[node] = (
+            run.site(node) if wants_gpu else None
+        )
+    if not wants_gpu:
+        return at
+    if at.floating and at.place.index != run.world.current_gpu:
+        at = replace(at, place=Place("gpu", run.world.current_gpu, at.place.source))
+    index = at.place.index or 0
+    is_string = (
+        at.literal is not None
+        and isinstance(at.literal.node, (ast.Constant, ast.JoinedStr))
+        and not index
+    )
+    if index or (at.literal and not run.gpu_tests):
+        run.may_differ(
+            *((0, 2) if index else (0,)),
+            through=at.literal.node if at.literal and is_string else None,
+        )
+    else:
+        run.entry.sensitive.add(0)
+    if index < run.machine:
+        return at
+    undecided = any(may_guard_gpu(guard.test) for guard in run.path)
+    if (
+        at.literal
+        and at.literal.node not in run.demands.guarded
+        and not undecided
+        and not at.guards
+    ):
+        run.demands.required.add(at.literal.node)
+        run.report(MissingGpu(run.site(node), run.machine, index, at.literal))
+    return At(Place("gpu", None, at.place.source))
+
+
+@LIBRARY.on("torch.device")
+def _device(run: Run, name: str, call: Call) -> Value:
+    kind, index = call.get(0, "type") or call.get(None, "device"), call.value(1, "index")
+    if kind is None:
+        return Device(None)
+    device = read_device(run, kind)
+    if is_none(index) or device.at is None or device.at.place.kind != "gpu":
+        return device
+    number = index.value if isinstance(index, Const) else None
+    at = gpu(run, number if isinstance(number, int) else None)
+    at.literal = run.site(call.node) if device.at.literal else None
+    return Device(at)
+
+
+@ATTRIBUTES.on(Device)
+def _device_attribute(run: Run, device: Device, name: str, node: ast.expr | None) -> Value:
+    at = device.at
+    if name != "type" or at is None or at.presumed:
+        return UNKNOWN
+    if at.place.kind == "cpu":
+        return Const("cpu")
+    if at.place.kind == "gpu":
+        return Const("cuda", meaning=Device(At(Place("gpu", None, run.tick()))))
+    return UNKNOWN
+
+
+def is_on_gpu(run: Run, at: At | None) -> Value:
+    if not run.machine and not (at and at.place.kind == "gpu"):
+        return FALSE
+    if at is None or at.presumed:
+        return UNKNOWN
+    return FALSE if at.place.kind == "cpu" else TRUE
+
+
+# The machine's one accelerator is of whichever kind the program asks about.
+@LIBRARY.on(*pytorch.AVAILABILITY, *pytorch.OTHER_AVAILABILITY)
+def _is_available(run: Run, name: str, call: Call) -> Value:
+    # A use of the GPU asks for a run without one by itself; a misspelling there would not.
+    is_needed = run.entry.eager or run.frame.file.mentions("CPU", "Cpu")
+    run.may_differ(*[0] * is_needed)
+    return HAS_GPU if run.machine else FALSE
+
+
+@LIBRARY.on("torch.cuda.device_count", "torch.accelerator.device_count")
+def _device_count(run: Run, name: str, call: Call) -> Value:
+    run.may_differ(0, 2)
+    return Const(run.machine)
+
+
+@LIBRARY.on("torch.accelerator.current_accelerator")
+def _current_accelerator(run: Run, name: str, call: Call) -> Value:
+    run.may_differ(0)
+    return Device(gpu(run, run.world.current_gpu)) if run.machine else NONE
+
+
+@LIBRARY.on("torch.cuda.current_device")
+def _current_device(run: Run, name: str, call: Call) -> Value:
+    return NUMBER
+
+
+@LIBRARY.on("torch.cuda.set_device", "torch.cuda.device")
+def _set_device(run: Run, name: str, call: Call) -> Value:
+    if argument := call.get(0, "device"):
+        if name.endswith("set_device"):
+            request(run, read_device(run, argument).at, call.node)
+        looked = any(isinstance(guard.test, ast.Compare) for guard in run.path)
+        if _takes_last_character(argument.node) and not looked:
+            run.report(
+                BadDevice(run.site(argument.node or call.node), 1, "index"), guesses.ANY_DEVICE_TEXT
+            )
+    run.world.current_gpu = None
+    return UNKNOWN
+
+
+def _takes_last_character(node: ast.expr | None) -> bool:
+    """`int(device[-1])`, which fails for plain "cuda" and reads "cuda:10" as 0."""
+    match node:
+        case ast.Call(
+            ast.Name("int"), [ast.Subscript(text, ast.UnaryOp(ast.USub(), ast.Constant(1)))]
+        ):
+            return guesses.DEVICE_NAME.fullmatch(last_name(text)) is not None
+    return False
+
+
+@LIBRARY.on("torch.set_default_device", "torch.set_default_tensor_type")
+def _set_default(run: Run, name: str, call: Call) -> Value:
+    argument = call.get(0, "device")
+    value = argument.value if argument else None
+    kind = value.name if isinstance(value, Ref) else getattr(value, "value", None)
+    if argument is None or is_none(value):
+        run.world.default = At(CPU)
+    elif name.endswith("device"):
+        run.world.default = request(run, read_device(run, argument).at, call.node)
+    elif not isinstance(kind, str) or "cuda" in kind:
+        run.world.default = None
+    if run.entry.node is None and (
+        run.world.default is None or run.world.default.place.kind != "cpu"
+    ):
+        run.demands.sets_default = True
+    return NONE

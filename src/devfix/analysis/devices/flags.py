@@ -1,0 +1,85 @@
+"""Tests that say whether to use a GPU. Whoever has one asks for it, so they follow the machine."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from devfix.analysis import guesses
+from devfix.analysis.devices.devices import HAS_GPU
+from devfix.analysis.devices.meetings import used_as_number
+from devfix.analysis.devices.run import Run
+from devfix.analysis.devices.values import Device, Opaque, Optimizer
+from devfix.analysis.index.syntax import callee_name, last_name
+from devfix.analysis.python.interpreter import Exit
+from devfix.analysis.python.values import UNKNOWN, Const, Ref, Value, is_number
+from devfix.facts import BadDevice
+from devfix.libraries import pytorch
+
+_COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+
+
+def assume(run: Run, node: ast.expr, value: Value) -> bool | None:
+    if isinstance(node, ast.Compare):
+        return _comparison(run, node) if len(node.ops) == 1 else None
+    if value is UNKNOWN or isinstance(value, Opaque):
+        name = last_name(node)
+        if len(name) > 2 and guesses.PLACES.is_in(name):
+            for pattern, wants_gpu in ((guesses.GPU_FLAG, True), (guesses.CPU_FLAG, False)):
+                if pattern.fullmatch(name):
+                    return wants_gpu == bool(run.machine)
+    elif isinstance(value, Ref) and value.name in pytorch.AVAILABILITY | pytorch.OTHER_AVAILABILITY:
+        run.report(BadDevice(value.site or run.site(node), 0, "uncalled"))
+        return bool(run.machine)  # go on as was meant, so that one slip is one finding
+    return True if isinstance(value, Optimizer) else None
+
+
+def _comparison(run: Run, node: ast.Compare) -> bool | None:
+    right, op = run.seen(node.comparators[0]), type(node.ops[0])
+    if not isinstance(right, Device) and not isinstance(
+        getattr(right, "value", None), (int, float)
+    ):
+        return None
+    left = run.seen(node.left)
+    if isinstance(left, Device) and isinstance(right, Device) and left.at and right.at:
+        kinds = {left.at.place.kind, right.at.place.kind}
+        known = kinds in ({"cpu", "gpu"}, {"cpu"}) and op in (ast.Eq, ast.NotEq)
+        return (kinds == {"cpu"}) == (op is ast.Eq) if known else None
+    if not isinstance(right, Const):
+        return None
+    if is_number(right) and isinstance(run.frame.statement, (ast.If, ast.While, ast.Assert)):
+        used_as_number(left)
+    if isinstance(right.value, bool):  # `args.cuda == True`
+        wanted = assume(run, node.left, left)
+        return None if wanted is None else (wanted == right.value) == (op in (ast.Eq, ast.Is))
+    if type(right.value) is not int or op not in _COMPARISONS or isinstance(left, Const):
+        return None
+    is_length = callee_name(node.left) == "len" and bool(getattr(node.left, "args", ()))
+    name = last_name(node.left.args[0] if is_length else node.left)  # type: ignore[attr-defined]
+    if not guesses.GPU_OPTION.fullmatch(name):
+        return None
+    # An index is -1 for the CPU, and a count 0. Only a test that tells that from a GPU is decided.
+    counts = is_length or name.lower().startswith("n") or (op, right.value) == (ast.Gt, 0)
+    answers = [
+        _COMPARISONS[op](number, right.value) for number in ((0, 1, 2) if counts else (-1, 0, 1))
+    ]
+    return answers[bool(run.machine)] if answers[0] != answers[1] == answers[2] else None
+
+
+def execute_chosen(run: Run, test: ast.expr, body: list[ast.stmt]) -> Exit | None:
+    value = run.frame.seen[test]
+    is_flag = not isinstance(value, Const) and guesses.GPU_FLAG.fullmatch(last_name(test))
+    for_gpu = run.machine == 1 and (value is HAS_GPU or bool(is_flag))
+    run.gpu_tests += for_gpu
+    left = run.execute(body)
+    run.gpu_tests -= for_gpu
+    return left

@@ -1,0 +1,103 @@
+"""Modules that can neither cause a device bug nor hide one, and so need not be looked into.
+
+A large program builds and calls hundreds of them. All that matters of one is where it is.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from devfix.analysis.devices.guards import is_about_devices
+from devfix.analysis.devices.modules import is_open
+from devfix.analysis.devices.relevance import is_irrelevant
+from devfix.analysis.devices.run import Run
+from devfix.analysis.devices.signs import makes_weights
+from devfix.analysis.devices.values import Device, Module, Tensor, Weight
+from devfix.analysis.index.file import File
+from devfix.analysis.index.syntax import DEFINITIONS, FunctionNode, callee_name, last_name
+from devfix.analysis.python.classes import lineage
+from devfix.analysis.python.names import lookup
+from devfix.analysis.python.values import Call, Class, Function, Package, members
+from devfix.libraries import pytorch
+
+_DEEPEST = 6
+
+
+def is_plain(run: Run, cls: Class) -> bool:
+    classes = lineage(run, cls).classes
+    return not is_open(run, cls) and all(_is_plain(run, each, 0) for each in classes)
+
+
+def _is_plain(run: Run, definition: Class | Function, depth: int) -> bool:
+    known, node = run.survey.plain, definition.node
+    if node not in known:
+        known[node] = True  # for one that mentions itself
+        file = definition.file
+        parts = (
+            [it for it in node.body if isinstance(it, DEFINITIONS)]
+            if isinstance(node, ast.ClassDef)
+            else [node]
+        )
+        known[node] = (
+            depth < _DEEPEST
+            and all(file.once(_does_nothing, part) for part in parts)
+            and all(_is_plain(run, used, depth + 1) for used in _used(run, definition))
+        )
+    return known[node]
+
+
+def _does_nothing(file: File, node: FunctionNode) -> bool:
+    contents = file.contents(node)
+    moves = (call for call in contents.calls if callee_name(call) == "to")
+    follows = all(
+        last_name(call.args[0]) in ("device", "dtype") and isinstance(call.args[0], ast.Attribute)
+        for call in moves
+        if call.args
+    )
+    return follows and "numpy" not in file.packages_in(node) and is_irrelevant(file, node)
+
+
+def _used(run: Run, definition: Class | Function) -> Iterator[Class | Function]:
+    """The project's functions and classes that it names."""
+    file = definition.file
+    contents = file.contents(definition.node)
+    for name in sorted(contents.names & file.binders.keys()):
+        value = lookup(run, definition.closure, name)
+        attributes = (n.attr for n in contents.attribute_nodes if last_name(n.value) == name)
+        for each in (
+            (run.attribute(value, it) for it in attributes)
+            if isinstance(value, Package)
+            else [value]
+        ):
+            if isinstance(each, (Class, Function)):
+                yield each
+
+
+def sealed(run: Run, module: Module, cls: Class, call: Call) -> bool:
+    """Leave a part of a model unbuilt, if it is plain and is given nothing but settings."""
+    is_part = run.frame.in_module and run.is_saving and not call.spread_keywords
+    given = (each for argument in call for each in (argument.value, *members(argument.value)))
+    if not is_part or any(
+        isinstance(it, (Tensor, Weight, Device, Function, Class)) for it in given
+    ):
+        return False
+    if any(isinstance(each.value, Module) and not _is_inert(each.value) for each in call):
+        return False
+    if any(is_about_devices(each.node) for each in call) or not is_plain(run, cls):
+        return False
+    module.settings["sealed"] = module.symbolic = True
+    module.weighted = _has_weights(run, cls, 0)
+    return True
+
+
+def _is_inert(module: Module) -> bool:
+    return module.layer in pytorch.PLAIN_LAYERS or "sealed" in module.settings
+
+
+def _has_weights(run: Run, cls: Class, depth: int) -> bool:
+    classes = lineage(run, cls).classes
+    if any(makes_weights(each.file, each.node) for each in classes):
+        return True
+    used = (it for each in classes for it in _used(run, each) if isinstance(it, Class))
+    return depth < 2 and any(_has_weights(run, it, depth + 1) for it in used if it not in classes)

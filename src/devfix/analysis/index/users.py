@@ -1,0 +1,163 @@
+"""Who uses what across files: imports, and the definitions that a program can reach by name."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Iterable, Iterator
+
+from devfix.analysis.index.contents import Contents
+from devfix.analysis.index.file import File
+from devfix.analysis.index.project import Project, submodule
+from devfix.analysis.index.syntax import DEFINITIONS, decorators, is_main_guard
+from devfix.libraries import effect_of, pytorch
+
+# With one of these, a program can reach a definition that it never names; with these, a file.
+_LOOKS_UP = frozenset({"eval", "exec", "globals", "locals", "vars"})
+_IMPORTS_BY_NAME = frozenset({"import_module", "__import__", "instantiate", "locate"})
+
+
+def imported_files(project: Project, file: File) -> set[str]:
+    """The project's files that this one imports, with the packages on the way to them."""
+    found: set[str | None] = set()
+    for statement in file.import_statements:
+        level = getattr(statement, "level", 0)
+        is_from = isinstance(statement, ast.ImportFrom)
+        for module in [statement.module or ""] if is_from else [a.name for a in statement.names]:  # type: ignore[union-attr]
+            parts = module.split(".")
+            for end in range(1, len(parts) + 1):
+                found.add(path := project.locate(file.code.path, ".".join(parts[:end]), level))
+            if is_from and path and (os.path.isdir(path) or path.endswith("__init__.py")):
+                folder = path if os.path.isdir(path) else os.path.dirname(path)
+                found.update(submodule(folder, [alias.name]) for alias in statement.names)
+    return {path for path in found if path and path.endswith(".py")}
+
+
+def closure(project: Project, path: str) -> list[File]:
+    """The file, and all that it imports, directly or not."""
+    paths, files = [path], []
+    seen = {path}
+    for each in paths:
+        if file := project.file(each):
+            files.append(file)
+            new = imported_files(project, file) - seen
+            seen |= new
+            paths += sorted(new)
+    return files
+
+
+def users(project: Project, paths: Iterable[str], candidates: Iterable[str]) -> set[str]:
+    """The candidates whose analysis can lead into one of these files."""
+    texts = {path: code.text for path in candidates if (code := project.code(path)) is not None}
+    offered = {path: set(file.binders) for path in paths if (file := project.file(path))}
+    found, pending = set(), list(offered)
+    while pending:
+        path = pending.pop()
+        module, folder = _module_name(path), os.path.dirname(path)
+        for other, text in texts.items():
+            is_inside = path.endswith("__init__.py") and other.startswith(folder)
+            if other == path or not (module in text or is_inside):
+                continue
+            named = {name for name in offered[path] if name in text}
+            file = project.file(other) if named or "*" in text else None
+            if file is None or path not in imported_files(project, file):
+                continue
+            passed_on = offered[path] if "*" in file.binders else named & file.binders.keys()
+            passed_on = passed_on | _definitions_using(file, named)
+            found.update([other] if named else [])
+            if not passed_on <= offered.setdefault(other, set()):
+                offered[other] |= passed_on
+                pending.append(other)
+    return found
+
+
+def _module_name(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.basename(folder) if name == "__init__.py" else name.rpartition(".")[0]
+
+
+def _definitions_using(file: File, names: set[str]) -> set[str]:
+    aliases = {alias for alias, name in file.imports.items() if name.rpartition(".")[2] in names}
+    known, size = names | aliases, -1
+    while size < len(known):
+        size = len(known)
+        for name, binders in file.binders.items():
+            if any(file.contents(outer).mentions(*known) for _, outer in binders):
+                known = known | {name}
+    return known & file.binders.keys()
+
+
+class Reach:
+    """What a program can reach, going by names alone. It may say yes wrongly."""
+
+    def __init__(self, files: list[File]) -> None:
+        self.paths = {file.code.path for file in files}
+        self.words: set[str] = set()
+        self.looks_up = False
+        waiting: list[tuple[File, ast.ClassDef | None, ast.AST]] = []
+        for file in files:
+            for statement in file.code.tree.body:
+                if isinstance(statement, ast.ClassDef):
+                    waiting += [
+                        (file, statement, item) for item in (*statement.bases, *statement.body)
+                    ]
+                elif isinstance(statement, DEFINITIONS):
+                    waiting.append((file, None, statement))
+                elif file is files[0] or not is_main_guard(statement):
+                    self._take(file, file.contents(statement))
+        self._reached: set[tuple[str, str | None, str]] = set()
+        while ready := [each for each in waiting if self._is_reached(*each)]:
+            waiting = [each for each in waiting if not self._is_reached(*each)]
+            for file, cls, node in ready:
+                self._reached.add(
+                    (file.code.path, cls.name if cls else None, getattr(node, "name", ""))
+                )
+                self._take(file, file.contents(node))
+
+    @property
+    def imports_by_name(self) -> bool:
+        return not _IMPORTS_BY_NAME.isdisjoint(self.words)
+
+    def reaches(self, path: str, cls: str | None, function: str) -> bool:
+        if path not in self.paths:
+            is_called = cls is None or function in self.words or _is_implicit(function)
+            return self.imports_by_name and is_called
+        return (path, cls, function) in self._reached
+
+    def _take(self, file: File, contents: Contents) -> None:
+        self.words |= contents.strings | {
+            file.imports.get(n, n).rpartition(".")[2] for n in contents.names
+        }
+        # `torch.load` is no use of a method called `load`.
+        own = (n for n in contents.attribute_nodes if not file.qualified(n).startswith(_LIBRARIES))
+        self.words.update(node.attr for node in own)
+        self.looks_up |= "__dict__" in contents.attributes or any(_looks_up(contents))
+
+    def _is_reached(self, file: File, cls: ast.ClassDef | None, node: ast.AST) -> bool:
+        outer = cls or node
+        is_registered = not pytorch.PLAIN_DECORATORS.issuperset(decorators(outer))
+        is_any = self.looks_up or self.imports_by_name or is_registered
+        if not (is_any or getattr(outer, "name", "") in self.words):
+            return False
+        if cls is None or not isinstance(node, DEFINITIONS):
+            return True
+        return node.name in self.words or _is_implicit(node.name) or _has_hooks(file, cls)
+
+
+_LIBRARIES = ("torch.", "numpy.", "json.", "pickle.", "yaml.", "os.")
+
+
+def _looks_up(contents: Contents) -> Iterator[bool]:
+    for call in contents.calls:
+        name = getattr(call.func, "id", "")
+        is_computed = len(call.args) > 1 and not isinstance(call.args[1], ast.Constant)
+        yield name in _LOOKS_UP or (name == "getattr" and is_computed)
+
+
+def _is_implicit(method: str) -> bool:
+    return method.startswith("__") or method in pytorch.FORWARD_METHODS or method == "backward"
+
+
+def _has_hooks(file: File, cls: ast.ClassDef) -> bool:
+    """Whether a library's base class may call methods that the project never names."""
+    return any(effect_of(file.qualified(base)) is not None for base in cls.bases)

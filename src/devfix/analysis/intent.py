@@ -1,0 +1,110 @@
+"""What the whole project shows of its author's intent, as further guesses behind a finding."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from devfix.analysis import guesses
+from devfix.analysis.devices.signs import is_program, uses_gpu
+from devfix.analysis.index.file import is_package
+from devfix.analysis.index.project import Project, is_root
+from devfix.analysis.index.users import Reach, closure
+from devfix.code import Span
+from devfix.findings import EntryName, Finding
+from devfix.grades import PROVED, Basis
+
+# The guesses by which a value is on a GPU only because some caller may have put it there.
+_BY_CALLER = (
+    guesses.ANY_DEVICE | guesses.TAKES_TENSORS | guesses.TAKES_A_DEVICE | guesses.FORWARD_PASS
+)
+
+
+class Program(NamedTuple):
+    """What the analysis of a script or a notebook has shown."""
+
+    path: str
+    needs_gpu: bool
+    # The operations that it runs wholly on the CPU, though it has a GPU.
+    on_cpu: frozenset[Span]
+    # The functions, by file and name, that it gives a CPU tensor to.
+    given_cpu: frozenset[tuple[str, str]]
+
+
+class ProjectIntent:
+    """For one project, with the files that `list_files` gives. Each question is asked lazily."""
+
+    def __init__(
+        self,
+        project: Project,
+        root: str,
+        list_files: Callable[[], Sequence[str]],
+        programs: Sequence[Program],
+    ) -> None:
+        self._project, self._root = project, root
+        self._programs = [program for program in programs if self._can_be_run(program.path)]
+        self._list_files = cache(list_files)
+        self._reach = cache(lambda path: Reach(closure(project, path)))
+        self._uses_gpu = cache(self._any_file_uses_gpu)
+        self._is_application = cache(self._serves_programs)
+
+    def basis_for(self, finding: Finding) -> Basis:
+        entry = finding.entry
+        is_load = not finding.basis.isdisjoint(guesses.SAVED_ON_GPU)
+        supposes_gpu = is_load or not finding.basis.isdisjoint(_BY_CALLER)
+        if entry is not None and not self._is_application(entry.path):
+            return guesses.UNCALLED if is_load and not self._is_mentioned(entry) else PROVED
+        if supposes_gpu and guesses.PASTED.isdisjoint(finding.basis) and not self._uses_gpu():
+            return guesses.NEVER_ON_GPU
+        if entry is None:
+            return PROVED
+        programs = [each for each in self._programs if self._reach(each.path).reaches(*entry)]
+        if not programs:
+            return guesses.UNCALLED
+        if not finding.machine and all(program.needs_gpu for program in programs):
+            return guesses.GPU_ONLY
+        uses = [finding.span, *(related.span for related in finding.related)]
+        if not finding.basis.isdisjoint(_BY_CALLER - guesses.FORWARD_PASS) and any(
+            span in program.on_cpu for program in programs for span in uses
+        ):
+            return guesses.KEPT_ON_CPU
+        if not finding.basis.isdisjoint(guesses.TAKES_TENSORS) and any(
+            (entry.path, entry.function) in program.given_cpu for program in programs
+        ):
+            return guesses.ANY_DEVICE
+        return PROVED
+
+    def _serves_programs(self, path: str) -> bool:
+        """Whether the file is there for the project's programs, and not for callers elsewhere."""
+        folder = os.path.dirname(path)
+        if is_package(folder) and is_root(self._root, ("pyproject.toml", "setup.py")):
+            return False
+        if any(path in self._reach(program.path).paths for program in self._programs):
+            return True
+        above = (it for it in self._list_files() if folder.startswith(os.path.dirname(it)))
+        files = (self._project.file(it) for it in above if self._can_be_run(it))
+        return any(file is not None and is_program(file) for file in files)
+
+    def _can_be_run(self, path: str) -> bool:
+        """A script inside a package is a library's own tool."""
+        folder = os.path.dirname(path)
+        return folder == self._root or not is_package(folder)
+
+    def _any_file_uses_gpu(self) -> bool:
+        return any(
+            (file := self._project.file(path)) and uses_gpu(file) for path in self._list_files()
+        )
+
+    def _is_mentioned(self, entry: EntryName) -> bool:
+        name = entry.cls if entry.cls and entry.function == "__init__" else entry.function
+        for path in self._list_files():
+            code = self._project.code(path)
+            if code and name in code.text and (file := self._project.file(path)):
+                attributes = (n for n in file.whole.attribute_nodes if n.attr == name)
+                if name in file.whole.names or any(
+                    not file.qualified(node).startswith("torch.") for node in attributes
+                ):
+                    return True
+        return False

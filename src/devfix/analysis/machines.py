@@ -1,0 +1,182 @@
+"""Comparing the runs on different machines: which of them is the program meant for?"""
+
+from __future__ import annotations
+
+import ast
+import os
+from dataclasses import replace
+
+from devfix.analysis import guesses
+from devfix.analysis.devices.modules import WRAPPER_NAMES
+from devfix.analysis.devices.run import Entry, Intent, Survey
+from devfix.analysis.devices.signs import minds_devices
+from devfix.analysis.index.contents import words_of
+from devfix.analysis.index.file import File
+from devfix.analysis.index.syntax import Definition, decorators, last_name
+from devfix.facts import BareLoad, Clash, Fact, MissingGpu, Site
+from devfix.grades import PROVED, stands
+from devfix.known import CPU, UNKNOWN, device_expression
+from devfix.libraries import pytorch
+
+
+def settle_machines(survey: Survey, entries: list[Entry]) -> tuple[list[Fact], bool]:
+    """The facts of all entries on all machines, and whether the program needs a GPU anyway."""
+    demands = survey.demands
+    chooses = _chooses_device(survey)
+    needs_gpu = demands.insists_on_gpu or (
+        not chooses and any(demands.requests.get(0, {}).values())
+    )
+    settled = [(entry, fact) for entry in entries for settle in entry.pending if (fact := settle())]
+    always = {f.literal.node for _, f in settled if isinstance(f, MissingGpu) and not f.machine}
+    facts: list[Fact] = []
+    for entry, fact in settled:
+        basis = PROVED
+        if isinstance(fact, MissingGpu) and not fact.machine:
+            fact = _without_gpu(survey, entry, fact, chooses)
+        elif isinstance(fact, MissingGpu):
+            if not _may_have_one_gpu(survey, fact) or (chooses and fact.literal.node in always):
+                basis = guesses.GPU_ONLY
+            elif not chooses:
+                basis = guesses.FEWER_GPUS
+        elif isinstance(fact, BareLoad):
+            is_xla = survey.reading.file.imports_any("torch_xla")  # which saves from the CPU
+            basis = guesses.GPU_ONLY if is_xla or (needs_gpu and not fact.machine) else PROVED
+        elif _is_about_gpu_only_code(fact, survey):
+            basis = guesses.GPU_ONLY
+        elif _has_own_callers(fact, entry, survey):
+            basis = guesses.ANY_DEVICE
+        facts.append(replace(fact, basis=fact.basis | basis))
+    return [fact for fact in facts if stands(fact.basis)], needs_gpu
+
+
+def _chooses_device(survey: Survey) -> bool:
+    """Whether something goes to the GPU only where there is one."""
+    if survey.demands.insists_on_gpu:
+        return False
+    file = survey.reading.file
+    with_gpu, without = survey.demands.requests.get(1, {}), survey.demands.requests.get(0, {})
+    sites = [site for node, site in with_gpu.items() if site and not isinstance(node, ast.List)]
+    fixed = [site for site in sites if without.get(site.node) and not _is_numbered_by_option(site)]
+    if own := [site for site in fixed if site.code is file.code]:
+        # A fallback in an imported file does not speak for a program that names a GPU itself.
+        is_plain = any(map(_moves_module, own))
+        sites = [s for s in sites if s.code is file.code or (_moves_module(s) and not is_plain)]
+    if any(site.node in without and without[site.node] is None for site in sites):
+        return True
+    # An option that says where some tensors are kept is no choice if the model has none.
+    guarded = [site for site in sites if site.node not in without]
+    asks = file.mentions("is_available") or not any(map(_moves_module, fixed))
+    return any(map(_moves_module, guarded)) or (bool(guarded) and asks)
+
+
+def _is_numbered_by_option(site: Site) -> bool:
+    """`f"cuda:{args.gpu}"`, where the option may be meant to say "none" too."""
+    texts = [each for each in getattr(site.node, "args", ()) if isinstance(each, ast.JoinedStr)]
+    return any(
+        guesses.GPU_OPTION.fullmatch(word) for text in texts for word in words_of(text) - {"cuda:"}
+    )
+
+
+def _moves_module(site: Site) -> bool:
+    receiver = getattr(getattr(site.node, "func", None), "value", None)
+    is_named = guesses.MODULE_NAME.fullmatch(last_name(receiver)) is not None
+    return is_named or site.view.values().get(site.node, UNKNOWN).kind == "module"
+
+
+def _is_about_gpu_only_code(fact: Fact, survey: Survey) -> bool:
+    """A literal GPU beside the caller's, in code that never claimed to follow the caller."""
+    if not isinstance(fact, Clash) or fact.stray.trail is None:
+        return False
+    places = (fact.stray.known.place, fact.partner.known.place)
+    if [place and place.kind for place in places] != ["gpu", "caller"]:
+        return False
+    cause = fact.stray.trail.history()[0].site.node
+    return survey.demands.requests.get(0, {}).get(cause) is not None
+
+
+def _is_called(survey: Survey, node: Definition) -> bool:
+    return any(frame.caller is not None for frame in survey.reading.calls.get(node, ()))
+
+
+def _has_own_callers(fact: Fact, entry: Entry, survey: Survey) -> bool:
+    """A helper that is private, or has no sign of devices, is judged by the calls in its file."""
+    node = entry.node
+    if node is None or entry.intent >= Intent.FORWARD or not isinstance(fact, Clash):
+        return False
+    is_private = node.name.startswith("_") and not node.name.startswith("__")
+    if entry.intent is not Intent.IMPLIED and not is_private:
+        return False
+    partner = fact.partner.known.place
+    is_callers = partner is not None and partner.kind == "caller"
+    return is_callers and not entry.exported and _is_called(survey, node)
+
+
+def _without_gpu(survey: Survey, entry: Entry, fact: MissingGpu, chooses: bool) -> MissingGpu:
+    """The fact, with the guesses by which the code that asks for a GPU is meant to run without."""
+    file, node = survey.reading.file, entry.node
+    gpu_only = replace(fact, basis=guesses.GPU_ONLY)
+    if survey.demands.insists_on_gpu or _replaces_cuda(file):
+        return gpu_only
+    if node is not None:
+        if _is_called(survey, node) and (node not in survey.demands.reached or node.name[0] == "_"):
+            return gpu_only  # its callers are in sight, with whatever guards they have
+        names = [os.path.basename(file.code.path), node.name, *decorators(node)]
+        if any(map(guesses.FOR_GPUS.is_in, names)):
+            return gpu_only
+    with_gpu = survey.demands.requests.get(1, {}).get(fact.site.node)
+    chosen = _following(fact.site, with_gpu, "cpu", "gpu")
+    has_device = any(fact.site.view.scope().get(text, UNKNOWN).kind == "device" for text in chosen)
+    if has_device or (chooses and (node is None or chosen)):
+        # A default value is a hazard only for the callers that leave it out.
+        is_default = isinstance(fact.literal.statement, ast.FunctionDef)
+        return replace(fact, alternatives=chosen, certain=node is None or not is_default)
+    given = _following(fact.site, with_gpu, "caller", "caller")
+    if not given or _moves_callers_value(fact.site):
+        return gpu_only
+    stated = entry.intent is Intent.STATED or (chooses and entry.intent >= Intent.FORWARD)
+    has_option = node is None and fact.site.view.scope().get(given[0], UNKNOWN).kind == "device"
+    is_meant = stated or has_option or minds_devices(file)
+    if not is_meant and (node is None or entry.intent is Intent.NONE):
+        return gpu_only
+    basis = guesses.MEANT_FOR_CPU if is_meant else guesses.MAYBE_FOR_CPU
+    return replace(fact, alternatives=given, certain=False, basis=fact.basis | basis)
+
+
+def _replaces_cuda(file: File) -> bool:
+    """Whether the file gives `Tensor.cuda` a meaning that works anywhere."""
+    return any(store.owner == "Tensor" for store in file.stores("cuda"))
+
+
+def _following(here: Site, with_gpu: Site | None, now: str, then: str) -> tuple[str, ...]:
+    """Device expressions whose place is of kind `now` without a GPU and `then` with one."""
+    there = with_gpu.view.scope() if with_gpu else {}
+    found: list[tuple[int, str]] = []
+    for name, known in here.view.scope().items():
+        other = there.get(name, UNKNOWN)
+        if known.place and other.place and (known.place.kind, other.place.kind) == (now, then):
+            if expression := device_expression(name, known):
+                found.append(expression)
+        elif now == "cpu" and known.value is False and other.value is True:
+            found.append((9, f'"cuda" if {name} else "cpu"'))
+    return tuple(text for _, text in sorted(found, key=lambda pair: pair[0]))
+
+
+def _moves_callers_value(site: Site) -> bool:
+    """Sending an argument to the GPU says that the function is for GPUs; a new tensor does not."""
+    node = site.node
+    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute):
+        return False
+    receiver = site.view.values().get(node.func.value)
+    return node.func.attr in pytorch.MOVE_METHODS and (receiver is None or receiver.place != CPU)
+
+
+def _may_have_one_gpu(survey: Survey, fact: MissingGpu) -> bool:
+    """A program that uses one GPU, whichever it names, and does not pick GPUs by other means."""
+    file = survey.reading.file
+    if file.mentions("CUDA_VISIBLE_DEVICES"):
+        return False
+    sites = [site for site in survey.demands.requests.get(2, {}).values() if site is not None]
+    places = [site.view.values().get(site.node, UNKNOWN).place for site in sites]
+    indices = {place.index for place in places if place is not None and place.kind == "gpu"}
+    is_list = isinstance(fact.literal.node, ast.List)
+    return is_list or (len(indices) <= 1 and not file.mentions(*WRAPPER_NAMES))

@@ -1,0 +1,5 @@
+"""einops."""
+
+from devfix.libraries.effects import Effects, Follows, each
+
+EFFECTS: Effects = each(Follows(), "rearrange repeat reduce", "einops.")

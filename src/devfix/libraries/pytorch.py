@@ -1,0 +1,351 @@
+"""What devfix knows about PyTorch. Tests hold it against torch."""
+
+from __future__ import annotations
+
+from devfix.libraries.effects import (
+    Effects,
+    Follows,
+    Harmless,
+    Makes,
+    Model,
+    Returns,
+    Starts,
+    each,
+    names,
+)
+
+
+def _operands(groups: dict[str, str]) -> dict[str, tuple[str, ...]]:
+    return {name: tuple(key.split()) for key, text in groups.items() for name in text.split()}
+
+
+# Other spellings of one object, by prefix.
+ALIASES = {
+    "torch.nn.parallel.data_parallel.DataParallel": "torch.nn.DataParallel",
+    "torch.nn.parallel.DataParallel": "torch.nn.DataParallel",
+    "torch.nn.parallel.distributed": "torch.nn.parallel",
+    "torch.nn.parameter.Parameter": "torch.nn.Parameter",
+    "torch.nn.modules.module.Module": "torch.nn.Module",
+    "torch.nn.modules.Module": "torch.nn.Module",
+    "torch.nn.modules.loss._Loss": "torch.nn.Module",
+    "torch.utils.data.dataloader": "torch.utils.data",
+    "torch.utils.data.dataset": "torch.utils.data",
+    "torch.distributions.normal": "torch.distributions",
+    "torch.distributions.categorical": "torch.distributions",
+    "torch.distributions.multivariate_normal": "torch.distributions",
+    "torch.autograd.variable": "torch.autograd",
+    "torch.random.set_rng_state": "torch.set_rng_state",
+}
+
+# ---- Devices
+
+DEVICE_TYPES = names(
+    "cpu cuda ipu xpu mkldnn opengl opencl ideep hip ve fpga maia xla lazy vulkan mps meta hpu mtia"
+    " privateuseone npu mlu musa"
+)
+ACCELERATORS = names("cuda mps xpu")
+# What people write for a device type, in lower case, and what they mean.
+MISSPELT_DEVICES = {"gpu": "cuda", "cuda": "cuda", "cpu": "cpu", "mps": "mps"}
+AVAILABILITY = names("torch.cuda.is_available torch.accelerator.is_available")
+OTHER_AVAILABILITY = names(
+    "torch.backends.mps.is_available torch.mps.is_available torch.xpu.is_available"
+)
+
+# ---- Making tensors
+
+SOME = -1  # a rank of one or more
+
+# The rank of the result, or how to find it: from the sizes given, or from the data.
+FACTORIES: dict[str, int | str] = {
+    **dict.fromkeys(names("zeros ones empty rand randn", "torch."), "sizes"),
+    **dict.fromkeys(names("full randint", "torch."), "size"),
+    **dict.fromkeys(names("tensor as_tensor asarray", "torch."), "data"),
+    **dict.fromkeys(
+        names(
+            "arange range linspace logspace randperm hann_window hamming_window blackman_window"
+            " bartlett_window kaiser_window fft.fftfreq fft.rfftfreq",
+            "torch.",
+        ),
+        1,
+    ),
+    **dict.fromkeys(names("eye tril_indices triu_indices", "torch."), 2),
+    "torch.scalar_tensor": 0,
+    "torch.nn.Transformer.generate_square_subsequent_mask": 2,
+}
+# `device=` on these draws from another generator.
+RANDOM_FACTORIES = names("rand randn randint randperm normal", "torch.")
+LIKE_FACTORIES = names(
+    "zeros_like ones_like empty_like full_like rand_like randn_like randint_like", "torch."
+)
+NEW_METHODS = names("new new_zeros new_ones new_empty new_full new_tensor")
+LEGACY_TYPES = {
+    "Tensor": "float32",
+    "FloatTensor": "float32",
+    "DoubleTensor": "float64",
+    "HalfTensor": "float16",
+    "BFloat16Tensor": "bfloat16",
+    "LongTensor": "int64",
+    "IntTensor": "int32",
+    "ShortTensor": "int16",
+    "CharTensor": "int8",
+    "ByteTensor": "uint8",
+    "BoolTensor": "bool",
+}
+CAST_METHODS = {
+    "float": "float32",
+    "double": "float64",
+    "half": "float16",
+    "bfloat16": "bfloat16",
+    "long": "int64",
+    "int": "int32",
+    "short": "int16",
+    "char": "int8",
+    "byte": "uint8",
+    "bool": "bool",
+}
+DTYPES = names("complex64 complex128 cfloat cdouble", "torch.") | {
+    f"torch.{name}"
+    for pair in CAST_METHODS.items()
+    for name in pair
+    if name not in ("char", "byte")
+}
+CPU_RESULTS = names("torch.from_numpy torch.get_rng_state torch.cuda.get_rng_state")
+
+DISTRIBUTIONS = names(
+    "Normal MultivariateNormal Uniform Beta Gamma Poisson Bernoulli Categorical Laplace"
+    " Exponential",
+    "torch.distributions.",
+)
+
+# ---- Operations, by the name that the function and the method share
+
+OPERATION_PREFIXES = names("torch torch.nn.functional torch.linalg torch.fft torch.special")
+
+# The parameters that must be on one device; "_" is one that need not be, and "?" may be a number.
+# A 0-dim CPU tensor is allowed in these.
+ELEMENTWISE = _operands(
+    {
+        "?input ?other": "add sub subtract mul multiply div divide true_divide floor_divide fmod"
+        " remainder eq ne lt le gt ge greater less not_equal xlogy bitwise_and bitwise_or"
+        " bitwise_xor",
+        "input ?other": "atan2 maximum minimum fmax fmin logical_and logical_or logical_xor"
+        " hypot isclose allclose inner",
+        "?input ?exponent": "pow",
+        "condition ?input ?other": "where",
+        "input end ?weight": "lerp",
+        "input tensor1 tensor2": "addcmul addcdiv",
+        "input mask": "masked_fill",
+        "input ?min ?max": "clamp clip",
+        "input target": "mse_loss l1_loss smooth_l1_loss kl_div",
+        "input target weight _ _ _ pos_weight": "binary_cross_entropy_with_logits",
+        "x1 x2": "cosine_similarity pairwise_distance",
+        "real imag": "complex",
+    }
+)
+# No CPU tensor is allowed in these.
+EXACT = _operands(
+    {
+        "input other": "matmul cross kron equal",
+        "input vec2": "outer ger",
+        "input tensor": "dot",
+        "a b": "tensordot",
+        "input mat2": "mm bmm spmm",
+        "input vec": "mv",
+        "input mat1 mat2": "addmm",
+        "input batch1 batch2": "baddbmm",
+        "x1 x2": "cdist",
+        "A B": "solve",
+        "tensors": "cat concat concatenate stack hstack vstack dstack column_stack",
+        "input _ index": "gather index_select index_fill",
+        "input _ index ?src": "scatter scatter_add scatter_reduce",
+        "input _ index source": "index_add index_copy",
+        "input index": "take",
+        "input indices": "take_along_dim",
+        "input mask": "masked_select",
+        "input mask source": "masked_scatter",
+        "?input boundaries": "bucketize",
+        "sorted_sequence ?input": "searchsorted",
+        "?elements ?test_elements": "isin",
+        "input weight bias": "linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d"
+        " conv_transpose3d",
+        "input weight": "embedding",
+        "input grid": "grid_sample",
+        "input _ weight bias": "layer_norm group_norm",
+        "query key value attn_mask": "scaled_dot_product_attention",
+        "input target weight": "cross_entropy nll_loss binary_cross_entropy",
+        "input target": "huber_loss",
+        "input _ _ _ window": "stft istft",
+    }
+)
+LOSS_FUNCTIONS = names(
+    "cross_entropy nll_loss binary_cross_entropy binary_cross_entropy_with_logits huber_loss"
+    " mse_loss l1_loss smooth_l1_loss kl_div"
+)
+PREDICATES = names("equal allclose")
+# Their result has the operands' device but may have no dimension.
+SHRINKING = names("matmul mv dot inner tensordot take cosine_similarity pairwise_distance")
+
+# The result is where the input is, and has its rank.
+SAME_RANK = names(
+    "abs acos asin atan ceil clamp_min clamp_max clone conj contiguous cos cosh cumprod cumsum"
+    " detach erf erfinv exp expm1 flip fliplr flipud floor isfinite isinf isnan log log10 log1p"
+    " log2 log_softmax logical_not logit nan_to_num neg reciprocal relu roll round rsqrt sigmoid"
+    " sign sin sinh softmax sqrt square tan tanh tril triu trunc t transpose permute movedim"
+    " swapaxes argsort bernoulli dropout gelu silu elu leaky_relu softplus logsigmoid normalize pad"
+    " interpolate avg_pool1d avg_pool2d max_pool1d max_pool2d adaptive_avg_pool1d"
+    " adaptive_avg_pool2d inverse inv cholesky narrow pin_memory deg2rad rad2deg fft ifft rfft"
+    " irfft fft2 ifft2 fftshift ifftshift sinc diff rot90 gumbel_softmax"
+)
+# The result is where the input is, and has at least one dimension.
+RESHAPING = names(
+    "unsqueeze view reshape expand repeat tile flatten unflatten unfold repeat_interleave one_hot"
+    " diag diag_embed diagonal multinomial bincount broadcast_to atleast_1d atleast_2d view_as"
+    " expand_as reshape_as view_as_real affine_grid"
+)
+REDUCTIONS = names(
+    "sum mean prod std var norm argmax argmin amax amin all any logsumexp count_nonzero nansum"
+    " nanmean vector_norm"
+)
+ANY_RANK = names("squeeze select trace det quantile view_as_complex")
+# These give a tuple of tensors; the second kind only when told a dimension.
+SPLITTING = names("split chunk unbind tensor_split topk sort kthvalue meshgrid svd qr eigh")
+EXTREMES = names("max min median mode")
+# These change a tensor in place, whatever device their arguments are on.
+FILLING = names(
+    "copy_ fill_ zero_ normal_ uniform_ random_ bernoulli_ exponential_ fill_diagonal_"
+    " requires_grad_ share_memory_"
+)
+NUMBER_METHODS = names("item numel dim nelement ndimension element_size get_device")
+TENSOR_ATTRIBUTES = names("data T mT H real imag grad")
+PLAIN_ATTRIBUTES = names("dtype requires_grad is_leaf layout is_sparse")
+
+# Using one of these shows that a thing is a tensor: arrays, modules and batches have none of them.
+TENSOR_ONLY_METHODS = names(
+    "unsqueeze unsqueeze_ permute repeat_interleave masked_fill masked_fill_ long type_as expand_as"
+    " view_as softmax log_softmax sigmoid topk new_zeros new_ones new_full new_tensor new_empty"
+    " index_select scatter_ scatter_add_ clamp clamp_ unbind bmm mm numel narrow view dim expand"
+    " chunk unflatten backward"
+)
+# These show it too, except that batch objects also have them, or arrays do.
+TENSOR_LIKE_METHODS = names(
+    "detach contiguous float half double flip abs pow exp t int bool div mul sub matmul eq ne"
+    " gather"
+)
+# What arrays and tensors share: the result is a tensor if the receiver is.
+SHARED_METHODS = names(
+    "reshape transpose squeeze flatten sum mean max min argmax argmin std var any all clone repeat"
+    " cumsum round sqrt norm"
+)
+MODULE_ONLY_METHODS = names(
+    "parameters named_parameters state_dict load_state_dict train eval zero_grad modules children"
+    " named_modules named_children forward apply register_forward_hook"
+)
+
+# ---- Things that take only CPU tensors
+
+CPU_ARGUMENTS = {
+    "torch.nn.utils.rnn.pack_padded_sequence": (1, "lengths"),
+    "torch.set_rng_state": (0, "new_state"),
+    "torch.cuda.set_rng_state": (0, "new_state"),
+}
+
+# ---- Modules
+
+NN = "torch.nn."
+WEIGHTED_LAYERS = names(
+    "Linear Bilinear LazyLinear Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d LazyConv2d"
+    " ConvTranspose3d Embedding EmbeddingBag BatchNorm1d BatchNorm2d BatchNorm3d LayerNorm RMSNorm"
+    " GroupNorm PReLU RNN LSTM GRU RNNCell LSTMCell GRUCell MultiheadAttention Transformer"
+    " TransformerEncoderLayer TransformerDecoderLayer TransformerEncoder TransformerDecoder",
+    NN,
+)
+# With one of these given, a layer may have no weights.
+WEIGHT_SWITCHES = names("affine elementwise_affine track_running_stats")
+RECURRENT_LAYERS = names("RNN LSTM GRU RNNCell LSTMCell GRUCell", NN)
+PAIR_LAYERS = names("RNN LSTM GRU LSTMCell MultiheadAttention", NN)  # return a tuple
+LAYERS_WITHOUT_WEIGHT_ATTRIBUTE = RECURRENT_LAYERS | names(
+    "MultiheadAttention Transformer TransformerEncoderLayer TransformerDecoderLayer"
+    " TransformerEncoder TransformerDecoder",
+    NN,
+)
+PLAIN_LAYERS = names(
+    "ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Mish Tanh Sigmoid Softplus Softmax LogSoftmax"
+    " Hardtanh Dropout Dropout1d Dropout2d Dropout3d Flatten Unflatten Identity MaxPool1d MaxPool2d"
+    " MaxPool3d AvgPool1d AvgPool2d AvgPool3d AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveAvgPool3d"
+    " AdaptiveMaxPool1d AdaptiveMaxPool2d Upsample PixelShuffle ReflectionPad1d ReflectionPad2d"
+    " ReplicationPad2d ZeroPad2d Unfold Hardswish",
+    NN,
+)
+# A loss module and the function that it calls.
+LOSS_LAYERS = {
+    NN + "CrossEntropyLoss": "cross_entropy",
+    NN + "NLLLoss": "nll_loss",
+    NN + "BCELoss": "binary_cross_entropy",
+    NN + "BCEWithLogitsLoss": "binary_cross_entropy_with_logits",
+    NN + "MSELoss": "mse_loss",
+    NN + "L1Loss": "l1_loss",
+    NN + "SmoothL1Loss": "smooth_l1_loss",
+    NN + "HuberLoss": "huber_loss",
+    NN + "KLDivLoss": "kl_div",
+}
+LOSS_WEIGHTS = names("weight pos_weight")
+# Buffers that a torch base class has registered, so that a plain assignment fills them.
+INHERITED_BUFFERS = names("weight pos_weight running_mean running_var")
+MODULE_LISTS = names("Sequential ModuleList ParameterList", NN)
+MODULE_DICTS = names("ModuleDict ParameterDict", NN)
+DATA_PARALLEL = NN + "DataParallel"
+DISTRIBUTED = NN + "parallel.DistributedDataParallel"
+# Classes of which a value is an instance only if it is known to be one.
+CONCRETE_CLASSES = (
+    WEIGHTED_LAYERS | PLAIN_LAYERS | {DATA_PARALLEL, DISTRIBUTED, "torch.Tensor", NN + "Module"}
+)
+TENSOR_CLASSES = names("torch.Tensor torch.autograd.Variable torch.nn.Parameter")
+# Methods that are called with inputs on the module's device.
+FORWARD_METHODS = names("forward training_step validation_step test_step predict_step")
+# These return the module itself and leave it where it is.
+SELF_METHODS = names("train eval float double half bfloat16 requires_grad_ share_memory")
+QUIET_MODULE_METHODS = names(
+    "zero_grad register_forward_hook register_forward_pre_hook register_full_backward_hook"
+    " flatten_parameters reset_parameters save_pretrained save_hyperparameters log log_dict"
+    " resize_token_embeddings post_init"
+)
+# These copy what they are given into an existing object.
+RESTORING_METHODS = names("load_state_dict set_state load_state")
+MOVE_METHODS = names("to cuda cpu xpu")
+# A class with one of these decides for itself what a move does.
+MOVE_HOOKS = MOVE_METHODS | {"_apply"}
+# Decorators that leave a function's arguments and result as they are.
+PLAIN_DECORATORS = names(
+    "staticmethod classmethod property no_grad inference_mode enable_grad autocast script export"
+    " ignore unused compile wraps override abstractmethod lru_cache cache cached_property final"
+    " dataclass main command record"
+)
+
+# ---- Optimizers and data
+
+OPTIMIZERS = names(
+    "SGD Adam AdamW Adamax Adadelta Adagrad Adafactor ASGD NAdam RAdam RMSprop Rprop SparseAdam"
+    " LBFGS",
+    "torch.optim.",
+)
+STATE_AT_CONSTRUCTION = names("torch.optim.Adagrad")
+STATE_ONLY_WITH_MOMENTUM = names("torch.optim.SGD")
+
+EFFECTS: Effects = {
+    **each(Makes("tensor"), " ".join(CPU_RESULTS)),
+    **each(
+        Returns(),
+        "compile jit.script nn.utils.weight_norm nn.utils.spectral_norm autograd.Variable"
+        " nn.SyncBatchNorm.convert_sync_batchnorm",
+        "torch.",
+    ),
+    **each(
+        Harmless(),
+        "nn.init.* nn.utils.clip_* optim.lr_scheduler.* cuda.manual_seed* no_grad inference_mode"
+        " is_floating_point numel amp.* cuda.amp.* autocast",
+        "torch.",
+    ),
+    "torch.multiprocessing.spawn": Starts("fn", numbered=True),
+    "torch.nn.utils.rnn.pad_sequence": Follows(),
+    "torch.nn.Embedding.from_pretrained": Model(gives_tensor=True),
+}

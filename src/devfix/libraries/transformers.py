@@ -1,0 +1,47 @@
+"""Hugging Face's transformers: its models and its `Trainer`."""
+
+from devfix.libraries.effects import (
+    Driver,
+    Effects,
+    Harmless,
+    Model,
+    ModuleBase,
+    Runs,
+    Unreadable,
+    each,
+    names,
+)
+
+_MODEL = Model(
+    keywords=names("input_ids attention_mask token_type_ids pixel_values labels inputs_embeds"),
+    calls=names("generate"),
+    parts=names("classifier"),
+    placed_by=names("device device_map load_in_8bit load_in_4bit quantization_config"),
+)
+_TRAINER = Driver(
+    {
+        **each(Runs({"compute_loss": ("model", "batch")}), "train evaluate predict"),
+        **each(Harmless(), "save_model save_state log_metrics save_metrics add_callback"),
+    },
+    keeps="model",
+)
+
+EFFECTS: Effects = {
+    "transformers.*PreTrainedModel": ModuleBase(),
+    "transformers.*Tokenizer*": Unreadable(),
+    "transformers.DataCollator*": Unreadable(),
+    **{
+        f"transformers.{cls}.from_{source}": _MODEL
+        for cls in ("AutoModel*", "*Model", "*For[A-Z]*")
+        for source in ("pretrained", "config")
+    },
+    "transformers.*.*": Unreadable(),
+    **each(_MODEL, "[A-Z]*Model [A-Z]*For[A-Z]*", "transformers."),
+    **each(_TRAINER, "Trainer Seq2SeqTrainer", "transformers."),
+    "transformers.get_*schedule*": Harmless(),
+}
+
+# A tokenizer gives CPU tensors when it is called with this keyword and value.
+TENSORS_WANTED = ("return_tensors", "pt")
+ENCODES_ONE = names("encode")
+ENCODES_BATCH = names("encode_plus batch_encode_plus")
