@@ -220,3 +220,16 @@ def test_a_change_to_a_file_reaches_those_that_import_it(aside, project):
     workspace.open(Script(table, TABLE.replace("(3)", "(3, device=labels.device)")))
     workspace.examine([caller], aside)
     assert workspace.known_findings() == []
+
+
+def test_a_file_with_very_many_users_says_that_not_all_were_read(project, devfix, monkeypatch):
+    monkeypatch.setattr("devfix.engine.workspace._CONTEXT_CHARACTERS", 2 * len(CALLER))
+    project("pyproject.toml", "")
+    project("table.py", TABLE)
+    project("train_0.py", CALLER)
+    assert "only the nearest files" not in devfix("check", "table.py").err
+    for number in range(1, 6):
+        project(f"train_{number}.py", CALLER)
+    ran = devfix("check", "table.py")
+    assert "error[cpu-table-cuda-index]" in ran.out
+    assert "only the nearest files" in ran.err

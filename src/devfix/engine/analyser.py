@@ -69,15 +69,20 @@ class Analyser:
             survey.reading.cut_short,
         )
 
-    def bearing_on(self, paths: Sequence[str], others: Sequence[str]) -> set[str]:
-        """Those of the other files that can show something about these: callers and savers."""
-        found = users(self._project, paths, others)
-        checkpoints = {"load": "save", "save": "load"}
-        for mine, theirs in checkpoints.items():
-            if any(self._calls(path, f"torch.{mine}") for path in (*paths, *found)):
-                partners = [path for path in others if self._calls(path, f"torch.{theirs}")]
-                found |= {*partners, *users(self._project, partners, others)}
-        return found
+    def bearing_on(self, paths: Sequence[str], others: Sequence[str]) -> Iterator[str]:
+        """Those of the other files that can show something about these: callers, then savers."""
+        related = list(paths)
+        for path in users(self._project, paths, others):
+            related.append(path)
+            yield path
+        for mine, theirs in (("load", "save"), ("save", "load")):
+            if any(self._calls(path, f"torch.{mine}") for path in related):
+                partners = []
+                for path in others:
+                    if self._calls(path, f"torch.{theirs}"):
+                        partners.append(path)
+                        yield path
+                yield from users(self._project, partners, others)
 
     def _calls(self, path: str, function: str) -> bool:
         code = self._project.code(path)

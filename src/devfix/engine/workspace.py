@@ -29,6 +29,9 @@ Progress = Callable[[str, int, int], None]
 
 # With less text than this for each, starting workers costs more than they save.
 _CHARACTERS_PER_WORKER = 300_000
+# Of the files that are read only as evidence. All of a large library may use the one that is named.
+_CONTEXT_CHARACTERS = 500_000
+_PARTLY_READ = "only the nearest files that use this one were read: check the folder to read all"
 
 
 class Workspace:
@@ -50,6 +53,8 @@ class Workspace:
         # Files that are not being checked, but that bear on those that are.
         self._context: set[str] = set()
         self._context_for: frozenset[str] = frozenset()
+        # For each project in which there was too much of that, a file that is being checked.
+        self._partly_read: list[str] = []
         self._jobs = jobs
         self._analyser = Analyser(self.store.load)
         self._aside: Analyser | None = None
@@ -177,7 +182,7 @@ class Workspace:
         """For each file, the first call in it that a limit kept the analysis from following."""
         examined = (self._outcomes[path].examined for path in self.files if path in self._outcomes)
         calls = {span: why for it in examined if it for span, why in it.cut_short.items()}
-        remarks = []
+        remarks = [Problem(path, _PARTLY_READ, fatal=False) for path in self._partly_read]
         for path, group in groupby(sorted(calls), lambda span: span.path):
             first, *rest = group
             more = f", nor {len(rest)} more in this file" if rest else ""
@@ -242,13 +247,24 @@ class Workspace:
         if self._context_for == self.files.keys():
             return
         self._context_for, self._context = frozenset(self.files), set()
+        self._partly_read = []
         by_root: dict[str, list[str]] = {}
         for path in self.files:
             by_root.setdefault(self.surroundings.root_of(path), []).append(path)
         for root, paths in by_root.items():
             if others := self.surroundings.unchecked(root):
                 with deep_recursion():
-                    self._context |= self._analyser.bearing_on(paths, others)
+                    self._take_context(paths, self._analyser.bearing_on(paths, others))
+
+    def _take_context(self, paths: list[str], related: Iterable[str]) -> None:
+        room = _CONTEXT_CHARACTERS
+        for path in related:
+            if room < 0:
+                self._partly_read.append(min(paths))
+                return
+            if path not in self._context:
+                self._context.add(path)
+                room -= len(self.store.current(path).python)
 
     def _expand(self, root: str) -> Iterable[str]:
         def unreadable(folder: str, error: OSError) -> None:

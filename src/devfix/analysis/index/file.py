@@ -73,10 +73,10 @@ class File:
 
     def mentions(self, *words: str) -> bool:
         """Whether one of these is a name, an attribute, a keyword or a whole string in the code."""
-        return self.may_mention(*words) and not self._words.isdisjoint(words)
+        return self.may_mention(*words) and not self.words.isdisjoint(words)
 
     @cached_property
-    def _words(self) -> set[str]:
+    def words(self) -> set[str]:
         imported = {part for name in self.imports.values() for part in name.split(".")}
         return self.whole.words | imported
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import os
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from devfix.analysis.index.contents import Contents
 from devfix.analysis.index.file import File
@@ -46,29 +47,38 @@ def closure(project: Project, path: str) -> list[File]:
     return files
 
 
-def users(project: Project, paths: Iterable[str], candidates: Iterable[str]) -> set[str]:
-    """The candidates whose analysis can lead into one of these files."""
+def users(project: Project, paths: Iterable[str], candidates: Iterable[str]) -> Iterator[str]:
+    """The candidates whose analysis can lead into one of these files, the nearest first."""
     texts = {path: code.text for path in candidates if (code := project.code(path)) is not None}
-    offered = {path: set(file.binders) for path in paths if (file := project.file(path))}
-    found, pending = set(), list(offered)
-    while pending:
-        path = pending.pop()
+    imports = cache(lambda file: imported_files(project, file))
+
+    def importers(path: str, names: set[str]) -> Iterator[File]:
         module, folder = _module_name(path), os.path.dirname(path)
         for other, text in texts.items():
             is_inside = path.endswith("__init__.py") and other.startswith(folder)
             if other == path or not (module in text or is_inside):
                 continue
-            named = {name for name in offered[path] if name in text}
-            file = project.file(other) if named or "*" in text else None
-            if file is None or path not in imported_files(project, file):
-                continue
-            passed_on = offered[path] if "*" in file.binders else named & file.binders.keys()
-            passed_on = passed_on | _definitions_using(file, named)
-            found.update([other] if named else [])
-            if not passed_on <= offered.setdefault(other, set()):
-                offered[other] |= passed_on
-                pending.append(other)
-    return found
+            if any(word in text for word in ("import *", "import*", *names)):
+                file = project.file(other)
+                yield from [file] if file and path in imports(file) else []
+
+    # For each file, those of its names that lead into the paths; and those not yet followed.
+    offered = {path: set(file.binders) for path in paths if (file := project.file(path))}
+    pending = {path: set(names) for path, names in offered.items()}
+    found = set()
+    while pending:
+        path = next(iter(pending))
+        names = pending.pop(path)
+        for file in importers(path, names):
+            other, named = file.code.path, names & file.words
+            if named and other not in found:
+                found.add(other)
+                yield other
+            passed_on = names if "*" in file.binders else named & file.binders.keys()
+            known = offered.setdefault(other, set())
+            if new := (passed_on | _definitions_using(file, named)) - known:
+                known |= new
+                pending.setdefault(other, set()).update(new)
 
 
 def _module_name(path: str) -> str:
@@ -78,12 +88,15 @@ def _module_name(path: str) -> str:
 
 def _definitions_using(file: File, names: set[str]) -> set[str]:
     aliases = {alias for alias, name in file.imports.items() if name.rpartition(".")[2] in names}
-    known, size = names | aliases, -1
-    while size < len(known):
-        size = len(known)
-        for name, binders in file.binders.items():
-            if any(file.contents(outer).mentions(*known) for _, outer in binders):
-                known = known | {name}
+    known = new = names | aliases
+    while new:
+        new = {
+            name
+            for name, binders in file.binders.items()
+            if name not in known
+            and any(file.contents(outer).mentions(*new) for _, outer in binders)
+        }
+        known = known | new
     return known & file.binders.keys()
 
 
