@@ -3,6 +3,7 @@
 Usage: python benchmarks/repositories.py [OWNER/NAME...] prints the folders of the applications.
 """
 
+import io
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,24 @@ def git(history, *arguments, **options):
     return subprocess.run(command, check=True, capture_output=True, **options).stdout
 
 
+def files_at(history, commit, wanted):
+    blobs = {}
+    for entry in git(history, "ls-tree", "-rz", commit).decode().split("\0")[:-1]:
+        about, _, path = entry.partition("\t")
+        mode, _, blob = about.split()
+        if mode.startswith("100") and any(fnmatch(path, each) for each in wanted):
+            blobs[path] = blob
+    batch = io.BytesIO(
+        git(history, "cat-file", "--batch", input="\n".join(blobs.values()).encode())
+    )
+    for path in blobs:
+        size = batch.readline().split()[-1]
+        if size == b"missing":
+            print(f"{history.name}: this clone lacks {path}", file=sys.stderr)
+        else:
+            yield path, batch.read(int(size) + 1)[:-1]
+
+
 def checked_out(repo, commit, wanted=WANTED):
     name = repo.replace("/", "+")
     folder, history = CACHE / "trees" / f"{name}@{commit[:10]}", CACHE / "git" / name
@@ -33,15 +52,9 @@ def checked_out(repo, commit, wanted=WANTED):
     with tempfile.TemporaryDirectory(dir=CACHE) as work:
         tree = Path(work, "tree")
         (tree / ".git").mkdir(parents=True)  # it marks the project's root, as in a clone
-        for entry in git(history, "ls-tree", "-rz", commit).decode().split("\0")[:-1]:
-            about, _, path = entry.partition("\t")
-            mode, _, blob = about.split()
-            if mode.startswith("100") and any(fnmatch(path, each) for each in wanted):
-                (tree / path).parent.mkdir(parents=True, exist_ok=True)
-                try:
-                    (tree / path).write_bytes(git(history, "cat-file", "blob", blob))
-                except subprocess.CalledProcessError:
-                    print(f"{repo}: this clone lacks {path}", file=sys.stderr)
+        for path, data in files_at(history, commit, wanted):
+            (tree / path).parent.mkdir(parents=True, exist_ok=True)
+            (tree / path).write_bytes(data)
         tree.rename(folder)
     return folder
 
