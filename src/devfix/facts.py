@@ -79,6 +79,8 @@ PLAIN_ATTRIBUTE = "plain attribute"
 PLAIN_CONTAINER = "plain container"
 MIXED_CONTAINER = "container that also holds other things"
 AFTER_MOVE = "after the move"
+# Of a "batch" step: its variable holds a dict or a list, and the tensor is one of the items.
+PART_OF_BATCH = "part of a batch"
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +121,10 @@ class Clash(Fact):
     meeting: Meeting
     stray: Operand
     partner: Operand
+
+
+def history(clash: Clash) -> list[Step]:
+    return clash.stray.trail.history() if clash.stray.trail else []
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,6 +170,8 @@ class MissingGpu(Fact):
     alternatives: tuple[str, ...] = ()
     # The program itself runs into it, not just a caller who has no GPU.
     certain: bool = True
+    # Wherever there are GPUs, the first alternative is the one that the literal names.
+    is_same_gpu: bool = False
 
 
 @dataclass(frozen=True, slots=True)

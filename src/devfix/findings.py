@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -72,14 +72,48 @@ class Witness:
     fellow: Known | None = None
 
 
+class NoOtherCaller(NamedTuple):
+    """Nothing outside the files that were `seen` uses this function or class."""
+
+    path: str
+    name: str
+    seen: frozenset[str]
+
+    @property
+    def risk(self) -> str:
+        return f"`{self.name}` has callers out of sight, which may need the value where it is"
+
+
+class NoModuleCast(NamedTuple):
+    """Nothing casts a module of this file, or goes through its buffers."""
+
+    path: str
+
+    @property
+    def risk(self) -> str:
+        return "a buffer is cast with its module, and is among its `buffers()`"
+
+
+# Something about the rest of the project that a fix is safe only with.
+Proviso = NoOtherCaller | NoModuleCast
+
+
 @dataclass(frozen=True, slots=True)
 class Fix:
     """Edits that are applied together or not at all. They may span files."""
 
     title: str
-    safety: Safety
     edits: tuple[Edit, ...]
     witness: Witness
+    # How it could change a run that works today.
+    risk: str | None = None
+    provisos: tuple[Proviso, ...] = ()
+    # What takes its place where a proviso does not hold.
+    otherwise: Fix | None = None
+
+    @property
+    def safety(self) -> Safety:
+        return "unsafe" if self.risk else "safe"
 
 
 class EntryName(NamedTuple):
@@ -118,9 +152,18 @@ class Finding:
 
     def resting_on(self, basis: Basis) -> Finding:
         """The finding with this basis. A fix for what is only possible is never safe."""
-        is_possible = self.fix is not None and grade(basis) == "possible"
-        fix = replace(self.fix, safety="unsafe") if self.fix and is_possible else self.fix
+        fix = self.fix
+        if fix is not None and grade(basis) == "possible":
+            fix = replace(fix, risk=fix.risk or "the finding is only possible")
         return replace(self, basis=basis, fix=fix)
+
+    def in_project(self, holds: Callable[[Proviso], bool]) -> Finding:
+        """The finding with the fix that suits what the rest of its project does."""
+        if self.fix is None or not self.fix.provisos:
+            return self
+        fix = self.fix if all(map(holds, self.fix.provisos)) else self.fix.otherwise
+        settled = replace(self, fix=fix and replace(fix, provisos=(), otherwise=None))
+        return settled.resting_on(self.basis)
 
 
 @dataclass(frozen=True, slots=True)

@@ -82,7 +82,9 @@ def device_expression(name: str, known: Known) -> tuple[int, str] | None:
     if known.kind == "tensor" and not known.doubtful:
         return 2, f"{name}.device"
     if known.kind == "module" and known.parameter:
-        if known.name in WEIGHTED_LAYERS - LAYERS_WITHOUT_WEIGHT_ATTRIBUTE:
+        # A replica has no `parameters()`; from outside, a wrapper would hide the layer.
+        is_own = name.startswith("self.")
+        if is_own and known.name in WEIGHTED_LAYERS - LAYERS_WITHOUT_WEIGHT_ATTRIBUTE:
             return 4, f"{name}.weight.device"
         return 5, f"next({name}.parameters()).device"
     return None

@@ -15,7 +15,7 @@ from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import Definition, decorators, last_name
 from devfix.facts import BareLoad, Clash, Fact, MissingGpu, Site
 from devfix.grades import PROVED, stands
-from devfix.known import CPU, UNKNOWN, device_expression
+from devfix.known import CPU, UNKNOWN, Place, device_expression
 from devfix.libraries import pytorch
 
 
@@ -129,7 +129,9 @@ def _without_gpu(survey: Survey, entry: Entry, fact: MissingGpu, chooses: bool) 
     if has_device or (chooses and (node is None or chosen)):
         # A default value is a hazard only for the callers that leave it out.
         is_default = isinstance(fact.literal.statement, ast.FunctionDef)
-        return replace(fact, alternatives=chosen, certain=node is None or not is_default)
+        same = [it for it in chosen if _is_same_gpu(survey, fact.site.node, it)]
+        certain = node is None or not is_default
+        return replace(fact, alternatives=(*same, *chosen), certain=certain, is_same_gpu=bool(same))
     given = _following(fact.site, with_gpu, "caller", "caller")
     if not given or _moves_callers_value(fact.site):
         return gpu_only
@@ -140,6 +142,18 @@ def _without_gpu(survey: Survey, entry: Entry, fact: MissingGpu, chooses: bool) 
         return gpu_only
     basis = guesses.MEANT_FOR_CPU if is_meant else guesses.MAYBE_FOR_CPU
     return replace(fact, alternatives=given, certain=False, basis=fact.basis | basis)
+
+
+def _is_same_gpu(survey: Survey, request: ast.expr, device: str) -> bool:
+    """Whether a device expression is, with one GPU and with two, where the request goes."""
+    for machine in (1, 2):
+        if site := survey.demands.requests.get(machine, {}).get(request):
+            asked = site.view.values().get(request, UNKNOWN).place or Place("gpu", 0)
+            for name, known in site.view.scope().items():
+                spelt = device_expression(name, known)
+                if spelt is not None and spelt[1] == device and known.place != asked:
+                    return False
+    return True
 
 
 def _replaces_cuda(file: File) -> bool:

@@ -102,6 +102,7 @@ def _finding(report: Report) -> dict[str, Any]:
         else {
             "title": fix.title,
             "safety": fix.safety,
+            "risk": fix.risk,
             "applied": fix.applied,
             "withheld": fix.withheld,
         },

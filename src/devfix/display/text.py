@@ -71,6 +71,8 @@ def _remarks(report: Report, paint: Paint, snippets: bool) -> Iterator[list[str]
         unsafe = " (unsafe)" if fix.safety == "unsafe" else ""
         code = (paint(printable(_clipped(line, _WIDTH)), "good") for line in fix.lines)
         yield [f"{kind}{unsafe}: {printable(fix.title)}", *code]
+        if fix.risk:
+            yield [f"unsafe because {printable(fix.risk)}"]
     if report.advice:
         yield [f"help: {printable(report.advice)}"]
     if proof := report.proof:

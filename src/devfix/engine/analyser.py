@@ -12,6 +12,7 @@ from devfix.analysis.hover import Description, describe_at
 from devfix.analysis.index.project import Project
 from devfix.analysis.index.users import users
 from devfix.analysis.intent import Program, ProjectIntent
+from devfix.analysis.provisos import Provisos
 from devfix.analysis.survey import survey_file
 from devfix.code import Code, Span
 from devfix.engine.surroundings import Surroundings
@@ -102,10 +103,15 @@ class Analyser:
         for root, files in by_root.items():
             programs = [file.program for file in files if file.program]
             intent = ProjectIntent(self._project, root, partial(surroundings.files, root), programs)
+            provisos = self.provisos(root, surroundings)
             for file, findings in self._with_checkpoints(files):
                 judged = (each.resting_on(each.basis | intent.basis_for(each)) for each in findings)
-                found[file.path] = [finding for finding in judged if stands(finding.basis)]
+                standing = (finding for finding in judged if stands(finding.basis))
+                found[file.path] = [each.in_project(provisos.holds) for each in standing]
         return found
+
+    def provisos(self, root: str, surroundings: Surroundings) -> Provisos:
+        return Provisos(self._project, root, partial(surroundings.files, root))
 
     def _with_checkpoints(self, files: list[Examined]) -> Iterator[tuple[Examined, list[Finding]]]:
         saves = [saved for file in files for saved in file.saves]

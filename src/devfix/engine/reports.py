@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from devfix.findings import Proof, Safety
+from devfix.findings import Fix, Proof, Safety
 from devfix.grades import Severity
 
 
@@ -36,6 +36,12 @@ class FixReport(NamedTuple):
     withheld: str | None = None
     # The lines that it changes or adds, as they are after it.
     lines: tuple[str, ...] = ()
+    # How an unsafe fix could change a run that works today.
+    risk: str | None = None
+
+    @classmethod
+    def of(cls, fix: Fix) -> FixReport:
+        return cls(fix.title, fix.safety, risk=fix.risk)
 
 
 @dataclass(frozen=True, slots=True)

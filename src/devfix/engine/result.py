@@ -76,6 +76,8 @@ class Repair:
             if lost and not tracked.present:
                 withheld = "the file could not be written"
             applied = not self._written.isdisjoint(paths)
-            fix = FixReport(proposed.title, proposed.safety, applied, withheld, tracked.lines)
+            fix = FixReport.of(proposed)._replace(
+                applied=applied, withheld=withheld, lines=tracked.lines
+            )
         report = self._workspace.report(tracked.first)
         return replace(report, fix=fix, proof=tracked.proof, fixed=fixed)

@@ -99,6 +99,12 @@ class Workspace:
         """The findings that the settings and the comments let through, in order."""
         return [finding for finding in self.all_findings() if self.wants(finding)]
 
+    def in_project(self, finding: Finding) -> Finding:
+        """A finding from a run, with the fix that suits the rest of its project."""
+        root = self.surroundings.root_of(finding.span.path)
+        with deep_recursion():
+            return finding.in_project(self._analyser.provisos(root, self.surroundings).holds)
+
     def hidden(self) -> int:
         """How many possible findings are left out for want of `--possible`."""
         return sum(self.allows(it) and not self.wants(it) for it in self.all_findings())
@@ -224,7 +230,7 @@ class Workspace:
             finding.label,
             tuple(Note(self.locate(other.span), other.message) for other in finding.related),
             finding.advice,
-            FixReport(finding.fix.title, finding.fix.safety) if finding.fix else None,
+            FixReport.of(finding.fix) if finding.fix else None,
             guesses=tuple(sorted(guess.id for guess in finding.basis)),
         )
 

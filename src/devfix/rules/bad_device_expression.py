@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from devfix.edits import Replace, Wrap
 from devfix.facts import BadDevice, Site
-from devfix.findings import Finding, Fix, Related, Safety
+from devfix.findings import Finding, Fix, Related
 from devfix.known import UNKNOWN
 from devfix.libraries import pytorch
+from devfix.planner.syntax import is_pure, library_name, receiver, source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.support.syntax import is_pure, library_name, receiver, source_of
 from devfix.rules.witness import failure, stop
 
 rule = Rule(__name__)
@@ -34,16 +34,17 @@ def _respell(fact: BadDevice, literal: Site) -> Fix | None:
         if isinstance(node, ast.Compare)
         for inner in ast.walk(node)
     )
-    safety: Safety = "unsafe" if compared else "safe"
+    risk = "the program compares something with the same text" if compared else None
     edit = Replace(literal.span, f"{quote}{device}{quote}")
-    return Fix(f'Write "{device}"', safety, (edit,), failure(fact, stop("made", literal)))
+    return Fix(f'Write "{device}"', (edit,), failure(fact, stop("made", literal)), risk)
 
 
 def _read_index(fact: BadDevice) -> Fix | None:
     site, parser = fact.site, library_name(fact.site, "torch.device")
     text = next(node.value for node in ast.walk(site.node) if isinstance(node, ast.Subscript))
     edit = Replace(site.span, f"{parser}({source_of(site, text)}).index or 0")
-    return Fix("Let torch read the index", "unsafe", (edit,), failure(fact)) if parser else None
+    risk = 'a text such as "cuda:10" now picks another GPU than it did'
+    return Fix("Let torch read the index", (edit,), failure(fact), risk) if parser else None
 
 
 def _ask_parameter(fact: BadDevice) -> Fix | None:
@@ -51,15 +52,14 @@ def _ask_parameter(fact: BadDevice) -> Fix | None:
     if module is None or not site.view.values().get(module, UNKNOWN).parameter:
         return None
     edit = Wrap(site.code.span(module), "next(__it__.parameters())")
-    return Fix("Take it from a parameter", "safe", (edit,), failure(fact))
+    return Fix("Take it from a parameter", (edit,), failure(fact))
 
 
 def _use_device(fact: BadDevice, call: Site) -> Fix | None:
     tensor = receiver(call.node)
     if tensor is None or not is_pure(tensor):
         return None
-    # A variable that holds the number may be used as a number too.
-    safety: Safety = "safe" if call.node is fact.site.node else "unsafe"
+    risk = None if call.node is fact.site.node else "the variable may be used as a number too"
     edit = Replace(call.span, f"{source_of(call, tensor)}.device")
     site = fact.site
     calls = [
@@ -67,14 +67,14 @@ def _use_device(fact: BadDevice, call: Site) -> Fix | None:
     ]
     use = replace(fact, site=replace(site, node=calls[-1])) if calls else fact
     before = [] if use.site.span.contains(call.span) else [stop("made", call)]
-    return Fix("Use `.device`", safety, (edit,), failure(use, *before))
+    return Fix("Use `.device`", (edit,), failure(use, *before), risk)
 
 
 @rule.on(BadDevice)
 def _(fact: BadDevice) -> Finding:
     site = fact.site
     if fact.fault == "uncalled":
-        fix = Fix("Call it", "safe", (Wrap(site.span, "__it__()"),), failure(fact))
+        fix = Fix("Call it", (Wrap(site.span, "__it__()"),), failure(fact))
         message = "`is_available` is not called, and a function is always true"
         return rule.finding(fact, site.span, message, "always true", fix=fix)
     if fact.fault == "attribute":

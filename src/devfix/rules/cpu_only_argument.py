@@ -6,9 +6,9 @@ from devfix.edits import AppendCall, Edit, Wrap
 from devfix.facts import NeedsCpu
 from devfix.findings import Finding, Fix
 from devfix.known import UNKNOWN
+from devfix.planner.syntax import library_name
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import dropped_move_home, name_of, placed_by, where
-from devfix.rules.support.syntax import library_name
 from devfix.rules.witness import failure
 
 rule = Rule(__name__)
@@ -20,12 +20,13 @@ def _fix(fact: NeedsCpu) -> Fix | None:
         return None
     # The variable keeps its device, since the same tensor may be needed on the GPU afterwards.
     edit: Edit = AppendCall(site.code.span(node), "cpu")
-    if site.view.values().get(node, UNKNOWN).kind != "tensor":
+    known = site.view.values().get(node, UNKNOWN)
+    if known.kind != "tensor" or known.others:
         as_tensor = library_name(site, "torch.as_tensor")  # another caller passes a list
         if as_tensor is None:
             return None
         edit = Wrap(site.code.span(node), f"{as_tensor}(__it__).cpu()")
-    return Fix("Pass it with `.cpu()`", "safe", (edit,), failure(fact))
+    return Fix("Pass it with `.cpu()`", (edit,), failure(fact))
 
 
 @rule.on(NeedsCpu)

@@ -8,9 +8,9 @@ from devfix.edits import Edit, Insert, ReplaceMethod, SetKeyword
 from devfix.facts import LoaderGpu, Site
 from devfix.findings import Finding, Fix, Related
 from devfix.known import UNKNOWN
-from devfix.rules.support.devices import device_at
+from devfix.planner.devices import device_at
+from devfix.planner.syntax import arguments_text, keyword, method_name
 from devfix.rules.support.rule import Rule
-from devfix.rules.support.syntax import arguments_text, keyword, method_name
 from devfix.rules.witness import stop, witness
 
 rule = Rule(__name__)
@@ -66,7 +66,6 @@ def _fix(fact: LoaderGpu) -> Fix | None:
     stops = [*(stop("moved", move) for move in moves), *(stop("batch", t) for t in targets)]
     return Fix(
         "Return CPU samples, and move each batch in the loop",
-        "safe",
         edits,
         witness("loader", fact, stops),
     )

@@ -4,19 +4,39 @@ from __future__ import annotations
 
 import ast
 
-from devfix.edits import AppendCall, Edit, Wrap
+from devfix.analysis.index.syntax import parameters
+from devfix.edits import AppendCall, Edit, Replace, Wrap
 from devfix.facts import NeedsCpu, Site
 from devfix.findings import Finding, Fix
 from devfix.known import UNKNOWN
+from devfix.planner.syntax import is_pure, library_name, method_name, receiver, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import dropped_move_home, name_of, placed_by, where
-from devfix.rules.support.syntax import method_name, receiver
 from devfix.rules.witness import failure, stop
 
 rule = Rule(__name__)
 
 
+def _if_tensor(site: Site, name: str) -> str | None:
+    is_tensor = library_name(site, "torch.is_tensor")
+    return is_tensor and f"{name}.detach().cpu() if {is_tensor}({name}) else {name}"
+
+
+def _may_be_other(site: Site, node: ast.expr) -> bool:
+    """Whether it may be a number, a list or an array, on another path or for another caller."""
+    known = site.view.values().get(node, UNKNOWN)
+    given = (
+        [it for it, _ in parameters(site.function) if not it.annotation] if site.function else []
+    )
+    is_given = known.doubtful and any(getattr(node, "id", "") == it.arg for it in given)
+    return known.kind != "tensor" or bool(known.others) or is_given
+
+
 def _bring_home(site: Site, node: ast.expr) -> list[Edit]:
+    is_receiver = receiver(site.node) is node
+    if not is_receiver and _may_be_other(site, node):
+        guarded = _if_tensor(site, source_of(site, node)) if is_pure(node) else None
+        return [Replace(site.code.span(node), guarded)] if guarded else []
     # `.cpu()` alone leaves a tensor that needs gradients, which NumPy refuses too.
     detached = any(
         word in ast.unparse(node) for word in (".detach()", ".data", ".cpu()", "argmax(")
@@ -45,23 +65,24 @@ def _fix(fact: NeedsCpu) -> Fix | None:
         return None
     known = site.view.values().get(node, UNKNOWN)
     if known.kind == "tensor" or method_name(site.node) == "numpy":
-        return Fix(
-            "Move it with `.cpu()` first", "safe", tuple(_bring_home(site, node)), failure(fact)
-        )
+        edits = tuple(_bring_home(site, node))
+        return Fix("Move it with `.cpu()` first", edits, failure(fact)) if edits else None
     if known.kind != "sequence":
         return None
-    if trail and trail.event == "stored" and _only_filled_and_converted(trail.site, fact, node):
-        edits = tuple(_bring_home(trail.site, trail.site.node))
-        return Fix(
-            "Fill the list with CPU tensors",
-            "safe",
-            edits,
-            failure(fact, stop("stored", trail.site)),
-        )
-    if not all(item.kind == "tensor" for item in known.items.values()):
+    fill = trail.site if trail and trail.event == "stored" else None
+    is_private = fill is not None and _only_filled_and_converted(fill, fact, node)
+    if fill and is_private and (edits := tuple(_bring_home(fill, fill.node))):
+        return Fix("Fill the list with CPU tensors", edits, failure(fact, stop("stored", fill)))
+    items = known.items.values()
+    if known.others or any(item.kind in ("sequence", "mapping") for item in items):
         return None
-    edit = Wrap(site.code.span(node), "[item.detach().cpu() for item in __it__]")
-    return Fix("Move each item with `.cpu()` first", "safe", (edit,), failure(fact))
+    # One item stands for all of a list that has grown, so the others may be numbers.
+    is_uniform = "*" not in known.items and all(
+        it.kind == "tensor" and not it.others for it in items
+    )
+    each = "item.detach().cpu()" if is_uniform else _if_tensor(site, "item")
+    edit = Wrap(site.code.span(node), f"[{each} for item in __it__]")
+    return Fix("Move each item with `.cpu()` first", (edit,), failure(fact)) if each else None
 
 
 @rule.on(NeedsCpu)

@@ -7,10 +7,9 @@ import ast
 from devfix.analysis.index.file import index_of
 from devfix.edits import Edit, Insert, Wrap
 from devfix.facts import KeyMismatch, PickledWrapper, SavedWrapper
-from devfix.findings import Finding, Fix, Related, Safety
+from devfix.findings import Finding, Fix, Related
 from devfix.libraries import pytorch
-from devfix.rules.support.rule import Rule
-from devfix.rules.support.syntax import (
+from devfix.planner.syntax import (
     assigned_target,
     is_pure,
     keyword,
@@ -18,9 +17,13 @@ from devfix.rules.support.syntax import (
     receiver,
     source_of,
 )
+from devfix.rules.support.rule import Rule
 from devfix.rules.witness import stop, witness
 
 rule = Rule(__name__)
+
+_NEW_FORMAT = "whatever loads the file has to expect state dicts"
+_NEVER_LOADED = "with `strict=False` the program ran, on weights that were never loaded"
 
 
 def _unwrap(fact: PickledWrapper) -> Fix | None:
@@ -32,15 +35,11 @@ def _unwrap(fact: PickledWrapper) -> Fix | None:
     code = f"if isinstance({name}, {wrapper}):\n    {name} = {name}.module"
     stops = [stop("loaded", fact.load), stop("bound", site), stop("fails", fact.call)]
     proof = witness("checkpoint", fact, stops, saved=fact.saved.contents)
-    # Code that reaches through `.module` later on counts on the wrapper.
     relied_on = any(getattr(node, "attr", "") == "module" for node in ast.walk(site.code.tree))
     edit = Insert(site.code.span(site.statement), code, after=True)
-    return Fix(
-        "Unwrap it after loading",
-        "unsafe" if relied_on or fact.moves_inputs else "safe",
-        (edit,),
-        proof,
-    )
+    risk = "other code reaches through `.module`" if relied_on else None
+    risk = "the wrapper is what moves the inputs" if fact.moves_inputs else risk
+    return Fix("Unwrap it after loading", (edit,), proof, risk)
 
 
 @rule.on(PickledWrapper)
@@ -75,7 +74,7 @@ def _(fact: SavedWrapper) -> Finding:
         fact.site.span,
         "a whole `DataParallel` is saved, and will fail where there are fewer GPUs",
         "saves the wrapper",
-        fix=Fix("Save state dicts instead", "unsafe", tuple(edits), proof) if edits else None,
+        fix=Fix("Save state dicts instead", tuple(edits), proof, _NEW_FORMAT) if edits else None,
         advice="save `model.module.state_dict()` instead",
     )
 
@@ -92,11 +91,10 @@ def _match_keys(fact: KeyMismatch) -> Fix | None:
     if fact.prefixed:
         stripped = '{key.removeprefix("module."): value for key, value in __it__.items()}'
         edits.append(Wrap(site.code.span(state), stripped))
-    # With `strict=False` the program ran, on weights that were never loaded.
-    safety: Safety = "unsafe" if keyword(site.node, "strict") else "safe"
+    risk = _NEVER_LOADED if keyword(site.node, "strict") else None
     contents = fact.saved.contents if fact.saved else None
     proof = witness("checkpoint", fact, [stop("restored", site)], saved=contents)
-    return Fix("Load plain keys into the inner module", safety, tuple(edits), proof)
+    return Fix("Load plain keys into the inner module", tuple(edits), proof, risk)
 
 
 @rule.on(KeyMismatch)

@@ -7,10 +7,10 @@ import ast
 from devfix.edits import Edit, Replace, Wrap
 from devfix.facts import ReplicaParameters, Site, WrapperAttribute
 from devfix.findings import Finding, Fix, Related
-from devfix.rules.support.placing import move_stray
+from devfix.planner.syntax import is_pure, quoted, source_of, statements_around
+from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
-from devfix.rules.support.syntax import is_pure, quoted, source_of, statements_around
 from devfix.rules.witness import failure
 
 rule = Rule(__name__)
@@ -24,7 +24,7 @@ def _(stray: Stray) -> Finding | None:
         stray,
         "with several GPUs, `DataParallel` needs its module on the first of them",
         "left on the CPU",
-        move_stray(stray),
+        planned(stray),
         "move the model to the first GPU in `device_ids`",
     )
 
@@ -59,7 +59,7 @@ def _(fact: WrapperAttribute) -> Finding | None:
         message if fact.wrapped else f"{name} is not wrapped on every machine, so has no `.module`",
         "no such attribute",
         [Related(fact.wrapped.span, "wraps the module")] if fact.wrapped else [],
-        Fix("Reach the inner module", "safe", (edit,), failure(fact)) if edit else None,
+        Fix("Reach the inner module", (edit,), failure(fact)) if edit else None,
         "use `.module` where, and only where, the model is wrapped",
     )
 

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
+from functools import partial
 
 from devfix.edits import AssignResult
-from devfix.facts import DroppedMove, NeedsCpu, Site, Step, moved_variable
-from devfix.findings import Finding, Fix, Related, Safety, Witness
+from devfix.facts import Clash, DroppedMove, NeedsCpu, Site, Step, moved_variable
+from devfix.findings import Finding, Fix, Related, Witness
 from devfix.grades import grade
 from devfix.known import CPU, UNKNOWN
 from devfix.libraries.pytorch import MOVE_METHODS
+from devfix.planner.plans import Candidate
+from devfix.planner.sharing import changes_draws, cuts_off, is_avoidable
+from devfix.planner.syntax import is_pure, keyword, method_name, quoted, receiver, source_of
+from devfix.planner.tensors import at_use
+from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray, dropped_move_home, is_dropped_move_away
-from devfix.rules.support.syntax import is_pure, keyword, method_name, quoted, receiver, source_of
-from devfix.rules.witness import clash_witness, failure, stop, witness
+from devfix.rules.witness import failure, stop, witness
 
 rule = Rule(__name__)
 
 _ADVICE = "keep the result: `.to` and `.cuda` change a module in place, but copy a tensor"
+_CASTS = "the cast takes effect too, on every machine"
+_WORKS_WITHOUT = "a run that works with the tensor on the CPU would find it on the GPU"
 
 
 def _is_assignable(site: Site, node: ast.expr) -> bool:
@@ -40,7 +48,7 @@ def _is_assignable(site: Site, node: ast.expr) -> bool:
     )
 
 
-def _assign(site: Site, safety: Safety, proof: Witness) -> Fix | None:
+def _assign(site: Site, risk: str | None) -> Candidate | None:
     # `x.to(d), y.to(d)` is one statement, and is assigned as a whole.
     whole = getattr(site.statement, "value", site.node)
     moves = whole.elts if isinstance(whole, ast.Tuple) else [whole]
@@ -49,7 +57,32 @@ def _assign(site: Site, safety: Safety, proof: Witness) -> Fix | None:
         return None
     name = ", ".join(source_of(site, node) for node in targets)
     edit = AssignResult(site.code.span(site.statement), name)
-    return Fix(f"Assign the result to `{name}`", safety, (edit,), proof)
+    return Candidate(f"Assign the result to `{name}`", edit, risk)
+
+
+def _assigning(site: Site, risk: str | None, proof: Witness) -> Fix | None:
+    candidate = _assign(site, risk)
+    return Fix(candidate.title, (candidate.edit,), proof, risk) if candidate else None
+
+
+def _risk(step: Step, clash: Clash) -> str | None:
+    site, wanted = step.site, clash.partner.known.place
+    sent_to = site.view.values().get(site.node, UNKNOWN).place
+    if wanted and wanted.kind == "caller" and not (sent_to and sent_to.source == wanted.source):
+        return _WORKS_WITHOUT
+    if cuts_off(step, clash, site.node):
+        return "the copy would miss a write to the memory that the tensor shares"
+    if changes_draws(step, clash) or (step.pinned and is_avoidable(step, clash)):
+        return _WORKS_WITHOUT
+    return None
+
+
+def _plan(step: Step, clash: Clash) -> Iterator[Candidate]:
+    if _casts(step):
+        yield from filter(None, [_assign(step.site, _CASTS)])
+    elif candidate := _assign(step.site, _risk(step, clash)):
+        yield candidate
+        yield from at_use(clash) if candidate.risk != _WORKS_WITHOUT else ()
 
 
 def _name(site: Site) -> str:
@@ -67,11 +100,7 @@ def _(stray: Stray) -> Finding | None:
     step = stray.cause
     if step is None or not is_dropped_move_away(step):
         return None
-    fix = _assign(
-        step.site,
-        "unsafe" if _casts(step) else "safe",
-        clash_witness(stray.first, casts=_casts(step)),
-    )
+    fix = planned(stray, partial(_plan, step), casts=_casts(step))
     message = f"{_name(step.site)} is still on the CPU when it meets {stray.partner}"
     return rule.stray_finding(stray, message, "the result is discarded", fix, _ADVICE)
 
@@ -87,7 +116,7 @@ def _(fact: NeedsCpu) -> Finding | None:
         f"{_name(step.site)} is still on the GPU when `{fact.name}` needs it on the CPU",
         "the result is discarded",
         [Related(fact.site.span, "fails here")],
-        _assign(step.site, "safe", failure(fact, stop("dropped", step.site))),
+        _assigning(step.site, None, failure(fact, stop("dropped", step.site))),
         _ADVICE,
     )
 
@@ -102,12 +131,12 @@ def _(fact: DroppedMove) -> Finding | None:
     stops = [stop("dropped", site)]
     proof = witness("placed", fact, stops, subject, changes=["dtype"] if fact.changes_dtype else [])
     is_possible = grade(fact.basis) == "possible"
-    safety: Safety = "unsafe" if fact.changes_dtype or fact.step.pinned else "safe"
+    risk = _CASTS if fact.changes_dtype else _WORKS_WITHOUT
     return rule.finding(
         fact,
         site.span,
         f"this statement has no effect: {_name(site)} is a tensor, which is not changed in place",
         "the result is discarded",
-        fix=_assign(site, safety, proof) if fact.read or is_possible else None,
+        fix=_assigning(site, risk, proof) if fact.read or is_possible else None,
         advice=_ADVICE,
     )

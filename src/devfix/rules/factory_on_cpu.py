@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from devfix.findings import Finding
-from devfix.rules.support.placing import move_stray
+from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
 
@@ -16,6 +16,6 @@ def _(stray: Stray) -> Finding:
         stray,
         f"a tensor that is made on the CPU meets {stray.partner}",
         "made on the CPU",
-        move_stray(stray),
+        planned(stray),
         "make it on the device of the tensor that it meets",
     )

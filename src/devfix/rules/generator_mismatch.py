@@ -7,11 +7,10 @@ import ast
 from devfix.edits import AppendCall, Edit, SetKeyword
 from devfix.facts import GeneratorClash
 from devfix.findings import Finding, Fix, Related
-from devfix.known import CPU
+from devfix.known import CPU, UNKNOWN
 from devfix.libraries import pytorch
-from devfix.rules.support.devices import device_at
-from devfix.rules.support.rule import Rule
-from devfix.rules.support.syntax import (
+from devfix.planner.devices import device_at
+from devfix.planner.syntax import (
     assigned_target,
     is_pure,
     keyword,
@@ -20,9 +19,12 @@ from devfix.rules.support.syntax import (
     receiver,
     source_of,
 )
+from devfix.rules.support.rule import Rule
 from devfix.rules.witness import failure, stop
 
 rule = Rule(__name__)
+
+_OTHER_NUMBERS = "a generator on another device gives other numbers for the same seed"
 
 
 def _move_generator(fact: GeneratorClash) -> Fix | None:
@@ -34,7 +36,7 @@ def _move_generator(fact: GeneratorClash) -> Fix | None:
         )
         edit = SetKeyword(site.span, "generator", f"{maker}(device={default}())")
         return (
-            Fix("Shuffle on the default device", "unsafe", (edit,), failure(fact))
+            Fix("Shuffle on the default device", (edit,), failure(fact), _OTHER_NUMBERS)
             if maker
             else None
         )
@@ -44,7 +46,7 @@ def _move_generator(fact: GeneratorClash) -> Fix | None:
     edit = SetKeyword(trail.site.span, "device", device or "")
     proof = failure(fact, stop("made", trail.site))
     return (
-        Fix(f"Make the generator with `device={device}`", "unsafe", (edit,), proof)
+        Fix(f"Make the generator with `device={device}`", (edit,), proof, _OTHER_NUMBERS)
         if device
         else None
     )
@@ -69,14 +71,18 @@ def _fix(fact: GeneratorClash) -> Fix | None:
     if keyword(site.node, "requires_grad") or keyword(site.node, None):
         return None
     # Drawing where the generator is keeps the numbers that its seed gives.
-    edits: list[Edit] = [SetKeyword(site.span, "device", f"{source_of(site, generator)}.device")]
-    if device := keyword(site.node, "device"):
+    name, device = source_of(site, generator), keyword(site.node, "device")
+    where, held = f"{name}.device", site.view.scope().get(name, UNKNOWN)
+    if held.kind != "generator" or held.others:
+        where += f" if {name} is not None else {source_of(site, device) if device else None}"
+    edits: list[Edit] = [SetKeyword(site.span, "device", where)]
+    if device is not None:
         edits.append(AppendCall(site.span, "to", source_of(site, device)))
     elif fact.target != CPU:
         return None
     elif (fact.result is None or fact.result.pinned) and not _is_moved_next(fact):
         edits.append(AppendCall(site.span, "cpu"))
-    return Fix("Draw on the generator's device", "safe", tuple(edits), failure(fact))
+    return Fix("Draw on the generator's device", tuple(edits), failure(fact))
 
 
 @rule.on(GeneratorClash)

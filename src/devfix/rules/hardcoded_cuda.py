@@ -2,31 +2,64 @@
 
 from __future__ import annotations
 
-from devfix.edits import Replace
-from devfix.facts import MissingGpu
-from devfix.findings import Finding, Fix, Related, Safety
-from devfix.rules.support.literals import retarget
+import ast
+
+from devfix.analysis.index.syntax import last_name
+from devfix.edits import Edit, Replace
+from devfix.facts import MissingGpu, Site
+from devfix.findings import Finding, Fix, Related
+from devfix.planner.gpus import retarget
+from devfix.planner.syntax import is_pure, library_name, source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.support.syntax import library_name
 from devfix.rules.witness import failure, stop
 
 rule = Rule(__name__)
 
+_CUDA = '"cuda"'
+
+
+def _is_signed(literal: Site, number: ast.expr) -> bool:
+    """Whether the program compares an option of this name with a number, as in `gpu >= 0`."""
+    return any(
+        isinstance(node, ast.Compare)
+        and isinstance(node.ops[0], (ast.Gt, ast.GtE, ast.Lt, ast.LtE))
+        and last_name(node.left) == last_name(number)
+        for node in ast.walk(literal.code.tree)
+    )
+
+
+def _guard(literal: Site) -> str | None:
+    """A test that holds on every run which gets the GPU today."""
+    match literal.node:
+        case ast.JoinedStr([_, ast.FormattedValue(number)]) if is_pure(number):
+            if _is_signed(literal, number):
+                return f"{source_of(literal, number)} >= 0"
+    available = library_name(literal, "torch.cuda.is_available")
+    return available and f"{available}()"
+
+
+def _guarded(fact: MissingGpu) -> tuple[str, Edit] | None:
+    literal = fact.literal
+    is_string = isinstance(literal.node, (ast.Constant, ast.JoinedStr))
+    if (guard := _guard(literal)) is None or getattr(literal.node, "args", None):
+        return None
+    device = f'{source_of(literal, literal.node) if is_string else _CUDA} if {guard} else "cpu"'
+    edit = Replace(literal.span, device) if is_string else retarget(fact.site, device)
+    return (device, edit) if edit else None
+
 
 def _fix(fact: MissingGpu) -> Fix | None:
-    device = next(iter(fact.alternatives), None)
-    # That an argument's device, or any GPU that there is, is the one that was meant is a guess.
-    safety: Safety = "safe" if fact.certain and device else "unsafe"
-    literal = fact.literal
-    edit = retarget(fact.site, device) if device else None
-    if edit is None and (available := library_name(literal, "torch.cuda.is_available")):
-        safety, device = "unsafe", f'"cuda" if {available}() else "cpu"'
-        is_string = getattr(literal.node, "value", None) in ("cuda", "cuda:0")
-        edit = Replace(literal.span, device) if is_string else retarget(fact.site, device)
-    if edit is None or fact.index:
+    own = [(it, edit) for it in fact.alternatives[:1] if (edit := retarget(fact.site, it))]
+    guarded = _guarded(fact)
+    risk = None if fact.certain else "which device the function should follow is a guess"
+    if fact.certain and not fact.is_same_gpu:
+        own = own if guarded is None else []
+        risk = "with several GPUs the program's device may be another one" if own else None
+    plan = next(iter(own), guarded)
+    if plan is None or fact.index:
         return None
-    before = [] if fact.site.span.contains(literal.span) else [stop("made", literal)]
-    return Fix(f"Use `{device}`", safety, (edit,), failure(fact, *before))
+    before = [] if fact.site.span.contains(fact.literal.span) else [stop("made", fact.literal)]
+    return Fix(f"Use `{plan[0]}`", (plan[1],), failure(fact, *before), risk)
 
 
 @rule.on(MissingGpu)

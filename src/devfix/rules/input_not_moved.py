@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from devfix.edits import AppendCall
-from devfix.facts import Clash
+from collections.abc import Iterator
+
+from devfix.facts import Clash, history
 from devfix.findings import Finding
-from devfix.known import UNKNOWN
-from devfix.rules.support.placing import Plan, earliest_move, fix_every_use
+from devfix.planner.gpus import pass_the_device
+from devfix.planner.plans import Candidate
+from devfix.planner.tensors import bring_partner_home, moves
+from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
-from devfix.rules.support.strays import Stray, history, name_of
-from devfix.rules.support.syntax import method_name
+from devfix.rules.support.strays import Stray
 
 rule = Rule(__name__)
 
@@ -22,15 +24,13 @@ def _is_input(stray: Stray) -> bool:
     return fed and not origin.site.in_module
 
 
-def _plan(clash: Clash) -> Plan | None:
-    steps, partner = history(clash), clash.partner.node
-    sent_home = bool(steps) and method_name(steps[0].site.node) == "cpu"
-    is_tensor = partner and clash.site.view.values().get(partner, UNKNOWN).kind == "tensor"
-    if sent_home and clash.meeting == "combine" and partner and is_tensor:
+def _plan(clash: Clash) -> Iterator[Candidate]:
+    steps = history(clash)
+    if steps and steps[0].event == "moved":
         # It was sent to the CPU on purpose, so the other operand should join it there.
-        title = f"Move {name_of(clash.site, clash.partner)} with `.cpu()`"
-        return AppendCall(clash.site.code.span(partner), "cpu"), title
-    return earliest_move(clash)
+        yield from pass_the_device(clash)
+        yield from bring_partner_home(clash)
+    yield from moves(clash)
 
 
 @rule.on_stray(order=90)
@@ -41,6 +41,6 @@ def _(stray: Stray) -> Finding | None:
         stray,
         f"{stray.name} is on the CPU and meets {stray.partner}",
         "on the CPU",
-        fix_every_use(stray, _plan),
+        planned(stray, _plan),
         "move it to the model's device before it is used",
     )

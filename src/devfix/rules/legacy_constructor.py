@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
 from devfix.edits import Edit, Replace, ReplaceMethod, SetKeyword
-from devfix.facts import Clash, LegacyDevice
+from devfix.facts import Clash, LegacyDevice, history
 from devfix.findings import Finding, Fix
 from devfix.known import UNKNOWN
 from devfix.libraries import pytorch
-from devfix.rules.support.placing import Plan, earliest_move, fix_every_use
+from devfix.planner.plans import Candidate
+from devfix.planner.sharing import holders, is_written_later
+from devfix.planner.syntax import (
+    assigned_target,
+    keyword,
+    library_name,
+    method_name,
+    receiver,
+    source_of,
+)
+from devfix.planner.tensors import moves
+from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
-from devfix.rules.support.strays import Stray, history
-from devfix.rules.support.syntax import keyword, library_name, method_name, receiver, source_of
+from devfix.rules.support.strays import Stray
 from devfix.rules.witness import failure
 
 rule = Rule(__name__)
@@ -24,7 +35,7 @@ def _dtype(constructor: str) -> str | None:
     return pytorch.LEGACY_TYPES.get(constructor.removeprefix("torch."))
 
 
-def _plan(clash: Clash) -> Plan | None:
+def _plan(clash: Clash) -> Iterator[Candidate]:
     origin = history(clash)[0]
     node = origin.site.node
     tensor = receiver(node) if method_name(node) == "type" else None
@@ -35,10 +46,9 @@ def _plan(clash: Clash) -> Plan | None:
         )
         if spelt_out and place is not None and place.kind != "cpu":
             cast = _CASTS[_dtype(origin.detail) or ""]
-            return ReplaceMethod(
-                origin.site.span, cast
-            ), f"Cast with `.{cast}()`, which does not move"
-    return earliest_move(clash)
+            edit = ReplaceMethod(origin.site.span, cast)
+            yield Candidate(f"Cast with `.{cast}()`, which does not move", edit)
+    yield from moves(clash)
 
 
 @rule.on_stray(order=80)
@@ -50,7 +60,7 @@ def _(stray: Stray) -> Finding | None:
         stray,
         f"`{origin.detail}` gives a CPU tensor, and it meets {stray.partner}",
         "a CPU type",
-        fix_every_use(stray, _plan),
+        planned(stray, _plan),
         "use `torch.tensor(..., dtype=..., device=...)`, or a cast such as `.long()`",
     )
 
@@ -68,10 +78,11 @@ def _modernise(fact: LegacyDevice) -> tuple[str, list[Edit]] | None:
             else f"({arguments})"
         )
         return f"Cast with `.{_CASTS[dtype]}()`", [Replace(site.span, f"{data}.{_CASTS[dtype]}()")]
-    factory, spelt = library_name(site, "torch.tensor"), library_name(site, f"torch.{dtype}")
-    is_data = fact.data is not None and (
-        fact.data.known.kind == "array" or fact.data.known.name == "list"
-    )
+    given = fact.data.known if fact.data else UNKNOWN
+    # The legacy constructor shares an array's memory, as `as_tensor` does.
+    factory = library_name(site, "torch.as_tensor" if given.kind == "array" else "torch.tensor")
+    spelt = library_name(site, f"torch.{dtype}")
+    is_data = (given.kind == "array" or given.name == "list") and not given.others
     if is_data and factory and spelt and fact.constructor != "torch.Tensor":
         edits: list[Edit] = [
             Replace(site.code.span(call.func), factory),
@@ -83,15 +94,24 @@ def _modernise(fact: LegacyDevice) -> tuple[str, list[Edit]] | None:
     return "Make it on the CPU, then move it", [Replace(site.span, moved)]
 
 
+def _is_shared(fact: LegacyDevice) -> bool:
+    """Whether the tensor is made from an array, and one of the two is written to later."""
+    site, data = fact.site, fact.data
+    if data is None or data.known.kind in ("tensor", "sequence") or not holders(data.node):
+        return False
+    return is_written_later(site, holders(data.node) | holders(assigned_target(site)))
+
+
 @rule.on(LegacyDevice)
 def _(fact: LegacyDevice) -> Finding:
     plan = _modernise(fact)
+    risk = "on a GPU it is a copy, which later writes do not reach" if _is_shared(fact) else None
     given = "a GPU as its device" if keyword(fact.site.node, "device") else "a tensor on the GPU"
     return rule.finding(
         fact,
         fact.site.span,
         f"`{fact.constructor}` is a CPU type and refuses {given}",
         "a CPU type",
-        fix=plan and Fix(plan[0], "safe", tuple(plan[1]), failure(fact)),
+        fix=plan and Fix(plan[0], tuple(plan[1]), failure(fact), risk),
         advice="use `torch.tensor(..., dtype=..., device=...)`",
     )

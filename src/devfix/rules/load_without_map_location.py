@@ -6,19 +6,15 @@ from devfix.analysis import guesses
 from devfix.analysis.devices.signs import handles_devices
 from devfix.analysis.index.file import index_of
 from devfix.edits import SetKeyword
-from devfix.facts import BareLoad
+from devfix.facts import BareLoad, Site
 from devfix.findings import Finding, Fix, Related
-from devfix.known import CPU, Known
+from devfix.known import Known
+from devfix.planner.sharing import aliases, holders
+from devfix.planner.syntax import assigned_target, library_name
 from devfix.rules.support.rule import Rule
-from devfix.rules.support.syntax import library_name
 from devfix.rules.witness import stop, witness
 
 rule = Rule(__name__)
-
-
-def _holds_cpu_tensor(known: Known) -> bool:
-    is_one = known.kind == "tensor" and known.place == CPU
-    return is_one or any(map(_holds_cpu_tensor, known.items.values()))
 
 
 def _holds_module(known: Known) -> bool:
@@ -32,17 +28,22 @@ def _is_all_used_on_cpu(fact: BareLoad) -> bool:
     return is_private and saved is not None and not _holds_module(saved.contents)
 
 
-def _location(fact: BareLoad) -> str | None:
+def _is_kept(site: Site) -> bool:
+    """Whether a part of the file goes into an attribute, for uses that are out of sight."""
+    return any("." in name for name in aliases(site, holders(assigned_target(site))))
+
+
+def _location(fact: BareLoad) -> tuple[str, str | None] | None:
+    """What to pass, and its risk."""
     site = fact.site
-    if not fact.direct or _is_all_used_on_cpu(fact):
-        return '"cpu"'
-    # A GPU target would drag along what has to stay on the CPU, such as a generator's state.
-    if fact.saved and not _holds_cpu_tensor(fact.saved.contents):
-        for name, known in site.view.scope().items():
-            if known.kind == "device" and guesses.DEVICE_NAME.fullmatch(name.rpartition(".")[2]):
-                return name
-    available = library_name(site, "torch.cuda.is_available")
-    return f'None if {available}() else "cpu"' if available and not fact.machine else None
+    if not (fact.direct or _is_kept(site)) or _is_all_used_on_cpu(fact):
+        return '"cpu"', None
+    if not fact.machine and (available := library_name(site, "torch.cuda.is_available")):
+        return f'None if {available}() else "cpu"', None
+    for name, known in site.view.scope().items():
+        if known.kind == "device" and guesses.DEVICE_NAME.fullmatch(name.rpartition(".")[2]):
+            return name, "where the load works today, its tensors may now land on another device"
+    return None
 
 
 @rule.on(BareLoad)
@@ -52,8 +53,8 @@ def _(fact: BareLoad) -> Finding:
     if location is not None and len(getattr(site.node, "args", ())) < 2:
         contents = saved.contents if saved else None
         proof = witness("checkpoint", fact, [stop("loaded", site)], saved=contents)
-        edit = SetKeyword(site.span, "map_location", location)
-        fix = Fix(f"Pass `map_location={location}`", "safe", (edit,), proof)
+        edit = SetKeyword(site.span, "map_location", location[0])
+        fix = Fix(f"Pass `map_location={location[0]}`", (edit,), proof, location[1])
     subject = "this checkpoint is saved from a GPU, and" if saved else "a checkpoint from a GPU"
     return rule.finding(
         fact,

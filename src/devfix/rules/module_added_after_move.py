@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from devfix.facts import AFTER_MOVE
 from devfix.findings import Finding
-from devfix.rules.support.placing import move_stray
+from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
 
@@ -19,6 +19,6 @@ def _(stray: Stray) -> Finding | None:
         stray,
         f"a layer that is added after the model's move stays on the CPU and meets {stray.partner}",
         "added after the move",
-        move_stray(stray),
+        planned(stray),
         "move the new layer as it is attached, or move the model afterwards",
     )

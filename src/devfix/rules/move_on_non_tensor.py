@@ -8,15 +8,15 @@ from devfix.edits import AssignResult, Edit, Replace, Wrap
 from devfix.facts import MoveOnNonTensor
 from devfix.findings import Finding, Fix
 from devfix.known import Known
-from devfix.rules.support.rule import Rule
-from devfix.rules.support.strays import name_of
-from devfix.rules.support.syntax import (
+from devfix.planner.syntax import (
     arguments_text,
     is_pure,
     library_name,
     method_name,
     source_of,
 )
+from devfix.rules.support.rule import Rule
+from devfix.rules.support.strays import name_of
 from devfix.rules.witness import failure
 
 rule = Rule(__name__)
@@ -66,15 +66,13 @@ def _fix(fact: MoveOnNonTensor) -> Fix | None:
     if fact.receiver.known.kind == "optimizer":
         reload = Replace(site.span, f"{text}.load_state_dict({text}.state_dict())")
         title = "Reload the state, which brings it to the parameters"
-        return (
-            Fix(title, "safe", (reload,), failure(fact)) if is_statement and is_pure(node) else None
-        )
+        return Fix(title, (reload,), failure(fact)) if is_statement and is_pure(node) else None
     if fact.receiver.known.kind == "loader":
         return None
     if fact.receiver.known.kind == "array":
         convert = library_name(site, "torch.as_tensor")
         edit = Wrap(site.code.span(node), f"{convert}(__it__)")
-        return Fix("Make a tensor of it", "safe", (edit,), failure(fact)) if convert else None
+        return Fix("Make a tensor of it", (edit,), failure(fact)) if convert else None
     moved = _moved(fact, fact.receiver.known, text)
     if moved is None or (is_statement and not isinstance(node, ast.Name)):
         return None
@@ -82,7 +80,7 @@ def _fix(fact: MoveOnNonTensor) -> Fix | None:
         Replace(site.span, moved),
         *([AssignResult(site.span, text)] * is_statement),
     ]
-    return Fix("Move each item", "safe", tuple(edits), failure(fact))
+    return Fix("Move each item", tuple(edits), failure(fact))
 
 
 @rule.on(MoveOnNonTensor)

@@ -6,10 +6,17 @@ import ast
 
 from devfix.edits import AppendCall, Edit, ReplaceMethod
 from devfix.facts import NonLeaf
-from devfix.findings import Finding, Fix, Related, Safety
+from devfix.findings import Finding, Fix, Related
 from devfix.known import UNKNOWN
+from devfix.planner.sharing import holders
+from devfix.planner.syntax import (
+    arguments_text,
+    assigned_target,
+    is_only_read,
+    method_name,
+    receiver,
+)
 from devfix.rules.support.rule import Rule
-from devfix.rules.support.syntax import arguments_text, assigned_target, method_name, receiver
 from devfix.rules.witness import stop, witness
 
 rule = Rule(__name__)
@@ -28,16 +35,23 @@ def _edits(fact: NonLeaf) -> tuple[Edit, ...]:
     return ReplaceMethod(move.span, None), AppendCall(data, method_name(call), arguments_text(call))
 
 
+def _risk(fact: NonLeaf) -> str | None:
+    if fact.use == "attribute":
+        return "the lost parameter starts to train, and to be saved"
+    leaf = receiver(fact.move.node)
+    if holders(leaf) and not (isinstance(leaf, ast.Name) and is_only_read(fact.move, leaf)):
+        return "with no GPU the two are one tensor, and the original would get no more gradients"
+    return None
+
+
 @rule.on(NonLeaf)
 def _(fact: NonLeaf) -> Finding:
     move, edits = fact.move, _edits(fact)
     target = assigned_target(move)
-    # A lost parameter starts to train, and to be saved; an optimizer had refused the copy.
-    safety: Safety = "unsafe" if fact.use == "attribute" else "safe"
     fix = None
     if edits and target is not None:
         proof = witness("trained", fact, [stop("moved", move)], ast.unparse(target))
-        fix = Fix("Move the data before it is made trainable", safety, edits, proof)
+        fix = Fix("Move the data before it is made trainable", edits, proof, _risk(fact))
     outcome = (
         "its module does not train or save it"
         if fact.use == "attribute"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 
+from devfix.analysis.index.syntax import is_main_guard
 from devfix.edits import Edit, Insert, MoveStatement
 from devfix.facts import Site, StaleState
 from devfix.findings import Finding, Fix, Related
-from devfix.rules.support.devices import device_at, name_in_scope
+from devfix.planner.devices import device_at, name_in_scope
+from devfix.planner.syntax import method_name, statements_around
 from devfix.rules.support.reordering import can_go_before
 from devfix.rules.support.rule import Rule
-from devfix.rules.support.syntax import is_main_guard, method_name, statements_around
 from devfix.rules.witness import stop, witness
 
 rule = Rule(__name__)
@@ -71,7 +72,7 @@ def _fix(fact: StaleState) -> Fix | None:
     restore, *callers = fact.restore.stack()
     stops = [*(stop("entered", site) for site in reversed(callers)), stop("restored", restore)]
     stops += [stop("moved", fact.move), *([stop("fails", fact.site)] * fact.stepped)]
-    return Fix(plan[0], "safe", (plan[1],), witness("resume", fact, stops))
+    return Fix(plan[0], (plan[1],), witness("resume", fact, stops))
 
 
 @rule.on(StaleState)

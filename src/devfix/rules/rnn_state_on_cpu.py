@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from devfix.findings import Finding
-from devfix.rules.support.placing import move_stray
+from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
 
@@ -18,6 +18,6 @@ def _(stray: Stray) -> Finding | None:
         stray,
         f"a recurrent state that is made on the CPU is used with {stray.partner}",
         "made on the CPU",
-        move_stray(stray),
+        planned(stray),
         "make the state on the device of the input",
     )

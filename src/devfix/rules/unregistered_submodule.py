@@ -9,9 +9,9 @@ from devfix.facts import MIXED_CONTAINER, PLAIN_CONTAINER, Site
 from devfix.findings import Finding, Fix
 from devfix.known import UNKNOWN
 from devfix.libraries import pytorch
+from devfix.planner.syntax import library_name
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
-from devfix.rules.support.syntax import library_name
 from devfix.rules.witness import clash_witness
 
 rule = Rule(__name__)
@@ -37,8 +37,8 @@ def _register(stray: Stray, site: Site) -> Fix | None:
         if is_empty
         else Wrap(site.span, f"{container}(__it__)")
     )
-    # The layers are then trained and saved, on the CPU too.
-    return Fix(f"Hold the layers in `{container}`", "unsafe", (edit,), clash_witness(stray.first))
+    risk = "the layers are then trained and saved, on the CPU too"
+    return Fix(f"Hold the layers in `{container}`", (edit,), clash_witness(stray.first), risk)
 
 
 def _is_built_in_forward(stray: Stray) -> bool:

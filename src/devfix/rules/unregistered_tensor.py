@@ -7,12 +7,13 @@ import re
 
 from devfix.edits import RegisterBuffer
 from devfix.facts import PLAIN_ATTRIBUTE, Step
-from devfix.findings import Finding, Fix
-from devfix.rules.support.placing import fix_every_use, move_at_use
+from devfix.findings import Finding, NoModuleCast
+from devfix.planner.plans import Candidate
+from devfix.planner.syntax import assigned_target, enclosing_class, quoted
+from devfix.planner.tensors import at_use
+from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
-from devfix.rules.support.syntax import assigned_target, enclosing_class, quoted
-from devfix.rules.witness import clash_witness
 
 rule = Rule(__name__)
 
@@ -95,17 +96,13 @@ def _(stray: Stray) -> Finding | None:
         return None
     target = assigned_target(step.site)
     on_self = isinstance(target, ast.Attribute) and getattr(target.value, "id", "") == "self"
-    if (
-        isinstance(target, ast.Attribute)
-        and on_self
-        and not stray.first.stray.sometimes
-        and _can_register(stray, step, target)
-    ):
+    buffer = []
+    is_always = on_self and not stray.first.stray.sometimes
+    if isinstance(target, ast.Attribute) and is_always and _can_register(stray, step, target):
         edit = RegisterBuffer(step.site.code.span(step.site.statement))
         title = f"Register `{target.attr}` as a buffer that is not saved"
-        fix: Fix | None = Fix(title, "safe", (edit,), clash_witness(stray.first))
-    else:
-        fix = fix_every_use(stray, move_at_use)
+        buffer = [Candidate(title, edit, provisos=(NoModuleCast(step.site.code.path),))]
+    fix = planned(stray, lambda clash: [*buffer, *at_use(clash)])
     name = quoted(step.site.code, target, "this tensor")
     return rule.stray_finding(
         stray,

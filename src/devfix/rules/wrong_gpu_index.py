@@ -3,31 +3,34 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
 from devfix.edits import Replace
-from devfix.facts import Clash, MissingGpu
+from devfix.facts import Clash, MissingGpu, history
 from devfix.findings import Finding, Fix, Related
-from devfix.rules.support.devices import device_at
-from devfix.rules.support.literals import retarget
-from devfix.rules.support.placing import Plan, fix_every_use, move_at_use
+from devfix.planner.devices import device_at
+from devfix.planner.gpus import retarget
+from devfix.planner.plans import Candidate
+from devfix.planner.syntax import method_name
+from devfix.planner.tensors import at_use
+from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
-from devfix.rules.support.strays import Stray, history
-from devfix.rules.support.syntax import method_name
+from devfix.rules.support.strays import Stray
 from devfix.rules.witness import failure, stop
 
 rule = Rule(__name__)
 
 
-def _plan(clash: Clash) -> Plan | None:
+def _plan(clash: Clash) -> Iterator[Candidate]:
     site = history(clash)[0].site
     together = site.activation == clash.site.activation
     place = clash.partner.known.place
     device = device_at(site, place, clash.partner.node if together else None)
     edit = retarget(site, device or "") if device or method_name(site.node) == "type" else None
     # A numbered GPU may split a model on purpose; then only the operand should cross.
-    if edit is None or (clash.stray.known.place and clash.stray.known.place.index):
-        return move_at_use(clash)
-    return edit, "Follow the other tensor's device"
+    if edit is not None and not (clash.stray.known.place and clash.stray.known.place.index):
+        yield Candidate("Follow the other tensor's device", edit)
+    yield from at_use(clash)
 
 
 @rule.on_stray(order=20)
@@ -40,7 +43,7 @@ def _(stray: Stray) -> Finding | None:
         stray,
         f"a value that is put on GPU {place.index or 0} meets {partner}",
         f"GPU {place.index or 0}",
-        fix_every_use(stray, _plan),
+        planned(stray, _plan),
         "put it on the device of the tensor that it meets",
     )
 
@@ -54,8 +57,8 @@ def _use_default(fact: MissingGpu) -> Fix | None:
         "None" if isinstance(node, ast.List) else f"{quote}cuda{quote}" if quote in "'\"" else "0"
     )
     proof = failure(fact, stop("made", literal))
-    # On the author's machine the program then runs on another GPU than it did.
-    return Fix("Use the default GPU", "unsafe", (Replace(literal.span, text),), proof)
+    risk = "where that GPU exists, the program then runs on another"
+    return Fix("Use the default GPU", (Replace(literal.span, text),), proof, risk)
 
 
 @rule.on(MissingGpu)

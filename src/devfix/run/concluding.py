@@ -86,6 +86,7 @@ def conclude(outcome: Outcome, workspace: Workspace, codes: Mapping[str, Code]) 
             workspace.files.setdefault(site.code.path, False)  # to be reported, never changed
         for finding in findings or [leftovers.unexplained(fault, site, trails)]:
             fatal = fault["id"] in ended_by
+            finding = workspace.in_project(finding)
             seen.append(_seen(finding, fault["error"], site, fault["operation"], fatal))
     if outcome.crash and not ended_by and (site := sites.of(outcome.crash["stack"])):
         found = leftovers.from_crash(outcome.crash, site, workspace)

@@ -144,7 +144,7 @@ class Repaired:
         if seen is None or (fix := seen.finding.fix) is None:
             return report
         if reason := self.objections.get(_name(report)):
-            withheld = FixReport(fix.title, fix.safety, withheld="it was refuted")
+            withheld = FixReport.of(fix)._replace(withheld="it was refuted")
             return replace(report, fix=withheld, proof=Proof("refuted", "emulated", reason))
         if not report.fixed or report.fix is None or report.fix.withheld:
             return report

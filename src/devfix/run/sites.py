@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from devfix.analysis.index.syntax import parameters
 from devfix.code import Code, Span
 from devfix.facts import Site
 from devfix.known import CPU, Known, Place
@@ -19,6 +20,7 @@ from devfix.sources import SourceError
 Json = dict[str, Any]
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_PLACED = ("tensor", "generator")
 _OPERATIONS = (ast.Call, ast.BinOp, ast.Compare, ast.Subscript)
 
 
@@ -90,21 +92,46 @@ class FrameView:
         shared = ("import",) if _in_module(self._held) else ("import", "device")
         welcome = {name for name, held in self._held.items() if held["kind"] in shared}
         return {
-            name: chosen_by(known(held), name) if held["kind"] == "device" else known(held)
+            name: chosen_by(known(held), name)
+            if held["kind"] == "device"
+            else self._known(name, held)
             for name, held in self._held.items()
             if (root := name.partition(".")[0]) in names and (root in own or root in welcome)
         }
 
     @cached_property
     def _values(self) -> dict[ast.expr, Known]:
-        body = next(
-            (n for n in reversed(self._around) if isinstance(n, _FUNCTIONS)), self._code.tree
-        )
         return {
-            node: known(found)
-            for node in _own_nodes(body)
+            node: self._known(dotted(node), found)
+            for node in _own_nodes(self._body)
             if isinstance(node, ast.expr) and (found := self.look_up(node))
         }
+
+    @cached_property
+    def _body(self) -> ast.AST:
+        functions = (node for node in reversed(self._around) if isinstance(node, _FUNCTIONS))
+        return next(functions, self._code.tree)
+
+    def _known(self, name: str | None, held: Json) -> Known:
+        """A run shows one value of a variable. The code may give it a constant at other times."""
+        others = self._constants.get(name or "", ()) if held["kind"] in _PLACED else ()
+        return replace(known(held), others=tuple(others))
+
+    @cached_property
+    def _constants(self) -> dict[str, list[Known]]:
+        given: list[tuple[str | None, ast.expr | None]] = [
+            (dotted(target), node.value)
+            for node in _own_nodes(self._body)
+            if isinstance(node, ast.Assign)
+            for target in node.targets
+        ]
+        if isinstance(self._body, _FUNCTIONS):
+            given += [(parameter.arg, default) for parameter, default in parameters(self._body)]
+        found: dict[str, list[Known]] = {}
+        for name, value in given:
+            if name is not None and isinstance(value, ast.Constant):
+                found.setdefault(name, []).append(Known("constant", value=value.value))
+        return found
 
 
 def _in_module(held: Json) -> bool:

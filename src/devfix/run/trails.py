@@ -12,7 +12,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from devfix.code import Span
-from devfix.facts import AFTER_MOVE, PLAIN_ATTRIBUTE, PLAIN_CONTAINER, Site, Step
+from devfix.facts import AFTER_MOVE, PART_OF_BATCH, PLAIN_ATTRIBUTE, PLAIN_CONTAINER, Site, Step
 from devfix.known import UNKNOWN
 from devfix.run.operands import carrier, operands_of
 from devfix.run.sites import Json, Sites, known, learn, look_up
@@ -54,9 +54,9 @@ class Trails:
     def _traced(self, traced: Json, site: Site, previous: Step | None) -> Step:
         event, detail = traced["event"], traced["detail"]
         if event == "batch":
-            target = _loop_target(site, detail)
-            if target is not None:
-                return Step("batch", replace(site, node=target))
+            target, depth = _loop_target(site, detail)
+            if target is not None and depth < 2:
+                return Step("batch", replace(site, node=target), detail=PART_OF_BATCH * depth)
             return Step("made", site)
         if event == "made" and callee_of(site) == "torch.load":
             return Step("loaded", site)
@@ -167,20 +167,20 @@ def _gives(whole: ast.expr, part: ast.expr) -> bool:
     return whole is part or not isinstance(whole, (ast.Tuple, ast.List, ast.Dict, ast.ListComp))
 
 
-def _loop_target(site: Site, path: str) -> ast.expr | None:
-    """The loop variable that takes the batch's tensor at `path`, such as "/1"."""
+def _loop_target(site: Site, path: str) -> tuple[ast.expr | None, int]:
+    """The loop variable that takes the batch's tensor at `path`, such as "/1", and how deep in."""
     loop = site.statement
     if not isinstance(loop, ast.For) or not site.code.span(loop.iter).contains(site.span):
-        return None
+        return None, 0
     target: ast.expr = loop.target
     if isinstance(loop.iter, ast.Call) and isinstance(target, ast.Tuple):
         if "enumerate(" in ast.unparse(loop.iter):
             target = target.elts[-1]
         elif "zip(" in ast.unparse(loop.iter):
-            return None
+            return None, 0
     keys: Sequence[str] = path.split("/")[1:]
     while isinstance(target, (ast.Tuple, ast.List)) and keys and keys[0].isdigit():
         if int(keys[0]) >= len(target.elts):
-            return None
+            return None, 0
         target, keys = target.elts[int(keys[0])], keys[1:]
-    return target if isinstance(target, ast.Name) and not keys else None
+    return target if isinstance(target, ast.Name) else None, len(keys)

@@ -292,7 +292,9 @@ def restore(run: Run, receiver: Module | Opaque, call: Call) -> Value:
     if guesses.TENSORLESS.is_in(last_name(callee)):
         return run.opaque()
     run.may_differ()
-    state = note_restore(call)
+    names = (guesses.MODULE_NAME, guesses.OPTIMIZER_NAME)
+    is_named = any(pattern.fullmatch(last_name(callee)) for pattern in names)
+    state = note_restore(call, keeps=not (isinstance(receiver, Module) or is_named))
     if isinstance(receiver, Opaque):
         restore_unknown(run, receiver, call)
     else:

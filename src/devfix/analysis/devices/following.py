@@ -159,7 +159,7 @@ def _instead_of(run: Run, function: Function, call: Call, detail: str) -> Value 
     if _is_another_program(run, function, call):
         return unknown_call(run, call)
     if getattr(function.node, "name", "") in pytorch.RESTORING_METHODS:
-        note_restore(call)
+        note_restore(call, keeps=True)
     if not _is_needed(run, function, call):
         if _is_inherited_setup(run, function):
             return run.opaque()

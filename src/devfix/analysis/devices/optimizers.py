@@ -165,11 +165,15 @@ def step(run: Run, optimizer: Optimizer, node: ast.expr) -> Value:
     return NONE
 
 
-def note_restore(call: Call) -> Value | None:
-    """The state that a `load_state_dict` call is given, noting what its checkpoint is for."""
+def note_restore(call: Call, keeps: bool = False) -> Value | None:
+    """The state that a `load_state_dict` call is given, noting what its checkpoint is for.
+
+    Torch's own copies the tensors to where they belong; another's may keep them as they are.
+    """
     state = call.value(0, "state_dict")
     if isinstance(state, (Opaque, StateDict)) and state.checkpoint:
         state.checkpoint.restores = True
+        state.checkpoint.direct |= keeps
     return state
 
 

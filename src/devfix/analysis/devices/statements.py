@@ -42,15 +42,16 @@ from devfix.analysis.python.values import (
     Seq,
     Unknown,
     Value,
+    members,
 )
-from devfix.facts import MoveOnNonTensor
+from devfix.facts import PART_OF_BATCH, MoveOnNonTensor
 from devfix.libraries import pytorch
 
 
 def named(run: Run, value: Value, target: ast.Name, source: ast.expr | None, looped: bool) -> Value:
     if source is not None and isinstance(value, Module) and value in run.world.pickled:
         value.assigned.setdefault("bound", run.site(source))
-    if looped or _is_fresh_batch(value):
+    if looped or _is_fresh_batch(value) or (source is None and _is_part_of_batch(value)):
         value = _from_batch(run, value, target)
     elif isinstance(source, ast.Name) or not isinstance(value, Opaque):
         value = follow(run, value, "bound", source)
@@ -73,12 +74,19 @@ def _is_fresh_batch(value: Value) -> bool:
     return trail is not None and trail.event == "batch" and isinstance(trail.site.node, ast.Call)
 
 
+def _is_part_of_batch(value: Value) -> bool:
+    trail = value.at.trail if isinstance(value, Tensor) and value.at else None
+    return trail is not None and trail.detail == PART_OF_BATCH
+
+
 def _from_batch(run: Run, value: Value, target: ast.Name) -> Value:
     """A loader's tensor starts its trail at the loop variable, so each variable is one cause."""
     if isinstance(value, Map):
         for loader in run.world.loaders:
             if isinstance(loader.batch, Map) and loader.batch.cells == value.cells:
                 loader.targets.append(run.site(target))
+    if isinstance(value, (Map, Seq)) and any(map(_is_fresh_batch, members(value))):
+        return _whole_batch(run, value, target)
     if not isinstance(value, (Tensor, Opaque)) or value.at is None or value.at.trail is None:
         return value
     if not on_cpu(value.at):
@@ -92,6 +100,20 @@ def _from_batch(run: Run, value: Value, target: ast.Name) -> Value:
     return (
         replace(value, at=at) if isinstance(value, Tensor) else replace(value, at=at, _cells=None)
     )
+
+
+def _whole_batch(run: Run, batch: Map | Seq, target: ast.Name) -> Value:
+    """The tensors of a batch that is not unpacked have one cause: the variable that holds them."""
+    step = run.step("batch", target, None, PART_OF_BATCH)
+
+    def restart(item: Value) -> Value:
+        if isinstance(item, Tensor) and item.at and _is_fresh_batch(item):
+            return replace(item, at=item.at.then(step))
+        return item
+
+    if isinstance(batch, Seq):
+        return run.sequence(batch.kind, map(restart, batch.items.members), batch.items.exact)
+    return type(batch)(run.mapping((key, restart(it)) for key, it in batch.cells.items()).cells)
 
 
 def update(run: Run, node: ast.AugAssign, target: Argument, operand: Argument) -> bool:

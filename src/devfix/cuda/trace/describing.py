@@ -119,9 +119,11 @@ def _describe_container(value: Any, depth: int) -> Json:
     items = [(key, describe(item, depth + 1)) for key, item in some if type(key) in (str, int)]
     if items and kind is not dict and kind.__len__(value) > _MOST_ITEMS:
         items = [("*", items[-1][1])]
+    elif kind.__len__(value) > len(items) and some:
+        items.append(("*", {"kind": "unknown"}))
     return {
         "kind": "mapping" if kind is dict else "sequence",
-        "name": kind.__name__,
+        "name": type(value).__name__,
         "items": items,
     }
 

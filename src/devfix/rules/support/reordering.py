@@ -6,7 +6,7 @@ import ast
 
 from devfix.analysis.index.file import index_of
 from devfix.facts import Site
-from devfix.rules.support.syntax import assigned_target, receiver, statements_around
+from devfix.planner.syntax import assigned_target, receiver, statements_around
 
 
 def _mentions(node: ast.AST) -> set[str]:

@@ -17,17 +17,14 @@ from devfix.facts import (
     Operand,
     Site,
     Step,
+    history,
 )
 from devfix.findings import Related
 from devfix.grades import doubt, grade
-from devfix.rules.support.syntax import assigned_target, is_pure, quoted, receiver
+from devfix.planner.syntax import assigned_target, is_pure, quoted, receiver
 
 _LEFT_BEHIND = (PLAIN_ATTRIBUTE, PLAIN_CONTAINER, MIXED_CONTAINER, AFTER_MOVE)
 _MOST_RELATED = 3
-
-
-def history(clash: Clash) -> list[Step]:
-    return clash.stray.trail.history() if clash.stray.trail else []
 
 
 def is_dropped_move_away(step: Step) -> bool:

@@ -83,5 +83,18 @@ def assigned_target(site: Site) -> ast.expr | None:
     return None
 
 
-def is_main_guard(node: ast.AST) -> bool:
-    return isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
+def is_only_read(site: Site, read: ast.Name) -> bool:
+    """Whether the variable is its function's own, and this is the last read of its value."""
+    body = site.function or site.code.tree
+    target = assigned_target(site)
+    uses = [n for n in ast.walk(body) if isinstance(n, ast.Name) and n.id == read.id]
+    is_own = any(isinstance(n.ctx, ast.Store) and n.lineno < read.lineno for n in uses)
+    is_rebound = getattr(target, "id", None) == read.id
+    reads = [n for n in uses if isinstance(n.ctx, ast.Load) and n is not read]
+    return is_own and not any(n.lineno < read.lineno or not is_rebound for n in reads)
+
+
+def fresh_name(wanted: str, *texts: str) -> str:
+    """A name for a comprehension's variable that hides none in these expressions."""
+    taken = {getattr(node, "id", "") for text in texts for node in ast.walk(ast.parse(text))}
+    return wanted if wanted not in taken else fresh_name(f"{wanted}_", *texts)

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
-from devfix.edits import Edit, Replace, ReplaceMethod
-from devfix.facts import Site
+from devfix.analysis.index.syntax import parameters
+from devfix.edits import Edit, Replace, ReplaceMethod, SetKeyword
+from devfix.facts import Clash, Site
 from devfix.libraries.pytorch import LEGACY_TYPES
-from devfix.rules.support.syntax import arguments_text, method_name, receiver, source_of
+from devfix.planner.devices import device_of
+from devfix.planner.plans import Candidate
+from devfix.planner.syntax import arguments_text, keyword, method_name, receiver, source_of
 
 
 def retarget(site: Site, device: str) -> Edit | None:
@@ -42,3 +46,26 @@ def _retarget_legacy(site: Site, call: ast.Call, device: str) -> Edit | None:
     if is_cast:
         return ReplaceMethod(site.span, "to", f"{device}, {library}.{LEGACY_TYPES[name]}")
     return Replace(site.span, f"{library}.{name}({arguments_text(call)}).to({device})")
+
+
+def pass_the_device(clash: Clash) -> Iterator[Candidate]:
+    """The partner is on a GPU by a default, in a call that can be given the stray's device."""
+    placed = clash.partner.trail.history()[0].site if clash.partner.trail else None
+    call = placed.caller if placed else None
+    if placed is None or call is None or call.activation != clash.site.activation:
+        return
+    name, device = _defaulted_device(placed, call.node), device_of(call, clash.stray)
+    if name is not None and device is not None:
+        yield Candidate(f"Pass `{name}={device}`", SetKeyword(call.span, name, device))
+
+
+def _defaulted_device(move: Site, call: ast.expr) -> str | None:
+    """The parameter that a move takes its device from, if this call leaves it out."""
+    named = keyword(move.node, "device") or next(iter(getattr(move.node, "args", ())), None)
+    if move.function is None or not isinstance(call, ast.Call) or not isinstance(named, ast.Name):
+        return None
+    if keyword(call, None) or keyword(call, named.id) or ast.Starred in map(type, call.args):
+        return None
+    signature = [it for it in parameters(move.function) if it[0].arg not in ("self", "cls")]
+    left_out = [it.arg for it, default in signature[len(call.args) :] if default is not None]
+    return named.id if named.id in left_out and not move.function.args.posonlyargs else None

@@ -1,0 +1,79 @@
+"""Whether the rest of a project bears out what a fix takes for granted."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+
+from devfix.analysis import guesses
+from devfix.analysis.index.file import File, is_package
+from devfix.analysis.index.project import Project, is_root
+from devfix.analysis.index.syntax import callee_name, last_name
+from devfix.findings import NoModuleCast, Proviso
+from devfix.libraries import pytorch, sharing
+
+
+class Provisos:
+    def __init__(self, project: Project, root: str, list_files: Callable[[], Sequence[str]]):
+        self._project, self._root, self._list_files = project, root, cache(list_files)
+        self.holds = cache(self._holds)
+
+    def _holds(self, proviso: Proviso) -> bool:
+        folder = os.path.dirname(proviso.path)
+        is_published = is_package(folder) and is_root(self._root, ("pyproject.toml", "setup.py"))
+        if isinstance(proviso, NoModuleCast):
+            return not is_published and not any(
+                file.once(_handles_buffers) for file in self._files_with("")
+            )
+        if is_published and not proviso.name.startswith("_"):
+            return False
+        others = (it for it in self._files_with(proviso.name) if it.code.path not in proviso.seen)
+        return not any(file.mentions(proviso.name) for file in others)
+
+    def _files_with(self, word: str) -> Iterator[File]:
+        for path in self._list_files():
+            code = self._project.code(path)
+            if code is not None and word in code.text and (file := self._project.file(path)):
+                yield file
+
+
+def _handles_buffers(file: File, _: None) -> bool:
+    if file.mentions(*sharing.BUFFER_USERS):
+        return True
+    built = {
+        last_name(target)
+        for assignment in file.whole.assignments
+        if isinstance(assignment, ast.Assign) and _is_built(assignment.value)
+        for target in assignment.targets
+    }
+    for call in filter(_is_cast, file.whole.calls):
+        receiver = getattr(call.func, "value", None)
+        name = last_name(_start_of_chain(receiver))
+        is_named = name == "self" or name in built or guesses.MODULE_NAME.fullmatch(name)
+        # `.float()` is nearly always a tensor's; a cast to another precision may be anything's.
+        is_unusual = callee_name(call) in sharing.PRECISION_CASTS and bool(name)
+        if is_named or is_unusual or _is_built(receiver):
+            return True
+    return False
+
+
+def _is_cast(call: ast.Call) -> bool:
+    name = callee_name(call)
+    if name != "to":
+        return name in sharing.PRECISION_CASTS or name in ("float", "type")
+    given = [*map(last_name, call.args), *(str(keyword.arg) for keyword in call.keywords)]
+    return any(f"torch.{it}" in pytorch.DTYPES or guesses.DTYPE_NAME.fullmatch(it) for it in given)
+
+
+def _start_of_chain(node: ast.AST | None) -> ast.AST | None:
+    """`Net()` for `Net().to(device).eval()`."""
+    while isinstance(node, ast.Call) and callee_name(node) in sharing.MODULE_CHAIN:
+        node = getattr(node.func, "value", None)
+    return node
+
+
+def _is_built(node: ast.AST | None) -> bool:
+    name = callee_name(_start_of_chain(node))
+    return name[:1].isupper() and name not in sharing.VIEWS

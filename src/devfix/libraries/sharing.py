@@ -1,0 +1,40 @@
+"""What shares memory with its operand, what writes into it, and what draws on its device."""
+
+from devfix.libraries.effects import names
+
+# Functions, methods and attributes of torch and NumPy that may give their first operand's memory.
+VIEWS = names(
+    "from_numpy as_tensor asarray asanyarray ascontiguousarray from_dlpack frombuffer numpy"
+    " Tensor FloatTensor DoubleTensor HalfTensor LongTensor IntTensor ByteTensor BoolTensor"
+    " Variable Parameter data detach T mT H real imag t transpose permute swapaxes movedim"
+    " view view_as reshape reshape_as flatten unflatten ravel squeeze unsqueeze expand_dims"
+    " expand expand_as broadcast_to narrow select diagonal unfold as_strided split chunk unbind"
+    " contiguous to cpu type type_as float double half long int bool requires_grad_"
+    " values items get pop enumerate zip reversed iter next list tuple"
+)
+# Methods that keep their arguments in their receiver.
+KEEPING = names("append extend insert add setdefault update")
+# Besides those whose name ends in an underscore: methods that change their receiver, and
+# functions that change their first argument.
+WRITING = names("fill sort put resize itemset partition copyto shuffle fill_diagonal putmask")
+NOT_WRITING = names("requires_grad_ share_memory_")
+# They draw from the generator of their first operand's device.
+DRAWING = names(
+    "normal_ uniform_ random_ bernoulli_ exponential_ geometric_ cauchy_ log_normal_"
+    " trunc_normal_ xavier_normal_ xavier_uniform_ kaiming_normal_ kaiming_uniform_ orthogonal_"
+    " rand_like randn_like randint_like bernoulli multinomial poisson normal gumbel_softmax rrelu"
+    " dropout dropout1d dropout2d dropout3d alpha_dropout"
+)
+# Calls that are made for their effect, and only read their arguments.
+READING = KEEPING | names("print info debug warning log save write backward to cuda add_scalar")
+# What the two libraries' functions are usually reached by.
+LIBRARY_NAMES = names("torch np numpy nn F init random")
+
+# What walks, broadcasts or casts a module's buffers, and leaves its plain tensors alone.
+BUFFER_USERS = names(
+    "buffers named_buffers _buffers DistributedDataParallel FullyShardedDataParallel"
+    " AveragedModel stack_module_state deepspeed torch_dtype"
+)
+PRECISION_CASTS = names("half double bfloat16")
+# Methods of a module that give it back.
+MODULE_CHAIN = PRECISION_CASTS | names("to cuda cpu eval train float requires_grad_")

@@ -1,0 +1,55 @@
+"""From every way to cure each clash of a group, the few that cure them all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from devfix.edits import Edit
+from devfix.facts import Clash
+from devfix.findings import Proviso
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    title: str
+    edit: Edit
+    # How it could change a run that works today.
+    risk: str | None = None
+    provisos: tuple[Proviso, ...] = ()
+
+
+# Gives the cures for one clash, nearest the cause first.
+Proposer = Callable[[Clash], Iterable[Candidate]]
+
+
+def choose(proposals: Sequence[Sequence[Candidate]], trusting: bool = True) -> list[Candidate]:
+    """A cure for each clash that has one. Unless `trusting`, no proviso is taken to hold."""
+    uncured = [_by_place(it if trusting else map(_doubted, it)) for it in proposals if it]
+    chosen = []
+    while uncured:
+        best = min(
+            uncured[0].values(),
+            key=lambda it: (it.risk is not None, -sum(_place(it) in other for other in uncured)),
+        )
+        chosen.append(best)
+        uncured = [options for options in uncured if _place(best) not in options]
+    return chosen
+
+
+def _by_place(candidates: Iterable[Candidate]) -> dict[object, Candidate]:
+    found: dict[object, Candidate] = {}
+    for candidate in candidates:
+        found.setdefault(_place(candidate), candidate)
+    return found
+
+
+def _place(candidate: Candidate) -> object:
+    """Two clashes share a cure if it changes the same thing, however each spells the device."""
+    return type(candidate.edit), candidate.edit.target
+
+
+def _doubted(candidate: Candidate) -> Candidate:
+    if not candidate.provisos:
+        return candidate
+    return replace(candidate, risk=candidate.risk or candidate.provisos[0].risk, provisos=())
