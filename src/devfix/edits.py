@@ -66,6 +66,8 @@ class Insert:
     """Statements go before or after a statement, in its block.
 
     `code` has "\\n" line ends and four-space indents; the patch has the file's own.
+    To open a block, insert before `body[0]`: a body on its header's line gets lines of its own,
+    and a docstring stays first.
     """
 
     target: Span

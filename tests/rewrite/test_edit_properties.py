@@ -3,6 +3,8 @@
 import ast
 import copy
 import random
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -129,33 +131,36 @@ def check_inline(rng, program, values):
     return True
 
 
-def check_statement(rng, program, statements):
+def check_statements(rng, program, statements):
+    """Up to three edits, on statements that are near enough to share lines and blocks."""
     code, twins = program.code, {}
     expected = copy.deepcopy(code.tree, twins)
-
-    def place(node):
-        twin = twins[id(node)]
-        block = next(block for block in blocks(expected) if twin in block)
-        return block, block.index(twin)
-
-    anchor, target = sorted(rng.sample(statements, 2), key=code.span)
-    kind = rng.choice(["before", "after", "move", "move"])
-    block, index = place(anchor)
-    if kind == "move":
-        edits = [MoveStatement(code.span(target), code.span(anchor))]
-        home, position = place(target)
-        moved = home.pop(position)
-        if isinstance(target, ast.Expr) and rng.random() < 0.5:
-            edits.append(AssignResult(code.span(target), "y"))
-            moved = ast.Assign([ast.Name("y", ast.Store())], moved.value)
-        block.insert(index, moved)
-        if not home:
-            home.append(ast.Pass())
-    else:
-        new = rng.choice(["new", "if p:\n    q\nr"])
-        edits = [Insert(code.span(anchor), new, kind == "after")]
-        index += kind == "after"
-        block[index:index] = ast.parse(new).body
+    first = rng.randrange(len(statements) - 1)
+    near = sorted(statements, key=code.span)[first : first + rng.choice([3, 6, 40])]
+    edits, before, after, moved = [], defaultdict(list), defaultdict(list), []
+    for turn in range(rng.randint(1, 3)):
+        anchor, target = sorted(rng.sample(near, 2), key=code.span)
+        kind = rng.choice(["before", "after", "move", "move"])
+        if kind != "move":
+            new = rng.choice([f"new{turn}", f"if p:\n    q\nr{turn}"])
+            edits.append(Insert(code.span(anchor), new, kind == "after"))
+            (after if kind == "after" else before)[twins[id(anchor)]] += ast.parse(new).body
+        elif (twin := twins[id(target)]) not in moved:
+            edits.append(MoveStatement(code.span(target), code.span(anchor)))
+            moved.append(twin)
+            if isinstance(target, ast.Expr) and rng.random() < 0.5:
+                edits.append(AssignResult(code.span(target), "y"))
+                twin = ast.Assign([ast.Name("y", ast.Store())], twin.value)
+            before[twins[id(anchor)]].append(twin)
+    inside_moved = {node for top in moved for node in ast.walk(top) if node is not top}
+    if inside_moved & {*before, *after, *moved}:
+        with pytest.raises(RewriteError, match="moves the block"):
+            program.patches(*edits)
+        return
+    for block in list(blocks(expected)):
+        block[:] = [
+            node for it in block for node in (*before[it], *[it] * (it not in moved), *after[it])
+        ] or [ast.Pass()]
     assert ast.dump(ast.parse(program.edited(*edits))) == ast.dump(expected), edits
 
 
@@ -163,6 +168,8 @@ SAVED_AS = {
     "clean": lambda text: text,
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "mixed": lambda text: text.replace(":\n", ":\r\n").replace(",\n", ",\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "form feeds": lambda text: re.sub(r"(?m)^(?= *(for|y =|try|class|b\.two))", "\f", text),
     "tabs": lambda text: text.replace("    ", "\t"),
     "no final newline": str.rstrip,
 }
@@ -175,4 +182,4 @@ def test_edits_change_the_tree_as_they_say_and_keep_every_comment(saved_as):
     values, statements = candidates(program)
     assert sum(check_inline(rng, program, values) for _ in range(60)) > 30
     for _ in range(40):
-        check_statement(rng, program, statements)
+        check_statements(rng, program, statements)

@@ -100,7 +100,7 @@ def test_append_call(shape):
     chain=("(x  # a\n  .cuda())", "to", "(x  # a\n  .to(d))"),
     removed=("y = x.cuda(0).sum()", None, "y = x.sum()"),
     removed_from_chain=("if c: y = (x  # a\n  .cuda())", None, "# a\nif c: y = (x)"),
-    removed_before_word=("y = x.cuda()if c else b", None, "y = x if c else b"),
+    removed_before_word=("y = x.cuda()if c else b", None, "y = (x)if c else b"),
     generator=("x.cuda(i for i in n)", "to", "x.to(d)"),
 )
 def test_replace_method(shape):
@@ -128,8 +128,9 @@ def test_removing_a_method_keeps_the_brackets_of_its_receiver():
         "[t for t in __it__]",
         "y = [t for t in (a if c else b)]",
     ),
-    after_keyword=("def g():\n return[x]", "[x]", "f(__it__)", "def g():\n return f([x])"),
+    after_keyword=("def g():\n return[x]", "[x]", "f(__it__)", "def g():\n return(f([x]))"),
     right_operand=("y = a - x", "x", "__it__ - 1", "y = a - (x - 1)"),
+    brace_in_f_string=('f"{x}"', "x", "{1: __it__}", 'f"{({1: x})}"'),
     quotes=('f"{x}"', "x", '__it__.to("cpu")', "f\"{x.to('cpu')}\""),
 )
 def test_wrap(shape):
@@ -150,8 +151,9 @@ def test_wrap(shape):
     ),
     comment=("if c:\n  y = g(a,  # c\n    b)", "g(...", "z", "if c:\n  # c\n  y = z"),
     generator=("f(i for i in n)", "(i for i in n)", "z", "f(z)"),
+    copied_lines=("if c:\n  y = x\n", "x", "g(a,\n    b)", "if c:\n  y = g(a,\n    b)\n"),
     lines=("y = x\r\n", "x", "a\n+ b", "y = (a\r\n+ b)\r\n"),
-    after_keyword=("y = a if c else'gpu'", "'gpu'", "d", "y = a if c else d"),
+    after_keyword=("y = a if c else'gpu'", "'gpu'", "d", "y = a if c else(d)"),
 )
 def test_replace(shape):
     p = Program(shape[0])
@@ -238,6 +240,10 @@ def test_a_generated_sum_is_not_parsed_again():
     two_targets=("self.a = b = v", lambda p: [RegisterBuffer(p("self.a = b = v"))]),
     not_an_expression=("y = x", lambda p: [AssignResult(p("y = x"), "z")]),
     self_printing_f_string=("f'{x=}'", lambda p: [AppendCall(p("x"), "cpu")]),
+    keyword_of_a_removed_call=(
+        "f().cuda()",
+        lambda p: [ReplaceMethod(p("f().cuda()"), None), SetKeyword(p("f().cuda()"), "k", "v")],
+    ),
     replaced_twice=("y = x", lambda p: [Replace(p("x"), "a"), Replace(p("x"), "b")]),
     inside_a_removal=("y = f(x, 1)", lambda p: [Replace(p("f(..."), "a"), Wrap(p("x"), "-__it__")]),
 )

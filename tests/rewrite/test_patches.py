@@ -46,6 +46,28 @@ def test_an_edit_that_two_fixes_share_is_made_once():
     assert together(p, *fixes) == "d = g()\nf(a.to(d), b.to(d))\n"
 
 
+def test_a_shared_insert_is_made_once_beside_other_inserts():
+    p = Program("for a, b in c:\n    f(a, b)\n")
+    shared, one, other = (Insert(p("f(a, b)"), code) for code in ("d = g()", "a = 1", "b = 2"))
+    assert together(p, [shared, one], [shared, other]) == (
+        "for a, b in c:\n    d = g()\n    a = 1\n    b = 2\n    f(a, b)\n"
+    )
+
+
+def test_a_move_patches_the_moved_statement_and_not_those_that_it_passes():
+    p = Program("a\nlong(1)\n")
+    assert p.patches(MoveStatement(p("long(1)"), p("a"))) == [
+        Patch(Span(PATH, 0, 0), "long(1)\n"),
+        Patch(Span(PATH, 2, 10), ""),
+    ]
+
+
+def test_a_new_bracket_is_not_taken_for_an_old_one():
+    p = Program("f(a)")
+    patches = p.patches(AppendCall(p("a"), "cpu"), AppendCall(p("f(a)"), "cpu"))
+    assert patches == [Patch(Span(PATH, 3, 3), ".cpu()"), Patch(Span(PATH, 4, 4), ".cpu()")]
+
+
 def test_a_fix_inside_another_goes_with_it():
     p = Program("f(g(a), 1)")
     fixes = [SetKeyword(p("f(..."), "k", "v")], [AppendCall(p("a"), "cpu")]

@@ -13,6 +13,7 @@ def shapes(**named):
     plain=("a\nx\nb\n", "a\nnew\nx\nb\n", "a\nx\nnew\nb\n"),
     comments=("a\n# up\nx  # on\n", "a\nnew\n# up\nx  # on\n", "a\n# up\nx  # on\nnew\n"),
     file_header=("# licence\nx\n", "# licence\nnew\nx\n", "# licence\nx\nnew\n"),
+    below_the_header=("# f\n\n# up\nx\n", "# f\n\nnew\n# up\nx\n", "# f\n\n# up\nx\nnew\n"),
     cell_marker=("a\n# %%\nx\n", "a\n# %%\nnew\nx\n", "a\n# %%\nx\nnew\n"),
     string_above=("'''\n# a'''\nx\n", "'''\n# a'''\nnew\nx\n", "'''\n# a'''\nx\nnew\n"),
     no_final_newline=("a\r\nx", "a\r\nnew\r\nx", "a\r\nx\r\nnew"),
@@ -70,6 +71,30 @@ def test_an_insert_goes_around_decorators_and_bodies():
         Insert(p("b"), "two", True),
     )
     assert p.edited(*edits) == "a\none\n@ d\ndef f():\n    b\n    two\nthree\n"
+
+
+@shapes(
+    plain=("for b in c:\n    x\n", "for b in c:\n    new\n    x\n"),
+    comments=("for b in c:  # h\n  # on x\n  x\n", "for b in c:  # h\n  new\n  # on x\n  x\n"),
+    on_the_header=("for b in c: x; y  # c\n", "for b in c:\n    new\n    x; y  # c\n"),
+    header_of_lines=("for b in (\n  c\n):x", "for b in (\n  c\n):\n    new\n    x"),
+    with_else=("for b in c: x\nelse: y\n", "for b in c:\n    new\n    x\nelse: y\n"),
+    tabs_elsewhere=("if a:\n\ty\nfor b in c: x\n", "if a:\n\ty\nfor b in c:\n\tnew\n\tx\n"),
+    compound=("for b in c:\n  @d\n  def f(): x\n", "for b in c:\n  new\n  @d\n  def f(): x\n"),
+)
+def test_the_first_statement_of_a_loop(shape):
+    p = Program(shape[0])
+    assert p.edited(Insert(p.code.span(p.code.tree.body[-1].body[0]), "new")) == shape[1]
+
+
+def test_new_lines_end_as_their_neighbour_does():
+    p = Program("if c:\r\n  x\n")
+    assert p.edited(Insert(p("x"), "new")) == "if c:\r\n  new\n  x\n"
+
+
+def test_future_imports_stay_first():
+    p = Program("'doc'\nfrom __future__ import annotations\nx\n")
+    assert p.edited(Insert(p("'doc'"), "new")) == p.code.text.replace("x\n", "new\nx\n")
 
 
 def test_a_docstring_stays_first():

@@ -1,152 +1,163 @@
-"""Put together the edits that one fix makes in one file."""
+"""Run the transformers for the edits that one fix makes in one file."""
 
 from __future__ import annotations
 
-import ast
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import groupby, pairwise
+from dataclasses import astuple
+from itertools import combinations
 
 import libcst as cst
+from libcst.codemod import CodemodContext
 
+from devfix import edits as kinds
 from devfix.code import Code, Span
-from devfix.edits import (
-    AssignResult,
-    Edit,
-    Insert,
-    MoveStatement,
-    Patch,
-    RegisterBuffer,
-    ReplaceMethod,
-)
-from devfix.rewrite.inline import Piece, discarded, pieces
-from devfix.rewrite.layout import Layout
-from devfix.rewrite.patches import RewriteError, apply, ordered
-from devfix.rewrite.sites import Site, expression_at, read_expression, statement_at
-from devfix.rewrite.statements import Statements
-from devfix.rewrite.transformers import comments
+from devfix.edits import Edit, Patch
+from devfix.rewrite import inline
+from devfix.rewrite.base import InlineTransformer, family
+from devfix.rewrite.blocks import Rearrangement
+from devfix.rewrite.excerpt import Excerpt
+from devfix.rewrite.patches import RewriteError, adds_lines, apply, ordered
+from devfix.rewrite.statements import InsertTransformer, MoveStatementTransformer
 
-_TWO_WORDS = re.compile(r"\w\w")
+# Each takes its edit's fields. On one node they work in this order, and wrappers as they are given.
+_INLINE: dict[type[Edit], type[InlineTransformer]] = {
+    kinds.AssignResult: inline.AssignResultTransformer,
+    kinds.RegisterBuffer: inline.RegisterBufferTransformer,
+    kinds.Replace: inline.ReplaceTransformer,
+    kinds.ReplaceMethod: inline.ReplaceMethodTransformer,
+    kinds.SetKeyword: inline.SetKeywordTransformer,
+    kinds.AppendCall: inline.AppendCallTransformer,
+    kinds.Wrap: inline.WrapTransformer,
+}
+_WRAPPERS = (kinds.AppendCall, kinds.Wrap)
+_UP_TO_LAST_BLANK_LINE = re.compile(r"(?:(?:[ \t\f]*#[^\r\n]*(?:\r\n?|\n))*[ \t\f]*(?:\r\n?|\n))*")
 
 
 def rewrite(code: Code, edits: Sequence[Edit]) -> list[Patch]:
-    moves = [edit for edit in edits if isinstance(edit, (Insert, MoveStatement))]
     try:
-        inline = _inline(code, [edit for edit in edits if edit not in moves])
-        return _disjoint(ordered(Statements(code, inline).edit(moves)))
+        return ordered(_patches(code, edits))
     except (SyntaxError, cst.ParserSyntaxError, cst.CSTValidationError) as error:
         raise RewriteError(f"the result would not be valid Python: {error}") from error
     except RecursionError as error:
         raise RewriteError("the code is nested too deeply to rewrite") from error
 
 
-def _inline(code: Code, edits: Sequence[Edit]) -> list[Patch]:
-    by_site: dict[Site, list[Edit]] = {}
-    for edit in edits:
-        find = statement_at if isinstance(edit, (AssignResult, RegisterBuffer)) else expression_at
-        site = find(code, edit.target)
-        by_site.setdefault(site, []).append(edit)
-    lenders = {site.parent for site in by_site if site.borrows_brackets}
-    by_site = {site: [] for site in lenders} | by_site
-    found: list[Piece] = []
-    rescued: list[Patch] = []
-    edited = {site.node for site in by_site}
-    for site, own in by_site.items():
-        gone = {node for edit in own for top in discarded(site, edit) for node in ast.walk(top)}
-        if any(isinstance(edit, ReplaceMethod) for edit in own):
-            gone.add(getattr(site.node, "func", site.node))
-        if gone & edited:
-            raise RewriteError("one edit removes the text that another changes")
-        made = [
-            Piece(_fit(site, patch), turn) for patch, turn in pieces(site, own, site in lenders)
-        ]
-        rescued += _dropped_comments(site, _joined(made))
-        found += made
-    patches = list(_spaced(code.text, _disjoint(_joined(found))))
-    for string in {site.f_string for site in by_site}:
-        if string:
-            _check_f_string(code, string, patches)
-    return rescued + patches
-
-
-def _joined(found: Sequence[Piece]) -> list[Patch]:
-    """One patch for all the insertions at an offset."""
-    in_turn = sorted(found, key=lambda piece: (piece.patch.span, piece.turn))
-    patches = []
-    for span, group in groupby((piece.patch for piece in in_turn), lambda patch: patch.span):
-        texts = [patch.text for patch in group]
-        if span.start < span.end and len(texts) > 1:
-            raise RewriteError("two edits rewrite the same text")
-        patches.append(Patch(span, "".join(texts)))
+def _patches(code: Code, edits: Sequence[Edit]) -> list[Patch]:
+    text, patches = code.text, _transformed(code, edits)
+    if any(isinstance(edit, kinds.MoveStatement) for edit in edits):
+        return list(_reaching(code, patches))
+    # Each insertion of whole lines is a patch of its own, so that two fixes can share one.
+    inserts = [edit for edit in edits if isinstance(edit, kinds.Insert)]
+    if len(inserts) > 1:
+        inserts.sort(key=lambda edit: not edit.after)
+        apart = [patch for edit in inserts for patch in _transformed(code, [edit])]
+        rest = [patch for patch in patches if not adds_lines(patch)]
+        if all(map(adds_lines, apart)) and apply(text, apart + rest) == apply(text, patches):
+            return apart + rest
     return patches
 
 
-def _disjoint(patches: list[Patch]) -> list[Patch]:
-    if any(one.span.end > other.span.start for one, other in pairwise(patches)):
+def _transformed(code: Code, edits: Sequence[Edit]) -> list[Patch]:
+    moves = [edit for edit in edits if isinstance(edit, kinds.MoveStatement)]
+    if any(move.before.path != code.path for move in moves):
+        raise RewriteError("a statement can only move in its own file")
+    excerpt = Excerpt(
+        code,
+        [*(edit.target for edit in edits), *(move.before for move in moves)],
+        [edit.target for edit in edits if isinstance(edit, (kinds.MoveStatement, kinds.Replace))],
+    )
+    context = CodemodContext(wrapper=excerpt.wrapper)
+    module = excerpt.wrapper.module
+    together = _Together(_inline_transformers(context, excerpt, edits))
+    if together.transformers:
+        module = module.visit(together)
+    if context.warnings:
+        raise RewriteError(context.warnings[0])
+
+    def statement(span: Span) -> cst.CSTNode:
+        node = excerpt.statement(span)
+        return together.results.get(node, node)
+
+    if any(type(edit) not in _INLINE for edit in edits):
+        blocks = Rearrangement(module)
+        for edit in edits:
+            if isinstance(edit, kinds.Insert):
+                InsertTransformer(context, statement(edit.target), edit.code, edit.after).plan(
+                    blocks
+                )
+            elif isinstance(edit, kinds.MoveStatement):
+                target, before = statement(edit.target), statement(edit.before)
+                MoveStatementTransformer(context, target, before).plan(blocks)
+        module = blocks.result()
+    return list(excerpt.patches(module, together.origins))
+
+
+def _inline_transformers(
+    context: CodemodContext, excerpt: Excerpt, edits: Sequence[Edit]
+) -> list[InlineTransformer]:
+    own = [edit for kind in _INLINE for edit in edits if type(edit) is kind]
+    own = [edit for edit in own if not isinstance(edit, _WRAPPERS)]
+    if any(a.target == b.target and _rivals(a, b) for a, b in combinations(own, 2)):
+        raise RewriteError("two edits rewrite the same text")
+    transformers = []
+    edited, gone = set(), set()
+    for edit in own + [edit for edit in edits if isinstance(edit, _WRAPPERS)]:
+        is_statement = isinstance(edit, (kinds.AssignResult, kinds.RegisterBuffer))
+        node = (excerpt.statement if is_statement else excerpt.expression)(edit.target)
+        transformers.append(_INLINE[type(edit)](context, node, *astuple(edit)[1:]))
+        edited.add(node)
+        gone |= {it for part in transformers[-1].discards(node) for it in family(part)}
+        if isinstance(edit, kinds.ReplaceMethod) and isinstance(node, cst.Call):
+            gone.add(node.func)
+    if edited & gone:
         raise RewriteError("one edit removes the text that another changes")
-    return patches
+    return transformers
 
 
-def _spaced(text: str, patches: Sequence[Patch]) -> Iterator[Patch]:
-    """Keep words apart where a bracket did: `return[x]` must not become `returnf([x])`."""
-    starts = {patch.span.start for patch in patches if patch.text}
-    previous, done = "", 0
-    for patch in patches:
+def _rivals(first: Edit, second: Edit) -> bool:
+    """Whether the second edit of one span would undo the first, or miss what it is meant for."""
+    match first, second:
+        case kinds.SetKeyword(), kinds.SetKeyword():
+            return first.name == second.name
+        case kinds.ReplaceMethod(), kinds.SetKeyword():
+            return first.method is None
+        case kinds.AssignResult() | kinds.RegisterBuffer(), _:
+            return isinstance(second, (kinds.AssignResult, kinds.RegisterBuffer))
+    return True
+
+
+class _Together(cst.CSTTransformer):
+    """Runs several transformers in one visit, and notes what becomes of each node."""
+
+    def __init__(self, transformers: Sequence[InlineTransformer]) -> None:
+        super().__init__()
+        self.transformers = transformers
+        self.origins: dict[cst.CSTNode, cst.CSTNode] = {}
+        self.results: dict[cst.CSTNode, cst.CSTNode] = {}
+
+    def on_visit(self, node: cst.CSTNode) -> bool:
+        for transformer in self.transformers:
+            transformer.on_visit(node)
+        return True
+
+    def on_leave(self, original_node: cst.CSTNodeT, updated_node: cst.CSTNodeT) -> cst.CSTNodeT:
+        self.origins[updated_node] = original_node
+        for transformer in self.transformers:
+            updated_node = transformer.on_leave(original_node, updated_node)
+            self.origins.setdefault(updated_node, original_node)
+        self.results[original_node] = updated_node
+        return updated_node
+
+
+def _reaching(code: Code, patches: Sequence[Patch]) -> Iterator[Patch]:
+    """Stretch a removal to the next statement, so that two fixes which empty a block overlap."""
+    limits = [patch.span.start for patch in patches[1:]] + [len(code.text)]
+    for patch, limit in zip(patches, limits, strict=False):
         _, start, end = patch.span
-        if start > done:
-            previous = text[start - 1]
-        new = patch.text
-        if _TWO_WORDS.match(previous + new[:1]):
-            new = " " + new
-        followed = end > start and end in starts
-        replaced_next = end == start and any(p.span.start == end < p.span.end for p in patches)
-        last = (previous + new)[-1:]
-        if not (followed or replaced_next) and _TWO_WORDS.match(last + text[end : end + 1]):
-            new += " "
-        previous, done = (previous + new)[-1:], end
-        yield replace(patch, text=new)
-
-
-def _fit(site: Site, patch: Patch) -> Patch:
-    """New code with the line ends of its statement, and the quotes that its f-string allows."""
-    text = patch.text
-    if "\n" in text and "\r" not in text and "\n" not in site.code.segment(site.node):
-        text = text.replace("\n", Layout(site.statement).newline)
-    if site.f_string:
-        quote = site.code.segment(site.f_string)[-1]
-        other = "'" if quote == '"' else '"'
-        if other not in text:
-            text = text.replace(quote, other)
-    return replace(patch, text=text)
-
-
-def _check_f_string(code: Code, string: ast.JoinedStr, patches: Sequence[Patch]) -> None:
-    def literal_parts(node: ast.expr) -> list[object]:
-        parts = node.values if isinstance(node, ast.JoinedStr) else []
-        return [part.value if isinstance(part, ast.Constant) else None for part in parts]
-
-    new = read_expression(_patched(code, code.span(string), patches))
-    if literal_parts(new) != literal_parts(string):  # `f"{x=}"` prints its own source
-        raise RewriteError("the change would show in the text of the f-string")
-
-
-def _dropped_comments(site: Site, patches: Sequence[Patch]) -> list[Patch]:
-    """The comments in text that goes away are put above the statement."""
-    code = site.code
-    if not any("#" in code.text[patch.span.start : patch.span.end] for patch in patches):
-        return []
-    span = site.span if isinstance(site.node, ast.stmt) else site.bracketed() or site.span
-    lost = Counter(comments(code.text[span.start : span.end]))
-    lost.subtract(comments(_patched(code, span, patches)))
-    layout = Layout(site.statement)
-    while layout.joint:
-        layout = layout.sibling(layout.index - 1) if layout.index else Layout(layout.site.parent)
-    lines = "".join(layout.indent + comment + layout.newline for comment in lost.elements())
-    return [Patch(Span(code.path, layout.line_start, layout.line_start), lines)] if lines else []
-
-
-def _patched(code: Code, span: Span, patches: Sequence[Patch]) -> str:
-    inside = [patch for patch in patches if span.contains(patch.span)]
-    return apply(code.text[: span.end], inside)[span.start :]
+        if not patch.text and code.text[start] in " \t" and code.text[end - 1] in "\r\n":
+            gap = _UP_TO_LAST_BLANK_LINE.match(code.text, end, limit)
+            assert gap
+            if code.text.startswith(code.text[start], gap.end()):
+                patch = Patch(patch.span._replace(end=gap.end()), gap[0])
+        yield patch

@@ -1,190 +1,131 @@
-"""The edits that stay inside a statement, composed where they nest or share a target."""
+"""The transformers that stay inside a statement. `devfix.edits` says what each does."""
 
 from __future__ import annotations
 
-import ast
-import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import libcst as cst
 
-from devfix.edits import (
-    AppendCall,
-    AssignResult,
-    Edit,
-    Patch,
-    RegisterBuffer,
-    Replace,
-    ReplaceMethod,
-    SetKeyword,
-    Wrap,
-)
-from devfix.rewrite import transformers
-from devfix.rewrite.outline import Outline, difference, hole, parse, show
+from devfix.rewrite.arguments import keyword, with_arguments, with_keyword
+from devfix.rewrite.base import InlineTransformer, family
 from devfix.rewrite.patches import RewriteError
-from devfix.rewrite.precedence import ATOM, BARE, binding, binding_of, required
-from devfix.rewrite.sites import BLANK, Site, read_expression
-
-_EQUALS = re.compile(rf"(?:{BLANK}\))*{BLANK}={BLANK}")
+from devfix.rewrite.precedence import ARGUMENT, binding, fitted, in_brackets_of, required
 
 
-class Piece(NamedTuple):
-    """A patch, and its turn among the insertions at its offset."""
+@dataclass(eq=False)
+class AssignResultTransformer(InlineTransformer):
+    name: str
 
-    patch: Patch
-    turn: tuple[int, int]
-
-
-def pieces(site: Site, edits: Sequence[Edit], lends_brackets: bool) -> Iterator[Piece]:
-    """What all the edits of one node come to. A call that lends its brackets gets new ones."""
-    if isinstance(site.node, ast.stmt):
-        if len(edits) > 1:
-            raise RewriteError("two edits rewrite the same statement")
-        yield from _nest(site, _statement(site, edits[0]), around=True)
-        return
-    if isinstance(site.node, (ast.Starred, ast.Slice)):
-        raise RewriteError("the text to change is not a value")
-
-    strength = binding_of(site)
-    replacements = [edit for edit in edits if isinstance(edit, Replace)]
-    call_edits = [edit for edit in edits if isinstance(edit, (SetKeyword, ReplaceMethod))]
-    if replacements:
-        if len(replacements) + len(call_edits) > 1:
-            raise RewriteError("two edits rewrite the same expression")
-        new = replacements[0].code
-        strength = _as_written(new)
-        yield from _nest(site, difference(site.code.text, site.span, new), around=False)
-    elif call_edits or lends_brackets:
-        yield from _nest(site, _call(site, call_edits), around=False)
-    wrappers = [edit for edit in edits if isinstance(edit, (AppendCall, Wrap))]
-    if wrappers and not isinstance(getattr(site.node, "ctx", ast.Load()), ast.Load):
-        raise RewriteError("the expression is assigned to, not read")
-    yield from _nest(site, _surround(site, strength, wrappers), around=True)
+    def change(self, node: cst.CSTNode) -> cst.Assign:
+        if not isinstance(node, cst.Expr):
+            raise RewriteError("the statement is not an expression")
+        name = self.parse(self.name)
+        if not isinstance(name, cst.BaseAssignTargetExpression):
+            raise RewriteError(f"`{self.name}` cannot be assigned to")
+        return cst.Assign([cst.AssignTarget(name)], node.value, node.semicolon)
 
 
-def discarded(site: Site, edit: Edit) -> list[ast.AST]:
-    """The children of the node that do not outlive the edit."""
-    node = site.node
-    if isinstance(edit, Replace):
-        return list(ast.iter_child_nodes(node))
-    if isinstance(edit, ReplaceMethod) and isinstance(node, ast.Call):
-        return [*node.args, *node.keywords]
-    if isinstance(edit, SetKeyword) and isinstance(node, ast.Call):
-        return [keyword for keyword in node.keywords if keyword.arg == edit.name]
-    return []
+class RegisterBufferTransformer(InlineTransformer):
+    def change(self, node: cst.CSTNode) -> cst.Expr:
+        match node:
+            case (
+                cst.Assign(
+                    targets=[cst.AssignTarget(target=cst.Attribute() as attribute)], value=value
+                )
+                | cst.AnnAssign(
+                    target=cst.Attribute() as attribute, value=cst.BaseExpression() as value
+                )
+            ):
+                method = cst.Attribute(attribute.value, cst.Name("register_buffer"))
+                name = cst.SimpleString(f'"{self._mangled(attribute.attr.value)}"')
+                args = [cst.Arg(name), cst.Arg(fitted(value, ARGUMENT))]
+                call = cst.Call(method, [*args, keyword("persistent", cst.Name("False"))])
+                return cst.Expr(in_brackets_of(attribute, call), node.semicolon)
+        raise RewriteError("the statement does not assign to one attribute")
+
+    def _mangled(self, name: str) -> str:
+        """Python mangles a private attribute, but not a string."""
+        classes = [it.name.value.lstrip("_") for it in self.path if isinstance(it, cst.ClassDef)]
+        private = name.startswith("__") and not name.endswith("__")
+        return f"_{classes[-1]}{name}" if private and classes and classes[-1] else name
 
 
-def _nest(site: Site, patches: Iterator[Patch], around: bool) -> Iterator[Piece]:
-    """At one offset, inner nodes close before outer ones, and then outer ones open first."""
-    depth = 2 * len(site.path) - around
-    for patch in patches:
-        opens = patch.span.start <= site.span.start
-        yield Piece(patch, (1, depth) if opens else (0, -depth))
+@dataclass(eq=False)
+class ReplaceTransformer(InlineTransformer):
+    code: str
+
+    def change(self, node: cst.CSTNode) -> cst.BaseExpression:
+        return in_brackets_of(self.expression(node), self.parse(self.code))
+
+    def discards(self, node: cst.CSTNode) -> Sequence[cst.CSTNode]:
+        return node.children
 
 
-def _statement(site: Site, edit: Edit) -> Iterator[Patch]:
-    code, node = site.code, site.node
-    if isinstance(edit, AssignResult) and isinstance(node, ast.Expr):
-        new = transformers.assign_result(edit.name)
-        return Outline(code, site.span, [site.span]).patches(show(new))
-    match edit, node:
-        case RegisterBuffer(), (
-            ast.Assign(targets=[ast.Attribute() as target], value=value)
-            | ast.AnnAssign(target=ast.Attribute() as target, value=ast.expr() as value)
-        ):
-            return _register_buffer(site, target, value)
-    raise RewriteError("the statement does not have the form that the fix needs")
+@dataclass(eq=False)
+class ReplaceMethodTransformer(InlineTransformer):
+    method: str | None
+    arguments: str = ""
+
+    def change(self, node: cst.CSTNode) -> cst.BaseExpression:
+        if not (isinstance(node, cst.Call) and isinstance(node.func, cst.Attribute)):
+            raise RewriteError("the expression is not a call to a method")
+        if self.method is None:
+            return in_brackets_of(node, in_brackets_of(node.func, node.func.value))
+        args = cst.ensure_type(self.parse(f"_({self.arguments})"), cst.Call).args
+        method = node.func.with_changes(attr=cst.Name(self.method))
+        return with_arguments(node.with_changes(func=method), args)
+
+    def discards(self, node: cst.CSTNode) -> Sequence[cst.CSTNode]:
+        return node.args if isinstance(node, cst.Call) else ()
 
 
-def _register_buffer(site: Site, target: ast.Attribute, value: ast.expr) -> Iterator[Patch]:
-    code = site.code
-    equals = _EQUALS.match(code.text, code.span(getattr(site.node, "annotation", target)).end)
-    assert equals is not None
-    owner = Site(code, (*site.path, target, target.value))
-    right = site.span._replace(start=equals.end())
-    argument: cst.BaseExpression = hole(1)
-    if right == code.span(value) and binding_of(Site(code, (*site.path, value))) == BARE:
-        argument = transformers.bracket(argument)
-    name = target.attr
-    classes = [node.name.lstrip("_") for node in site.path if isinstance(node, ast.ClassDef)]
-    if classes and classes[-1] and name.startswith("__") and not name.endswith("__"):
-        name = f"_{classes[-1]}{name}"  # Python mangles the attribute, but not a string
-    new = transformers.register_buffer(name, argument)
-    return Outline(code, site.span, [owner.bracketed() or owner.span, right]).patches(show(new))
+@dataclass(eq=False)
+class SetKeywordTransformer(InlineTransformer):
+    name: str
+    value: str
 
-
-def _call(site: Site, edits: Sequence[SetKeyword | ReplaceMethod]) -> Iterator[Patch]:
-    code, call = site.code, site.node
-    if not isinstance(call, ast.Call):
-        raise RewriteError("the expression is not a call")
-    head = call.func
-    if any(isinstance(edit, ReplaceMethod) for edit in edits):
-        if not isinstance(head, ast.Attribute):
-            raise RewriteError("the call is not to a method")
-        head = head.value
-    values = [arg.value if isinstance(arg, ast.Starred) else arg for arg in call.args]
-    values += [keyword.value for keyword in call.keywords]
-    outline = Outline(code, site.span, [code.span(node) for node in (head, *values)])
-    source = outline.source
-    if values and Site(code, (*site.path, values[0])).borrows_brackets:
-        source = source.replace(hole(1).value, f"({hole(1).value})")
-    printer, node = parse(source)
-    for edit in sorted(edits, key=lambda edit: isinstance(edit, SetKeyword)):
+    def change(self, node: cst.CSTNode) -> cst.Call:
         if not isinstance(node, cst.Call):
-            raise RewriteError("one edit removes the call that another changes")
-        if isinstance(edit, ReplaceMethod):
-            node = transformers.replace_method(node, edit.method, edit.arguments)
-        else:
-            value = f"({edit.value})" if binding(edit.value) == BARE else edit.value
-            node = transformers.set_keyword(node, edit.name, value)
-    return outline.patches(printer.code_for_node(node))
+            raise RewriteError("the expression is not a call")
+        return with_keyword(node, self.name, fitted(self.parse(self.value), ARGUMENT))
+
+    def discards(self, node: cst.CSTNode) -> Sequence[cst.CSTNode]:
+        args = node.args if isinstance(node, cst.Call) else ()
+        return [arg for arg in args if arg.keyword and arg.keyword.value == self.name]
 
 
-def _surround(site: Site, strength: int, edits: Sequence[AppendCall | Wrap]) -> Iterator[Patch]:
-    """Put the wrappers, innermost first, around an expression that binds with `strength`."""
-    span, own = site.span, site.bracketed()
-    needed = required(site.parent.node, site.node)
-    if own and edits and strength < _needs(edits[0]):
-        span, strength = own, ATOM
-    else:
-        needed = BARE if own else min(needed, max(binding_of(site), BARE + 1))
-    node: cst.BaseExpression = hole()
-    for edit in edits:
-        if strength < _needs(edit):
-            node = transformers.bracket(node)
-        if isinstance(edit, AppendCall):
-            node, strength = transformers.append_call(node, edit.method, edit.arguments), ATOM
-        else:
-            template = edit.template
-            if _as_written(template) == BARE:
-                template = f"({template})"
-            node, strength = transformers.wrap(node, template), binding(template)
-    if strength < needed:
-        node = transformers.bracket(node)
-    return Outline(site.code, span, [span]).patches(show(node))
+@dataclass(eq=False)
+class AppendCallTransformer(InlineTransformer):
+    method: str
+    arguments: str = ""
+
+    def change(self, node: cst.CSTNode) -> cst.BaseExpression:
+        template = f"__it__.{self.method}({self.arguments})"
+        return _wrapped(self.expression(node), self.parse(template))
 
 
-def _needs(edit: AppendCall | Wrap) -> int:
-    """How tightly the wrapped expression must bind."""
-    if isinstance(edit, AppendCall):
-        return ATOM
-    places = [
-        required(parent, child)
-        for parent in ast.walk(ast.Expression(read_expression(edit.template)))
-        for child in ast.iter_child_nodes(parent)
-        if isinstance(child, ast.Name) and child.id == "__it__"
+@dataclass(eq=False)
+class WrapTransformer(InlineTransformer):
+    template: str
+
+    def change(self, node: cst.CSTNode) -> cst.BaseExpression:
+        return _wrapped(self.expression(node), self.parse(self.template))
+
+
+def _wrapped(node: cst.BaseExpression, template: cst.BaseExpression) -> cst.BaseExpression:
+    holes = [
+        (parent, child)
+        for parent in family(cst.Expr(template))
+        for child in parent.children
+        if isinstance(child, cst.Name) and child.value == "__it__"
     ]
-    if len(places) != 1:
+    if len(holes) != 1:
         raise RewriteError("a wrapper must use the expression exactly once")
-    return min(places)
-
-
-def _as_written(source: str) -> int:
-    """Like `binding`, but lines that only brackets can join count as needing them."""
-    if "\n" in source or "\r" in source:
-        try:
-            cst.parse_expression(source)
-        except cst.ParserSyntaxError:
-            return BARE
-    return binding(source)
+    ((parent, hole),) = holes
+    needed = required(parent, hole)
+    # Brackets that the expression does not need in the template go around it all.
+    spare = bool(node.lpar) and binding(node) >= needed
+    inner = node.with_changes(lpar=(), rpar=()) if spare else fitted(node, needed)
+    whole = template.deep_replace(hole, inner)
+    return in_brackets_of(node, whole) if spare else whole

@@ -15,7 +15,7 @@ class RewriteError(Exception):
 
 def ordered(patches: Iterable[Patch]) -> list[Patch]:
     """The patches in the order of the text that they give, identical ones once."""
-    return sorted(dict.fromkeys(patches), key=lambda patch: (patch.span, _place(patch)))
+    return sorted(dict.fromkeys(patches), key=lambda patch: (patch.span, turn(patch)))
 
 
 def apply(text: str, patches: Sequence[Patch]) -> str:
@@ -66,7 +66,7 @@ def adds_lines(patch: Patch) -> bool:
     )
 
 
-def _place(patch: Patch) -> tuple[int, int]:
+def turn(patch: Patch) -> tuple[int, int]:
     """The order at one offset: new lines go around the rest, and deeper blocks end first."""
     if not adds_lines(patch):
         return 1, 0
