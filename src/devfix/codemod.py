@@ -1,4 +1,7 @@
-"""devfix as a libcst codemod: `python -m libcst.tool codemod -x devfix.codemod.FixDevices .`"""
+"""devfix for libcst users: the transformer for each kind of edit, and the whole tool as a command.
+
+`python -m libcst.tool codemod -x devfix.codemod.FixDevices .`
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,29 @@ from libcst.codemod import CodemodCommand, CodemodContext
 
 from devfix.api import fix_text
 from devfix.display import place
+from devfix.rewrite.inline import (
+    AppendCallTransformer,
+    AssignResultTransformer,
+    RegisterBufferTransformer,
+    ReplaceMethodTransformer,
+    ReplaceTransformer,
+    SetKeywordTransformer,
+    WrapTransformer,
+)
+from devfix.rewrite.statements import InsertTransformer, MoveStatementTransformer
+
+__all__ = [
+    "AppendCallTransformer",
+    "AssignResultTransformer",
+    "FixDevices",
+    "InsertTransformer",
+    "MoveStatementTransformer",
+    "RegisterBufferTransformer",
+    "ReplaceMethodTransformer",
+    "ReplaceTransformer",
+    "SetKeywordTransformer",
+    "WrapTransformer",
+]
 
 
 class FixDevices(CodemodCommand):
