@@ -88,6 +88,13 @@ class TestAppendCall(CodemodTest):
             "f(a + b, -(a + b))", "f((a + b).cpu(), -(a + b).cpu())", m.BinaryOperation(), "cpu"
         )
 
+    def test_imports_and_patterns_hold_no_values(self):
+        code = "import x.y\nfrom x.y import z\nmatch a:\n    case K(x=x.y) if {}: pass"
+        self.assertCodemod(code.format("x"), code.format("x.cpu()"), m.Name("x"), "cpu")
+
+    def test_a_part_of_a_string_is_no_value(self):
+        self.assertCodemod("f('a' 'b', 'c')", "f('a' 'b', 'c'.upper())", m.SimpleString(), "upper")
+
     def test_an_f_string_that_prints_its_source_stays(self):
         self.assertCodemod('f"{x=} {x}"', 'f"{x=} {x.cpu()}"', m.Name("x"), "cpu")
 

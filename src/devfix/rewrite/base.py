@@ -21,7 +21,8 @@ from devfix.rewrite.precedence import bracketed, fitted, required
 # One node of the tree that is visited, or every node that a matcher matches.
 Target = cst.CSTNode | m.BaseMatcherNode
 
-_NOT_READ = ("target", "attr", "keyword", "name", "module")
+_NOT_READ = ("target", "attr", "keyword", "name")
+_NO_VALUES = (cst.Import, cst.ImportFrom, cst.MatchPattern)
 _UNPACKING = (cst.Tuple, cst.List, cst.BaseElement)
 _RUN_TOGETHER = re.compile(r"\w[\w'\"]|\{\{")
 
@@ -104,7 +105,12 @@ class InlineTransformer(Transformer):
         )
         if any(getattr(parent, field, None) is child for field in _NOT_READ):
             raise RewriteError("the expression is assigned to, not read")
-        if not isinstance(node, cst.BaseExpression) or isinstance(node, cst.StarredElement):
+        if (
+            not isinstance(node, cst.BaseExpression)
+            or isinstance(node, cst.StarredElement)
+            or isinstance(parent, cst.ConcatenatedString)
+            or any(isinstance(it, _NO_VALUES) for it in self.path)
+        ):
             raise RewriteError("the text to change is not a value")
         return node
 
