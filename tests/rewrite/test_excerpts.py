@@ -1,5 +1,6 @@
-"""Files that Python reads and libcst rejects, or does not print as they were written."""
+"""libcst reads little of a file, so what it would reject, misprint or be slow on is harmless."""
 
+import libcst as cst
 import pytest
 from rewriting import Program
 
@@ -55,3 +56,23 @@ def test_a_target_too_deep_for_libcst_is_refused():
     p = Program("y = x" + " + a" * 600)
     with deep_recursion(), pytest.raises(RewriteError, match="nested too deeply"):
         p.patches(AppendCall(p("x"), "cpu"))
+
+
+LONG = "f(  # why\n" + "  1,\n" * 500 + ")"
+
+
+@pytest.mark.parametrize(
+    "text",
+    {
+        "statements around": "a = 1\n" * 500 + "y = x\n" + "b = 2\n" * 500,
+        "its own body": "while x:\n" + "  a = 1\n" * 500,
+        "neighbours in a list": f"y = [{LONG}, x, {LONG}]\n",
+    }.items(),
+    ids=lambda item: item[0],
+)
+def test_libcst_parses_little_of_a_long_file(text, monkeypatch):
+    parsed, parse = [], cst.parse_module
+    monkeypatch.setattr(cst, "parse_module", lambda source: parsed.append(source) or parse(source))
+    p = Program(text[1])
+    assert p.edited(AppendCall(p("x"), "cpu")) == text[1].replace(" x", " x.cpu()")
+    assert 0 < sum(map(len, parsed)) < 100

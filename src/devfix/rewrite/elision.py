@@ -100,7 +100,7 @@ def _can_go(code: Code, span: Span, targets: Sequence[Span]) -> bool:
     _, start, end = span
     return not (
         any(map(span.contains, targets))
-        or "#" in code.text[start:end]
+        or (any(target.contains(span) for target in targets) and "#" in code.text[start:end])
         or _WORD.search(code.text[start - 1 : start] + code.text[end : end + 1])
     )
 
