@@ -105,6 +105,22 @@ def inline_edit(rng, program, node):
     return rng.choice(options)
 
 
+def assert_other_lines_stay(code, text, nodes):
+    """Every line of code that is not part of `nodes` is still there, in order, byte for byte."""
+
+    def lines(text):
+        return (text if text.endswith(("\r", "\n")) else text + "\n").encode().splitlines(True)
+
+    edited = set()
+    for node in nodes:
+        first = min(it.lineno for it in (node, *getattr(node, "decorator_list", ())))
+        edited.update(range(first, node.end_lineno + 1))
+    rest = iter(lines(text))
+    for number, line in enumerate(lines(code.text), 1):
+        if number not in edited and not line.lstrip().startswith(b"#"):
+            assert line in rest, (line, text)
+
+
 def check_inline(rng, program, values):
     first = rng.choice(values)
     nearby = set(ast.walk(first))
@@ -128,6 +144,7 @@ def check_inline(rng, program, values):
         assert len(edits) > 1 and discards and "edit" in str(error), edits
         return False
     assert ast.dump(ast.parse(text)) == ast.dump(Change().visit(expected)), edits
+    assert_other_lines_stay(program.code, text, [first])
     return True
 
 
@@ -138,9 +155,11 @@ def check_statements(rng, program, statements):
     first = rng.randrange(len(statements) - 1)
     near = sorted(statements, key=code.span)[first : first + rng.choice([3, 6, 40])]
     edits, before, after, moved = [], defaultdict(list), defaultdict(list), []
+    named = []
     for turn in range(rng.randint(1, 3)):
         anchor, target = sorted(rng.sample(near, 2), key=code.span)
         kind = rng.choice(["before", "after", "move", "move"])
+        named += [anchor, target] if kind == "move" else [anchor]
         if kind != "move":
             new = rng.choice([f"new{turn}", f"if p:\n    q\nr{turn}"])
             edits.append(Insert(code.span(anchor), new, kind == "after"))
@@ -161,7 +180,9 @@ def check_statements(rng, program, statements):
         block[:] = [
             node for it in block for node in (*before[it], *[it] * (it not in moved), *after[it])
         ] or [ast.Pass()]
-    assert ast.dump(ast.parse(program.edited(*edits))) == ast.dump(expected), edits
+    text = program.edited(*edits)
+    assert ast.dump(ast.parse(text)) == ast.dump(expected), edits
+    assert_other_lines_stay(code, text, named)
 
 
 SAVED_AS = {
