@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from devfix.analysis import guesses
 from devfix.analysis.devices.guards import looks_at_device
 from devfix.analysis.devices.meetings import is_tensor
+from devfix.analysis.devices.modules import relocate
 from devfix.analysis.devices.optimizers import note_restore
 from devfix.analysis.devices.relevance import IRRELEVANT, PLACES, relevance
 from devfix.analysis.devices.repeats import is_data, key_of, recall, remember
@@ -34,6 +35,7 @@ from devfix.analysis.devices.values import (
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import is_main_guard
 from devfix.analysis.python.classes import written_in
+from devfix.analysis.python.contexts import halves
 from devfix.analysis.python.functions import follow_call
 from devfix.analysis.python.interpreter import CALLS, Frame, Interpreter
 from devfix.analysis.python.store import Cells
@@ -169,9 +171,19 @@ def _instead_of(run: Run, function: Function, call: Call, detail: str) -> Value 
         if level != PLACES or len(run.stack) >= _DEEPEST_BLIND:
             return run.opaque() if level != PLACES else unknown_call(run, call, foreign=True)
     if not detail and _decoration(run, function) is None:
-        run.escape(function)
-        return unknown_call(run, call, foreign=True)
+        return _unfollowed(run, function, call)
     return None
+
+
+def _unfollowed(run: Run, function: Function, call: Call) -> Value:
+    """Unlike a library's code, the user's own may bring a model back from the GPU."""
+    contents = function.file.contents(function.node)
+    if contents.mentions("cpu") or "cpu" in contents.strings:
+        for value in (function.receiver, *(argument.value for argument in call)):
+            if isinstance(value, Module):
+                relocate(run, value, None)
+    run.escape(function)
+    return unknown_call(run, call, foreign=True)
 
 
 def cut_short(run: Run, function: Function, call: Call, detail: str, limit: str) -> Value:
@@ -216,7 +228,9 @@ def _decoration(run: Run, function: Function) -> Basis | None:
         if name in pytorch.PLAIN_DECORATORS:
             continue
         if name.endswith("contextmanager"):
-            return None  # its body runs around the caller's, not before it
+            if halves(function.file, function.node) is None:
+                return None  # it is not plain which part of it runs before the caller's body
+            continue
         with written_in(run, function.closure, function.node):
             meant = run.eval(node)
         if isinstance(meant, (Function, Class)):

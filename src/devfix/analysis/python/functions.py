@@ -10,6 +10,7 @@ import ast
 
 from devfix.analysis.index.syntax import parameters
 from devfix.analysis.python.classes import written_in
+from devfix.analysis.python.contexts import Paused, halves
 from devfix.analysis.python.interpreter import CALLS, Frame, Interpreter
 from devfix.analysis.python.joins import join, merge
 from devfix.analysis.python.store import Cells
@@ -93,6 +94,7 @@ def run_body(run: Interpreter, frame: Frame) -> Value:
     node = frame.function
     assert node is not None
     caller, loops = run.frame, run.loops
+    split = halves(frame.file, node) if frame.caller else None
     frame.path_start = len(run.path)
     run.frame = frame
     run.stack.append(node)
@@ -101,7 +103,7 @@ def run_body(run: Interpreter, frame: Frame) -> Value:
             if isinstance(node, ast.Lambda):
                 frame.statement = frame.file.statement_of(node)
                 frame.returns.append((run.eval_whole(node.body), ()))
-            elif run.execute(node.body) is None:
+            elif run.execute(split.entering if split else node.body) is None:
                 frame.returns.append((NONE, tuple(run.path[frame.path_start :][-4:])))
     finally:
         run.frame, run.loops = caller, loops
@@ -109,6 +111,8 @@ def run_body(run: Interpreter, frame: Frame) -> Value:
         del run.path[frame.path_start :]
     for changes in frame.returned:
         merge(run, {}, {k: c for k, c in changes.items() if c[0] is not frame.cells})
+    if split is not None:
+        return Paused(frame, split.leaving)
     if frame.yields is not None:
         return run.sequence("iterator", frame.yields, False)
     return _result(run, frame)

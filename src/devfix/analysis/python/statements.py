@@ -11,6 +11,7 @@ from devfix.analysis.python.assignment import assign
 from devfix.analysis.python.branches import branch
 from devfix.analysis.python.conditions import guards_of
 from devfix.analysis.python.containers import grow
+from devfix.analysis.python.contexts import entered
 from devfix.analysis.python.expressions import operate
 from devfix.analysis.python.interpreter import STATEMENTS, Exit, Interpreter
 from devfix.analysis.python.names import bind
@@ -18,14 +19,11 @@ from devfix.analysis.python.values import (
     NONE,
     UNKNOWN,
     Class,
-    Const,
     Function,
     Instance,
     Ref,
     Seq,
-    Text,
     Unknown,
-    Value,
 )
 
 _EXITS = frozenset({"sys.exit", "builtins.exit", "builtins.quit", "os._exit", "pytest.skip"})
@@ -117,12 +115,12 @@ def _with(run: Interpreter, node: ast.With | ast.AsyncWith) -> Exit | None:
         for item in node.items:
             context = item.context_expr
             value = contexts.enter_context(run.within(context))
+            value = contexts.enter_context(entered(run, value, context))
             if isinstance(context, ast.Call):
                 expects_error |= callee_name(context) in _EXPECTING
                 expects_error |= any(last_name(each) in _COMMON_ERRORS for each in context.args)
             if item.optional_vars is not None:
-                kept: Value = value if isinstance(value, (Const, Text, Unknown)) else run.opaque()
-                assign(run, item.optional_vars, kept, None)
+                assign(run, item.optional_vars, value, None)
         run.muted += expects_error
         left = run.execute(node.body)
         run.muted -= expects_error
