@@ -37,12 +37,12 @@ test-editors: install vsix
 	$(BIN)/python -m pip install --quiet playwright
 	$(BIN)/python -m pytest editors/tests $(ARGS)
 
-## The probes and the catalogue on the oldest, a middle and the newest torch. Needs micromamba.
+## The probes, tables and catalogue on the oldest, a middle and the newest torch. Needs micromamba.
 .PHONY: test-torches
 test-torches: $(TORCHES:%=build/torch-%/.installed)
 	for version in $(TORCHES); do \
 	    build/torch-$$version/bin/python -m pytest tests/cuda tests/rules/test_catalogue.py \
-	        $(ARGS) || exit; \
+	        tests/rules/test_torch_tables.py $(ARGS) || exit; \
 	done
 
 build/torch-%/.installed: pyproject.toml

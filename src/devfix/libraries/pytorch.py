@@ -14,11 +14,6 @@ from devfix.libraries.effects import (
     names,
 )
 
-
-def _operands(groups: dict[str, str]) -> dict[str, tuple[str, ...]]:
-    return {name: tuple(key.split()) for key, text in groups.items() for name in text.split()}
-
-
 # Other spellings of one object, by prefix.
 ALIASES = {
     "torch.nn.parallel.data_parallel.DataParallel": "torch.nn.DataParallel",
@@ -117,104 +112,8 @@ DISTRIBUTIONS = names(
     "torch.distributions.",
 )
 
-# ---- Operations, by the name that the function and the method share
+# ---- Methods and attributes of tensors; `pytorch_operations` has the operations
 
-OPERATION_PREFIXES = names("torch torch.nn.functional torch.linalg torch.fft torch.special")
-
-# The parameters that must be on one device; "_" is one that need not be, and "?" may be a number.
-# A 0-dim CPU tensor is allowed in these.
-ELEMENTWISE = _operands(
-    {
-        "?input ?other": "add sub subtract mul multiply div divide true_divide floor_divide fmod"
-        " remainder eq ne lt le gt ge greater less not_equal xlogy bitwise_and bitwise_or"
-        " bitwise_xor",
-        "input ?other": "atan2 maximum minimum fmax fmin logical_and logical_or logical_xor"
-        " hypot isclose allclose inner",
-        "?input ?exponent": "pow",
-        "condition ?input ?other": "where",
-        "input end ?weight": "lerp",
-        "input tensor1 tensor2": "addcmul addcdiv",
-        "input mask": "masked_fill",
-        "input ?min ?max": "clamp clip",
-        "input target": "mse_loss l1_loss smooth_l1_loss kl_div",
-        "input target weight _ _ _ pos_weight": "binary_cross_entropy_with_logits",
-        "x1 x2": "cosine_similarity pairwise_distance",
-        "real imag": "complex",
-    }
-)
-# No CPU tensor is allowed in these.
-EXACT = _operands(
-    {
-        "input other": "matmul cross kron equal",
-        "input vec2": "outer ger",
-        "input tensor": "dot",
-        "a b": "tensordot",
-        "input mat2": "mm bmm spmm",
-        "input vec": "mv",
-        "input mat1 mat2": "addmm",
-        "input batch1 batch2": "baddbmm",
-        "x1 x2": "cdist",
-        "A B": "solve",
-        "tensors": "cat concat concatenate stack hstack vstack dstack column_stack",
-        "input _ index": "gather index_select index_fill",
-        "input _ index ?src": "scatter scatter_add scatter_reduce",
-        "input _ index source": "index_add index_copy",
-        "input index": "take",
-        "input indices": "take_along_dim",
-        "input mask": "masked_select",
-        "input mask source": "masked_scatter",
-        "?input boundaries": "bucketize",
-        "sorted_sequence ?input": "searchsorted",
-        "?elements ?test_elements": "isin",
-        "input weight bias": "linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d"
-        " conv_transpose3d",
-        "input weight": "embedding",
-        "input grid": "grid_sample",
-        "input _ weight bias": "layer_norm group_norm",
-        "query key value attn_mask": "scaled_dot_product_attention",
-        "input target weight": "cross_entropy nll_loss binary_cross_entropy",
-        "input target": "huber_loss",
-        "input _ _ _ window": "stft istft",
-    }
-)
-LOSS_FUNCTIONS = names(
-    "cross_entropy nll_loss binary_cross_entropy binary_cross_entropy_with_logits huber_loss"
-    " mse_loss l1_loss smooth_l1_loss kl_div"
-)
-PREDICATES = names("equal allclose")
-# Their result has the operands' device but may have no dimension.
-SHRINKING = names("matmul mv dot inner tensordot take cosine_similarity pairwise_distance")
-
-# The result is where the input is, and has its rank.
-SAME_RANK = names(
-    "abs acos asin atan ceil clamp_min clamp_max clone conj contiguous cos cosh cumprod cumsum"
-    " detach erf erfinv exp expm1 flip fliplr flipud floor isfinite isinf isnan log log10 log1p"
-    " log2 log_softmax logical_not logit nan_to_num neg reciprocal relu roll round rsqrt sigmoid"
-    " sign sin sinh softmax sqrt square tan tanh tril triu trunc t transpose permute movedim"
-    " swapaxes argsort bernoulli dropout gelu silu elu leaky_relu softplus logsigmoid normalize pad"
-    " interpolate avg_pool1d avg_pool2d max_pool1d max_pool2d adaptive_avg_pool1d"
-    " adaptive_avg_pool2d inverse inv cholesky narrow pin_memory deg2rad rad2deg fft ifft rfft"
-    " irfft fft2 ifft2 fftshift ifftshift sinc diff rot90 gumbel_softmax"
-)
-# The result is where the input is, and has at least one dimension.
-RESHAPING = names(
-    "unsqueeze view reshape expand repeat tile flatten unflatten unfold repeat_interleave one_hot"
-    " diag diag_embed diagonal multinomial bincount broadcast_to atleast_1d atleast_2d view_as"
-    " expand_as reshape_as view_as_real affine_grid"
-)
-REDUCTIONS = names(
-    "sum mean prod std var norm argmax argmin amax amin all any logsumexp count_nonzero nansum"
-    " nanmean vector_norm"
-)
-ANY_RANK = names("squeeze select trace det quantile view_as_complex")
-# These give a tuple of tensors; the second kind only when told a dimension.
-SPLITTING = names("split chunk unbind tensor_split topk sort kthvalue meshgrid svd qr eigh")
-EXTREMES = names("max min median mode")
-# These change a tensor in place, whatever device their arguments are on.
-FILLING = names(
-    "copy_ fill_ zero_ normal_ uniform_ random_ bernoulli_ exponential_ fill_diagonal_"
-    " requires_grad_ share_memory_"
-)
 NUMBER_METHODS = names("item numel dim nelement ndimension element_size get_device")
 TENSOR_ATTRIBUTES = names("data T mT H real imag grad")
 PLAIN_ATTRIBUTES = names("dtype requires_grad is_leaf layout is_sparse")

@@ -1,22 +1,26 @@
-"""A check is a generator of `(what, holds)`. It runs if the command line names it."""
+"""A check is a generator of `(what, holds)`. It runs as soon as it is defined."""
 
 import pkgutil
-import sys
 import warnings
 
 import torch
 
-from devfix.libraries import pytorch
+from devfix.cuda.versions import RELEASE
+from devfix.libraries import pytorch_operations
+
+NAMESPACES = (*sorted(pytorch_operations.PREFIXES), "torch.Tensor")
+# The tables describe one release. They name things that older ones lack, and newer ones have more.
+_DESCRIBED = (2, 13)
+IS_DESCRIBED, IS_OLD = RELEASE == _DESCRIBED, RELEASE < _DESCRIBED
 
 
 def check(claims):
-    if claims.__name__ == sys.argv[1]:
-        warnings.simplefilter("ignore")
-        results = list(claims())
-        for what, holds in results:
-            if not holds:
-                print("wrong:", what)
-        print("checked" if results else "nothing to check")
+    warnings.simplefilter("ignore")
+    results = list(claims())
+    for what, holds in results or [("nothing to check", False)]:
+        if not holds:
+            print(f"{claims.__name__}: wrong:", what)
+    print("checked", claims.__name__)
 
 
 def find(name):
@@ -26,9 +30,14 @@ def find(name):
         return None
 
 
+def present(names):
+    """The dotted names, without those that came after the installed release."""
+    return [name for name in names if not IS_OLD or find(name)]
+
+
 def spellings(name):
     """The functions and the method that go by an operation's name."""
-    names = [f"{prefix}.{name}" for prefix in (*sorted(pytorch.OPERATION_PREFIXES), "torch.Tensor")]
+    names = [f"{prefix}.{name}" for prefix in NAMESPACES]
     return {each: find(each) for each in names if callable(find(each))}
 
 

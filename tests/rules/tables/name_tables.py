@@ -5,16 +5,26 @@ import io
 
 import numpy
 import torch
-from checking import attempt, check, find, is_on_gpu, raises, spellings
+from checking import (
+    IS_DESCRIBED,
+    IS_OLD,
+    attempt,
+    check,
+    find,
+    is_on_gpu,
+    present,
+    raises,
+    spellings,
+)
 from torch import nn
 
 from devfix.libraries import numpy as numpy_library
-from devfix.libraries import pytorch
+from devfix.libraries import pytorch, pytorch_operations
 from devfix.libraries.effects import NeedsCpu
 
 TABLES = {
     name: table
-    for name, table in vars(pytorch).items()
+    for name, table in (vars(pytorch) | vars(pytorch_operations)).items()
     if name.isupper() and isinstance(table, (dict, frozenset))
 }
 # Backends that a plug-in names when it is imported.
@@ -52,7 +62,7 @@ def dotted_names_exist():
     for title, table in {**TABLES, "NumPy": numpy_library.EFFECTS}.items():
         for name in table:
             if name.startswith(("torch.", "numpy.")) and "*" not in name:
-                yield (title, name), find(name) is not None
+                yield (title, name), IS_OLD or find(name) is not None
 
 
 @check
@@ -67,7 +77,11 @@ def an_alias_is_the_same_object():
 
 @check
 def device_types_parse():
-    for name in (pytorch.DEVICE_TYPES - PLUG_IN_DEVICES) | {*pytorch.MISSPELT_DEVICES.values()}:
+    for name in pytorch.MISSPELT_DEVICES.values():
+        yield name, not raises(torch.device, name)
+    if not IS_DESCRIBED:
+        return
+    for name in pytorch.DEVICE_TYPES - PLUG_IN_DEVICES:
         yield name, not raises(torch.device, name)
     listed = str(attempt(torch.device, "gpu")).partition("one of ")[2].partition(" device type")[0]
     for name in listed.split(", "):
@@ -128,7 +142,7 @@ def methods_belong_to_the_types_that_they_stand_for():
     for name in (
         *pytorch.TENSOR_LIKE_METHODS,
         *pytorch.SHARED_METHODS,
-        *pytorch.FILLING,
+        *pytorch_operations.FILLING,
         *pytorch.MOVE_METHODS,
         *pytorch.TENSOR_ATTRIBUTES,
         *pytorch.PLAIN_ATTRIBUTES,
@@ -158,7 +172,7 @@ def numpy_refuses_gpu_tensors():
 
 @check
 def layers_have_weights_or_none():
-    for name in pytorch.WEIGHTED_LAYERS:
+    for name in present(pytorch.WEIGHTED_LAYERS):
         layer = build(name)
         yield name, bool(list(layer.parameters()))
         has_attribute = torch.is_tensor(getattr(layer, "weight", None))
@@ -179,15 +193,19 @@ def pair_layers_give_tuples():
 def a_loss_layer_calls_its_function():
     for name, function in pytorch.LOSS_LAYERS.items():
         calls = f"F.{function}(" in inspect.getsource(find(name).forward)
-        yield name, calls and function in pytorch.LOSS_FUNCTIONS and bool(spellings(function))
+        is_loss = pytorch_operations.MIXING[function].result == "loss"
+        yield name, calls and is_loss and bool(spellings(function))
 
 
 @check
 def optimizers_make_state_when_the_table_says():
-    for name in pytorch.OPTIMIZERS:
+    def has_state(optimizer):
+        return any(torch.is_tensor(it) for each in optimizer.state.values() for it in each.values())
+
+    for name in present(pytorch.OPTIMIZERS):
         layer = nn.Embedding(2, 2, sparse="Sparse" in name)
         optimizer = find(name)(layer.parameters())
-        yield f"{name} built", bool(optimizer.state) == (name in pytorch.STATE_AT_CONSTRUCTION)
+        yield f"{name} built", has_state(optimizer) == (name in pytorch.STATE_AT_CONSTRUCTION)
         layer(torch.tensor([0])).sum().backward()
         optimizer.step(lambda: 0.0)
-        yield f"{name} stepped", bool(optimizer.state) != (name in pytorch.STATE_ONLY_WITH_MOMENTUM)
+        yield f"{name} stepped", has_state(optimizer) != (name in pytorch.STATE_ONLY_WITH_MOMENTUM)

@@ -1,182 +1,263 @@
 """Which operands of an operation must be together, and where its result is."""
 
+import ast
+import inspect
+import re
+from collections import defaultdict
+
 import torch
-from checking import attempt, check, find, is_on_gpu, on_gpu, raises, spellings
+from agreement import evaluate, fails, reported
+from checking import IS_DESCRIBED, IS_OLD, check, find, is_on_gpu, spellings
+from operation_samples import SCALARS, TENSOR, sample, tensor, written
+from operator_list import is_excluded, mixing_operators, signatures, tensor_parameters
 
-from devfix.libraries import pytorch
+from devfix.cuda.placement import NAMED_CPU_SCALARS
+from devfix.cuda.versions import RELEASE
+from devfix.libraries import pytorch_operations as tables
 
-OPERANDS = {**pytorch.ELEMENTWISE, **pytorch.EXACT}
-
-
-def ones(*sizes):
-    return torch.ones(sizes)
-
-
-def each(names, *arguments):
-    return dict.fromkeys(names.split(), arguments)
-
-
-ROW, SQUARE, CUBE = ones(3), torch.eye(3) + 1, ones(3, 3, 3)
-INDEX, INDICES, MASK = torch.tensor([0, 1, 2]), torch.zeros(3, 3, dtype=torch.long), SQUARE > 1
-IMAGE = ones(1, 4, 4, 4)
-
-# Arguments that work, by position. The rest take `SQUARE` for each operand.
-SAMPLES = {
-    **each("bitwise_and bitwise_or bitwise_xor", MASK, MASK),
-    **each("where", MASK, SQUARE, SQUARE),
-    **each("masked_fill", SQUARE, MASK, 0.0),
-    **each("masked_select", SQUARE, MASK),
-    **each("masked_scatter", SQUARE, MASK, SQUARE),
-    **each("outer ger dot cross bucketize searchsorted", ROW, ROW),
-    **each("mv", SQUARE, ROW),
-    **each("bmm", CUBE, CUBE),
-    **each("baddbmm", CUBE, CUBE, CUBE),
-    **each("cat concat concatenate stack hstack vstack dstack column_stack", [ROW, ROW]),
-    **each("gather", SQUARE, 0, INDICES),
-    **each("index_select", SQUARE, 0, INDEX),
-    **each("index_fill", SQUARE, 0, INDEX, 0.0),
-    **each("scatter scatter_add", SQUARE, 0, INDICES, SQUARE),
-    **each("scatter_reduce", SQUARE, 0, INDICES, SQUARE, "sum"),
-    **each("index_add index_copy", SQUARE, 0, INDEX, SQUARE),
-    **each("take take_along_dim", SQUARE, INDEX),
-    **each("linear", SQUARE, SQUARE, ROW),
-    **each("conv1d conv_transpose1d", CUBE, CUBE, ROW),
-    **each("conv2d conv_transpose2d", ones(1, 3, 3, 3), ones(3, 3, 1, 1), ROW),
-    **each("conv3d conv_transpose3d", ones(1, 3, 3, 3, 3), ones(3, 3, 1, 1, 1), ROW),
-    **each("embedding", INDEX, SQUARE),
-    **each("grid_sample", IMAGE, ones(1, 2, 2, 2)),
-    **each("layer_norm", SQUARE, (3,), ROW, ROW),
-    **each("group_norm", SQUARE, 1, ROW, ROW),
-    **each("cross_entropy nll_loss", SQUARE, INDEX, ROW),
-    **each("binary_cross_entropy", ROW, ROW, ROW),
-    **each("binary_cross_entropy_with_logits", ROW, ROW, ROW, None, None, "mean", ROW),
-    **each("stft", ones(16), 4, 2, 4, ones(4), True, "reflect", False, None, True),
-    **each("istft", ones(3, 9).cfloat(), 4, 2, 4, ones(4)),
-    # Those with one operand.
-    **each("clamp_min clamp_max cumprod cumsum log_softmax softmax roll", SQUARE, 1),
-    **each("unsqueeze repeat_interleave multinomial split chunk tensor_split", SQUARE, 1),
-    **each("topk kthvalue logsumexp", SQUARE, 1),
-    **each("flip tile", SQUARE, (1,)),
-    **each("transpose movedim swapaxes select", SQUARE, 0, 1),
-    **each("permute", SQUARE, (1, 0)),
-    **each("pad", SQUARE, (1, 1)),
-    **each("view reshape expand repeat broadcast_to", SQUARE, (3, 3)),
-    **each("view_as expand_as reshape_as", SQUARE, SQUARE),
-    **each("narrow unfold", SQUARE, 0, 1, 1),
-    **each("unflatten", SQUARE, 0, (3, 1)),
-    **each("avg_pool1d max_pool1d adaptive_avg_pool1d", CUBE, 1),
-    **each("interpolate avg_pool2d max_pool2d adaptive_avg_pool2d", IMAGE, 2),
-    **each("one_hot bincount", INDEX),
-    **each("bernoulli", ROW),
-    **each("view_as_real", ROW.cfloat()),
-    **each("view_as_complex", ones(3, 2)),
-    **each("affine_grid", ones(1, 2, 3), (1, 1, 2, 2)),
-    **each("quantile", SQUARE, 0.5),
-    **each("meshgrid", ROW, ROW),
+LISTED = {
+    *tables.MIXING,
+    *tables.SAME_RANK,
+    *tables.RESHAPING,
+    *tables.SPLITTING,
+    *tables.EXTREMES,
+    *(name.removesuffix("_") for name in tables.FILLING - {"normal_"}),
+}
+UNUSABLE = {
+    *("torch.solve", "torch.lstsq", "torch.Tensor.solve", "torch.Tensor.lstsq"),  # they only raise
+    "torch.linalg.polar",  # a decomposition of one matrix
+    "torch.fill",  # old releases list it as a factory, so it is given a `device` that it refuses
+}
+# Operands, by position, for which the emulator does not show what CUDA does.
+NOT_SHOWN = {
+    ("l1_loss", 2): "torch drops `weight` when a function mode is on",
+}
+# The tables allow what a later release allows. `mse_loss` does once it has a `weight`.
+SCALARS_SINCE = {name: since for name, (since, _) in NAMED_CPU_SCALARS.items()} | {
+    "mse_loss": (2, 6)
+}
+SCALAR_NOT_SHOWN = {
+    **NOT_SHOWN,
+    ("scaled_dot_product_attention", 3): "it depends on the kernel that attention picks",
+    ("soft_margin_loss", 1): "the emulator sees one operator, where CUDA multiplies by the target",
 }
 
 
-def sample(name):
-    return SAMPLES.get(name, (SQUARE,) * len(OPERANDS.get(name, "_")))
+def forms(name):
+    """Each function and method of that name, the in-place ones too, with its arguments."""
+    for spelling, function in (spellings(name) | spellings(f"{name}_")).items():
+        arguments = sample(spelling)
+        if IS_OLD and inspect.isfunction(function) and not spelling.startswith("torch.Tensor"):
+            for keyword in set(re.findall(r"(\w+)=", arguments)) - {*signatures(function)[0]}:
+                arguments = re.sub(rf", {keyword}=\w+", "", arguments)
+        if spelling not in UNUSABLE:
+            yield spelling, arguments
 
 
-def usual_spelling(name):
+def call(spelling, arguments, tensors=None, on_cpu=()):
+    """The source of a call. A method's receiver is the first argument."""
+    tensors = tensors or TENSOR.findall(arguments)
+    owner, _, name = spelling.rpartition(".")
+    if owner != "torch.Tensor":
+        return written(f"{spelling}({arguments})", tensors, on_cpu)
+    receiver, _, rest = arguments.partition(", ")
+    if name == "where":
+        receiver, rest = "SQUARE", "MASK, SQUARE"
+        tensors = [tensors[1], tensors[0], tensors[2]]
+        on_cpu = [(1, 0, 2)[at] for at in on_cpu]
+    return written(f"{receiver}.{name}({rest})", tensors, on_cpu)
+
+
+def usual_form(name):
     """The function that programs call: a few in `torch` itself are internal, with other orders."""
-    prefixes = ("torch.nn.functional", "torch.linalg" if name == "solve" else "torch")
-    return next(filter(None, (find(f"{prefix}.{name}") for prefix in prefixes)))
+    order = ("torch.nn.functional", "torch", "torch.linalg", "torch.special")
+    found = dict(forms(name))
+    names = (f"{prefix}.{name}" for prefix in order)
+    return next(((each, found[each]) for each in names if each in found), None)
 
 
-def operands():
-    """Each operand of each operation, with a way to call the operation on another value for it."""
-    for name, parameters in OPERANDS.items():
-        for position, parameter in enumerate(parameters):
-            if parameter != "_":
+def mixing():
+    """The operations of the table that this release has, each in its usual form."""
+    return [(name, it, *form) for name, it in tables.MIXING.items() if (form := usual_form(name))]
 
-                def call(value, name=name, position=position):
-                    arguments = on_gpu(list(sample(name)))
-                    arguments[position] = value
-                    return attempt(usual_spelling(name), *arguments)
 
-                yield name, parameter, sample(name)[position], call
+def forms_under_test():
+    for name in sorted((mixing_operators() & LISTED) | {*tables.MIXING}):
+        for spelling, arguments in forms(name):
+            if len(TENSOR.findall(arguments)) > 1:
+                yield name, spelling, arguments
+
+
+def scalar_for(name):
+    return SCALARS.get(tensor(name).dtype, name)
+
+
+def variants(tensors, position):
+    """The tensors with no dimension at one position, and then at every one."""
+    yield [scalar_for(each) if at == position else each for at, each in enumerate(tensors)]
+    yield list(map(scalar_for, tensors))
+
+
+@check
+def every_operator_that_mixes_tensors_is_listed_or_excluded():
+    operators = mixing_operators()
+    yield "the walk finds operators", {"add", "cat", "cdist", "mse_loss", "vecdot"} <= operators
+    for name in sorted(operators):
+        yield f"{name} is both", not (name in LISTED and is_excluded(name))
+    if IS_DESCRIBED:
+        for name in sorted(operators):
+            yield f"{name} is neither", name in LISTED or is_excluded(name)
+        for name in tables.MIXING:
+            yield f"{name} exists", bool(usual_form(name))
+
+
+@check
+def a_sample_runs_and_gives_every_tensor():
+    for _, spelling, arguments in forms_under_test():
+        result = evaluate(call(spelling, arguments))
+        yield (spelling, result), not isinstance(result, Exception)
+    for name, _, spelling, arguments in mixing():
+        most = max(len(tensor_parameters(each)) for each in signatures(find(spelling)))
+        yield f"{name} takes {most}", len(TENSOR.findall(arguments)) >= most
+
+
+@check
+def an_operand_alone_on_the_cpu_is_reported_if_it_fails():
+    lines = [
+        call(spelling, arguments, on_cpu=[position])
+        for name, spelling, arguments in forms_under_test()
+        for position in range(len(TENSOR.findall(arguments)))
+        if (name, position) not in NOT_SHOWN
+    ]
+    found = reported(lines)
+    for line in lines:
+        yield (line, "reported" if line in found else "missed"), (line in found) == fails(line)
+
+
+@check
+def a_cpu_scalar_is_reported_if_it_never_works():
+    """Ranks are often unknown, so an operand that one shape allows is allowed beside any."""
+    cases = defaultdict(list)
+    for name, spelling, arguments in forms_under_test():
+        tensors = TENSOR.findall(arguments)
+        for position in range(len(tensors)):
+            for each in variants(tensors, position):
+                if not tensor(each[position]).dim() and not fails(call(spelling, arguments, each)):
+                    cases[name, spelling, position].append(
+                        call(spelling, arguments, each, [position])
+                    )
+    found = reported(line for lines in cases.values() for line in lines)
+    for (name, _, position), lines in cases.items():
+        if (name, position) in SCALAR_NOT_SHOWN:
+            continue
+        failing = {line for line in lines if fails(line)}
+        yield (
+            ("reported", found.intersection(lines) - failing),
+            found.intersection(lines) <= failing,
+        )
+        if failing.issuperset(lines) and SCALARS_SINCE.get(name, RELEASE) <= RELEASE:
+            yield ("missed", failing - found), failing <= found
+
+
+@check
+def an_operand_alone_on_the_gpu_is_reported_only_if_it_fails():
+    lines = []
+    for _, spelling, arguments in forms_under_test():
+        tensors = TENSOR.findall(arguments)
+        for position in range(len(tensors)):
+            others = [at for at in range(len(tensors)) if at != position]
+            for each in (tensors, next(variants(tensors, position))):
+                lines.append(call(spelling, arguments, each, others))
+    working = [line for line in lines if not fails(line)]
+    found = reported(working)
+    for line in working:
+        yield line, line not in found
+
+
+@check
+def operands_go_by_their_keywords():
+    for name, operation, spelling, _ in mixing():
+        declared = [list(each) for each in signatures(find(spelling))]
+        for parameter in operation.parameters:
+            at = parameter.position
+            names = {each for row in declared for each in (row if at is None else row[at : at + 1])}
+            is_new = IS_OLD and not names
+            holds = parameter.name in names or parameter.takes_the_rest or is_new
+            yield (name, parameter.name, names), holds
+
+
+@check
+def only_a_marked_operand_may_be_a_number():
+    for name, operation, spelling, arguments in mixing():
+        for parameter in operation.parameters:
+            node = ast.parse(f"{spelling}({arguments})", mode="eval").body
+            given = dict(enumerate(node.args)) | {each.arg: each.value for each in node.keywords}
+            operand = given.get(parameter.position) or given.get(parameter.name)
+            if isinstance(operand, ast.Name) and not parameter.may_be_number:
+                operand.id = "1.0" if tensor(operand.id).is_floating_point() else "1"
+                source = ast.unparse(node)
+                yield (name, parameter.name), fails(written(source, TENSOR.findall(source)))
+
+
+@check
+def a_result_is_with_its_operands():
+    kinds = {
+        "bool": lambda result: isinstance(result, bool),
+        "tuple": lambda result: isinstance(result, tuple) and all(map(is_on_gpu, result)),
+        "grids": lambda result: all(is_on_gpu(each) and each.dim() for each in result),
+        "loss": lambda result: is_on_gpu(result) and result.dim() == 0,
+        "any": is_on_gpu,
+    }
+    for name, operation, spelling, arguments in mixing():
+        holds = kinds.get(operation.result, lambda result: is_on_gpu(result) and result.dim() > 0)
+        yield name, holds(evaluate(call(spelling, arguments)))
+
+
+@check
+def a_cpu_result_with_no_dimension_may_meet_the_gpu():
+    lines = []
+    for _, _, spelling, arguments in mixing():
+        tensors = TENSOR.findall(arguments)
+        for each in (tensors, ["ROW"] * len(tensors), list(map(scalar_for, tensors))):
+            source = call(spelling, arguments, each, range(len(tensors)))
+            result = evaluate(source)
+            parts = enumerate(result) if isinstance(result, tuple) else [(None, result)]
+            lines += [
+                f"torch.ones(3, device=device) * {source}" + f"[{at}]" * (at is not None)
+                for at, part in parts
+                if torch.is_tensor(part) and not part.dim()
+            ]
+    found = reported(lines)
+    for line in lines:
+        yield line, line not in found
 
 
 def results(names):
     """What each spelling that takes the sample gives on the GPU, with the first argument."""
     for name in names:
-        taking = [f for f in spellings(name).values() if not raises(f, *sample(name))]
-        for function in taking or [None]:
-            yield name, sample(name)[0], attempt(function, *on_gpu(list(sample(name))))
-
-
-def declared_parameters(name, function):
-    """The parameter lists of a Python function, or of a built-in one's overloads."""
-    if code := getattr(function, "__code__", None):
-        return [code.co_varnames[: code.co_argcount]]
-    name = {"spmm": "mm"}.get(name, name)  # another Python name for the same operator
-    operator = find(f"torch.ops.aten.{function.__name__}") or find(f"torch.ops.aten.{name}")
-    schemas = [getattr(operator, overload)._schema for overload in operator.overloads()]
-    lists = [[argument.name for argument in schema.arguments] for schema in schemas]
-    return [["input" if each == "self" else each for each in names] for names in lists]
-
-
-@check
-def each_operand_alone_on_the_cpu_fails():
-    for name, parameter, value, call in operands():
-        yield f"{name} runs on the GPU", not isinstance(call(on_gpu(value)), Exception)
-        left = [value[0], on_gpu(value[1])] if parameter == "tensors" else value
-        yield (name, parameter), isinstance(call(left), RuntimeError)
-
-
-@check
-def operands_go_by_their_keywords():
-    for name, parameters in OPERANDS.items():
-        declared = declared_parameters(name, usual_spelling(name))
-        for position, parameter in enumerate(parameters):
-            if parameter != "_":
-                names = {each[position] for each in declared if len(each) > position}
-                yield (name, parameter, names), parameter.lstrip("?") in names
-
-
-@check
-def only_a_marked_operand_may_be_a_number():
-    for name, parameter, value, call in operands():
-        if not parameter.startswith("?") and parameter != "tensors":
-            number = 1.0 if value.is_floating_point() else 1
-            yield (name, parameter), isinstance(call(number), Exception)
-
-
-@check
-def an_exact_operation_refuses_a_cpu_scalar():
-    for name, parameter, value, call in operands():
-        # Whether a mask with no dimension is taken depends on the kernel that attention picks.
-        if name in pytorch.EXACT and parameter not in ("tensors", "attn_mask"):
-            yield (name, parameter), isinstance(call(value.flatten()[0]), Exception)
-
-
-@check
-def a_result_is_with_its_operands():
-    for name in OPERANDS:
-        result = usual_spelling(name)(*on_gpu(list(sample(name))))
-        if name in pytorch.PREDICATES:
-            yield name, isinstance(result, bool)
-        elif name in pytorch.LOSS_FUNCTIONS:
-            yield name, is_on_gpu(result) and result.dim() == 0
-        else:
-            yield name, is_on_gpu(result) and (result.dim() > 0 or name in pytorch.SHRINKING)
+        first = tensor(TENSOR.search(sample(name))[0])
+        taking = [
+            call(spelling, sample(spelling))
+            for spelling in spellings(name)
+            if not fails(call(spelling, sample(spelling), on_cpu=range(9)))
+        ]
+        for source in taking or ["None"]:
+            yield name, first, evaluate(source)
 
 
 @check
 def a_result_has_the_rank_that_its_table_says():
     # Only a CPU tensor can be pinned.
-    for name, source, result in results(pytorch.SAME_RANK - {"pin_memory"}):
+    for name, source, result in results(tables.SAME_RANK - {"pin_memory"}):
         yield (name, result), is_on_gpu(result) and result.dim() == source.dim()
-    for name, _, result in results(pytorch.RESHAPING):
+    for name, _, result in results(tables.RESHAPING):
         yield (name, result), is_on_gpu(result) and result.dim() > 0
-    for name, _, result in results(pytorch.REDUCTIONS | pytorch.EXTREMES - {"mode"}):
+    for name, _, result in results(tables.REDUCTIONS):
         yield (name, result), is_on_gpu(result) and result.dim() == (name == "logsumexp")
-    for name, _, result in results(pytorch.ANY_RANK):
+    for name, _, result in results(tables.ANY_RANK):
         yield (name, result), is_on_gpu(result)
-    for name, _, result in results(pytorch.SPLITTING):
+    for name, _, result in results(tables.SPLITTING):
         yield (name, result), isinstance(result, tuple) and all(map(is_on_gpu, result))
-    for name in pytorch.EXTREMES:
-        yield name, all(map(is_on_gpu, getattr(SQUARE.cuda(), name)(1)))
+    for name in tables.EXTREMES:
+        method = getattr(torch.ones(3, 3, device="cuda"), name)
+        yield name, all(map(is_on_gpu, method(1))) and (name == "mode" or method().dim() == 0)

@@ -6,8 +6,9 @@ import ast
 from dataclasses import replace
 
 from devfix.analysis.devices.iteration import fresh_sample
-from devfix.analysis.devices.meetings import clash, is_tensor, meet, require_cpu, whereabouts
+from devfix.analysis.devices.meetings import clash, is_tensor, require_cpu, whereabouts
 from devfix.analysis.devices.modules import attach
+from devfix.analysis.devices.operands import write_by_index
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu, pin
 from devfix.analysis.devices.values import (
@@ -28,7 +29,16 @@ from devfix.analysis.index.syntax import last_name
 from devfix.analysis.python.classes import find_member
 from devfix.analysis.python.containers import item_of_instance, pick
 from devfix.analysis.python.interpreter import ITEMS_READ, ITEMS_WRITTEN
-from devfix.analysis.python.values import NUMBER, UNKNOWN, Argument, Const, Seq, Text, Value
+from devfix.analysis.python.values import (
+    NUMBER,
+    UNKNOWN,
+    Argument,
+    Const,
+    Seq,
+    Text,
+    Value,
+    is_number,
+)
 from devfix.libraries.pytorch import MODULE_LISTS, SOME
 
 
@@ -40,6 +50,14 @@ def _parts(run: Run, node: ast.Subscript, key: Value) -> list[Argument]:
 
 def _is_index_tensor(value: Value) -> bool:
     return isinstance(value, (Tensor, Weight, Opaque)) and bool(value.rank)
+
+
+def _picks(index: Value) -> bool:
+    """Whether an index picks elements one by one, as a tensor or a list of numbers does."""
+    if isinstance(index, Seq):
+        held = index.items.members
+        return index.kind == "list" and bool(held) and all(map(is_number, held))
+    return _is_index_tensor(index) and is_tensor(index)
 
 
 @ITEMS_READ.on(Shape)
@@ -182,13 +200,10 @@ def _to_module(
 def _to_tensor(
     run: Run, target: Tensor | Weight | Opaque, key: Value, node: ast.Subscript, argument: Argument
 ) -> None:
-    value = argument.value
     if not isinstance(target, Opaque) or (target.tensor_level() and not target.not_tensor):
         # Slices copy across devices, and an index is moved; values put in by index are not.
-        parts = _parts(run, node, key)
-        by_tensor = any(_is_index_tensor(part.value) and is_tensor(part.value) for part in parts)
-        if by_tensor and getattr(value, "rank", None) and is_tensor(value):
-            meet(run, node, (Argument(target, node.value), argument), "update")
+        if any(_picks(part.value) for part in _parts(run, node, key)):
+            write_by_index(run, node, Argument(target, node.value), argument)
     elif isinstance(key, Const) and isinstance(key.value, str):
         run.store(target.cells, f"[{key.value}]", argument.whole)
     else:

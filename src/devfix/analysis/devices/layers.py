@@ -8,6 +8,7 @@ from devfix.analysis import guesses
 from devfix.analysis.devices.checkpoints import is_wrapped, restore
 from devfix.analysis.devices.factories import born_at, new_weight
 from devfix.analysis.devices.iteration import first_weight
+from devfix.analysis.devices.masks import unread_masks
 from devfix.analysis.devices.meetings import is_tensor, meet, used_as_tensor, whereabouts
 from devfix.analysis.devices.modules import (
     WRAPPERS,
@@ -59,7 +60,7 @@ from devfix.analysis.python.values import (
     Value,
     is_none,
 )
-from devfix.libraries import pytorch
+from devfix.libraries import pytorch, pytorch_operations
 from devfix.libraries.pytorch import SOME
 
 _CONTAINERS = pytorch.MODULE_LISTS | pytorch.MODULE_DICTS
@@ -198,7 +199,8 @@ def _loss(run: Run, loss: Module, call: Call) -> Value:
     result = operate(run, pytorch.LOSS_LAYERS[loss.layer], call)
     if not isinstance(result, Tensor):
         return Tensor(None)
-    exact = pytorch.LOSS_LAYERS[loss.layer] in pytorch.EXACT
+    parameters = pytorch_operations.MIXING[pytorch.LOSS_LAYERS[loss.layer]].parameters
+    exact = all(each.cpu_scalar != "always" for each in parameters)
     for weight in leaves(loss):
         if isinstance(weight, Weight) and (weight.rank or exact):
             output = Argument(result, call.arguments[0].node if call.arguments else None)
@@ -208,7 +210,8 @@ def _loss(run: Run, loss: Module, call: Call) -> Value:
 
 def _weighted(run: Run, module: Module, call: Call) -> Value:
     is_torch = module.layer.startswith(pytorch.NN)
-    inputs = [a for a in call if isinstance(a.value, _TENSORS)]
+    unread = unread_masks(run, module.layer, call)
+    inputs = [a for a in call if isinstance(a.value, _TENSORS) and a not in unread]
     model = None if is_torch or module.layer == PART else model_of(module)
     if model is not None:
         given = [

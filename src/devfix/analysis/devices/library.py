@@ -14,14 +14,14 @@ from devfix.analysis.python.builtins import first_item, numbers
 from devfix.analysis.python.interpreter import LIBRARY
 from devfix.analysis.python.values import ANY_NAME, Argument, Call, Ref, Value
 from devfix.facts import ReplicaParameters
-from devfix.libraries import effect_of, pytorch
+from devfix.libraries import effect_of, pytorch, pytorch_operations
 from devfix.libraries.pytorch import SOME
 
 
 @LIBRARY.on(Ref)
 def _call(run: Run, name: str, call: Call) -> Value:
     prefix, _, last = name.rpartition(".")
-    if prefix in pytorch.OPERATION_PREFIXES and (found := operate(run, last, call)) is not None:
+    if prefix in pytorch_operations.PREFIXES and (found := operate(run, last, call)) is not None:
         return found
     if (effect := effect_of(name)) is not None:
         return apply_effect(run, effect, name, call)

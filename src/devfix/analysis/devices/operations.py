@@ -1,4 +1,4 @@
-"""Operations on tensors, as functions and as methods, by the tables in `pytorch`."""
+"""Operations on tensors, as functions and as methods, by the tables in `pytorch_operations`."""
 
 from __future__ import annotations
 
@@ -8,14 +8,16 @@ from dataclasses import replace
 from devfix.analysis.devices.devices import device_number
 from devfix.analysis.devices.factories import check_generator, new_method
 from devfix.analysis.devices.iteration import lower_rank
-from devfix.analysis.devices.meetings import (
-    elementwise,
-    meet,
-    require_cpu,
-    used_as_tensor,
-    whereabouts,
-)
+from devfix.analysis.devices.meetings import meet, require_cpu, used_as_tensor, whereabouts
 from devfix.analysis.devices.moves import destination, move_tensor, retype
+from devfix.analysis.devices.operands import (
+    flat,
+    is_evident_tensor,
+    join,
+    operands_of,
+    takes_cpu_scalar,
+    write_by_index,
+)
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu, pin, unknown_call
 from devfix.analysis.devices.values import ARRAY, SHAPE, At, Opaque, Tensor, Weight
@@ -34,8 +36,8 @@ from devfix.analysis.python.values import (
     Value,
     is_none,
 )
-from devfix.facts import Meeting
 from devfix.libraries import pytorch
+from devfix.libraries import pytorch_operations as tables
 from devfix.libraries.pytorch import SOME
 
 _TENSORS = (Tensor, Weight, Opaque)
@@ -47,116 +49,106 @@ def operate(run: Run, name: str, call: Call) -> Value | None:
     plain = name.removesuffix("_")
     if "out" in call.keywords or (call.spread and plain != "meshgrid"):
         return None
-    if plain in pytorch.EXTREMES and _is_other_tensor(call.get(1, "other")):
+    if plain in tables.EXTREMES and is_evident_tensor(call.value(1, "other")):
         plain = "maximum"
-    elif plain in pytorch.EXTREMES and len(call.arguments) > 1:
+    elif plain in tables.EXTREMES and len(call.arguments) > 1:
         second = call.arguments[1].value
         if second is not NUMBER and not isinstance(second, Const):
             return None  # a dimension or another tensor
     if plain == "where" and len(call.arguments) == 1 and not call.keywords:
         plain = "unbind"
-    if plain == "einsum":
-        return _together(run, plain, call, _flat(run, call.arguments[1:]), "combine")
-    signature = pytorch.ELEMENTWISE.get(plain) or pytorch.EXACT.get(plain)
-    if signature is None:
+    operation = tables.MIXING.get(plain)
+    if operation is None:
         return _single(run, plain, call)
-    operands: list[Argument] = []
-    weights: list[Argument] = []
-    for position, parameter in enumerate(signature):
-        argument = call.get(position, parameter.lstrip("?")) if parameter != "_" else None
-        if argument is not None and not is_none(argument.value):
-            if not parameter.startswith("?"):
-                used_as_tensor(argument.value, surely=parameter != "tensors")
-            is_weight = plain in pytorch.LOSS_FUNCTIONS and parameter in pytorch.LOSS_WEIGHTS
-            (weights if is_weight else operands).append(argument)
-    if signature == ("tensors",):
-        operands = _flat(run, operands)
-    result = _together(run, plain, call, operands, "update" if in_place else "combine")
-    for weight in weights if operands else ():
-        meet(
-            run,
-            call.node,
-            (Argument(result, operands[0].node), weight),
-            "weight",
-            plain in pytorch.EXACT,
-        )
-    return UNKNOWN if plain in pytorch.PREDICATES else result
+    if plain in tables.INDEXED_WRITES:
+        return _put(run, operation, call)
+    if operation.result == "first":
+        return _beside_first(run, plain, call, in_place)
+    return _mix(run, plain, call, in_place)
 
 
-def _is_other_tensor(argument: Argument | None) -> bool:
-    value = argument and argument.value
-    return isinstance(value, (Tensor, Weight)) or (
-        isinstance(value, Opaque) and bool(value.tensor_level())
-    )
-
-
-def _flat(run: Run, arguments: list[Argument]) -> list[Argument]:
-    """The tensors of a list argument, each with its expression if the list is written out."""
-    flat = []
-    for argument in arguments:
-        if not isinstance(argument.value, Seq):
-            flat.append(argument)
-            continue
-        held = argument.value.items.members
-        written = getattr(argument.node, "elts", ())
-        aligned = argument.value.items.exact and len(written) == len(held)
-        flat.extend(map(run.offer, held, written if aligned else [argument.node] * len(held)))
-    for argument in flat:
-        used_as_tensor(argument.value)
-    return flat
-
-
-def _together(
-    run: Run, name: str, call: Call, operands: list[Argument], meeting: Meeting
-) -> Tensor:
-    exact = name not in pytorch.ELEMENTWISE
-    result = elementwise(run, call.node, operands, meeting, exact)
-    at, rank = getattr(result, "at", None), getattr(result, "rank", None)
-    if name in pytorch.LOSS_FUNCTIONS:
-        return Tensor(at, None if "reduction" in call.keywords else 0)
-    if name in pytorch.SHRINKING or name == "einsum":
+def _mix(run: Run, name: str, call: Call, in_place: bool) -> Value:
+    kind = tables.MIXING[name].result
+    operands = operands_of(run, name, call)
+    weights = [o for o in operands if kind == "loss" and o.parameter.name in pytorch.LOSS_WEIGHTS]
+    operands = [each for each in operands if each not in weights]
+    joint = join(run, call.node, operands, in_place)
+    at = getattr(joint, "at", None)
+    ranks = {getattr(each.argument.value, "rank", None) for each in operands}
+    if kind == "bool":
+        return UNKNOWN
+    if kind in ("tuple", "grids"):
+        rank = None if kind == "tuple" and on_cpu(at) else SOME
+        return run.sequence("tuple", [Tensor(at, rank)], False)
+    if kind == "broadcast":
+        return Tensor(at, getattr(joint, "rank", None))
+    if kind == "loss":
+        loss = Tensor(at, None if "reduction" in call.keywords else 0)
+        for weight in weights if operands else ():
+            pair = Argument(loss, operands[0].argument.node), weight.argument
+            meet(run, call.node, pair, "weight", not takes_cpu_scalar(weight, operands))
+        return loss
+    # Scalars that are put together gain a dimension; one that is only indexed does not.
+    stays_scalar = ranks == {0} and not any(each.parameter.is_list for each in operands)
+    if kind == "any" or stays_scalar or (kind == "follows" and not all(ranks)):
         return Tensor(at, None if on_cpu(at) else SOME)
-    ranks = {getattr(argument.value, "rank", None) for argument in operands}
     if name in ("cat", "stack") and len(ranks) == 1 and (known := ranks.pop()) and known != SOME:
         return Tensor(at, known + (name == "stack"))
-    return Tensor(at, SOME if exact else rank)
+    return Tensor(at, SOME)
+
+
+def _beside_first(run: Run, name: str, call: Call, in_place: bool) -> Value | None:
+    """An operation on one tensor, whose other arguments are far more often numbers than tensors."""
+    result = _single(run, name, call)
+    operands = []
+    for each in operands_of(run, name, call):
+        if is_evident_tensor(each.argument.value):
+            operands.append(each)
+        else:
+            pin(run, getattr(each.argument.value, "at", None))
+    if isinstance(result, Tensor) and len(operands) > 1:
+        result.at = getattr(join(run, call.node, operands, in_place), "at", None)
+    return result
+
+
+def _put(run: Run, operation: tables.Operation, call: Call) -> Value | None:
+    target, values = (call.get(each.position, each.name) for each in operation.parameters)
+    if target is None or values is None or not isinstance(target.value, _TENSORS):
+        return None
+    write_by_index(run, call.node, target, values)
+    return Tensor(whereabouts(target.value), target.value.rank)
 
 
 def _single(run: Run, name: str, call: Call) -> Value | None:
     """An operation whose result is where its first argument is."""
     source = call.value(0, "input")
-    if name == "meshgrid":
-        operands = _flat(run, [*call.arguments, *(Argument(item, None) for item in call.extra)])
-        return run.sequence(
-            "tuple", [Tensor(meet(run, call.node, operands, exact=True), SOME)], False
-        )
     at = whereabouts(source) if isinstance(source, _TENSORS) else None
     rank = source.rank if isinstance(source, _TENSORS) else None
     result: Value
-    if name in pytorch.SAME_RANK:
+    if name in tables.SAME_RANK:
         result = Tensor(
             at, rank, getattr(source, "dtype", None) if name in ("clone", "detach") else None
         )
-    elif name in pytorch.RESHAPING:
+    elif name in tables.RESHAPING:
         result = Tensor(at, _reshaped_rank(name, rank, call))
-    elif name in pytorch.REDUCTIONS:
+    elif name in tables.REDUCTIONS:
         result = Tensor(at, _reduced_rank(name, at, rank, call))
-    elif name in pytorch.EXTREMES:
+    elif name in tables.EXTREMES:
         result = Tensor(at, _reduced_rank(name, at, rank, call))
         if call.get(1, "dim"):
             result = run.sequence("tuple", (result, result))
-    elif name in pytorch.SPLITTING:
+    elif name in tables.SPLITTING:
         part = Tensor(at, lower_rank(rank) if name == "unbind" and on_cpu(at) else SOME)
         result = run.sequence("tuple", [part], False)
     elif name in ("nonzero", "unique", "argwhere") and not call.keywords:
         result = Tensor(at, SOME)
-    elif name in pytorch.ANY_RANK:
+    elif name in tables.ANY_RANK:
         result = Tensor(at, None if on_cpu(at) or len(call.arguments) < 2 else SOME)
     else:
         return None
     used_as_tensor(source or UNKNOWN, surely=_is_function(run, call))
     check_generator(run, name, call, at)
-    if name == "repeat_interleave":
+    if name in tables.CPU_POSITIONS:
         for argument in call.arguments[1:2]:
             pin(run, getattr(argument.value, "at", None))
     return result
@@ -196,7 +188,7 @@ def _reduced_rank(name: str, at: At | None, rank: int | None, call: Call) -> int
 def _gradient(run: Run, name: str, call: Call) -> Value:
     outputs, seeds = call.get(0, "outputs"), call.get(2, "grad_outputs")
     if outputs is not None and seeds is not None and not is_none(seeds.value):
-        for output, seed in zip(_flat(run, [outputs]), _flat(run, [seeds]), strict=False):
+        for output, seed in zip(flat(run, [outputs]), flat(run, [seeds]), strict=False):
             meet(run, call.node, (output, seed))
     inputs = call.value(1, "inputs")
     at = whereabouts(inputs) if isinstance(inputs, _TENSORS) else None
@@ -245,7 +237,7 @@ def tensor_method(
         if gradient := call.get(0, "gradient"):
             meet(run, call.node, (Argument(tensor, method.node), gradient))
         return NONE
-    if name in pytorch.FILLING:
+    if name in tables.FILLING:
         return _fill(run, tensor, method, call)
     if name == "pin_memory":
         pin(run, tensor.at)
@@ -253,7 +245,7 @@ def tensor_method(
     arguments = [receiver, *call.arguments]
     if name == "where" and call.arguments:
         arguments[:2] = call.arguments[0], receiver
-    spread = call.spread and name not in pytorch.RESHAPING and name not in pytorch.SAME_RANK
+    spread = call.spread and name not in tables.RESHAPING and name not in tables.SAME_RANK
     if call.spread and not spread:
         arguments = [receiver]
     return operate(run, name, Call(call.node, arguments, call.keywords, spread))

@@ -11,7 +11,7 @@ from devfix.edits import AppendCall, Edit, Insert, SetKeyword, Wrap
 from devfix.facts import SOMETIMES, Clash, Site, Step
 from devfix.findings import Fix
 from devfix.known import UNKNOWN, Known
-from devfix.libraries import pytorch
+from devfix.libraries import pytorch, pytorch_operations
 from devfix.rules.support.devices import device_at, partner_device
 from devfix.rules.support.strays import Stray, history
 from devfix.rules.support.syntax import (
@@ -24,7 +24,9 @@ from devfix.rules.support.syntax import (
 )
 from devfix.rules.witness import clash_witness
 
-_CHAINED = (pytorch.RESHAPING | pytorch.FILLING | set(pytorch.CAST_METHODS)) - {"requires_grad_"}
+_CHAINED = (
+    pytorch_operations.RESHAPING | pytorch_operations.FILLING | set(pytorch.CAST_METHODS)
+) - {"requires_grad_"}
 
 # An edit with its title.
 Plan = tuple[Edit, str]
