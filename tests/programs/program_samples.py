@@ -82,8 +82,9 @@ def snippets(group, preamble=""):
 PREAMBLE = (ROOT / "snippets" / "preamble.py").read_text()
 RUNNABLE, RUNNABLE_BUGS = programs("runnable")
 FRAMEWORKS, FRAMEWORK_BUGS = programs("frameworks")
-CORRECT = snippets("correct", PREAMBLE)
-BROKEN = snippets("broken", PREAMBLE)
+OPERATORS = snippets("operators", PREAMBLE)
+CORRECT = snippets("correct", PREAMBLE) + [each for each in OPERATORS if not each.rules]
+BROKEN = snippets("broken", PREAMBLE) + [each for each in OPERATORS if each.rules]
 DELICATE = snippets("delicate", PREAMBLE)
 FRAGMENTS = snippets("fragments")
 
