@@ -9,7 +9,7 @@ from dataclasses import replace
 from devfix.edits import AppendCall, SetKeyword, Wrap
 from devfix.facts import SOMETIMES, Clash, Site, Step, history
 from devfix.known import UNKNOWN, Known
-from devfix.libraries import pytorch, sharing
+from devfix.libraries import pytorch, pytorch_operations, sharing
 from devfix.planner.batches import move_batch
 from devfix.planner.callers import provisos_for
 from devfix.planner.devices import device_at, device_of, named_outright, partner_device
@@ -17,7 +17,9 @@ from devfix.planner.plans import Candidate
 from devfix.planner.sharing import changes_draws, cuts_off
 from devfix.planner.syntax import enclosing_class, keyword, method_name, quoted, receiver
 
-_CHAINED = (pytorch.RESHAPING | pytorch.FILLING | set(pytorch.CAST_METHODS)) - {"requires_grad_"}
+_CHAINED = (
+    pytorch_operations.RESHAPING | pytorch_operations.FILLING | set(pytorch.CAST_METHODS)
+) - {"requires_grad_"}
 
 
 def moves(clash: Clash) -> Iterator[Candidate]:
