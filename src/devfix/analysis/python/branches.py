@@ -9,7 +9,7 @@ from devfix.analysis.python.conditions import guards_of, test
 from devfix.analysis.python.interpreter import EXPRESSIONS, STATEMENTS, Exit, Interpreter
 from devfix.analysis.python.joins import join, merge
 from devfix.analysis.python.names import bind
-from devfix.analysis.python.unions import TAKEN
+from devfix.analysis.python.unions import TAKEN, claims_of
 from devfix.analysis.python.values import Guard, Unknown, Value
 
 # The relation of a claim that a value is of a type whose instances are plain Python or NumPy.
@@ -78,11 +78,14 @@ def branch(
             run.path.append(taken)
             _forget_plain_values(run, taken)
         left = side()
+        if taken and not left and (further := claims_of(run.path[depth + 1 :])):
+            # Whoever gets to the end of this side has also passed its early exits.
+            taken = taken._replace(claims=(*taken.claims, *further))
         outcomes.append((left, run.rollback(), taken))
         del run.path[depth:]
     if not outcomes[0][0] and not outcomes[1][0]:
-        sides = ((guards[0],), (guards[1],)) if guards else ((), ())
-        merge(run, outcomes[0][1], outcomes[1][1], sides)
+        (_, changes, yes), (_, other_changes, no) = outcomes
+        merge(run, changes, other_changes, ((yes,), (no,)) if yes and no else ((), ()))
         return None
     # Go on with the side that gets furthest; the other's changes wait where it will arrive.
     outcomes.sort(key=lambda outcome: _REACH[outcome[0]])

@@ -9,7 +9,7 @@ from typing import Any
 
 from devfix.analysis.python.interpreter import EXPRESSIONS, Interpreter
 from devfix.analysis.python.joins import join
-from devfix.analysis.python.unions import claims_if_only, claims_of
+from devfix.analysis.python.unions import claims_if_only
 from devfix.analysis.python.values import (
     FALSE,
     NUMBER,
@@ -40,6 +40,8 @@ _ORDERS: dict[type[ast.cmpop], Callable[[Any, Any], object]] = {
     ast.GtE: operator.ge,
 }
 _NEGATIVE = (ast.IsNot, ast.NotIn, ast.NotEq)
+# The subject of claims about all the operands of an `and` or an `or`.
+_OPERANDS = object()
 
 
 def boolean(value: bool | None) -> Value:
@@ -158,13 +160,26 @@ def _boolean_operation(run: Interpreter, node: ast.BoolOp) -> Value:
     if not undecided or (known is decisive and isinstance(getattr(value, "value", None), bool)):
         return value
     if known is not decisive:
-        went_on = tuple(claims_of(onward for _, _, onward in undecided))
-        ended = undecided[0][1].claims if len(undecided) == 1 else ()
+        ended, went_on = _shown_by([sides for _, *sides in undecided])
         run.frame.claims[node] = (ended, went_on) if decisive else (went_on, ended)
     if decisive and len(node.values) == 2 and not isinstance(value, Const) and value is not UNKNOWN:
         first, ends, onward = undecided[0]  # `given or default`
         return join(run, first, value, ((ends,), (onward,)), (False, True))
     return UNKNOWN
+
+
+def _shown_by(sides: list[list[Guard]]) -> tuple[tuple[Claim, ...], tuple[Claim, ...]]:
+    """What holds if any operand of an `and` or an `or` ends it, and what if none does."""
+    went_on: list[Claim] = []
+    endings = []
+    for ends, onward in sides:
+        endings.append({*went_on, *ends.claims})
+        went_on += onward.claims
+    ended = [claim for claim in sides[0][0].claims if all(claim in each for each in endings)]
+    # By this the same test is known again. An operand that shows only its side matches no other.
+    operands = frozenset(onward.claims[:-1] or onward.claims for _, onward in sides)
+    whole = Claim(_OPERANDS, "go on", operands, True)
+    return (*ended, whole._replace(holds=False)), (*went_on, whole)
 
 
 @EXPRESSIONS.on(ast.Compare)
@@ -174,7 +189,8 @@ def _compare(run: Interpreter, node: ast.Compare) -> Value:
     if len(others) > 1:
         return UNKNOWN
     right, op = others[0], node.ops[0]
-    if isinstance(left.value, Const) and not isinstance(op, (ast.In, ast.NotIn, *_ORDERS)):
+    is_reversed = isinstance(left.value, Const) or isinstance(right.value, TypeOf)
+    if is_reversed and not isinstance(op, (ast.In, ast.NotIn, *_ORDERS)):
         left, right = right, left
     if (assumed := run.assume(node, UNKNOWN)) is not None:
         return boolean(assumed)
@@ -193,7 +209,8 @@ def _compare(run: Interpreter, node: ast.Compare) -> Value:
         )
     else:
         exact = isinstance(op, (ast.Is, ast.IsNot))
-        answer = ask(run, node, subject, lambda it: _equal(it, other, exact), "==", other.value)
+        relation = "is" if exact and other.value is not None else "=="
+        answer = ask(run, node, subject, lambda it: _equal(it, other, exact), relation, other.value)
     if answer is None and isinstance(other, Const) and isinstance(other.value, (int, float)):
         result = (
             UNKNOWN if isinstance(op, (ast.Is, ast.IsNot)) else run.compute(node, op, left, right)

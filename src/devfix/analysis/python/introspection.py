@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from devfix.analysis.index.syntax import annotated_types
 from devfix.analysis.python.branches import IS_PLAIN
 from devfix.analysis.python.classes import defines, lineage
 from devfix.analysis.python.conditions import TypeOf, ask, boolean
@@ -88,7 +89,11 @@ def _has(run: Interpreter, owner: Value, name: str) -> bool | None:
 def _isinstance(run: Interpreter, name: str, call: Call) -> Value:
     if len(call.arguments) != 2:
         return UNKNOWN
-    return boolean(ask_type(run, call.node, call.arguments[0].whole, call.arguments[1].value))
+    subject, kinds = call.arguments
+    listed = kinds.value
+    if isinstance(kinds.node, ast.BinOp) and isinstance(kinds.node.op, ast.BitOr):
+        listed = run.sequence("tuple", map(run.seen, annotated_types(kinds.node)))
+    return boolean(ask_type(run, call.node, subject.whole, listed))
 
 
 @LIBRARY.on("builtins.type")

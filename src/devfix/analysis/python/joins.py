@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from devfix.analysis.python.interpreter import Fresh, Interpreter, Sides
 from devfix.analysis.python.store import Changes
-from devfix.analysis.python.unions import Shown, union_of
+from devfix.analysis.python.unions import Copy, Shown, sources_of, union_of
 from devfix.analysis.python.values import (
     NUMBER,
     REST,
@@ -75,8 +75,8 @@ def join(
                 merged = _merged(run, old.value, new.value, sides, fresh, depth)
             if merged is not None:
                 shared = tuple(g for g in old.guards if any(g is other for other in new.guards))
-                identity = old.identity if old.identity is new.identity else object()
-                options[position] = Option(merged, shared, identity)
+                common = [it for it in sources_of(old.identity) if it in sources_of(new.identity)]
+                options[position] = Option(merged, shared, Copy(common[0]) if common else object())
                 break
         else:
             options.append(new)
@@ -91,18 +91,18 @@ def join(
 def _options(value: Value, given: tuple[Guard, ...]) -> list[Option]:
     if type(value) is not Union:
         return [Option(value, given, object())]
-    if not given:
-        return list(value.options)
     shown = Shown(given)
     left = [option for option in value.options if not shown.rules_out(option)] or value.options
-    return [Option(it.value, (*it.guards, *given)[-_MOST_GUARDS:], it.identity) for it in left]
+    return [
+        Option(it.value, (*it.guards, *given)[-_MOST_GUARDS:], Copy(it.identity)) for it in left
+    ]
 
 
 def _merged(
     run: Interpreter, a: Value, b: Value, sides: Sides, fresh: Fresh, depth: int
 ) -> Value | None:
     """One value that stands for both; None if they are of different kinds."""
-    if isinstance(a, Const) and isinstance(b, Const) and a.value == b.value:
+    if isinstance(a, Const) and isinstance(b, Const) and _is_same(a.value, b.value):
         return a
     if (blended := run.blend(a, b, sides, fresh)) is not None:
         return blended
@@ -138,6 +138,11 @@ def _merged(
     if a.cells.keys() != b.cells.keys():
         cells.setdefault(REST, UNKNOWN)
     return type(a)(cells)
+
+
+def _is_same(a: object, b: object) -> bool:
+    """`True == 1`, but `is` and `isinstance` tell them apart."""
+    return a == b and type(a) is type(b)
 
 
 def _merged_items(

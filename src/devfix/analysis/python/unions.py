@@ -7,6 +7,23 @@ from collections.abc import Callable, Iterable, Sequence
 from devfix.analysis.python.values import Claim, Guard, Option, Union, Value
 
 TAKEN = "taken"
+_MOST_SOURCES = 4
+
+
+class Copy:
+    """The identity of an option that a join took from another union.
+
+    It is ruled out with its sources. They are not with it, since the other side may be the one.
+    """
+
+    __slots__ = ("sources",)
+
+    def __init__(self, source: object) -> None:
+        self.sources: tuple[object, ...] = (source, *sources_of(source))[:_MOST_SOURCES]
+
+
+def sources_of(identity: object) -> tuple[object, ...]:
+    return identity.sources if isinstance(identity, Copy) else ()
 
 
 def claims_of(guards: Iterable[Guard]) -> list[Claim]:
@@ -29,14 +46,16 @@ class Shown(dict[int, list[Claim]]):
                 if (
                     claim.holds != holds
                     if claim.other == other
-                    else relation == "==" and holds and claim.holds
+                    else relation in ("==", "is") and holds and claim.holds
                 ):
                     return True
         return False
 
     def rules_out(self, option: Option) -> bool:
         # All that is ever claimed of an option is that it is not the one.
-        return id(option.identity) in self or any(self.contradicts(g.claims) for g in option.guards)
+        if any(id(each) in self for each in (option.identity, *sources_of(option.identity))):
+            return True
+        return any(self.contradicts(guard.claims) for guard in option.guards)
 
 
 class Path(list[Guard]):
