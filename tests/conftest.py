@@ -80,8 +80,8 @@ def fix():
 
     with Verifier() as verifier:
 
-        def run(folder, unsafe=False):
-            workspace = Workspace(Settings(None, ()))
+        def run(folder, unsafe=False, possible=False):
+            workspace = Workspace(Settings(possible=possible))
             workspace.add([folder])
             repaired = repair(workspace, Policy(unsafe, verifier))
             repaired.write()

@@ -32,10 +32,21 @@ def _findings_of(result):
     return result.findings
 
 
+def wants_possible(sample):
+    return sample.grade == "possible"
+
+
 @cache
-def findings(sample):
+def every_finding(sample):
+    """Possible ones included."""
     with written(sample) as folder:
-        return _findings_of(devfix.check_paths(folder))
+        return _findings_of(devfix.check_paths(folder, possible=True))
+
+
+def findings(sample):
+    """What is shown by default, or with `--possible` where the header asks for it."""
+    shown = every_finding(sample)
+    return tuple(each for each in shown if each.severity != "possible" or wants_possible(sample))
 
 
 def read_back(sample, folder):
@@ -50,7 +61,8 @@ def read_back(sample, folder):
 def fixed(sample, *, unsafe):
     """Unverified, so that the verifier cannot hide a wrong fix."""
     with written(sample) as folder:
-        _findings_of(devfix.fix_paths(folder, unsafe_fixes=unsafe, verify=False))
+        possible = wants_possible(sample)
+        _findings_of(devfix.fix_paths(folder, possible=possible, unsafe_fixes=unsafe, verify=False))
         return read_back(sample, folder)
 
 

@@ -85,9 +85,10 @@ FRAMEWORKS, FRAMEWORK_BUGS = programs("frameworks")
 CORRECT = snippets("correct", PREAMBLE)
 BROKEN = snippets("broken", PREAMBLE)
 DELICATE = snippets("delicate", PREAMBLE)
-FRAGMENTS = snippets("fragments")
+FRAGMENTS = snippets("fragments") + snippets("libraries")
+PROJECTS = snippets("checkpoints") + snippets("intent")
 
 EVERY = RUNNABLE + RUNNABLE_BUGS + FRAMEWORKS + FRAMEWORK_BUGS
-EVERY += CORRECT + BROKEN + DELICATE + FRAGMENTS
+EVERY += CORRECT + BROKEN + DELICATE + FRAGMENTS + PROJECTS
 BUGS = [sample for sample in EVERY if sample.rules]
 FAILING = [sample for sample in BUGS if sample.machine is not None]

@@ -1,7 +1,7 @@
 """A repair reaches the user only if the verifier lets it through."""
 
 from known_gaps import each
-from outcomes import changes, listed, read_back
+from outcomes import changes, listed, read_back, wants_possible
 
 
 def withheld(reports):
@@ -15,7 +15,7 @@ def withheld(reports):
 @each("proof")
 def test_a_repair_is_written_with_the_verifier_on(sample, fix, tmp_path):
     unsafe = sample.repair == "unsafe"
-    reports = fix(sample.write(tmp_path), unsafe)
+    reports = fix(sample.write(tmp_path), unsafe, wants_possible(sample))
     result = read_back(sample, tmp_path)
     is_repaired = result.changed and not result.left
     assert is_repaired, (

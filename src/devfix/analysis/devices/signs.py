@@ -30,18 +30,20 @@ def handles_devices(contents: Contents) -> bool:
     return has_move(contents) or any(map(guesses.PLACES.is_in, contents.words))
 
 
-def asks_for_device(contents: Contents) -> bool:
+def asks_for_device(file: File) -> bool:
     """Whether it reads the device of something other than torch or a program's settings."""
-    return "device" in contents.attributes and any(
+    return any(
         node.attr == "device"
-        and (owner := last_name(node.value)) != "torch"
-        and (owner == "self" or not guesses.SETTINGS_NAME.fullmatch(owner))
-        for node in contents.attribute_nodes
+        and file.qualified(node.value) != "torch"
+        and (
+            (owner := last_name(node.value)) == "self" or not guesses.SETTINGS_NAME.fullmatch(owner)
+        )
+        for node in file.whole.attribute_nodes
     )
 
 
 def _minds_devices(file: File, _: None) -> bool:
-    return file.may_mention("device") and asks_for_device(file.whole)
+    return file.may_mention("device") and asks_for_device(file)
 
 
 def minds_devices(file: File) -> bool:
@@ -158,8 +160,7 @@ def _calls_own(file: File, statement: ast.stmt) -> bool:
             return True
         package = file.imports.get(name, "torch").partition(".")[0]
         is_library = package in sys.stdlib_module_names or package in libraries.NEVER_READ
-        is_statement = isinstance(statement, ast.Expr) and call is statement.value
-        if is_statement and root is call.func and not is_library:
+        if isinstance(statement, ast.Expr) and root is call.func and not is_library:
             return True
         if last_name(call.func) in ("parse_args", "load_state_dict", "eval", "backward"):
             return True

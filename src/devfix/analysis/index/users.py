@@ -5,15 +5,18 @@ from __future__ import annotations
 import ast
 import os
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 
 from devfix.analysis.index.contents import Contents
+from devfix.analysis.index.decorating import may_be_registered
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project, submodule
-from devfix.analysis.index.syntax import DEFINITIONS, decorators, is_main_guard
+from devfix.analysis.index.syntax import DEFINITIONS, is_main_guard
 from devfix.libraries import effect_of, pytorch
 
 # With one of these, a program can reach a definition that it never names; with these, a file.
 _LOOKS_UP = frozenset({"eval", "exec", "globals", "locals", "vars"})
+_MAY_LOOK_UP = _LOOKS_UP | {"getattr", "__dict__"}
 _IMPORTS_BY_NAME = frozenset({"import_module", "__import__", "instantiate", "locate"})
 
 
@@ -50,7 +53,11 @@ def users(project: Project, paths: Iterable[str], candidates: Iterable[str]) -> 
     """The candidates whose analysis can lead into one of these files."""
     texts = {path: code.text for path in candidates if (code := project.code(path)) is not None}
     offered = {path: set(file.binders) for path in paths if (file := project.file(path))}
-    found, pending = set(), list(offered)
+    found = set()
+    for file in _importing_by_name(project, list(offered), texts):
+        found.add(file.code.path)
+        offered[file.code.path] = _definitions_using(file, set(_IMPORTS_BY_NAME))
+    pending = list(offered)
     while pending:
         path = pending.pop()
         module, folder = _module_name(path), os.path.dirname(path)
@@ -59,9 +66,12 @@ def users(project: Project, paths: Iterable[str], candidates: Iterable[str]) -> 
             if other == path or not (module in text or is_inside):
                 continue
             named = {name for name in offered[path] if name in text}
-            file = project.file(other) if named or "*" in text else None
+            may_look_up = any(word in text for word in _MAY_LOOK_UP)
+            file = project.file(other) if named or may_look_up or "*" in text else None
             if file is None or path not in imported_files(project, file):
                 continue
+            if may_look_up and not named and _looks_up(file.whole):
+                named = set(_MAY_LOOK_UP)
             passed_on = offered[path] if "*" in file.binders else named & file.binders.keys()
             passed_on = passed_on | _definitions_using(file, named)
             found.update([other] if named else [])
@@ -69,6 +79,16 @@ def users(project: Project, paths: Iterable[str], candidates: Iterable[str]) -> 
                 offered[other] |= passed_on
                 pending.append(other)
     return found
+
+
+def _importing_by_name(project: Project, paths: list[str], texts: dict[str, str]) -> Iterator[File]:
+    """The files beside or above these that may import them without naming them."""
+    for other, text in texts.items():
+        folder = os.path.join(os.path.dirname(other), "")
+        if any(it in text for it in _IMPORTS_BY_NAME) and any(p.startswith(folder) for p in paths):
+            file = project.file(other)
+            if file is not None and file.mentions(*_IMPORTS_BY_NAME):
+                yield file
 
 
 def _module_name(path: str) -> str:
@@ -94,6 +114,7 @@ class Reach:
         self.paths = {file.code.path for file in files}
         self.words: set[str] = set()
         self.looks_up = False
+        self._is_registered = cache(partial(may_be_registered, files=files))
         waiting: list[tuple[File, ast.ClassDef | None, ast.AST]] = []
         for file in files:
             for statement in file.code.tree.body:
@@ -131,13 +152,12 @@ class Reach:
         # `torch.load` is no use of a method called `load`.
         own = (n for n in contents.attribute_nodes if not file.qualified(n).startswith(_LIBRARIES))
         self.words.update(node.attr for node in own)
-        self.looks_up |= "__dict__" in contents.attributes or any(_looks_up(contents))
+        self.looks_up |= _looks_up(contents)
 
     def _is_reached(self, file: File, cls: ast.ClassDef | None, node: ast.AST) -> bool:
         outer = cls or node
-        is_registered = not pytorch.PLAIN_DECORATORS.issuperset(decorators(outer))
-        is_any = self.looks_up or self.imports_by_name or is_registered
-        if not (is_any or getattr(outer, "name", "") in self.words):
+        is_named = self.looks_up or self.imports_by_name or getattr(outer, "name", "") in self.words
+        if not (is_named or self._is_registered(file, outer)):
             return False
         if cls is None or not isinstance(node, DEFINITIONS):
             return True
@@ -147,11 +167,13 @@ class Reach:
 _LIBRARIES = ("torch.", "numpy.", "json.", "pickle.", "yaml.", "os.")
 
 
-def _looks_up(contents: Contents) -> Iterator[bool]:
+def _looks_up(contents: Contents) -> bool:
     for call in contents.calls:
         name = getattr(call.func, "id", "")
         is_computed = len(call.args) > 1 and not isinstance(call.args[1], ast.Constant)
-        yield name in _LOOKS_UP or (name == "getattr" and is_computed)
+        if name in _LOOKS_UP or (name == "getattr" and is_computed):
+            return True
+    return "__dict__" in contents.attributes
 
 
 def _is_implicit(method: str) -> bool:
