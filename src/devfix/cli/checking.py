@@ -25,7 +25,7 @@ def check(
         if not (adding_ignores and current.stdin is not None):
             colour = console.coloured()
             console.emit(formats.render(reports, output_format, colour, workspace.problems()))
-        current.finish(summary + _summary(reports, current.checked()), clean=not reports)
+        current.finish(summary + _summary(reports, current), clean=not reports)
 
 
 def _add_ignores(current: Session) -> str:
@@ -54,18 +54,20 @@ def _add_ignores(current: Session) -> str:
     return f"Silenced {counted(silenced, 'finding')} in {counted(len(changes), 'file')}."
 
 
-def _summary(reports: list[Report], files: int) -> list[str]:
+def _summary(reports: list[Report], current: Session) -> list[str]:
     if not reports:
-        return [f"No findings in {counted(files, 'file')}."]
+        return [current.nothing_found()]
     severities = Counter(report.severity for report in reports)
     names = {"possible": "possible bug"}
     counts = [counted(severities[it], names.get(it, it)) for it in SEVERITIES if severities[it]]
     found = " and ".join(filter(None, (", ".join(counts[:-1]), counts[-1])))
-    lines = [f"Found {found} in {counted(files, 'file')}."]
+    lines = [f"Found {found} in {counted(current.checked(), 'file')}."]
     safety = Counter(report.fix.safety for report in reports if report.fix)
+    is_guessed = any(report.fix and report.severity == "possible" for report in reports)
+    options = "--possible " * is_guessed + "--unsafe-fixes"
     if safety["safe"]:
-        more = f", and {safety['unsafe']} more with --unsafe-fixes" if safety["unsafe"] else ""
+        more = f", and {safety['unsafe']} more with {options}" if safety["unsafe"] else ""
         lines.append(f"`devfix fix` has a fix for {safety['safe']}{more}.")
     elif safety["unsafe"]:
-        lines.append(f"`devfix fix --unsafe-fixes` has a fix for {safety['unsafe']}.")
+        lines.append(f"`devfix fix {options}` has a fix for {safety['unsafe']}.")
     return lines

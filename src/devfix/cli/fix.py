@@ -174,7 +174,7 @@ def _save(reports: Sequence[Report], folder: Path) -> None:
 
 def _summary(verb: str, reports: Sequence[Report], current: Session) -> list[str]:
     if not reports:
-        return [f"No findings in {counted(current.checked(), 'file')}."]
+        return [current.nothing_found()]
     fixed = sum(report.fixed for report in reports)
     lines = [f"{verb} {fixed:,} of {counted(len(reports), 'finding')}."]
     proofs = [report.proof for report in reports if report.proof]

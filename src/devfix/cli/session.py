@@ -11,6 +11,7 @@ from typing import NamedTuple, NoReturn
 
 from devfix.cli import console
 from devfix.config import Settings, SettingsError
+from devfix.display import counted
 from devfix.engine import Problem, Workspace
 from devfix.sources import Source, SourceError, decode, encode
 from devfix.sources.files import read_bytes
@@ -85,6 +86,12 @@ class Session:
         elif not problems:
             console.say("No scripts or notebooks to check; settings and .gitignore may hide some.")
         raise SystemExit(2 if any(p.fatal for p in problems) else 0 if clean else 1)
+
+    def nothing_found(self) -> str:
+        found = f"No findings in {counted(self.checked(), 'file')}"
+        if cut := len(self.workspace.limits()):
+            return f"{found}, but the analysis was cut short in {counted(cut, 'file')}."
+        return f"{found}."
 
     def checked(self) -> int:
         return sum(not self.workspace.failed(path) for path in self.workspace.files)

@@ -10,6 +10,7 @@ from pathlib import Path
 from lsprotocol import types
 
 from devfix.code import Span
+from devfix.engine import Problem
 from devfix.findings import Finding, Related
 from devfix.server.buffers import Document
 from devfix.server.positions import Text
@@ -45,6 +46,10 @@ class View:
         }
         for finding in findings:
             found[self.location(finding.span).uri].append(self.diagnostic(finding))
+        for limit in self.project.workspace.limits():
+            if limit.path in self.project.buffers:
+                document = self._documents(limit.path)[limit.cell]
+                found[document.uri].append(_remark(document, limit))
         return found
 
     def diagnostic(self, finding: Finding) -> types.Diagnostic:
@@ -123,6 +128,12 @@ class View:
         if text is None:
             return {}
         return {None: Document(Path(path).as_uri(), None, Text(text, self._encoding))}
+
+
+def _remark(document: Document, limit: Problem) -> types.Diagnostic:
+    start = (limit.line or 1, 1)
+    where = _range(document, start, start)
+    return types.Diagnostic(where, limit.message, types.DiagnosticSeverity.Hint, source="devfix")
 
 
 def _range(document: Document, start: tuple[int, int], end: tuple[int, int]) -> types.Range:
