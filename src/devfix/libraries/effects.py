@@ -141,6 +141,8 @@ class Driver:
     keeps: str | None = None
     # With one of these given as anything but a GPU, it may stay on the CPU.
     switches: frozenset[str] = frozenset()
+    # The same, for keywords of a separate object of settings, wherever in the file it is built.
+    settings_switches: frozenset[str] = frozenset()
 
 
 Effect = (

@@ -24,6 +24,7 @@ _TRAINER = Driver(
         **each(Harmless(), "save_model save_state log_metrics save_metrics add_callback"),
     },
     keeps="model",
+    settings_switches=names("use_cpu no_cuda"),
 )
 
 EFFECTS: Effects = {

@@ -56,13 +56,21 @@ def _build(run: Run, driver: effects.Driver, name: str, call: Call) -> Value:
 def _set_up(run: Run, framework: Framework, driver: effects.Driver, call: Call) -> None:
     switches = [call.keywords[name].value for name in driver.switches & call.keywords.keys()]
     at: At | None = gpu(run, None) if run.machine else At(Place("cpu", None, run.tick()))
-    if run.machine and not all(getattr(value, "value", None) in _FOR_GPU for value in switches):
+    is_switched = not all(getattr(value, "value", None) in _FOR_GPU for value in switches)
+    if run.machine and (is_switched or _is_switched_in_settings(run, driver)):
         at = None
     run.store(framework.cells, HOME, request(run, at, call.node) or UNKNOWN)
     if driver.keeps and (kept := call.get(0, driver.keeps)):
         run.store(framework.cells, driver.keeps, _moved(run, framework, kept.whole, call))
     if driver.members.get("device") == effects.Device():
         run.store(framework.cells, "device", Device(home(framework.cells)))
+
+
+def _is_switched_in_settings(run: Run, driver: effects.Driver) -> bool:
+    names = driver.settings_switches
+    files = (file for file in (run.frame.file, run.reading.file) if file.may_mention(*names))
+    keywords = (it for file in files for call in file.whole.calls for it in call.keywords)
+    return any(it.arg in names and getattr(it.value, "value", None) is not False for it in keywords)
 
 
 @ATTRIBUTES.on(Framework)
