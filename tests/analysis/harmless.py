@@ -99,10 +99,12 @@ def decorator(text, random):
 
 
 def prefetch_factor(text, random):
+    if "num_workers" not in text or "prefetch_factor" in text:
+        return text
     workers = [it for it in _nodes(text, ast.keyword) if it.arg == "num_workers"]
     some = [it for it in workers if getattr(it.value, "value", None) != 0]
     edits = [(it.lineno, it.col_offset, 0, f"{PREFETCH}, ") for it in some]
-    return text if "prefetch_factor" in text else _edited(text, edits)
+    return _edited(text, edits)
 
 
 def unused_import(text, random):

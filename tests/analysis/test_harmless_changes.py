@@ -50,7 +50,7 @@ def imported_words(sample):
 
 def changed(sample, chosen, seed):
     files, old_names = {}, {}
-    imported = imported_words(sample)
+    imported = imported_words(sample) if {"file_name", "aliases"} & {*chosen} else set()
     spare = Random(f"{seed}:{sample.name}").sample(harmless.FILE_NAMES, len(harmless.FILE_NAMES))
     for name, text in sample.files.items():
         # Another file may take its names from this one.
