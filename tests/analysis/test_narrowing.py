@@ -14,13 +14,11 @@ _, *PARTS = re.split(
 CASES = dict(zip(PARTS[::2], PARTS[1::2], strict=True))
 LEFT_EARLY = "a path that leaves early keeps only what its own branch changed"
 GAPS = {
-    "none/while": "the test of a `while` is not on the path of its body",
     "none/kept-in-a-flag": "what a test shows is lost when its result is stored",
     "flag/a-container-that-changes": "a claim about an unknown value outlives a call of its method",
     "exit/what-was-set-before-an-early-return": LEFT_EARLY,
     "exit/what-was-set-before-a-continue": LEFT_EARLY,
     "exit/break-skips-else": "a loop's `else` also runs for the paths that break",
-    "loop/four-turns-later": "a loop that has not settled after three turns is not widened",
 }
 
 

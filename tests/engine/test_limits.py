@@ -85,6 +85,12 @@ def nested_loops(depth):
     return f"h = x\n{loops}{inner}print(x + h)\n{inner}h = torch.ones(3)\n"
 
 
+def relay(count):
+    """The stray gets one variable further on each turn."""
+    start, turn = lines("h{n} = x\n", count + 1), lines("    h{n} = h{next}\n", count)
+    return f"{start}for _ in range(99):\n    x + h0\n{turn}    h{count} = torch.ones(3)\n"
+
+
 def long_program(count):
     """From some point on, a program is read with less care."""
     return lines("x = net(x) + {n}\n", count)
@@ -117,12 +123,6 @@ def late_model(count):
     )
 
 
-def silent(shape, size, reason):
-    gap = pytest.mark.xfail(reason=reason, strict=True, raises=AssertionError)
-    return pytest.param(shape, size, marks=gap)
-
-
-TAKEN_FOR_INERT = "a call that is cut short goes unreported if it looks irrelevant"
 PROGRAMS = [
     (calls_through_one_place, 45),
     (calls_through_one_place, 500),
@@ -131,13 +131,11 @@ PROGRAMS = [
     (tree, 30),
     (nested_modules, 40),
     (nested_loops, 8),
-    silent(calls_that_hand_on_a_gpu_tensor, 45, TAKEN_FOR_INERT),
-    silent(calls_that_hand_on_a_list, 45, TAKEN_FOR_INERT),
-    silent(chain, 60, TAKEN_FOR_INERT),
-    silent(chain_that_makes_the_stray, 60, TAKEN_FOR_INERT),
-    silent(items, 9, "more than 8 items are joined, and two places give none"),
-    silent(late_inner_turn, 500, "in a long program, an inner loop gets one turn when it repeats"),
-    silent(late_model, 500, "a part that is left unbuilt loses the layers that a function makes"),
+    (calls_that_hand_on_a_gpu_tensor, 45),
+    (calls_that_hand_on_a_list, 45),
+    (chain, 60),
+    (chain_that_makes_the_stray, 60),
+    (relay, 12),
 ]
 WITHIN_THE_LIMITS = [
     (calls, 45),
@@ -148,6 +146,10 @@ WITHIN_THE_LIMITS = [
     (late_helper, 500),
     (late_second_turn, 500),
     (late_setting, 500),
+    (late_inner_turn, 500),
+    (items, 9),
+    (items, 60),
+    (relay, 4),
 ]
 CUT_SHORT = "No findings in 1 file, but the analysis was cut short in 1 file."
 
@@ -179,8 +181,12 @@ def test_a_bug_is_still_found_in_a_large_program(shape, size, check):
 @pytest.mark.parametrize(("shape", "size"), PROGRAMS)
 def test_a_bug_is_found_or_the_limit_is_named(shape, size, check):
     found, said = check(shape(size))
-    is_named = "this call was not followed" in said[0] and CUT_SHORT in said
+    is_named = "was not followed" in said[0] and CUT_SHORT in said
     assert found == in_a_small_program(check, shape) or is_named, said
+
+
+def test_a_bug_in_a_part_that_is_left_unbuilt_is_still_shown(check):
+    assert check(late_model(500))[0] == [("input-not-moved", "warning")]
 
 
 @pytest.mark.parametrize("command", ["check", "diff", "fix", "verify"])

@@ -36,7 +36,7 @@ class Examined:
     loads: frozenset[str | None]
     sets_default_device: bool
     program: Program | None
-    # The calls that a limit kept from being followed, with the limit.
+    # The calls and loops that a limit kept from being followed, with what to say of each.
     cut_short: Mapping[Span, str]
 
 

@@ -179,14 +179,14 @@ class Workspace:
         return sorted(unique, key=lambda p: (p.path, p.cell or 0, p.line or 0))
 
     def limits(self) -> list[Problem]:
-        """For each file, the first call in it that a limit kept the analysis from following."""
+        """For each file, the first place in it that a limit kept the analysis from following."""
         examined = (self._outcomes[path].examined for path in self.files if path in self._outcomes)
-        calls = {span: why for it in examined if it for span, why in it.cut_short.items()}
+        places = {span: why for it in examined if it for span, why in it.cut_short.items()}
         remarks = [Problem(path, _PARTLY_READ, fatal=False) for path in self._partly_read]
-        for path, group in groupby(sorted(calls), lambda span: span.path):
+        for path, group in groupby(sorted(places), lambda span: span.path):
             first, *rest = group
             more = f", nor {len(rest)} more in this file" if rest else ""
-            message = f"this call was not followed ({calls[first]}){more}: a bug may hide there"
+            message = f"{places[first]}{more}: a bug may hide there"
             where = self.locate(first)
             remarks.append(Problem(path, message, where.cell, where.line, fatal=False))
         return remarks

@@ -11,6 +11,7 @@ from devfix.analysis import guesses
 from devfix.analysis.devices.guards import looks_at_device
 from devfix.analysis.devices.meetings import is_tensor
 from devfix.analysis.devices.optimizers import note_restore
+from devfix.analysis.devices.plain import is_plain_function
 from devfix.analysis.devices.relevance import IRRELEVANT, PLACES, relevance
 from devfix.analysis.devices.repeats import is_data, key_of, recall, remember
 from devfix.analysis.devices.run import Run
@@ -174,10 +175,18 @@ def _instead_of(run: Run, function: Function, call: Call, detail: str) -> Value 
     return None
 
 
+def _may_clash(value: Value, depth: int = 0) -> bool:
+    """Whether it holds something on the CPU, or a tensor whose place would be lost from sight."""
+    if isinstance(value, (Seq, Map, Union)):
+        held = alternatives(value) if type(value) is Union else members(value)
+        return depth < 3 and any(_may_clash(item, depth + 1) for item in held)
+    is_placed_tensor = isinstance(value, Tensor) and _is_concrete(value)
+    return is_placed_tensor or on_cpu(getattr(value, "at", None))
+
+
 def cut_short(run: Run, function: Function, call: Call, detail: str, limit: str) -> Value:
-    holds_cpu = any(on_cpu(getattr(argument.value, "at", None)) for argument in call)
-    is_inert = getattr(function.node, "name", "") != "__init__" and not holds_cpu
-    if is_inert and relevance(run, function) == IRRELEVANT:
+    is_inert = not _is_constructor(function) and not any(_may_clash(it.whole) for it in call)
+    if is_inert and relevance(run, function) == IRRELEVANT and is_plain_function(run, function):
         return _pass_through(run, call, bool(detail))
     # With no GPU a call can only repeat what the run with one has said of its limit.
     if run.machine == 1:

@@ -29,6 +29,10 @@ def is_plain(run: Run, cls: Class) -> bool:
     return not is_open(run, cls) and all(_is_plain(run, each, 0) for each in classes)
 
 
+def is_plain_function(run: Run, function: Function) -> bool:
+    return _is_plain(run, function, 0)
+
+
 def _is_plain(run: Run, definition: Class | Function, depth: int) -> bool:
     known, node = run.survey.plain, definition.node
     if node not in known:
@@ -87,7 +91,7 @@ def sealed(run: Run, module: Module, cls: Class, call: Call) -> bool:
     if any(is_about_devices(each.node) for each in call) or not is_plain(run, cls):
         return False
     module.settings["sealed"] = module.symbolic = True
-    module.weighted = _has_weights(run, cls, 0)
+    module.weighted = _has_weights(run, cls, set())
     return True
 
 
@@ -95,9 +99,10 @@ def _is_inert(module: Module) -> bool:
     return module.layer in pytorch.PLAIN_LAYERS or "sealed" in module.settings
 
 
-def _has_weights(run: Run, cls: Class, depth: int) -> bool:
-    classes = lineage(run, cls).classes
-    if any(makes_weights(each.file, each.node) for each in classes):
+def _has_weights(run: Run, maker: Class | Function, seen: set[ast.AST]) -> bool:
+    makers = lineage(run, maker).classes if isinstance(maker, Class) else [maker]
+    new = [each for each in makers if each.node not in seen]
+    seen.update(each.node for each in new)
+    if any(makes_weights(each.file, each.node) for each in new):
         return True
-    used = (it for each in classes for it in _used(run, each) if isinstance(it, Class))
-    return depth < 2 and any(_has_weights(run, it, depth + 1) for it in used if it not in classes)
+    return any(_has_weights(run, it, seen) for each in new for it in _used(run, each))

@@ -99,12 +99,12 @@ def is_all_torch(file: File, function: FunctionNode | None) -> bool:
     return "torch" in packages and "numpy" not in packages
 
 
-def _makes_weights(file: File, cls: ast.ClassDef) -> bool:
-    return any(file.qualified(call.func) in _WEIGHTS for call in file.contents(cls).calls)
+def _makes_weights(file: File, maker: ast.ClassDef | FunctionNode) -> bool:
+    return any(file.qualified(call.func) in _WEIGHTS for call in file.contents(maker).calls)
 
 
-def makes_weights(file: File, cls: ast.ClassDef) -> bool:
-    return file.once(_makes_weights, cls)
+def makes_weights(file: File, maker: ast.ClassDef | FunctionNode) -> bool:
+    return file.once(_makes_weights, maker)
 
 
 def is_assigned_a_move(file: File, attribute: str) -> bool:

@@ -124,7 +124,7 @@ class Reading:
     calls: dict[FunctionNode, list[Frame]] = field(default_factory=dict)
     # Cells that hold a value on only some paths, with the value and the time.
     unsure: dict[tuple[int, Hashable], tuple[Value, int]] = field(default_factory=dict)
-    # The calls that were not followed because of a limit, with the limit's name.
+    # The calls and loops that a limit kept from being followed, with what to say of each.
     cut_short: dict[Span, str] = field(default_factory=dict)
 
 
@@ -229,6 +229,9 @@ class Interpreter(Store):
             frame.in_module,
         )
 
+    def note_limit(self, node: ast.expr, remark: str) -> None:
+        self.reading.cut_short.setdefault(self.frame.file.code.span(node), remark)
+
     def sequence(self, kind: str, values: Iterable[Value], exact: bool = True) -> Seq:
         cells = Cells(self.clock)
         cells[ITEMS] = Items(tuple(values), exact)
@@ -325,7 +328,7 @@ class Interpreter(Store):
 
     def cut_short(self, function: Function, call: Call, detail: str, limit: str) -> Value:
         """The result of a call that a limit keeps from being followed."""
-        self.reading.cut_short.setdefault(self.frame.file.code.span(call.node), limit)
+        self.note_limit(call.node, f"this call was not followed ({limit})")
         self.escape(function)
         return self.call_unknown(call, foreign=True)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Hashable
 
 from devfix.analysis.python.classes import find_member
 from devfix.analysis.python.interpreter import ITERATIONS, Interpreter
@@ -65,7 +66,7 @@ def _either(run: Interpreter, value: Union, node: ast.expr | None) -> Items:
 
 
 def each(run: Interpreter, items: Items) -> Items:
-    """The turns to take: one for each member where they differ, else one for all."""
+    """The turns to take: one for each member, or where there are many, for each kind of member."""
     held = items.members
     if len(held) < 2:
         return items
@@ -74,6 +75,12 @@ def each(run: Interpreter, items: Items) -> Items:
             return items
         if len(held) <= _MOST_OBJECTS and all(isinstance(item, Instance) for item in held):
             return items
+        # Joined with one that is somewhere else, a member would be nowhere.
+        alike: dict[Hashable, list[Value]] = {}
+        for item in held:
+            alike.setdefault(run.outline(item), []).append(item)
+        if len(alike) <= _LONGEST_UNROLLED:
+            return one_of(*(join_all(run, group) for group in alike.values()))
     return one_of(join_all(run, held))
 
 

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Hashable
 
 from devfix.analysis.python.assignment import assign
-from devfix.analysis.python.conditions import test
+from devfix.analysis.python.conditions import guards_of, test
 from devfix.analysis.python.interpreter import STATEMENTS, Exit, Interpreter
 from devfix.analysis.python.iteration import each
 from devfix.analysis.python.joins import merge
@@ -16,13 +16,14 @@ from devfix.analysis.python.values import (
     NUMBER,
     UNKNOWN,
     Const,
+    Guard,
     Value,
     alternatives,
     is_number,
 )
 
 Loop = ast.For | ast.AsyncFor | ast.While
-_MOST_TURNS = 3
+_MOST_TURNS = 6
 # Loops within loops multiply their turns, so those that lie deeper get one.
 _DEEPEST_REPEATED = 4
 
@@ -82,9 +83,8 @@ def _targets(_: object, node: Loop) -> frozenset[str]:
 def _repeat(run: Interpreter, node: Loop, turn: Callable[[], Exit | None]) -> Exit | None:
     _widen(run, node)
     repeating = run.repeating
-    for _ in range(
-        1 if run.loops >= _DEEPEST_REPEATED or (repeating and run.is_saving) else _MOST_TURNS
-    ):
+    is_deep = run.loops >= _DEEPEST_REPEATED
+    for _ in range(1 if is_deep else _MOST_TURNS):
         run.begin()
         left = turn()
         before = run.commit()
@@ -92,6 +92,10 @@ def _repeat(run: Interpreter, node: Loop, turn: Callable[[], Exit | None]) -> Ex
             break
         run.repeating = repeating + 1
         _widen(run, node)
+    else:
+        limit = f"loops go more than {_DEEPEST_REPEATED} deep" if is_deep else "it does not settle"
+        header = node.test if isinstance(node, ast.While) else node.iter
+        run.note_limit(header, f"a later turn of this loop was not followed ({limit})")
     run.repeating = repeating
     return left
 
@@ -122,7 +126,15 @@ def _while(run: Interpreter, node: ast.While) -> Exit | None:
     def tested_turn() -> Exit | None:
         run.frame.statement = node
         outcomes.append(known := test(run, node.test))
-        return None if known is False else _turn(run, node)
+        if known is False:
+            return None
+        depth = len(run.path)
+        if known is None:
+            # The loop is no branch: what its test shows narrows values, and conditions nothing.
+            run.path.append(Guard(None, 0, guards_of(run, node.test)[0].claims))
+        left = _turn(run, node)
+        del run.path[depth:]
+        return left
 
     left = _repeat(run, node, tested_turn)
     return left if left and outcomes[0] else run.execute(node.orelse)
