@@ -86,9 +86,10 @@ OPERATORS = snippets("operators", PREAMBLE)
 CORRECT = snippets("correct", PREAMBLE) + [each for each in OPERATORS if not each.rules]
 BROKEN = snippets("broken", PREAMBLE) + [each for each in OPERATORS if each.rules]
 DELICATE = snippets("delicate", PREAMBLE)
-FRAGMENTS = snippets("fragments")
+FRAGMENTS = snippets("fragments") + snippets("libraries")
+PROJECTS = snippets("checkpoints") + snippets("intent")
 
 EVERY = RUNNABLE + RUNNABLE_BUGS + FRAMEWORKS + FRAMEWORK_BUGS
-EVERY += CORRECT + BROKEN + DELICATE + FRAGMENTS
+EVERY += CORRECT + BROKEN + DELICATE + FRAGMENTS + PROJECTS
 BUGS = [sample for sample in EVERY if sample.rules]
 FAILING = [sample for sample in BUGS if sample.machine is not None]

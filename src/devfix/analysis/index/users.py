@@ -5,16 +5,18 @@ from __future__ import annotations
 import ast
 import os
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 
 from devfix.analysis.index.contents import Contents
+from devfix.analysis.index.decorating import may_be_registered
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project, submodule
-from devfix.analysis.index.syntax import DEFINITIONS, decorators, is_main_guard
+from devfix.analysis.index.syntax import DEFINITIONS, is_main_guard
 from devfix.libraries import effect_of, pytorch
 
 # With one of these, a program can reach a definition that it never names; with these, a file.
 _LOOKS_UP = frozenset({"eval", "exec", "globals", "locals", "vars"})
+_MAY_LOOK_UP = _LOOKS_UP | {"getattr", "__dict__"}
 _IMPORTS_BY_NAME = frozenset({"import_module", "__import__", "instantiate", "locate"})
 
 
@@ -58,7 +60,7 @@ def users(project: Project, paths: Iterable[str], candidates: Iterable[str]) -> 
             is_inside = path.endswith("__init__.py") and other.startswith(folder)
             if other == path or not (module in text or is_inside):
                 continue
-            if any(word in text for word in ("import *", "import*", *names)):
+            if any(word in text for word in ("import *", "import*", *names, *_MAY_LOOK_UP)):
                 file = project.file(other)
                 yield from [file] if file and path in imports(file) else []
 
@@ -66,19 +68,45 @@ def users(project: Project, paths: Iterable[str], candidates: Iterable[str]) -> 
     offered = {path: set(file.binders) for path in paths if (file := project.file(path))}
     pending = {path: set(names) for path, names in offered.items()}
     found = set()
-    while pending:
-        path = next(iter(pending))
-        names = pending.pop(path)
-        for file in importers(path, names):
-            other, named = file.code.path, names & file.words
-            if named and other not in found:
-                found.add(other)
-                yield other
-            passed_on = names if "*" in file.binders else named & file.binders.keys()
-            known = offered.setdefault(other, set())
-            if new := (passed_on | _definitions_using(file, named)) - known:
-                known |= new
-                pending.setdefault(other, set()).update(new)
+
+    def leading_in() -> Iterator[tuple[File, set[str], set[str]]]:
+        """Each user, the names that it may import, and those by which it gets there."""
+        # A file that imports by name comes last, since it may well mean another.
+        by_name = _importing_by_name(project, list(offered), texts)
+        while True:
+            while pending:
+                path = next(iter(pending))
+                names = pending.pop(path)
+                for file in importers(path, names):
+                    yield file, names, (names & file.words) or _ways_to_look_up(file)
+            if (importer := next(by_name, None)) is None:
+                return
+            yield importer, set(), set(_IMPORTS_BY_NAME)
+
+    for file, names, named in leading_in():
+        other = file.code.path
+        if named and other not in found:
+            found.add(other)
+            yield other
+        passed_on = names if "*" in file.binders else named & file.binders.keys()
+        known = offered.setdefault(other, set())
+        if new := (passed_on | _definitions_using(file, named)) - known:
+            known |= new
+            pending.setdefault(other, set()).update(new)
+
+
+def _ways_to_look_up(file: File) -> set[str]:
+    return set(_MAY_LOOK_UP) if file.mentions(*_MAY_LOOK_UP) and _looks_up(file.whole) else set()
+
+
+def _importing_by_name(project: Project, paths: list[str], texts: dict[str, str]) -> Iterator[File]:
+    """The files beside or above these that may import them without naming them."""
+    for other, text in texts.items():
+        folder = os.path.join(os.path.dirname(other), "")
+        if any(it in text for it in _IMPORTS_BY_NAME) and any(p.startswith(folder) for p in paths):
+            file = project.file(other)
+            if file is not None and file.mentions(*_IMPORTS_BY_NAME):
+                yield file
 
 
 def _module_name(path: str) -> str:
@@ -107,6 +135,7 @@ class Reach:
         self.paths = {file.code.path for file in files}
         self.words: set[str] = set()
         self.looks_up = False
+        self._is_registered = cache(partial(may_be_registered, files=files))
         waiting: list[tuple[File, ast.ClassDef | None, ast.AST]] = []
         for file in files:
             for statement in file.code.tree.body:
@@ -144,13 +173,12 @@ class Reach:
         # `torch.load` is no use of a method called `load`.
         own = (n for n in contents.attribute_nodes if not file.qualified(n).startswith(_LIBRARIES))
         self.words.update(node.attr for node in own)
-        self.looks_up |= "__dict__" in contents.attributes or any(_looks_up(contents))
+        self.looks_up |= _looks_up(contents)
 
     def _is_reached(self, file: File, cls: ast.ClassDef | None, node: ast.AST) -> bool:
         outer = cls or node
-        is_registered = not pytorch.PLAIN_DECORATORS.issuperset(decorators(outer))
-        is_any = self.looks_up or self.imports_by_name or is_registered
-        if not (is_any or getattr(outer, "name", "") in self.words):
+        is_named = self.looks_up or self.imports_by_name or getattr(outer, "name", "") in self.words
+        if not (is_named or self._is_registered(file, outer)):
             return False
         if cls is None or not isinstance(node, DEFINITIONS):
             return True
@@ -160,11 +188,13 @@ class Reach:
 _LIBRARIES = ("torch.", "numpy.", "json.", "pickle.", "yaml.", "os.")
 
 
-def _looks_up(contents: Contents) -> Iterator[bool]:
+def _looks_up(contents: Contents) -> bool:
     for call in contents.calls:
         name = getattr(call.func, "id", "")
         is_computed = len(call.args) > 1 and not isinstance(call.args[1], ast.Constant)
-        yield name in _LOOKS_UP or (name == "getattr" and is_computed)
+        if name in _LOOKS_UP or (name == "getattr" and is_computed):
+            return True
+    return "__dict__" in contents.attributes
 
 
 def _is_implicit(method: str) -> bool:
