@@ -175,10 +175,18 @@ class MissingGpu(Fact):
 
 
 @dataclass(frozen=True, slots=True)
+class DeviceLeftOut(Fact):
+    """A call leaves a parameter at a default that names a GPU, though its caller has a device."""
+
+    name: str
+    default: Site
+
+
+@dataclass(frozen=True, slots=True)
 class BadDevice(Fact):
     """A device expression that cannot mean what it says."""
 
-    fault: Literal["uncalled", "spelling", "index", "attribute", "number"]
+    fault: Literal["uncalled", "spelling", "index", "attribute", "number", "flag", "compared"]
     # Where a misspelt string is written.
     literal: Site | None = None
 

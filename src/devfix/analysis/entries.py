@@ -85,9 +85,10 @@ def intent_of(function: Function) -> Intent:
     if "device" in contents.attributes or any(p.arg == "device" for p, _ in parameters(node)):
         return Intent.STATED
     # In a package, a file that never looks at a device and declares no tensors is for the CPU.
-    follows_input = _declares_tensors(node) or any(map(_takes_dtype, contents.calls))
+    follows_input = _declares_tensors(node) or _reads_dtype(node, contents)
     is_aware = not file.is_in_package or minds_devices(file) or follows_input
-    folders = file.code.path.split(os.sep)[-2:] if file.is_in_package else []
+    is_general = not file.is_in_package or (is_exported(file, node) and minds_devices(file))
+    folders = [] if is_general else file.code.path.split(os.sep)[-2:]
     is_cpu_work = any(map(guesses.CPU_WORK.is_in, (node.name, owner, *folders)))
     return Intent.IMPLIED if is_aware and not is_cpu_work else Intent.NONE
 
@@ -95,6 +96,15 @@ def intent_of(function: Function) -> Intent:
 def _is_in_pipeline(file: File, name: str) -> bool:
     pipelines = (call for call in file.whole.calls if callee_name(call) == "Compose")
     return file.may_mention("Compose") and any(name in words_of(call) for call in pipelines)
+
+
+def _reads_dtype(node: Definition, contents: Contents) -> bool:
+    """Code that keeps to its input's precision is meant to keep to its device too."""
+    given = {parameter.arg for parameter, _ in parameters(node)} - {"self"}
+    return any(map(_takes_dtype, contents.calls)) or any(
+        it.attr == "dtype" and getattr(it.value, "id", "") in given and it not in contents.compared
+        for it in contents.attribute_nodes
+    )
 
 
 def _takes_dtype(call: ast.Call) -> bool:

@@ -94,6 +94,10 @@ MAYBE_FOR_CPU = _weak("maybe-for-cpu")
 GPU_ONLY = _contradicted("gpu-only")
 # A program that needs a GPU, and names one by its number, is run where there are fewer.
 FEWER_GPUS = _weak("fewer-gpus")
+# The flag that a move to the GPU stands under says nothing about GPUs.
+UNRELATED_FLAG = _weak("unrelated-flag")
+# A caller that has a device of its own means its callee to use that one.
+CALLERS_DEVICE = _strong("callers-device")
 # A device's text can end in something other than one digit.
 ANY_DEVICE_TEXT = _strong("any-device-text")
 
@@ -103,6 +107,8 @@ ANY_DEVICE_TEXT = _strong("any-device-text")
 SAME_FILE = _strong("same-file")
 # A checkpoint that restores a model was written on a GPU.
 SAVED_ON_GPU = _strong("saved-on-gpu")
+# ... or one that is downloaded, or that a module writes for itself.
+MAYBE_SAVED_ON_GPU = _weak("maybe-saved-on-gpu")
 # A checkpoint is loaded on another machine than the one that wrote it.
 LOADED_ELSEWHERE = _strong("loaded-elsewhere")
 

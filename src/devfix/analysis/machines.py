@@ -41,6 +41,8 @@ def settle_machines(survey: Survey, entries: list[Entry]) -> tuple[list[Fact], b
         elif isinstance(fact, BareLoad):
             is_xla = survey.reading.file.imports_any("torch_xla")  # which saves from the CPU
             basis = guesses.GPU_ONLY if is_xla or (needs_gpu and not fact.machine) else PROVED
+            if basis and not is_xla and survey.reading.file.mentions("set_device"):
+                basis = guesses.FEWER_GPUS  # it may have been saved from any of them
         elif _is_about_gpu_only_code(fact, survey):
             basis = guesses.GPU_ONLY
         elif _has_own_callers(fact, entry, survey):

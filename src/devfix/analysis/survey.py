@@ -138,10 +138,12 @@ class Reader:
     def _read_closures(self, run: Run, node: Definition) -> None:
         """Inner functions that nothing in sight calls: callbacks, and what a factory returns."""
         calls = self.survey.reading.calls
-        for value in list(calls[node][-1].cells.values()):
+        held = list(calls[node][-1].cells.values())
+        for value in (option for whole in held for option in alternatives(whole)):
             is_inner = isinstance(value, Function) and isinstance(value.node, DEFINITIONS)
             if isinstance(value, Function) and is_inner and value.node not in calls:
-                enter(run, value, Intent.NONE)
+                run.fuel = max(run.fuel, _ENTRY_FUEL)
+                enter(run, value, min(run.entry.intent, Intent.IMPLIED))
 
     def _read_class(self, run: Run, node: ast.ClassDef) -> None:
         methods = [item for item in flatten(node.body) if isinstance(item, DEFINITIONS)]

@@ -248,3 +248,6 @@ EFFECTS: Effects = {
     "torch.nn.utils.rnn.pad_sequence": Follows(),
     "torch.nn.Embedding.from_pretrained": Model(gives_tensor=True),
 }
+
+# They fetch a checkpoint and load it, with `map_location` as their third parameter.
+DOWNLOADS = names("hub.load_state_dict_from_url utils.model_zoo.load_url", "torch.")

@@ -86,6 +86,13 @@ def _(fact: BadDevice) -> Finding:
         advice = "use `torch.device(...).index`"
         return rule.finding(fact, site.span, message, fix=_read_index(fact), advice=advice)
     literal = fact.literal or site
+    if fact.fault == "flag":
+        message = "the first argument is the device, and torch takes no `True` or `False` for one"
+        return rule.finding(fact, site.span, message, advice="write `non_blocking=True`")
+    if fact.fault == "compared":
+        message = f"a `torch.device` never equals the string {source_of(site, literal.node)}"
+        advice = "compare its `.type`"
+        return rule.finding(fact, site.span, message, "not a string", advice=advice)
     if fact.fault == "number":
         message = "`get_device()` gives -1 on the CPU, which is not a device"
         related = [Related(site.span, "fails here")]

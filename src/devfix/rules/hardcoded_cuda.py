@@ -6,7 +6,7 @@ import ast
 
 from devfix.analysis.index.syntax import last_name
 from devfix.edits import Edit, Replace
-from devfix.facts import MissingGpu, Site
+from devfix.facts import DeviceLeftOut, MissingGpu, Site
 from devfix.findings import Finding, Fix, Related
 from devfix.planner.gpus import retarget
 from devfix.planner.syntax import is_pure, library_name, source_of
@@ -76,4 +76,17 @@ def _(fact: MissingGpu) -> Finding | None:
         [Related(fact.site.span, "fails here")],
         _fix(fact),
         "use the device that the program has chosen",
+    )
+
+
+@rule.on(DeviceLeftOut)
+def _(fact: DeviceLeftOut) -> Finding:
+    name = fact.name
+    return rule.finding(
+        fact,
+        fact.site.span,
+        f"this call is not given `{name}`, so it uses the GPU that its default names",
+        f"no `{name}`",
+        [Related(fact.default.span, "names a GPU")],
+        advice=f"pass `{name}={name}`",
     )

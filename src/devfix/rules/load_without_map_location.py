@@ -8,7 +8,8 @@ from devfix.analysis.index.file import index_of
 from devfix.edits import SetKeyword
 from devfix.facts import BareLoad, Site
 from devfix.findings import Finding, Fix, Related
-from devfix.known import Known
+from devfix.known import UNKNOWN, Known
+from devfix.libraries.pytorch import DOWNLOADS
 from devfix.planner.sharing import aliases, holders
 from devfix.planner.syntax import assigned_target, library_name
 from devfix.rules.support.rule import Rule
@@ -50,7 +51,9 @@ def _location(fact: BareLoad) -> tuple[str, str | None] | None:
 def _(fact: BareLoad) -> Finding:
     site, saved, location = fact.site, fact.saved, _location(fact)
     fix = None
-    if location is not None and len(getattr(site.node, "args", ())) < 2:
+    callee = site.view.values().get(getattr(site.node, "func", site.node), UNKNOWN)
+    is_local = callee.name not in DOWNLOADS  # a proof downloads nothing
+    if location is not None and is_local and len(getattr(site.node, "args", ())) < 2:
         contents = saved.contents if saved else None
         proof = witness("checkpoint", fact, [stop("loaded", site)], saved=contents)
         edit = SetKeyword(site.span, "map_location", location[0])

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.devices import place_only, read_device, request
-from devfix.analysis.devices.guards import is_about_devices
+from devfix.analysis.devices.guards import looks_at_device
 from devfix.analysis.devices.meetings import operand
 from devfix.analysis.devices.modules import WRAPPERS, new_module, of_one_option
 from devfix.analysis.devices.optimizers import note_restore, restore_unknown
@@ -184,6 +184,16 @@ def _load(run: Run, function: str, call: Call) -> Value:
     return result
 
 
+@LIBRARY.on(*pytorch.DOWNLOADS)
+def _download(run: Run, function: str, call: Call) -> Value:
+    result = run.opaque()
+    if call.get(2, "map_location") is None and not call.spread:
+        result.checkpoint, result.rank = Checkpoint(run.site(call.node), None), None
+        run.checkpoints.read.setdefault(call.node, []).append(result.checkpoint)
+        _report_bare(run, result.checkpoint, is_download=True)
+    return result
+
+
 def _options_in(guards: Sequence[Guard]) -> set[Claim]:
     """What these conditions ask of the program's options."""
     return {
@@ -202,7 +212,7 @@ def _mapped_to(run: Run, mapping: Argument, call: Call) -> At | None:
     return at and at.then(run.step("loaded", call.node))
 
 
-def _report_bare(run: Run, checkpoint: Checkpoint) -> None:
+def _report_bare(run: Run, checkpoint: Checkpoint, is_download: bool = False) -> None:
     run.may_differ(0)
     saved, machine, site = checkpoint.saved, run.machine, checkpoint.site
     gpus = [place for place in _places(saved.contents) if place.kind != "cpu"] if saved else []
@@ -210,17 +220,20 @@ def _report_bare(run: Run, checkpoint: Checkpoint) -> None:
         return
     if machine > max((place.index or 0 for place in gpus), default=0):
         return
-    if any(is_about_devices(guard.test) for guard in run.path):
+    if any(looks_at_device(guard.test) for guard in run.path):
         return
     reloads, reads = run.checkpoints.reloads, run.checkpoints.read[site.node]
     elsewhere = saved is not None and bool(gpus) and saved.span.path != site.code.path
+    is_own = run.frame.in_module and run.frame.file.calls("torch.save")
 
     def settle() -> Fact | None:
         # A file of plain tensors that the same program writes is a cache.
         uses = any(it.restores for it in reads), any(it.direct for it in reads)
-        if site.node in reloads or not (uses[0] or elsewhere):
+        if site.node in reloads or not (uses[0] or elsewhere or is_own):
             return None
-        basis = checkpoint.basis if elsewhere else guesses.SAVED_ON_GPU
+        is_likely = uses[0] and not is_download
+        unpaired = guesses.SAVED_ON_GPU if is_likely else guesses.MAYBE_SAVED_ON_GPU
+        basis = checkpoint.basis if elsewhere else unpaired
         return BareLoad(site, machine, saved if gpus else None, *uses, basis=basis)
 
     run.report_later(settle)

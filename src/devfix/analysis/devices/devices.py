@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Literal
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.guards import may_guard_gpu
+from devfix.analysis.devices.guards import is_about_devices, may_guard_gpu
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import At, Device, Opaque, Tensor, Weight
 from devfix.analysis.index.syntax import last_name
@@ -153,9 +153,10 @@ def request(run: Run, at: At | None, node: ast.expr) -> At | None:
     if run.entry.eager:
         run.demands.by_program.add((run.machine, node))
     if run.entry.eager or (run.machine, node) not in run.demands.by_program:
-        run.demands.requests.setdefault(run.machine, {})[node] = (
-            run.site(node) if wants_gpu else None
-        )
+        requests = run.demands.requests.setdefault(run.machine, {})
+        # Of a function's callers, one that asks for a GPU counts.
+        earlier = None if run.entry.eager else requests.get(node)
+        requests[node] = run.site(node) if wants_gpu else earlier
     if not wants_gpu:
         return at
     if at.floating and at.place.index != run.world.current_gpu:
@@ -175,15 +176,13 @@ def request(run: Run, at: At | None, node: ast.expr) -> At | None:
         run.entry.sensitive.add(0)
     if index < run.machine:
         return at
-    undecided = any(may_guard_gpu(guard.test) for guard in run.path)
-    if (
-        at.literal
-        and at.literal.node not in run.demands.guarded
-        and not undecided
-        and not at.guards
-    ):
-        run.demands.required.add(at.literal.node)
-        run.report(MissingGpu(run.site(node), run.machine, index, at.literal))
+    flags = [guard.test for guard in run.path if may_guard_gpu(guard.test)]
+    is_guarded = at.guards or any(map(is_about_devices, flags))
+    if at.literal and at.literal.node not in run.demands.guarded and not is_guarded:
+        if not flags:
+            run.demands.required.add(at.literal.node)
+        fact = MissingGpu(run.site(node), run.machine, index, at.literal)
+        run.report(fact, guesses.UNRELATED_FLAG if flags else PROVED)
     return At(Place("gpu", None, at.place.source))
 
 
@@ -194,11 +193,11 @@ def _device(run: Run, name: str, call: Call) -> Value:
         return Device(None)
     device = read_device(run, kind)
     if is_none(index) or device.at is None or device.at.place.kind != "gpu":
-        return device
+        return Device(device.at, is_object=True)
     number = index.value if isinstance(index, Const) else None
     at = gpu(run, number if isinstance(number, int) else None)
     at.literal = run.site(call.node) if device.at.literal else None
-    return Device(at)
+    return Device(at, is_object=True)
 
 
 @ATTRIBUTES.on(Device)

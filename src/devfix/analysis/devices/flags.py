@@ -5,17 +5,19 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import HAS_GPU
-from devfix.analysis.devices.meetings import used_as_number
+from devfix.analysis.devices.devices import HAS_GPU, MAYBE_DEVICE
+from devfix.analysis.devices.meetings import is_tensor, kind_basis, used_as_number
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.values import Device, Opaque, Optimizer
+from devfix.analysis.devices.values import Device, Opaque, Optimizer, Tensor, Weight
 from devfix.analysis.index.syntax import callee_name, last_name
 from devfix.analysis.python.interpreter import Exit
 from devfix.analysis.python.values import UNKNOWN, Const, Ref, Value, is_number
 from devfix.facts import BadDevice
+from devfix.grades import PROVED, Basis
 from devfix.libraries import pytorch
 
 _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
@@ -30,6 +32,7 @@ _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
 
 def assume(run: Run, node: ast.expr, value: Value) -> bool | None:
     if isinstance(node, ast.Compare):
+        _check_against_text(run, node)
         return _comparison(run, node) if len(node.ops) == 1 else None
     if value is UNKNOWN or isinstance(value, Opaque):
         name = last_name(node)
@@ -41,6 +44,27 @@ def assume(run: Run, node: ast.expr, value: Value) -> bool | None:
         run.report(BadDevice(value.site or run.site(node), 0, "uncalled"))
         return bool(run.machine)  # go on as was meant, so that one slip is one finding
     return True if isinstance(value, Optimizer) else None
+
+
+def _check_against_text(run: Run, node: ast.Compare) -> None:
+    """A `torch.device` equals no string, not even its own name."""
+    operands = [node.left, *node.comparators]
+    for op, pair in zip(node.ops, pairwise(operands), strict=True):
+        for device, text in (pair, pair[::-1]) if isinstance(op, (ast.Eq, ast.NotEq)) else ():
+            is_name = isinstance(text, ast.Constant) and MAYBE_DEVICE.fullmatch(str(text.value))
+            if is_name and (basis := _is_device_object(run, device)) is not None:
+                run.report(BadDevice(run.site(device), 1, "compared", run.site(text)), basis)
+
+
+def _is_device_object(run: Run, node: ast.expr) -> Basis | None:
+    if isinstance(node, ast.Attribute) and node.attr == "device":
+        owner = run.seen(node.value)
+        if isinstance(owner, (Tensor, Weight)) or (isinstance(owner, Opaque) and is_tensor(owner)):
+            return kind_basis(owner)
+    value = run.seen(node)
+    # A function's parameter may be a string for other callers.
+    is_own = isinstance(node, ast.Name) and node.id not in run.frame.arguments
+    return PROVED if isinstance(value, Device) and value.is_object and is_own else None
 
 
 def _comparison(run: Run, node: ast.Compare) -> bool | None:

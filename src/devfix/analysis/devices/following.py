@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from devfix.analysis import guesses
+from devfix.analysis.devices.defaults import check_default_device
 from devfix.analysis.devices.guards import looks_at_device
 from devfix.analysis.devices.meetings import is_tensor
 from devfix.analysis.devices.modules import relocate
@@ -217,6 +218,8 @@ def inside(run: Run, frame: Frame) -> Iterator[None]:
     tensors = (it for it in frame.arguments.values() if isinstance(it, Tensor))
     if run.machine and run.entry.node is None and any(on_cpu(it.at) for it in tensors):
         run.uses.given_cpu.add((frame.file.code.path, getattr(node, "name", "")))
+    if frame.caller and run.machine == 1:
+        check_default_device(run, frame)
     outer = run.assumed
     if frame.caller and getattr(node, "decorator_list", None):
         run.assumed |= _decoration(run, Function(node, frame.file, frame.closure)) or PROVED

@@ -13,7 +13,9 @@ from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu, pin
 from devfix.analysis.devices.values import (
     ARRAY,
+    HOME,
     LIKELY,
+    PART,
     SHAPE,
     Array,
     At,
@@ -29,6 +31,7 @@ from devfix.analysis.index.syntax import last_name
 from devfix.analysis.python.classes import find_member
 from devfix.analysis.python.containers import item_of_instance, pick
 from devfix.analysis.python.interpreter import ITEMS_READ, ITEMS_WRITTEN
+from devfix.analysis.python.store import Cells
 from devfix.analysis.python.values import (
     NUMBER,
     UNKNOWN,
@@ -82,6 +85,10 @@ def _layer(run: Run, value: Module, key: Value, node: ast.Subscript) -> Value:
             return pick(run, run.iterate(value, None), "iterator", key, node.slice)
         if isinstance(key, Const) and isinstance(key.value, str):
             return run.attribute(value, key.value)
+        if value.layer == PART and value.weighted:  # some of the layers of a library's model
+            part = Module(None, Cells(run.clock), layer=PART, weighted=True, parent=value)
+            part.cells[HOME] = value.cells[HOME]
+            return part
     return item_of_instance(run, value, key, node)
 
 

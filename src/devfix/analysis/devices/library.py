@@ -5,14 +5,15 @@ from __future__ import annotations
 from devfix.analysis import guesses
 from devfix.analysis.devices import optimizers
 from devfix.analysis.devices.effects import apply_effect
-from devfix.analysis.devices.meetings import require_cpu, used_as_number
+from devfix.analysis.devices.meetings import meet, require_cpu, used_as_number, used_as_tensor
+from devfix.analysis.devices.operands import flat
 from devfix.analysis.devices.operations import operate
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import unknown_call
 from devfix.analysis.devices.values import LIKELY, Module, Opaque, Parameters, Tensor
 from devfix.analysis.python.builtins import first_item, numbers
 from devfix.analysis.python.interpreter import LIBRARY
-from devfix.analysis.python.values import ANY_NAME, Argument, Call, Ref, Value
+from devfix.analysis.python.values import ANY_NAME, Argument, Call, Ref, Value, alternatives
 from devfix.facts import ReplicaParameters
 from devfix.libraries import effect_of, pytorch, pytorch_operations
 from devfix.libraries.pytorch import SOME
@@ -21,6 +22,8 @@ from devfix.libraries.pytorch import SOME
 @LIBRARY.on(Ref)
 def _call(run: Run, name: str, call: Call) -> Value:
     prefix, _, last = name.rpartition(".")
+    if "out" in call.keywords and name.startswith("torch.") and call.arguments:
+        _fill_out(run, call)
     if prefix in pytorch_operations.PREFIXES and (found := operate(run, last, call)) is not None:
         return found
     if (effect := effect_of(name)) is not None:
@@ -32,6 +35,15 @@ def _call(run: Run, name: str, call: Call) -> Value:
     unknown = unknown_call(run, call, foreign=not name.startswith(pytorch.NN))
     unknown.constructed = is_class and not any(map(guesses.PLACES.is_in, call.keywords))
     return unknown
+
+
+def _fill_out(run: Run, call: Call) -> None:
+    """The tensors of `out=` are written to, and so have to be where the input is."""
+    given = call.keywords["out"]
+    for out in flat(run, [Argument(option, given.node) for option in alternatives(given.whole)]):
+        if isinstance(out.value, Tensor):
+            used_as_tensor(call.arguments[0].value)
+            meet(run, call.node, (out, call.arguments[0]), "update")
 
 
 @LIBRARY.on("builtins.next")

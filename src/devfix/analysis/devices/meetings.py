@@ -26,7 +26,7 @@ from devfix.analysis.devices.values import (
 from devfix.analysis.devices.views import describe
 from devfix.analysis.python.values import NUMBER, UNKNOWN, Argument, Const, Seq, Value, members
 from devfix.facts import Clash, Fact, Meeting, NeedsCpu, Operand
-from devfix.grades import PROVED, Basis
+from devfix.grades import PROVED, Basis, doubt
 from devfix.libraries.pytorch import SOME
 
 _TENSORS = (Tensor, Opaque, Weight)
@@ -175,7 +175,7 @@ def meet(
             scalars.append(at)
             sized = sized or _rank(value) is None
     if len(away) > 1:
-        away.sort(key=lambda pair: not is_tensor(pair[0].value))
+        away.sort(key=lambda pair: (not is_tensor(pair[0].value), doubt(pair[1].basis)))
         _two_gpus(run, node, away, meeting)
     if away:
         partner, there = away[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import dataclass
 
 from devfix.analysis import guesses
@@ -13,6 +14,7 @@ from devfix.analysis.devices.trails import on_cpu, pin
 from devfix.analysis.devices.values import HOME, LIKELY, At, Device, Opaque, Tensor, Weight, home
 from devfix.analysis.index.syntax import last_name
 from devfix.analysis.python.values import UNKNOWN, Argument, Call, Const, Ref, Text, Value, is_none
+from devfix.facts import BadDevice
 from devfix.known import CPU
 from devfix.libraries import pytorch
 
@@ -63,6 +65,8 @@ def destination(run: Run, name: str, call: Call, is_torch: bool = True) -> Desti
 def _named_gpu(run: Run, argument: Argument | None, call: Call) -> At:
     if argument is None or is_none(argument.value):
         return gpu(run, run.world.current_gpu, call.node)
+    if isinstance(argument.node, ast.Constant) and isinstance(argument.node.value, bool):
+        run.report(BadDevice(run.site(argument.node), run.machine, "flag"))
     at = read_device(run, argument).at
     if at is None or at.place.kind != "gpu":
         return gpu(run, None, call.node)

@@ -6,6 +6,7 @@ It may say yes wrongly.
 from __future__ import annotations
 
 import ast
+from itertools import pairwise
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.run import Run
@@ -35,6 +36,7 @@ _PLACING_CALLS = _last_parts(*pytorch.CPU_ARGUMENTS) | {"cuda", "sample", "Gener
 _TELLING_CALLS = _last_parts(*pytorch.OPTIMIZERS, pytorch.DATA_PARALLEL) | {
     *("numpy", "cpu", "DataLoader", "load_state_dict", "set_device"),
 }
+_DOWNLOADS = _last_parts(*pytorch.DOWNLOADS)
 _LAYERS = _last_parts(*pytorch.WEIGHTED_LAYERS)
 _TENSOR_WORDS = ("Tensor", "device", "to", "shape", "size")
 
@@ -85,11 +87,15 @@ def _matters(file: File, node: FunctionNode, contents: Contents, called: frozens
         return True
     if transformers.TENSORS_WANTED[0] in contents.keywords or _is_given(contents, "cpu"):
         return True
+    if "device" in contents.attributes and _compares_device_with_text(contents):
+        return True
     if "type" in called and any(_retypes(file, call) for call in contents.calls):
         return True
     if not called.isdisjoint(pytorch.LEGACY_TYPES):
         return True
     if "to" in called and _moves_matter(file, node, contents):
+        return True
+    if not called.isdisjoint(_DOWNLOADS):
         return True
     if ("load" in called or "save" in called) and any(
         file.qualified(call.func) in ("torch.load", "torch.save") for call in contents.calls
@@ -100,6 +106,11 @@ def _matters(file: File, node: FunctionNode, contents: Contents, called: frozens
     return name in pytorch.FORWARD_METHODS and (
         not called.isdisjoint(_LAYERS) or _has_effect(file, contents, effects.NeedsCpu)
     )
+
+
+def _compares_device_with_text(contents: Contents) -> bool:
+    pairs = pairwise(contents.compared)
+    return any(getattr(a, "attr", "") == "device" and b in contents.string_nodes for a, b in pairs)
 
 
 def _has_effect(file: File, contents: Contents, *kinds: type) -> bool:
@@ -188,7 +199,7 @@ def _relevance(run: Run, file: File, node: FunctionNode, scope: Frame, depth: in
 
 
 def _handles_tensors(file: File, node: FunctionNode) -> bool:
-    is_forward = getattr(node, "name", "") in pytorch.FORWARD_METHODS
+    is_forward = getattr(node, "name", "") in (*pytorch.FORWARD_METHODS, "__call__")
     return (
         is_forward
         or file.contents(node).mentions(*_TENSOR_WORDS)

@@ -141,6 +141,8 @@ LIKELY, CERTAIN = 1, 2
 @dataclass(slots=True, eq=False)
 class Device(Value):
     at: At | None
+    # It is surely a `torch.device`, and no string.
+    is_object: bool = False
 
     @property
     def as_string(self) -> Value | None:

@@ -187,6 +187,7 @@ def _compare(run: Interpreter, node: ast.Compare) -> Value:
     left = run.argument(node.left)
     others = [run.argument(operand) for operand in node.comparators]
     if len(others) > 1:
+        run.assume(node, UNKNOWN)
         return UNKNOWN
     right, op = others[0], node.ops[0]
     is_reversed = isinstance(left.value, Const) or isinstance(right.value, TypeOf)
