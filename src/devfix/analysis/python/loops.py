@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 
 from devfix.analysis.python.assignment import assign
 from devfix.analysis.python.conditions import guards_of, test
@@ -57,8 +57,8 @@ def _outline(run: Interpreter, value: Value) -> frozenset[Hashable]:
     return frozenset(NONE if each is NONE else run.outline(each) for each in alternatives(value))
 
 
-def _matters(run: Interpreter, node: Loop, before: Changes) -> bool:
-    """Whether a turn has left something otherwise than it found it, for the next turn to read."""
+def _news(run: Interpreter, node: Loop, before: Changes) -> Iterator[Hashable]:
+    """What a turn has left otherwise than it found it, for the next turn to read."""
     frame = run.frame
     for cells, key, old in before.values():
         new = cells.get(key)
@@ -66,8 +66,7 @@ def _matters(run: Interpreter, node: Loop, before: Changes) -> bool:
             continue
         now = _outline(run, new)
         if not now <= _outline(run, old) and (now != {None} or (old is NONE and not run.is_saving)):
-            return True
-    return False
+            yield key, now
 
 
 def _is_carried(run: Interpreter, node: Loop, name: Hashable) -> bool:
@@ -84,12 +83,15 @@ def _repeat(run: Interpreter, node: Loop, turn: Callable[[], Exit | None]) -> Ex
     _widen(run, node)
     repeating = run.repeating
     is_deep = run.loops >= _DEEPEST_REPEATED
+    # A turn that only repeats another's changes, as to each fresh batch, leads nowhere new.
+    earlier: set[frozenset[Hashable]] = {frozenset()}
     for _ in range(1 if is_deep else _MOST_TURNS):
         run.begin()
         left = turn()
         before = run.commit()
-        if left or not _matters(run, node, before):
+        if left or (news := frozenset(_news(run, node, before))) in earlier:
             break
+        earlier.add(news)
         run.repeating = repeating + 1
         _widen(run, node)
     else:
