@@ -144,7 +144,7 @@ def _argument(
 ) -> Value:
     types = _type_names(parameter.annotation)
     if guesses.DEVICE_NAME.fullmatch(parameter.arg):
-        return Device(At(caller_place(run), basis=guesses.TAKES_A_DEVICE))
+        return Device(At(caller_place(run), basis=guesses.GIVEN_DEVICE))
     constant = default.value if isinstance(default, ast.Constant) else None
     is_optional = len(annotated_types(parameter.annotation)) > len(types)
     if types and types <= {"int", "float"} and not is_optional:

@@ -49,6 +49,8 @@ TAKES_TENSORS = _strong("takes-tensors")
 ANY_DEVICE = _weak("any-device")
 # ... though the code treats that value as being on the CPU, or its callers in sight keep it there.
 KEPT_ON_CPU = _contradicted("kept-on-cpu")
+# A parameter that is called `device` can name a GPU, whichever its callers in sight give.
+GIVEN_DEVICE = _strong("given-device")
 # What is called `device`, and is given to `.to`, can name a GPU.
 NAMED_DEVICE = _strong("named-device")
 # The project is ever run on a GPU, though nothing in it asks for one.

@@ -53,7 +53,7 @@ class ProjectIntent:
     def basis_for(self, finding: Finding) -> Basis:
         entry = finding.entry
         is_load = not finding.basis.isdisjoint(guesses.SAVED_ON_GPU | guesses.MAYBE_SAVED_ON_GPU)
-        supposes_gpu = is_load or not finding.basis.isdisjoint(_BY_CALLER)
+        supposes_gpu = is_load or not finding.basis.isdisjoint(_BY_CALLER | guesses.GIVEN_DEVICE)
         if entry is not None and not self._is_application(entry.path):
             return guesses.UNCALLED if is_load and not self._is_mentioned(entry) else PROVED
         if supposes_gpu and guesses.PASTED.isdisjoint(finding.basis) and not self._uses_gpu():

@@ -29,11 +29,16 @@ def review(facts: Sequence[Fact]) -> list[Finding]:
     return without_repeats(apply_rules(_rules(), facts))
 
 
+def _preference(finding: Finding) -> tuple[int, ...]:
+    """The surest, then one that has a fix, then one that shows what fails."""
+    return doubt(finding.basis), finding.fix is None, finding.operand is None, finding.machine != 1
+
+
 def without_repeats(findings: Iterable[Finding]) -> list[Finding]:
-    """One finding for each place in the code: the surest, then one that has a fix."""
+    """One finding for each place in the code."""
     best: dict[object, Finding] = {}
     surest: dict[object, int] = {}
-    for finding in sorted(findings, key=lambda f: (doubt(f.basis), f.fix is None, f.machine != 1)):
+    for finding in sorted(findings, key=_preference):
         level = doubt(finding.basis)
         if finding.operand is not None and surest.setdefault(finding.operand, level) < level:
             continue  # a surer finding has shown this failure's cause

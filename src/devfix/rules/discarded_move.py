@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from functools import partial
 
 from devfix.edits import AssignResult
-from devfix.facts import Clash, DroppedMove, NeedsCpu, Site, Step, moved_variable
+from devfix.facts import Clash, DroppedMove, NeedsCpu, Site, Step, history, moved_variable
 from devfix.findings import Finding, Fix, Related, Witness
 from devfix.grades import grade
 from devfix.known import CPU, UNKNOWN
@@ -77,7 +76,8 @@ def _risk(step: Step, clash: Clash) -> str | None:
     return None
 
 
-def _plan(step: Step, clash: Clash) -> Iterator[Candidate]:
+def _plan(clash: Clash) -> Iterator[Candidate]:
+    step = next(filter(is_dropped_move_away, reversed(history(clash))))
     if _casts(step):
         yield from filter(None, [_assign(step.site, _CASTS)])
     elif candidate := _assign(step.site, _risk(step, clash)):
@@ -100,7 +100,7 @@ def _(stray: Stray) -> Finding | None:
     step = stray.cause
     if step is None or not is_dropped_move_away(step):
         return None
-    fix = planned(stray, partial(_plan, step), casts=_casts(step))
+    fix = planned(stray, _plan, casts=_casts(step))
     message = f"{_name(step.site)} is still on the CPU when it meets {stray.partner}"
     return rule.stray_finding(stray, message, "the result is discarded", fix, _ADVICE)
 

@@ -41,7 +41,9 @@ def _guard(literal: Site) -> str | None:
 def _guarded(fact: MissingGpu) -> tuple[str, Edit] | None:
     literal = fact.literal
     is_string = isinstance(literal.node, (ast.Constant, ast.JoinedStr))
-    if (guard := _guard(literal)) is None or getattr(literal.node, "args", None):
+    # Under a test of its own, it is the test that is wrong.
+    is_tested = any(isinstance(it, ast.IfExp) for it in literal.code.enclosing(literal.span))
+    if is_tested or (guard := _guard(literal)) is None or getattr(literal.node, "args", None):
         return None
     device = f'{source_of(literal, literal.node) if is_string else _CUDA} if {guard} else "cpu"'
     edit = Replace(literal.span, device) if is_string else retarget(fact.site, device)

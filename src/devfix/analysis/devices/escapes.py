@@ -103,7 +103,9 @@ def _instance(run: Run, value: Instance, depth: int) -> None:
             continue
         else:
             run.escape(item, depth + 1)
-            if not (_is_cpu_tensor(item) or (isinstance(item, Device) and on_cpu(item.at))):
+            if isinstance(item, Device) and on_cpu(item.at):
+                run.store(value.cells, key, Device(None))  # unknown, yet no reason to guess a GPU
+            if not _is_cpu_tensor(item):
                 continue
         run.store(value.cells, key, UNKNOWN)
 
