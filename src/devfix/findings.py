@@ -37,6 +37,7 @@ Scenario = Literal[
     "trained",  # silent: `subject` must be a leaf, and registered if it is a module's attribute
     "resume",  # an optimizer's state is made, its module moves, and a step follows
     "checkpoint",  # the file that is loaded holds `saved`, written on another machine
+    "replica",  # the last stop runs in a replica that `DataParallel` has made of `self`
     "loader",  # the first stop runs in a loader's worker, or its result is pinned
 ]
 

@@ -177,6 +177,8 @@ def _summary(verb: str, reports: Sequence[Report], current: Session) -> list[str
         return [current.nothing_found()]
     fixed = sum(report.fixed for report in reports)
     lines = [f"{verb} {fixed:,} of {counted(len(reports), 'finding')}."]
+    if partly := sum(1 for report in reports if report.fix and report.fix.partial):
+        lines[0] += f" {partly:,} more partly fixed."
     proofs = [report.proof for report in reports if report.proof]
     if verdicts := Counter(map(text.verdict, proofs)):
         lines[0] += f" Rewrites: {', '.join(f'{n} {name}' for name, n in verdicts.most_common())}."

@@ -104,6 +104,7 @@ def _finding(report: Report) -> dict[str, Any]:
             "safety": fix.safety,
             "risk": fix.risk,
             "applied": fix.applied,
+            "partial": fix.partial,
             "withheld": fix.withheld,
         },
         "proof": None

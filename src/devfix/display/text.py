@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from devfix.display import Paint, place, printable
 from devfix.engine import Report
+from devfix.engine.reports import FixReport
 from devfix.findings import Proof
 
 # A longer line is cut down to the part around the finding.
@@ -15,7 +16,7 @@ _WIDTH = 160
 
 def concise(report: Report, paint: Paint) -> str:
     fix, proof = report.fix, report.proof
-    remarks = ["fixed"] if fix and fix.applied else []
+    remarks = [_outcome_of(fix)] if fix and fix.applied else []
     if proof:
         remarks.append(verdict(proof))
     if fix and fix.withheld and not (proof and proof.status == "refuted"):
@@ -56,6 +57,12 @@ def verdict(proof: Proof) -> str:
     return f"{proof.status} on {proof.cuda} CUDA" if ran else proof.status
 
 
+def _outcome_of(fix: FixReport) -> str:
+    if fix.partial:
+        return "partly fixed" if fix.applied else "partial fix"
+    return "fixed" if fix.applied else "fix"
+
+
 def _headline(report: Report, paint: Paint) -> str:
     where = paint(place(*report.location[:4]), "strong")
     kind = paint(f"{report.severity}[{report.rule}]", report.severity)
@@ -67,7 +74,7 @@ def _remarks(report: Report, paint: Paint, snippets: bool) -> Iterator[list[str]
     for note in report.related:
         yield [f"{place(*note.location[:3])} {printable(note.message)}"]
     if fix := report.fix:
-        kind = "fixed" if fix.applied else "fix"
+        kind = _outcome_of(fix)
         unsafe = " (unsafe)" if fix.safety == "unsafe" else ""
         code = (paint(printable(_clipped(line, _WIDTH)), "good") for line in fix.lines)
         yield [f"{kind}{unsafe}: {printable(fix.title)}", *code]

@@ -33,6 +33,8 @@ class Tracked:
     born: int
     # Where it fails, in the text as it was read.
     failure: Span
+    # The operand that fails there.
+    operand: Span | None = None
     # Whether it was last seen unsuppressed, and whether it is still there.
     wanted: bool = True
     present: bool = True
@@ -68,7 +70,8 @@ class History:
         for exact in (True, False):
             for index, identity in enumerate(identities):
                 for old in left.get(identity[:2], ()) if index not in matches else ():
-                    if not old.present and (old.identity == identity if exact else not old.applied):
+                    is_same = old.identity == identity and not self._is_next(old, findings[index])
+                    if not old.present and (is_same if exact else not old.applied):
                         old.present = True
                         matches[index] = old
                         break
@@ -79,6 +82,20 @@ class History:
                 matches[index].finding = finding
         return [matches[index] for index in range(len(findings))]
 
+    def _is_next(self, old: Tracked, finding: Finding) -> bool:
+        """Whether the fix has cured its use, and this is another use of the same value."""
+        if not old.applied or old.operand is None or finding.operand is None:
+            return False
+        new = origin(finding.operand, self.passes)
+        overlaps = new.start <= old.operand.end and old.operand.start <= new.end
+        return new.path != old.operand.path or not overlaps
+
+    def remainder(self, fixed: Tracked) -> Tracked | None:
+        """What is left at the place of a fix that cured only some of its value's uses."""
+        later = (it for it in self.tracked if it.present and it.wanted and it.born > fixed.born)
+        same = (it for it in later if it.identity[:2] == fixed.identity[:2])
+        return next(same, None) if fixed.applied and not fixed.present else None
+
     def _track(self, finding: Finding, identity: Identity) -> Tracked:
         related = (Related(origin(one.span, self.passes), one.message) for one in finding.related)
         first = replace(finding, span=identity.span, related=tuple(related))
@@ -88,7 +105,8 @@ class History:
         trail = [finding.span, *(one.span for one in finding.related)]
         failures = failures or sorted(span for span in trail if span.path == finding.span.path)
         failure = origin(failures[-1], self.passes)
-        self.tracked.append(Tracked(identity, first, finding, len(self.passes), failure))
+        operand = finding.operand and origin(finding.operand, self.passes)
+        self.tracked.append(Tracked(identity, first, finding, len(self.passes), failure, operand))
         return self.tracked[-1]
 
 

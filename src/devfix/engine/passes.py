@@ -24,6 +24,7 @@ from devfix.rewrite import overlap
 __all__ = ["UNSAFE", "Policy", "repair"]
 
 UNSAFE = "it is unsafe; --unsafe-fixes allows it"
+_ONLY_PARTLY = "it cures only some uses, and --require-verified was given"
 # One call may have several misplaced arguments, but a place that needs more is going in circles.
 _FIXES_AT_ONE_PLACE = 12
 _SOURCE_LINE = re.compile(r"^( *# (.+):)(\d+)$", re.MULTILINE)
@@ -41,6 +42,9 @@ def repair(workspace: Workspace, policy: Policy, find: Find = Workspace.all_find
             history = _Passes(workspace, policy, find, withdrawn).run(findings)
             drafts = workspace.store.drafts
             reasons = to_withdraw(workspace, history, find)
+            if policy.require_verified:
+                partial = (it for it in history.tracked if history.remainder(it))
+                reasons |= {it.identity: _ONLY_PARTLY for it in partial}
             if not reasons:
                 return Repair(workspace, history, drafts)
             # Later fixes may rest on a withdrawn one, so start again without it.

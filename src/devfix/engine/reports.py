@@ -38,6 +38,8 @@ class FixReport(NamedTuple):
     lines: tuple[str, ...] = ()
     # How an unsafe fix could change a run that works today.
     risk: str | None = None
+    # It is in the result, but a use of the same value still fails, so the finding remains.
+    partial: bool = False
 
     @classmethod
     def of(cls, fix: Fix) -> FixReport:

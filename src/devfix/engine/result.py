@@ -12,6 +12,8 @@ from devfix.engine.workspace import Workspace
 from devfix.sources import Source
 from devfix.sources.writing import WriteError, write
 
+_PARTLY = "it cures only some uses of the value"
+
 
 class Repair:
     def __init__(
@@ -30,11 +32,13 @@ class Repair:
 
     def reports(self) -> list[Report]:
         """Every finding, fixed ones included, placed in the text as it was read."""
+        remainders = {self._history.remainder(tracked) for tracked in self._history.tracked}
         # One that came with a pass and went with another was never the user's to see.
         seen = [
             tracked
             for tracked in self._history.tracked
             if tracked.wanted and (tracked.applied or tracked.present or not tracked.born)
+            if tracked not in remainders
         ]
         return [self._report(tracked) for tracked in sorted(seen, key=lambda t: t.identity.span)]
 
@@ -69,7 +73,8 @@ class Repair:
     def _report(self, tracked: Tracked) -> Report:
         paths = {p.span.path for p in tracked.patches} if tracked.applied else set()
         lost = not self._unwritten.isdisjoint(paths or files_of(tracked.finding))
-        fixed = not tracked.present and not lost
+        rest = self._history.remainder(tracked)
+        fixed = not tracked.present and not lost and rest is None
         fix = None
         if proposed := tracked.finding.fix:
             withheld = "another fix cured it" if fixed and not tracked.applied else tracked.withheld
@@ -79,5 +84,10 @@ class Repair:
             fix = FixReport.of(proposed)._replace(
                 applied=applied, withheld=withheld, lines=tracked.lines
             )
-        report = self._workspace.report(tracked.first)
-        return replace(report, fix=fix, proof=tracked.proof, fixed=fixed)
+        report = replace(self._workspace.report(tracked.first), fix=fix, proof=tracked.proof)
+        if rest is None or fix is None or lost:
+            return replace(report, fixed=fixed)
+        proof = tracked.proof and replace(tracked.proof, status="unverified", reason=_PARTLY)
+        return replace(
+            self._workspace.report(rest.first), fix=fix._replace(partial=True), proof=proof
+        )

@@ -26,9 +26,10 @@ def to_withdraw(workspace: Workspace, history: History, find: Find) -> dict[Iden
             reasons[fix.identity] = "devfix could not check the result"
     if reasons:
         return reasons
+    remainders = {history.remainder(fix) for fix in applied}
     for new in history.tracked:
         is_failure = new.finding.severity != "possible" and not _is_silent(new.finding)
-        if new.born and new.present and is_failure:
+        if new.born and new.present and is_failure and new not in remainders:
             harmful = {fix for fix in applied if _worked_before(workspace, fix, new)}
             cause = new if harmful else None
             # A fix for a bug that an earlier fix brought in stands or falls with that one.

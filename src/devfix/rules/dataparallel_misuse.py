@@ -7,11 +7,12 @@ import ast
 from devfix.edits import Edit, Replace, Wrap
 from devfix.facts import ReplicaParameters, Site, WrapperAttribute
 from devfix.findings import Finding, Fix, Related
+from devfix.known import device_expression
 from devfix.planner.syntax import is_pure, quoted, source_of, statements_around
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
-from devfix.rules.witness import failure
+from devfix.rules.witness import failure, stop, witness
 
 rule = Rule(__name__)
 
@@ -64,6 +65,22 @@ def _(fact: WrapperAttribute) -> Finding | None:
     )
 
 
+def _ask_a_layer(fact: ReplicaParameters) -> Fix | None:
+    """A replica's layers do have their weights, as plain attributes."""
+    site = fact.site
+    around = site.code.enclosing(site.span)
+    asked = around[around.index(site.node) - 1]
+    if getattr(asked, "attr", "") not in ("device", "dtype"):
+        return None
+    devices = (device_expression(name, known) for name, known in site.view.scope().items())
+    weight = next((it[1] for it in devices if it and it[1].endswith(".weight.device")), None)
+    if weight is None:
+        return None
+    weight = weight.removesuffix(".device")
+    proof = witness("replica", fact, [stop("fails", site)])
+    return Fix(f"Ask `{weight}`", (Replace(site.span, weight),), proof)
+
+
 @rule.on(ReplicaParameters)
 def _(fact: ReplicaParameters) -> Finding:
     return rule.finding(
@@ -72,5 +89,6 @@ def _(fact: ReplicaParameters) -> Finding:
         "a replica of `DataParallel` has no `parameters()`, so this raises `StopIteration`",
         "fails with several GPUs",
         [Related(site.span, "calls it") for site in list(fact.site.stack())[1:][-1:]],
+        _ask_a_layer(fact),
         advice="take the device from an input, or from a layer's `weight`",
     )

@@ -141,7 +141,7 @@ def _single(run: Run, name: str, call: Call) -> Value | None:
         part = Tensor(at, lower_rank(rank) if name == "unbind" and on_cpu(at) else SOME)
         result = run.sequence("tuple", [part], False)
     elif name in ("nonzero", "unique", "argwhere") and not call.keywords:
-        result = Tensor(at, SOME)
+        result = Tensor(at, SOME if name == "unique" else 2)
     elif name in tables.ANY_RANK:
         result = Tensor(at, None if on_cpu(at) or len(call.arguments) < 2 else SOME)
     else:
