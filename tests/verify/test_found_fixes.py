@@ -62,3 +62,26 @@ def test_every_spoilt_fix_is_refuted(verifier, keyword, move):
                 statuses.append((folder.name, proof.status))
     assert len(statuses) >= 5
     assert [it for it in statuses if it[1] != "refuted"] == []
+
+
+def long_script(folder, bugs):
+    lines = ["import torch", 'device = torch.device("cuda")']
+    for n in range(bugs):
+        lines += [f"net{n} = torch.nn.Linear(3, 1).to(device)", f"x{n} = torch.zeros(2, 3)"]
+    lines += [f"y{n} = net{n}(x{n})" for n in range(bugs)]
+    (folder / "before.py").write_text("\n".join(lines) + "\n")
+    return rewrites_in(folder)
+
+
+def test_a_witness_does_not_grow_with_its_function(tmp_path):
+    sizes = []
+    for bugs in (50, 100):
+        rewrites, _ = long_script(tmp_path, bugs)
+        stops = rewrites[-1].finding.fix.witness.stops
+        sizes.append(sum(len(stop.scope) + len(stop.values) for stop in stops))
+    assert sizes[1] < sizes[0] * 1.3
+
+
+def test_a_fix_in_a_long_function_is_verified(verifier, tmp_path):
+    rewrites, codes = long_script(tmp_path, 50)
+    assert [proof.status for proof in verifier.prove(rewrites[-1:], codes)] == ["verified"]

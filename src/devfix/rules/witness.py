@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal
@@ -9,12 +10,27 @@ from typing import Literal
 from devfix.facts import Clash, Fact, Site, Step
 from devfix.findings import Event, Scenario, Stop, Witness
 from devfix.known import Known
+from devfix.rules.support.vicinity import expressions_near
+
+# A fix takes its device from the earliest name that has one, however far away that is.
+_EARLIEST_NAMES = 64
 
 
 def stop(event: Event, site: Site) -> Stop:
-    code = site.code
-    values = {code.span(node): known for node, known in site.view.values().items()}
-    return Stop(event, site.span, dict(site.view.scope()), values)
+    span, scope, values = site.code.span, site.view.scope(), site.view.values()
+    near = expressions_near(site)
+    if near is None:
+        return Stop(event, site.span, dict(scope), {span(n): it for n, it in values.items()})
+    roots = {"self", *(node.id for node in near if isinstance(node, ast.Name))}
+    kept = {
+        name: known
+        for at, (name, known) in enumerate(scope.items())
+        if at < _EARLIEST_NAMES
+        or known.kind in ("device", "import")
+        or name.partition(".")[0] in roots
+    }
+    found = {span(node): known for node in near if (known := values.get(node)) is not None}
+    return Stop(event, site.span, kept, found)
 
 
 def stops_of(trail: Step | None) -> list[Stop]:
