@@ -17,7 +17,7 @@ from typing import Any
 
 from devfix.cuda import worker
 from devfix.cuda.worker.protocol import Job, Verdict
-from devfix.verify.cast import Vocabulary
+from devfix.verify.snippets.namespace import Vocabulary
 
 _START_SECONDS = 180
 _MEMORY = 2 << 30

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from devfix.verify import binding
-from devfix.verify.route import Visit
+from devfix.verify.source import binding
+from devfix.verify.source.route import Visit
 
 
 def conversions(visit: Visit, until: Visit | None) -> Iterator[tuple[Visit, ast.expr]]:

@@ -13,9 +13,9 @@ from devfix.edits import Patch
 from devfix.findings import Finding, Proof, Witness
 from devfix.rewrite import RewriteError, overlap
 from devfix.verify.process import Worker, WorkerError, interpreter
-from devfix.verify.route import Unsliceable
 from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR
-from devfix.verify.snippets import Slice, slices
+from devfix.verify.snippets.jobs import Slice, slices
+from devfix.verify.source.route import Unsliceable
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from devfix.findings import Stop, Witness
 from devfix.known import Known
-from devfix.verify.calls import CHECKPOINT
-from devfix.verify.draft import Draft
-from devfix.verify.expressions import Copier
-from devfix.verify.route import Unsliceable
 from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR, Operation
-from devfix.verify.standins import is_wrapper
+from devfix.verify.snippets.calls import CHECKPOINT
+from devfix.verify.snippets.draft import Draft
+from devfix.verify.snippets.expressions import Copier
+from devfix.verify.source.route import Unsliceable
+from devfix.verify.standins.options import is_wrapper
 
 
 class Checkpoint(Operation):
@@ -59,7 +59,7 @@ class Checkpoint(Operation):
         self._prefix = "" if wrapped else "module."
         self._state = copier.visit.code.segment(given[0])
         self._model = copier.source(call.func.value, "module")
-        if part := draft.cast.parts.get(self._model):
+        if part := draft.namespace.parts.get(self._model):
             name = "torch.nn.DataParallel" if wrapped else None
             part.known = replace(part.known, kind="module", name=name, items={})
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from devfix.findings import Stop
 from devfix.known import CPU, UNKNOWN, Known
-from devfix.verify import binding
-from devfix.verify.draft import Draft
-from devfix.verify.expressions import Copier
-from devfix.verify.route import Unsliceable, Visit
 from devfix.verify.scenarios.operation import ASSERTION, Operation
-from devfix.verify.standins import GPU
+from devfix.verify.snippets.draft import Draft
+from devfix.verify.snippets.expressions import Copier
+from devfix.verify.source import binding
+from devfix.verify.source.route import Unsliceable, Visit
+from devfix.verify.standins.options import GPU
 
 
 class Loader(Operation):
@@ -43,7 +43,7 @@ class Loader(Operation):
             raise Unsliceable("the dataset's move is no expression")
         draft.heading(visit)
         source = copier.source(node, "tensor")
-        for part in draft.cast.parts.values():
+        for part in draft.namespace.parts.values():
             if part.known.place is None and "tensor" in part.roles:
                 part.known = replace(part.known, place=CPU)  # data is read into the CPU's memory
         draft.add(f"{draft.own('sample')} = {source}")

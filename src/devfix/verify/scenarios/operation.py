@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 
 from devfix.findings import Witness
-from devfix.verify import binding
-from devfix.verify.draft import Draft
-from devfix.verify.expressions import Copier
-from devfix.verify.route import Unsliceable, Visit
-from devfix.verify.standins import is_wrapper
+from devfix.verify.snippets.draft import Draft
+from devfix.verify.snippets.expressions import Copier
+from devfix.verify.source import binding
+from devfix.verify.source.route import Unsliceable, Visit
+from devfix.verify.standins.options import is_wrapper
 
 DEVICE_ERROR = "|".join(
     (
@@ -60,7 +60,7 @@ class Operation:
                 self.expected = f"AttributeError: .* no attribute '{attribute.attr}'"
                 if draft.variant == "baseline":
                     copier.swaps[node] = attribute.value
-            elif is_wrapper(receiver) and attribute.attr not in draft.cast.vocabulary.module:
+            elif is_wrapper(receiver) and attribute.attr not in draft.namespace.vocabulary.module:
                 self.expected = "AttributeError: 'DataParallel' object has no attribute"
                 if parts := binding.dotted(attribute.value):
                     inner = draft.variables.load(

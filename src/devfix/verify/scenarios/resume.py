@@ -7,11 +7,11 @@ import re
 from dataclasses import replace
 
 from devfix.known import CPU
-from devfix.verify import binding
-from devfix.verify.draft import Draft
-from devfix.verify.expressions import Copier
-from devfix.verify.route import Unsliceable, Visit
 from devfix.verify.scenarios.operation import Operation
+from devfix.verify.snippets.draft import Draft
+from devfix.verify.snippets.expressions import Copier
+from devfix.verify.source import binding
+from devfix.verify.source.route import Unsliceable, Visit
 
 
 class Resume(Operation):
@@ -66,7 +66,9 @@ class Resume(Operation):
         if parts and (draft.variables.is_made(visit, parts) or draft.variables.has(known)):
             self._optimizer = copier.source(receiver)
         else:
-            name = known.name if known.name in draft.cast.vocabulary.names else "torch.optim.Adam"
+            name = (
+                known.name if known.name in draft.namespace.vocabulary.names else "torch.optim.Adam"
+            )
             momentum = ", momentum=0.9" * (name == "torch.optim.SGD")
             parameters = self._parameters(draft)
             self._optimizer = (
@@ -89,7 +91,7 @@ def _moved_module(draft: Draft, visits: list[Visit]) -> tuple[Visit, list[str]]:
             move = visit.node(stop) if stop.event == "moved" else None
             for parts in filter(None, map(binding.dotted, ast.walk(move))) if move else ():
                 if visit.known(".".join(parts)).kind == "module":
-                    part = draft.cast.parts[draft.variables.load(visit, parts, "module")]
+                    part = draft.namespace.parts[draft.variables.load(visit, parts, "module")]
                     part.known = replace(part.known, place=CPU)
                     return visit, parts
     raise Unsliceable("the module that moves has no plain name")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from devfix.verify.draft import Draft
-from devfix.verify.route import Unsliceable, Visit
 from devfix.verify.scenarios.operation import ASSERTION, Operation
+from devfix.verify.snippets.draft import Draft
+from devfix.verify.source.route import Unsliceable, Visit
 
 
 class Placed(Operation):
@@ -35,7 +35,7 @@ class Placed(Operation):
         if move is None:
             raise Unsliceable("the dropped move is no expression")
         source = draft.copier(visit).source(move)
-        part = draft.cast.parts.get(self.subject(draft, visit))
+        part = draft.namespace.parts.get(self.subject(draft, visit))
         # Where it starts is the caller's choice: search for one from which the move does something.
         if part and (part.known.place is None or part.known.place.kind == "caller"):
             part.known = replace(part.known, kind="tensor", place=None)
@@ -59,6 +59,6 @@ class Trained(Operation):
         draft.assertion(f"{subject}.is_leaf and {subject}.requires_grad", "it is not a leaf")
         draft.assertion(f"{subject}.device.type == gpu.type", "it is no longer moved")
         owner = subject.rpartition(".")[0]
-        if owner in draft.cast.parts and draft.cast.parts[owner].is_module:
+        if owner in draft.namespace.parts and draft.namespace.parts[owner].is_module:
             registered = f"any(p is {subject} for p in {owner}.parameters())"
             draft.assertion(registered, "it is not among the module's parameters")

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from devfix.known import CPU, Known, Place
-from devfix.verify import binding, roles
-from devfix.verify.cast import Cast, Part
-from devfix.verify.route import Frame, Unsliceable, Visit
-from devfix.verify.standins import GPU, is_torch_layer, is_wrapper
+from devfix.verify.snippets.namespace import Namespace, Part
+from devfix.verify.source import binding
+from devfix.verify.source.route import Frame, Unsliceable, Visit
+from devfix.verify.standins import roles
+from devfix.verify.standins.options import GPU, is_torch_layer, is_wrapper
 
 _BUILTINS = (
     "abs all any bool dict enumerate float hasattr int isinstance iter len list max min next range "
@@ -21,8 +22,8 @@ _VALUES = ("tensor", "array", "device", "generator", "constant", "number", "sequ
 class Variables:
     """The state of one snippet's body as it is written."""
 
-    def __init__(self, cast: Cast, before: list[Visit] | None) -> None:
-        self.cast = cast
+    def __init__(self, namespace: Namespace, before: list[Visit] | None) -> None:
+        self.namespace = namespace
         self.lines: list[str] = []
         # For the rewritten code, the original's statements.
         self._before = before
@@ -42,7 +43,7 @@ class Variables:
             return None
         for length in range(len(parts), 0, -1):
             name = ".".join([target, *parts[1:length]])
-            if (name in self.cast.vocabulary.names or name in _PURE) and self._allowed(
+            if (name in self.namespace.vocabulary.names or name in _PURE) and self._allowed(
                 parts[length:]
             ):
                 return ".".join([self.spelling(visit, parts[0], target), *parts[1:]])
@@ -51,7 +52,7 @@ class Variables:
     def spelling(self, visit: Visit, name: str, target: str) -> str:
         if target in _PURE:
             return target.removeprefix("builtins.")
-        return self._unbound(visit, name) or self.cast.imported(target, name)
+        return self._unbound(visit, name) or self.namespace.imported(target, name)
 
     def load(self, visit: Visit, parts: list[str], role: str, called: bool = False) -> str:
         if spelt := self.library(visit, parts):
@@ -66,7 +67,7 @@ class Variables:
             path = self._same_object(visit, f"{path}.{name}" if depth else path, known)
             if path in self.made:
                 self._follow_move(visit, path, known)
-                part = self.cast.identities.get(known.identity)
+                part = self.namespace.identities.get(known.identity)
                 if rest and (role == "holder" or f"{path}.{rest[0]}" in self.made):
                     continue
                 if rest and part and self._holds(part, rest, called):
@@ -86,7 +87,7 @@ class Variables:
 
     def store(self, visit: Visit, parts: list[str], known: Known) -> str:
         if len(parts) == 1:
-            path = self.cast.name((binding.owner(visit, parts[0]), parts[0]), parts[0])
+            path = self.namespace.name((binding.owner(visit, parts[0]), parts[0]), parts[0])
         elif binding.import_target(visit, parts[0]) or not self.may_have(parts[-1]):
             raise Unsliceable(f"a snippet may not assign to `{'.'.join(parts)}`")
         else:
@@ -102,7 +103,7 @@ class Variables:
         """A stand-in, with a name of its own, for an expression that is not run."""
         known = known or visit.known(text)
         wanted = text.partition("(")[0].partition("[")[0].removeprefix("self.").lower()
-        part = self._part(self.cast.name((visit.frame, text, "hole"), wanted), known, None)
+        part = self._part(self.namespace.name((visit.frame, text, "hole"), wanted), known, None)
         part.roles.append(role)
         if known.kind == "module" and visit.stops and visit.stops[0].event == "built":
             part.known = replace(part.known, place=CPU)
@@ -110,7 +111,7 @@ class Variables:
         return part.path
 
     def is_made(self, visit: Visit, parts: list[str]) -> bool:
-        root = self.cast.named((binding.owner(visit, parts[0]), parts[0]))
+        root = self.namespace.named((binding.owner(visit, parts[0]), parts[0]))
         return root is not None and ".".join([root, *parts[1:]]) in self.made
 
     def has(self, known: Known) -> bool:
@@ -120,20 +121,20 @@ class Variables:
     def _root(self, visit: Visit, name: str) -> str:
         """A variable that omitted statements have put elsewhere is another variable."""
         key = binding.owner(visit, name), name
-        path, known = self.cast.name(key, name), visit.known(name)
+        path, known = self.namespace.name(key, name), visit.known(name)
         if known.kind != "tensor" or known.place in (None, CPU):
             return path
         if path in self.made:
             stale = self.places[path] == CPU and binding.rebound(visit, name, self.made[path])
         else:
-            stale = path in self.cast.parts and self.cast.parts[path].known.place == CPU
-        return self.cast.name((*key, known.place), name) if stale else path
+            stale = path in self.namespace.parts and self.namespace.parts[path].known.place == CPU
+        return self.namespace.name((*key, known.place), name) if stale else path
 
     def _unbound(self, visit: Visit, name: str) -> str | None:
         rewritten = self._before is not None and (visit.whole or visit.edits)
         if not rewritten or binding.is_bound(visit, name, self._before or []):
             return None
-        return self.cast.name(("unbound", name), f"unbound_{name}")
+        return self.namespace.name(("unbound", name), f"unbound_{name}")
 
     def _known(self, visit: Visit, parts: list[str], owner: Part | None) -> Known:
         known = visit.known(".".join(parts))
@@ -154,8 +155,8 @@ class Variables:
             return path
         if known.identity in self._identities:
             return self._identities[known.identity]
-        if known.identity in self.cast.identities:
-            return self.cast.identities[known.identity].path
+        if known.identity in self.namespace.identities:
+            return self.namespace.identities[known.identity].path
         if path == "self" and len(visit.frame) > 2 and visit.frame[-2] in self._instances:
             return self._instances[visit.frame[-2]]  # of several that a loop has built
         stored, frame = self._stored.get(path.rpartition(".")[2], (path, visit.frame))
@@ -166,7 +167,7 @@ class Variables:
         return path
 
     def _part(self, path: str, known: Known, owner: Part | None) -> Part:
-        part = self.cast.part(path, known, owner, new=self._before is not None)
+        part = self.namespace.part(path, known, owner, new=self._before is not None)
         self.places.setdefault(path, part.known.place)
         if self._before is None:
             part.lines.add(len(self.lines) + 1)
@@ -174,18 +175,18 @@ class Variables:
 
     def _follow_move(self, visit: Visit, path: str, known: Known) -> None:
         """Move a module that statements outside the snippet have moved since it was last seen."""
-        part = self.cast.parts.get(path)
+        part = self.namespace.parts.get(path)
         is_module = known.kind == "module" and (path in self.made or (part and part.is_module))
         if not (self.follows_moves and is_module) or any(s.event == "moved" for s in visit.stops):
             return
         place = known.place or (GPU if path == "self" and self.places.get(path) == CPU else None)
         if place and place != CPU and place != self.places.get(path):
             self.places[path] = place
-            self.lines.append(f"{path}.to({self.cast.device(place)})")
+            self.lines.append(f"{path}.to({self.namespace.device(place)})")
 
     def _holds(self, part: Part, rest: list[str], called: bool) -> bool:
         """Whether the next attribute is the user's own, which needs a stand-in too."""
-        known, vocabulary, attribute = part.known, self.cast.vocabulary, rest[0]
+        known, vocabulary, attribute = part.known, self.namespace.vocabulary, rest[0]
         if known.kind in _VALUES or known.kind in ("optimizer", "state"):
             return False
         if called and len(rest) == 1:
@@ -197,7 +198,7 @@ class Variables:
         return known.kind != "unknown" or attribute not in roles.TENSOR_FIELDS
 
     def _receiver_role(self, part: Part, attribute: str) -> str:
-        vocabulary = self.cast.vocabulary
+        vocabulary = self.namespace.vocabulary
         maybe_tensor = attribute in vocabulary.tensor and part.known.kind not in (
             "module",
             "object",
@@ -216,9 +217,9 @@ class Variables:
         return self.hole(visit, ".".join(parts), role)
 
     def _allowed(self, attributes: list[str]) -> bool:
-        return self.cast.vocabulary.attributes.issuperset(attributes)
+        return self.namespace.vocabulary.attributes.issuperset(attributes)
 
     def may_have(self, attribute: str) -> bool:
-        return attribute not in self.cast.vocabulary.withheld and not attribute.startswith(
+        return attribute not in self.namespace.vocabulary.withheld and not attribute.startswith(
             ("__", "gi_", "f_")
         )

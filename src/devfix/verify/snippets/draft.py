@@ -9,23 +9,25 @@ from typing import Literal
 
 from devfix.findings import Stop
 from devfix.known import UNKNOWN, Known
-from devfix.verify import binding
-from devfix.verify.calls import is_opaque
-from devfix.verify.cast import Cast
-from devfix.verify.expressions import Copier, Trail
-from devfix.verify.route import Function, Unsliceable, Visit, around
+from devfix.verify.snippets.calls import is_opaque
+from devfix.verify.snippets.expressions import Copier, Trail
+from devfix.verify.snippets.namespace import Namespace
+from devfix.verify.snippets.variables import Variables
+from devfix.verify.source import binding
+from devfix.verify.source.route import Function, Unsliceable, Visit, around
 from devfix.verify.uses import conversions
-from devfix.verify.variables import Variables
 
 Variant = Literal["baseline", "before", "after"]
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return)
 
 
 class Draft:
-    def __init__(self, variant: Variant, cast: Cast, trail: Trail, before: list[Visit]) -> None:
+    def __init__(
+        self, variant: Variant, namespace: Namespace, trail: Trail, before: list[Visit]
+    ) -> None:
         self.variant = variant
-        self.cast = cast
-        self.variables = Variables(cast, before if variant == "after" else None)
+        self.namespace = namespace
+        self.variables = Variables(namespace, before if variant == "after" else None)
         self.lines = self.variables.lines
         # The first line at which the bug may show.
         self.fails_from = 1
@@ -108,7 +110,7 @@ class Draft:
 
     def own(self, name: str) -> str:
         """A variable of the snippet's own."""
-        path = self.cast.name(("own", name), name)
+        path = self.namespace.name(("own", name), name)
         self.variables.made[path] = 0
         return path
 

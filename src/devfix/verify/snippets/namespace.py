@@ -10,8 +10,9 @@ from dataclasses import dataclass, field, replace
 
 from devfix.cuda.worker.protocol import StandIn
 from devfix.known import CPU, Known, Place
-from devfix.verify import preamble, roles
-from devfix.verify.standins import Option, Options, is_torch_layer, is_wrapper
+from devfix.verify.snippets import preamble
+from devfix.verify.standins import roles
+from devfix.verify.standins.options import Option, Options, is_torch_layer, is_wrapper
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Part:
         return self.known.kind == "module" or (undecided and "module" in self.roles)
 
 
-class Cast:
+class Namespace:
     def __init__(self, vocabulary: Vocabulary, machine: int, lenient: bool) -> None:
         self._lenient = lenient
         self.vocabulary = vocabulary
@@ -104,7 +105,7 @@ class Cast:
                 [it.sort for it in options],
                 sorted(part.lines),
             )
-            for part, options in self._dressed(after)
+            for part, options in self._with_options(after)
         ]
 
     def unplaced(self) -> Iterator[str]:
@@ -115,7 +116,7 @@ class Cast:
             if part.new and source and not placed and part.known.kind != "constant":
                 yield part.path
 
-    def _dressed(self, after: str) -> Iterator[tuple[Part, list[Option]]]:
+    def _with_options(self, after: str) -> Iterator[tuple[Part, list[Option]]]:
         maker = Options(self.device, self.literals, self.keys)
         for part in self.parts.values():
             owner, attribute = part.owner, part.path.rpartition(".")[2]

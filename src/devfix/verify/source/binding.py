@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from devfix.verify.route import Frame, Function, Visit
+from devfix.verify.source.route import Frame, Function, Visit
 
 # What these mean in a fragment that does not import them.
 _CUSTOMARY = {

@@ -9,8 +9,8 @@ from itertools import pairwise
 
 from devfix.code import Code
 from devfix.findings import Stop
-from devfix.verify.binding import dotted, own_nodes
-from devfix.verify.route import Function, around
+from devfix.verify.source.binding import dotted, own_nodes
+from devfix.verify.source.route import Function, around
 
 _Carrier = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return
 

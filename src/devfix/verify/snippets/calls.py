@@ -6,12 +6,13 @@ import ast
 from typing import TYPE_CHECKING, Literal
 
 from devfix.known import CPU, UNKNOWN, Known
-from devfix.verify import binding, roles
-from devfix.verify.route import Unsliceable
-from devfix.verify.standins import is_torch_layer, is_wrapper
+from devfix.verify.source import binding
+from devfix.verify.source.route import Unsliceable
+from devfix.verify.standins import roles
+from devfix.verify.standins.options import is_torch_layer, is_wrapper
 
 if TYPE_CHECKING:
-    from devfix.verify.expressions import Copier
+    from devfix.verify.snippets.expressions import Copier
 
 CHECKPOINT = "checkpoint.pt"
 _Callee = Literal["library", "method", "module", "foreign"]
@@ -62,7 +63,8 @@ def is_opaque(copier: Copier, node: ast.expr) -> bool:
 def _reads_allowed_attribute(copier: Copier, call: ast.Call) -> bool:
     name = call.args[1] if len(call.args) > 1 else None
     allowed = (
-        isinstance(name, ast.Constant) and name.value in copier.variables.cast.vocabulary.attributes
+        isinstance(name, ast.Constant)
+        and name.value in copier.variables.namespace.vocabulary.attributes
     )
     plain = not any(isinstance(it, ast.Starred) for it in call.args)
     return allowed and plain and copier.target(call.func) == "builtins.getattr"
@@ -76,7 +78,7 @@ def unwraps(copier: Copier, node: ast.expr) -> bool:
 
 
 def _callee(copier: Copier, call: ast.Call) -> _Callee:
-    function, vocabulary = call.func, copier.variables.cast.vocabulary
+    function, vocabulary = call.func, copier.variables.namespace.vocabulary
     parts = binding.dotted(function)
     if parts and copier.variables.library(copier.visit, parts):
         return "library"

@@ -12,15 +12,15 @@ from devfix.cuda.worker.protocol import Job, StandIn
 from devfix.edits import Patch
 from devfix.findings import Witness
 from devfix.known import CPU
-from devfix.verify import binding
-from devfix.verify.cast import Cast, Vocabulary
-from devfix.verify.draft import Draft, Variant, parameter
-from devfix.verify.expressions import Trail
-from devfix.verify.links import linked
-from devfix.verify.preamble import preamble
-from devfix.verify.route import Frame, Version, Visit, route
 from devfix.verify.scenarios import SCENARIOS
 from devfix.verify.scenarios.checkpoint import saving
+from devfix.verify.snippets.draft import Draft, Variant, parameter
+from devfix.verify.snippets.expressions import Trail
+from devfix.verify.snippets.namespace import Namespace, Vocabulary
+from devfix.verify.snippets.preamble import preamble
+from devfix.verify.source import binding
+from devfix.verify.source.links import linked
+from devfix.verify.source.route import Frame, Version, Visit, route
 
 
 @dataclass(frozen=True)
@@ -58,32 +58,34 @@ def slices(
     lead = min(_unchanged(before), _unchanged(after)) if witness.scenario == "operation" else 0
     seen = []
     for reduced, start in ((True, lead),) if lenient else ((False, 0), (True, 0), (True, lead)):
-        cast = Cast(vocabulary, witness.machine, lenient)
-        made = _slice(witness, before[start:], after[start:], cast, Trail(reduced))
+        namespace = Namespace(vocabulary, witness.machine, lenient)
+        made = _slice(witness, before[start:], after[start:], namespace, Trail(reduced))
         if made.job not in seen:
             seen.append(made.job)
             yield made
 
 
 def _slice(
-    witness: Witness, before: list[Visit], after: list[Visit], cast: Cast, trail: Trail
+    witness: Witness, before: list[Visit], after: list[Visit], namespace: Namespace, trail: Trail
 ) -> Slice:
     for visits in (before, after):
         trail.followed.update(_followed(visits))
-        _collect_literals(visits, cast)
+        _collect_literals(visits, namespace)
     scenario = SCENARIOS[witness.scenario](witness)
     drafts: dict[Variant, Draft] = {}
     for variant in ("baseline", "before", "after"):
-        drafts[variant] = Draft(variant, cast, trail, before)
+        drafts[variant] = Draft(variant, namespace, trail, before)
         scenario.write(drafts[variant], after if variant == "after" else before)
     bodies = ["\n".join(draft.lines) for draft in drafts.values()]
-    stand_ins = cast.stand_ins(bodies[2])
+    stand_ins = namespace.stand_ins(bodies[2])
     if trail.uses_checkpoint:
-        stand_ins.append(StandIn("", "", [saving(witness, cast.keys)], ["file"], []))
+        stand_ins.append(StandIn("", "", [saving(witness, namespace.keys)], ["file"], []))
     options = [option for line in stand_ins for option in line.options]
-    watched = {path.partition(".")[0] for path in (*drafts["baseline"].variables.made, *cast.parts)}
+    watched = {
+        path.partition(".")[0] for path in (*drafts["baseline"].variables.made, *namespace.parts)
+    }
     job = Job(
-        preamble("\n".join([*bodies, *options]), cast.imports),
+        preamble("\n".join([*bodies, *options]), namespace.imports),
         stand_ins,
         bodies[0],
         bodies[1],
@@ -93,10 +95,10 @@ def _slice(
         expected=scenario.expected,
         fails_from=drafts["before"].fails_from,
         changes=sorted(scenario.changes),
-        also=_other_machines(witness, cast, after, bodies[1]),
+        also=_other_machines(witness, namespace, after, bodies[1]),
     )
     joined = witness.scenario != "operation" or _is_joined(drafts["before"], before, after)
-    guess = next(cast.unplaced(), None)
+    guess = next(namespace.unplaced(), None)
     return Slice(
         job,
         trail.stand_in_fails,
@@ -139,15 +141,15 @@ def _followed(visits: list[Visit]) -> Iterator[tuple[Frame, str]]:
                 nodes += getattr(node, "elts", [])
 
 
-def _collect_literals(visits: list[Visit], cast: Cast) -> None:
+def _collect_literals(visits: list[Visit], namespace: Namespace) -> None:
     for visit in visits:
         for node in ast.walk(visit.statement) if not hasattr(visit.statement, "body") else ():
             if isinstance(node, ast.Constant) and type(node.value) is int:
-                cast.literals.append(node.value)
+                namespace.literals.append(node.value)
             elif isinstance(node, ast.Subscript):
                 key = getattr(node.slice, "value", None)
-                if isinstance(key, str) and key not in cast.keys:
-                    cast.keys.append(key)
+                if isinstance(key, str) and key not in namespace.keys:
+                    namespace.keys.append(key)
 
 
 def _is_joined(draft: Draft, before: list[Visit], after: list[Visit]) -> bool:
@@ -157,25 +159,29 @@ def _is_joined(draft: Draft, before: list[Visit], after: list[Visit]) -> bool:
     statements = ast.parse("\n".join(draft.lines)).body
     reached: set[str] = set()
     for statement in statements[:-1]:
-        names = binding.names_in(statement) - {*draft.cast.imports.values()}
+        names = binding.names_in(statement) - {*draft.namespace.imports.values()}
         if reached and not reached & names:
             return False
         reached |= names
     return not reached or bool(reached & binding.names_in(statements[-1]))
 
 
-def _other_machines(witness: Witness, cast: Cast, after: list[Visit], before: str) -> list[str]:
+def _other_machines(
+    witness: Witness, namespace: Namespace, after: list[Visit], before: str
+) -> list[str]:
     checks = []
     # A snippet leaves out the conditions around a statement, and a flag holds for one machine.
     conditional = any(
         isinstance(outer, ast.If) for it in after if it.edits or it.whole for outer in it.nest[:-1]
     )
-    flagged = any(isinstance(part.known.value, bool) and part.new for part in cast.parts.values())
+    flagged = any(
+        isinstance(part.known.value, bool) and part.new for part in namespace.parts.values()
+    )
     if witness.machine and not (conditional or flagged):
         checks.append("no gpu")
     places = {
         part.known.place.kind
-        for part in cast.parts.values()
+        for part in namespace.parts.values()
         if part.known.place not in (None, CPU) and part.known.place
     }
     if witness.machine == 1 and places == {"caller"} and not re.search("cuda|DataParallel", before):

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 from devfix.code import Span
 from devfix.known import CPU, UNKNOWN, Known
-from devfix.verify import binding, roles
-from devfix.verify.calls import copy_call, is_opaque, unwraps, verbatim
-from devfix.verify.route import Frame, Unsliceable, Visit
-from devfix.verify.variables import Variables
+from devfix.verify.snippets.calls import copy_call, is_opaque, unwraps, verbatim
+from devfix.verify.snippets.variables import Variables
+from devfix.verify.source import binding
+from devfix.verify.source.route import Frame, Unsliceable, Visit
+from devfix.verify.standins import roles
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
 _REDUCIBLE = (
@@ -77,7 +78,7 @@ class Copier:
             case ast.Call():
                 return copy_call(self, node, role)
             case ast.Attribute(value, attr):
-                allowed = attr in self.variables.cast.vocabulary.attributes
+                allowed = attr in self.variables.namespace.vocabulary.attributes
                 if not (allowed or (unwraps(self, value) and self.variables.may_have(attr))):
                     return self.hole(node, role)
                 return ast.Attribute(
