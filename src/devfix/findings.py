@@ -140,3 +140,8 @@ class Proof:
     by_assertion: bool = False
     # The failing call is a stand-in, not the user's own.
     stand_in_fails: bool = False
+    # The bug showed and is cured, and nothing that ran was harmed. If the proof is unverified all
+    # the same, the reason names a use that is out of its sight.
+    cured: bool = False
+    # The rewritten statements still raise a device error.
+    still_fails: bool = False

@@ -146,10 +146,10 @@ def test_statements_that_cannot_run_are_unverified(prove):
 def test_a_device_of_unknown_place_proves_nothing(prove):
     source = "def f(x, other):\n    return x + torch.ones(2)\n"
     stops = [("made", "torch.ones(2)"), ("fails", "x + torch.ones(2)")]
-    known = {"x": ON_GPU, "other": Known("unknown")}
+    known = {"x": ON_GPU, "other": Known("tensor")}
     proof = prove(source, ("ones(2)", "ones(2, device=other.device)"), stops, known)
     assert proof.status == "unverified"
-    assert "other.device" in proof.reason
+    assert "not known where `other`" in proof.reason
 
 
 @pytest.mark.parametrize("factory", ["torch.randn(n)", "torch.empty(n)", "torch.FloatTensor(3)"])

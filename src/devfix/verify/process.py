@@ -17,6 +17,7 @@ from typing import Any
 
 from devfix.cuda import worker
 from devfix.cuda.worker.protocol import Job, Verdict
+from devfix.libraries.pytorch import FACTORIES
 from devfix.verify.snippets.namespace import Vocabulary
 
 _START_SECONDS = 180
@@ -83,9 +84,8 @@ class Worker:
         self.gpus: int = greeting["gpus"]
         # What the user must be told about this release of torch.
         self.caveat: str | None = greeting["caveat"]
-        self.vocabulary = Vocabulary(
-            **{key: frozenset(it) for key, it in greeting["vocabulary"].items()}
-        )
+        found = {key: frozenset(it) for key, it in greeting["vocabulary"].items()}
+        self.vocabulary = Vocabulary(**found | {"names": found["names"].union(FACTORIES)})
 
     @property
     def alive(self) -> bool:

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from devfix.code import Code
-from devfix.cuda.worker.protocol import Verdict
+from devfix.cuda.worker.protocol import Job, Verdict
 from devfix.edits import Patch
 from devfix.findings import Finding, Proof, Witness
 from devfix.rewrite import RewriteError, overlap
+from devfix.verify.challenges import Objection, first_objection
 from devfix.verify.process import Worker, WorkerError, interpreter
 from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR
 from devfix.verify.snippets.jobs import Slice, slices
@@ -74,7 +75,12 @@ class Verifier:
         for patches in attempts:
             for made in slices(witness, patches, codes, worker.vocabulary):
                 verdict = self._judge(worker, made)
-                if verdict.result in ("holds", "differs", "no machine"):
+                if verdict.result == "holds":
+                    more = _nearby(patches, others)
+                    return self._challenged(
+                        witness, worker, made, verdict, (*patches, *more) if more else None, codes
+                    )
+                if verdict.result in ("differs", "no machine"):
                     return _proof(verdict, made, worker)
                 setbacks.append((verdict, made))
             helped = any(verdict.result != "never failed" for verdict, _ in setbacks)
@@ -88,8 +94,58 @@ class Verifier:
             (made,) = slices(witness, rewrite.patches, codes, worker.vocabulary, lenient=True)
             if self._judge(worker, made).result == "holds":
                 reason = "the operation still fails, for another operand that is on the CPU too"
-                return replace(proof, status="unverified", reason=reason)
+                return replace(proof, status="unverified", reason=reason, still_fails=True)
         return proof
+
+    def _challenged(
+        self,
+        witness: Witness,
+        worker: Worker,
+        made: Slice,
+        verdict: Verdict,
+        together: Sequence[Patch] | None,
+        codes: Mapping[str, Code],
+    ) -> Proof:
+        """The proof of a cure, once it has been tried on the value's other kinds and uses."""
+        proof = _proof(verdict, made, worker)
+        objection = self._objection(witness, worker, made, verdict)
+        if objection is None:
+            return replace(proof, cured=proof.status == "verified")
+        shown = objection.verdict
+        if together and shown and re.search(DEVICE_ERROR, shown.after_result or ""):
+            # Another rewrite of this pass may move what the value now meets.
+            for joint in slices(witness, together, codes, worker.vocabulary):
+                if (held := self._judge(worker, joint)).result == "holds":
+                    if self._objection(witness, worker, joint, held) is None:
+                        return replace(proof, cured=proof.status == "verified")
+                    break
+        if shown:
+            proof = replace(
+                proof,
+                before=shown.before,
+                after=shown.after,
+                before_result=shown.before_result,
+                after_result=shown.after_result,
+                by_assertion=False,
+            )
+        return replace(
+            proof,
+            status="refuted" if objection.kind == "harm" else "unverified",
+            reason=objection.reason,
+            cured=objection.kind == "out of sight" and not made.guess,
+            still_fails=objection.kind == "not cured",
+        )
+
+    def _objection(
+        self, witness: Witness, worker: Worker, made: Slice, cure: Verdict
+    ) -> Objection | None:
+        def ask(job: Job) -> Verdict:
+            verdict = worker.ask(job, self._seconds)
+            if verdict.left and verdict.result == "holds":
+                return self._worker(hide_gpus=True).ask(job, self._seconds)
+            return verdict
+
+        return first_objection(witness, made, cure.choice, worker.vocabulary, ask)
 
     def _judge(self, worker: Worker, made: Slice) -> Verdict:
         verdict = worker.ask(made.job, self._seconds)
@@ -139,6 +195,17 @@ def _companions(rewrite: Rewrite, others: Sequence[Rewrite]) -> list[Patch]:
             shared = any(span.contains(failure) for span in spans)
             if shared and not overlap([*rewrite.patches, *patches], other.patches):
                 patches += other.patches
+    return patches
+
+
+def _nearby(own: Sequence[Patch], others: Sequence[Rewrite]) -> list[Patch]:
+    """The patches of the other rewrites in the same files."""
+    files = {patch.span.path for patch in own}
+    patches: list[Patch] = []
+    for other in others:
+        fresh = [it for it in other.patches if it not in own and it not in patches]
+        if all(it.span.path in files for it in fresh) and not overlap([*own, *patches], fresh):
+            patches += fresh
     return patches
 
 

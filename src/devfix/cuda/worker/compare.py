@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from numbers import Number
@@ -23,6 +24,11 @@ class Numbers:
     values: list[complex]
     dtype: str | None = None
     requires_grad: bool | None = None
+    device: str = "cpu"
+    # The addresses that it occupies. They mean something only within one snapshot.
+    memory: range = range(0)
+    # How often it has been written to in place.
+    version: int = 0
 
 
 @dataclass
@@ -37,7 +43,9 @@ class Snapshot:
         if isinstance(value, torch.Tensor):
             self.leaves[path] = _numbers(value)
         elif type(value).__module__ == "numpy" and value.dtype.kind in "biufc":
-            self.leaves[path] = Numbers(value.shape, value.ravel()[:_MOST_VALUES].tolist())
+            values, start = value.ravel()[:_MOST_VALUES].tolist(), value.__array_interface__["data"]
+            extent = range(start[0], start[0] + value.nbytes * bool(value.shape))
+            self.leaves[path] = Numbers(value.shape, values, memory=extent)
         elif isinstance(value, (Number, type(None))):
             self.leaves[path] = value if value is None else Numbers((), [value])  # type: ignore[list-item]
         elif depth < _DEEPEST:
@@ -47,6 +55,27 @@ class Snapshot:
                 # A buffer that is saved adds a key which existing checkpoints lack.
                 saved = value.state_dict().keys() & dict(value.named_buffers(recurse=False)).keys()
                 self.leaves[f"the saved buffers of {path}"] = sorted(saved)
+
+    def of(self, names: Collection[str]) -> Snapshot:
+        """The part that is reached from these variables."""
+        kept = {path: leaf for path, leaf in self.leaves.items() if variable(path) in names}
+        return Snapshot(kept, self.generator)
+
+    def numbers(self) -> dict[str, Numbers]:
+        return {path: leaf for path, leaf in self.leaves.items() if isinstance(leaf, Numbers)}
+
+    def versions(self) -> dict[str, int]:
+        return {path: leaf.version for path, leaf in self.numbers().items()}
+
+    def sharing(self, path: str) -> set[str]:
+        """The other leaves whose memory overlaps this one's."""
+        spans = {name: leaf.memory for name, leaf in self.numbers().items()}
+        own = spans.pop(path, range(0))
+        return {n for n, it in spans.items() if max(own.start, it.start) < min(own.stop, it.stop)}
+
+
+def variable(path: str) -> str:
+    return re.split(r"[.\[]", path)[0]
 
 
 def snapshot(names: Mapping[str, object]) -> Snapshot:
@@ -69,6 +98,15 @@ def difference(old: Snapshot, new: Snapshot, ignored: Collection[str]) -> str | 
             return f"it changes {path}"
     if old.generator != new.generator and "values" not in ignored:
         return "it changes the state of the random generator"
+    return None
+
+
+def displacement(old: Snapshot, new: Snapshot) -> str | None:
+    """The first value that is on another device in `new`."""
+    others = new.numbers()
+    for path, one in old.numbers().items():
+        if path in others and others[path].device != one.device:
+            return f"it moves `{path}` from {one.device} to {others[path].device}"
     return None
 
 
@@ -97,7 +135,12 @@ def _numbers(tensor: torch.Tensor) -> Numbers:
     if isinstance(tensor, (nn.UninitializedParameter, nn.UninitializedBuffer)) or tensor.is_meta:
         return Numbers((), [], dtype)
     values = tensor.detach().to_dense().flatten()[:_MOST_VALUES].tolist()
-    return Numbers(tuple(tensor.shape), values, dtype, tensor.requires_grad)
+    found = Numbers(tuple(tensor.shape), values, dtype, tensor.requires_grad, str(tensor.device))
+    found.version = 0 if tensor.is_inference() else tensor._version
+    if tensor.layout == torch.strided:
+        storage = tensor.untyped_storage()
+        found.memory = range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
+    return found
 
 
 def _parts(value: object) -> dict[str, object]:

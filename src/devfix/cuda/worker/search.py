@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from types import CodeType
 
 import torch
@@ -29,7 +29,10 @@ _FINISHED = 1 << 30
 class Search:
     """Hill climbing: change one stand-in of a try that ran furthest."""
 
-    def __init__(self, job: Job, machines: Machines) -> None:
+    def __init__(
+        self, job: Job, machines: Machines, tries: int = _TRIES, start: Sequence[int] | None = None
+    ) -> None:
+        self._tries = tries
         self._job = job
         self._machines = machines
         self._body = compile(job.baseline, FILE_NAME, "exec")
@@ -42,9 +45,14 @@ class Search:
         self._frontier: dict[int, deque[Iterator[Choice]]] = {}
         # Choices that leave a tensor empty, and so hide most differences, wait for better ones.
         self._hollow: deque[Choice] = deque()
-        self._patience = _TRIES
-        self._starts = self._themes()
+        self._patience = tries
+        self._starts = chain([] if start is None else [tuple(start)], self._themes())
         self.obstacle = Outcome()
+
+    @property
+    def began(self) -> bool:
+        """Whether the obstacle lies in the body, and not in the binding of a stand-in."""
+        return self._furthest >= 0
 
     def __iter__(self) -> Iterator[list[int]]:
         with self._machines.baseline():
@@ -54,7 +62,7 @@ class Search:
 
     def _next_that_runs(self) -> tuple[Choice] | None:
         with self._machines.baseline():
-            while len(self._seen) < _TRIES and time.process_time() < self._deadline:
+            while len(self._seen) < self._tries and time.process_time() < self._deadline:
                 if self._hollow and len(self._seen) > self._patience:
                     break
                 choice = self._untried()

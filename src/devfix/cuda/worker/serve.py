@@ -12,9 +12,10 @@ from typing import TextIO
 import torch
 
 from .. import untested_torch
+from .challenge import withstand
 from .confinement import confine
 from .machines import Machines
-from .protocol import Job, StandIn
+from .protocol import Challenge, Job, StandIn
 from .trial import judge
 from .vocabulary import vocabulary
 
@@ -33,8 +34,11 @@ def serve(requests: TextIO, replies: TextIO, memory: int) -> None:
     greeting = {"gpus": machines.real, "caveat": caveat, "vocabulary": vocabulary()}
     print(json.dumps(greeting), file=replies)
     for line in requests:
-        job = Job(**json.loads(line))
-        job.stand_ins = [StandIn(*fields) for fields in job.stand_ins]
+        fields = json.loads(line)
+        job = Job(**fields)
+        job.stand_ins = [StandIn(*it) for it in job.stand_ins]
+        job.challenge = job.challenge and Challenge(**fields["challenge"])
         faulthandler.dump_traceback_later(_ORPHAN_SECONDS, exit=True)
-        print(json.dumps(asdict(judge(job, machines))), file=replies)
+        verdict = withstand(job, job.challenge, machines) if job.challenge else judge(job, machines)
+        print(json.dumps(asdict(verdict)), file=replies)
         faulthandler.cancel_dump_traceback_later()

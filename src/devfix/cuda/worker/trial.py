@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -12,6 +11,7 @@ from .compare import difference
 from .machines import Machines, Outcome
 from .protocol import FIRST_GPU, SECOND_GPU, Job, Result, Verdict
 from .search import Search
+from .variations import variations
 
 _MOST_CHOICES = 40
 _MOST_FAILING_CHOICES = 5
@@ -100,7 +100,7 @@ class _Trial:
             return self.verdict(
                 "differs" if certain else "raises", f"the rewritten code raises {self._cured}"
             )
-        for label, bindings in self._variations():
+        for label, bindings in variations(job, self._choice):
             expected = self._run(job.baseline, None, bindings)
             if expected.error is None:
                 found = self._run(job.after, None, bindings)
@@ -145,33 +145,6 @@ class _Trial:
         if expected.state is None:
             return None
         return difference(expected.state, found.state, ignored.union(self._job.changes))
-
-    def _variations(self) -> Iterator[tuple[str, list[str]]]:
-        """The chosen stand-ins; with float64; with gradients; with other ints and lists."""
-        yield "", self._bindings
-        chosen = list(zip(self._job.stand_ins, self._choice, strict=True))
-        floats = [
-            at
-            for at, (line, index) in enumerate(chosen)
-            if line.sorts[index].startswith("float32 ")
-        ]
-
-        def changed(options: dict[int, str]) -> list[str]:
-            lines = list(self._bindings)
-            for at, option in options.items():
-                lines[at] = chosen[at][0].before + option + chosen[at][0].after
-            return lines
-
-        if floats:
-            for label, call in (("float64", "double"), ("gradients", "requires_grad_")):
-                options = {at: f"{chosen[at][0].options[chosen[at][1]]}.{call}()" for at in floats}
-                yield f" with {label}", changed(options)
-        for at, (line, index) in enumerate(chosen):
-            sort = line.sorts[index]
-            if sort in ("int", "list", "array"):
-                kin = [o for o, s in zip(line.options, line.sorts, strict=True) if s == sort]
-                for option in [o for o in kin if o != line.options[index]][:2]:
-                    yield f" with `{line.before}{option}{line.after}`", changed({at: option})
 
     def _text(self, body: str, bindings: list[str] | None = None) -> str:
         text = self._job.snippet(body, bindings or self._bindings)

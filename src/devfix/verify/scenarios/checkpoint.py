@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from devfix.findings import Stop, Witness
-from devfix.known import Known
+from devfix.known import Kind, Known
 from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR, Operation
 from devfix.verify.snippets.calls import CHECKPOINT
 from devfix.verify.snippets.draft import Draft
@@ -69,14 +69,11 @@ def _weights(prefix: str) -> str:
     return f'{{"{prefix}gain": torch.tensor([7.0])}}'
 
 
-_STATE = Known("state")
-
-
-def saving(witness: Witness, keys: Sequence[str]) -> str:
-    """`keys` are those that the statements read."""
-    saved = witness.saved or _STATE
+def saving(witness: Witness, keys: Sequence[str], kind: Kind = "state") -> str:
+    """`keys` are those that the statements read. What is not known of the file is of `kind`."""
+    saved = witness.saved or Known(kind)
     if keys and saved.kind != "module":
-        saved = Known("mapping", items={**dict.fromkeys(keys, _STATE), **saved.items})
+        saved = Known("mapping", items={**dict.fromkeys(keys, Known(kind)), **saved.items})
     # A bare load fails for a GPU that the machine lacks. The other bugs need a file that loads.
     bare = witness.stops[-1].event == "loaded"
     device = f"cuda:{witness.machine}" if bare else "cuda:0" if witness.machine else "cpu"

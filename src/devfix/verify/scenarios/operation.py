@@ -47,7 +47,6 @@ class Operation:
                 draft.aside(copier)
             else:
                 draft.write(copier, following)
-                draft.other_uses(visit, following)
 
     def last(self, draft: Draft, copier: Copier) -> None:
         visit, stop = copier.visit, self.witness.stops[-1]
@@ -72,6 +71,7 @@ class Operation:
             target = copier.target(node) or ""
             self._query = copier.source(node) if target.endswith(".is_available") else None
         self._complete_lists(draft, copier, node)
+        draft.variables.move_holders()
         draft.operation(copier, stop)
         if draft.variant == "baseline":
             self._asked = self._asked_device(copier, node)

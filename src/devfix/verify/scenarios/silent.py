@@ -23,7 +23,6 @@ class Placed(Operation):
             if visit is first:
                 draft.add(f"{draft.own('wanted')} = {self._move}")
             draft.write(draft.copier(visit))
-            draft.other_uses(visit, None)
         subject, wanted = self.subject(draft, first), draft.own("wanted")
         draft.assertion(
             f"({subject}.device, {subject}.dtype) == ({wanted}.device, {wanted}.dtype)",

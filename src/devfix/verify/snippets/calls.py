@@ -28,7 +28,10 @@ def copy_call(copier: Copier, call: ast.Call, role: str) -> ast.expr:
     if _reads_allowed_attribute(copier, call):
         arguments = [copier.copy(it, "module") for it in call.args]
         return ast.Call(verbatim("getattr"), arguments, [])
-    callee = _callee(copier, call)
+    callee = callee_kind(copier, call)
+    if callee == "foreign" and _gains_keyword(copier, call):
+        name = copier.visit.code.segment(call.func)
+        raise Unsliceable(f"the rewrite adds an argument to `{name}`, which a proof does not run")
     if callee in ("module", "foreign"):
         if _leads(copier, call) or (callee == "module" and copier.on_trail(call)):
             return _module_call(copier, call)
@@ -55,7 +58,7 @@ def is_opaque(copier: Copier, node: ast.expr) -> bool:
     """Whether it is a call that no snippet runs, with nothing of the trail in its arguments."""
     return (
         isinstance(node, ast.Call)
-        and _callee(copier, node) == "foreign"
+        and callee_kind(copier, node) == "foreign"
         and not _leads(copier, node)
     )
 
@@ -77,7 +80,7 @@ def unwraps(copier: Copier, node: ast.expr) -> bool:
     return is_wrapper(copier.known(node.args[0]))
 
 
-def _callee(copier: Copier, call: ast.Call) -> _Callee:
+def callee_kind(copier: Copier, call: ast.Call) -> _Callee:
     function, vocabulary = call.func, copier.variables.namespace.vocabulary
     parts = binding.dotted(function)
     if parts and copier.variables.library(copier.visit, parts):
@@ -98,6 +101,11 @@ def _callee(copier: Copier, call: ast.Call) -> _Callee:
         )
         return "foreign" if of_import or ast.unparse(function.value) == "super()" else "method"
     return "foreign" if parts else "module"
+
+
+def _gains_keyword(copier: Copier, call: ast.Call) -> bool:
+    spans = map(copier.visit.code.span, call.keywords)
+    return any(edit.contains(span) for span in spans for edit in copier.visit.edits)
 
 
 def _leads(copier: Copier, call: ast.Call) -> bool:
@@ -128,7 +136,7 @@ def _module_call(copier: Copier, call: ast.Call) -> ast.expr:
             )
         )
     )
-    built_here = isinstance(callee, ast.Call) and _callee(copier, callee) == "library"
+    built_here = isinstance(callee, ast.Call) and callee_kind(copier, callee) == "library"
     made = (parts := binding.dotted(callee)) and copier.variables.is_made(copier.visit, parts)
     copier.trail.stand_in_fails |= call is copier.failing and not (built_here or made)
     if built_here or is_torch_layer(known):

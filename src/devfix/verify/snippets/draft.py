@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import ast
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Literal
 
+from devfix.analysis.index.syntax import callee_name
 from devfix.findings import Stop
 from devfix.known import UNKNOWN, Known
+from devfix.libraries import aliasing
 from devfix.verify.snippets.calls import is_opaque
 from devfix.verify.snippets.expressions import Copier, Trail
 from devfix.verify.snippets.namespace import Namespace
 from devfix.verify.snippets.variables import Variables
 from devfix.verify.source import binding
+from devfix.verify.source.definitions import header
 from devfix.verify.source.route import Function, Unsliceable, Visit, around
-from devfix.verify.uses import conversions
 
 Variant = Literal["baseline", "before", "after"]
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return)
@@ -31,6 +33,7 @@ class Draft:
         self.lines = self.variables.lines
         # The first line at which the bug may show.
         self.fails_from = 1
+        self.asserts = variant != "baseline"
         self._trail = trail
         self._returned: str | None = None
         self._asides = 0
@@ -43,12 +46,11 @@ class Draft:
         self.lines += text.split("\n")
 
     def assertion(self, condition: str, message: str) -> None:
-        if self.variant != "baseline":
+        if self.asserts:
             self.add(f"assert {condition}, {message!r}")
 
     def heading(self, visit: Visit) -> None:
-        # `ascii` keeps a line end in a file's name from ending the comment.
-        self.add(f"# {ascii(os.path.basename(visit.code.path))[1:-1]}:{visit.statement.lineno}")
+        self.add(f"# {visit.where}")
 
     def write(self, copier: Copier, following: Visit | None = None) -> None:
         """One statement. What it passes on goes to the function that `following` is in."""
@@ -102,11 +104,25 @@ class Draft:
         self._asides += 1
         return self.add(f"{self.own(f'also_{self._asides}')} = {source}")
 
-    def other_uses(self, visit: Visit, following: Visit | None) -> None:
-        """What else becomes of a value that the rewrite moves, up to the next statement."""
-        for later, use in conversions(visit, following) if visit.edits else ():
-            self.heading(later)
-            self.add(self.copier(later).source(use))
+    def compound(self, copier: Copier) -> None:
+        """A statement with its blocks, where `write` would take only its first line."""
+        self.heading(copier.visit)
+        for statement in self._block(copier, [copier.visit.statement]):
+            self.add(ast.unparse(ast.fix_missing_locations(statement)))
+
+    @contextmanager
+    def gradients_as_at(self, visit: Visit) -> Iterator[None]:
+        """What is written within has no gradients if the user's statement has none."""
+        around_it = [it for outer in visit.nest[:-1] for it in header(outer)]
+        if aliasing.WITHOUT_GRADIENTS.isdisjoint(callee_name(it) for it in around_it):
+            yield
+            return
+        self.add("with torch.no_grad():")
+        start = len(self.lines)
+        yield
+        if all(line.startswith("#") for line in self.lines[start:]):
+            self.add("pass")
+        self.lines[start:] = [f"    {line}" for line in self.lines[start:]]
 
     def own(self, name: str) -> str:
         """A variable of the snippet's own."""
@@ -163,8 +179,9 @@ class Draft:
             self.add(f"{path} = {source}")
         return True
 
-    def _statement(self, copier: Copier, node: ast.stmt) -> list[ast.stmt]:
+    def _statement(self, copier: Copier, node: ast.stmt, nested: bool = False) -> list[ast.stmt]:
         visit = copier.visit
+        whole = nested or visit.whole
         match node:
             case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
                 targets = node.targets if isinstance(node, ast.Assign) else [node.target]
@@ -182,7 +199,7 @@ class Draft:
                 copied = copier.copy(value, "any")
                 self._returned = self.own("returned")
                 return [ast.Assign([ast.Name(self._returned)], copied)]
-            case ast.If(test, body, orelse) if visit.whole:
+            case ast.If(test, body, orelse) if whole:
                 condition = copier.copy(test, "bool")
                 return [
                     ast.If(
@@ -191,7 +208,7 @@ class Draft:
                         self._block(copier, orelse),
                     )
                 ]
-            case ast.For(target, source, body) if visit.whole:
+            case ast.For(target, source, body) if whole:
                 source = copier.copy(source, "tensors")
                 return [
                     ast.For(
@@ -203,7 +220,7 @@ class Draft:
                 ]
             case ast.For():
                 return [self._first_item(copier, node)]
-            case ast.With(body=body) | ast.Try(body=body) if visit.whole:
+            case ast.With(body=body) | ast.Try(body=body) if whole:
                 return self._block(copier, body)
         if visit.stops and (part := visit.node(visit.stops[-1], *visit.edits)):
             return [ast.Expr(copier.copy(part, "any"))]
@@ -211,7 +228,7 @@ class Draft:
 
     def _block(self, copier: Copier, body: Iterable[ast.stmt]) -> list[ast.stmt]:
         kept = [it for it in body if isinstance(it, (*_SIMPLE, ast.If, ast.For))]
-        return [copied for it in kept for copied in self._statement(copier, it)]
+        return [copied for it in kept for copied in self._statement(copier, it, nested=True)]
 
 
 def parameter(visit: Visit, following: Visit) -> str | None:

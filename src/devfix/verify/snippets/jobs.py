@@ -31,6 +31,10 @@ class Slice:
     gap: str | None
     # Why a pass of the rewritten snippet would prove nothing.
     guess: str | None
+    # Its statements, and whether whole expressions beside the trail are stand-ins.
+    before: list[Visit]
+    after: list[Visit]
+    reduced: bool
 
 
 def slices(
@@ -69,8 +73,7 @@ def _slice(
     witness: Witness, before: list[Visit], after: list[Visit], namespace: Namespace, trail: Trail
 ) -> Slice:
     for visits in (before, after):
-        trail.followed.update(_followed(visits))
-        _collect_literals(visits, namespace)
+        prepare(visits, namespace, trail)
     scenario = SCENARIOS[witness.scenario](witness)
     drafts: dict[Variant, Draft] = {}
     for variant in ("baseline", "before", "after"):
@@ -104,7 +107,16 @@ def _slice(
         trail.stand_in_fails,
         None if joined else "the statements from the cause to the failure could not be joined",
         guess and f"it is not known where `{guess}` is, from which the rewrite takes its device",
+        before,
+        after,
+        trail.reduced,
     )
+
+
+def prepare(visits: list[Visit], namespace: Namespace, trail: Trail) -> None:
+    """Note what all versions of a snippet must know before any is written."""
+    trail.followed.update(_followed(visits))
+    _collect_literals(visits, namespace)
 
 
 def _unchanged(visits: list[Visit]) -> int:

@@ -12,7 +12,14 @@ from devfix.cuda.worker.protocol import StandIn
 from devfix.known import CPU, Known, Place
 from devfix.verify.snippets import preamble
 from devfix.verify.standins import roles
-from devfix.verify.standins.options import Option, Options, is_torch_layer, is_wrapper
+from devfix.verify.standins.options import (
+    ANYWHERE,
+    GPU,
+    Option,
+    Options,
+    is_torch_layer,
+    is_wrapper,
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,10 @@ class Part:
     lines: set[int] = field(default_factory=set)
     # The rewrite alone reads it.
     new: bool = False
+    # If its place is not known, a challenge tries it on the CPU too.
+    roams: bool = False
+    # In a challenge, the kinds that it is tried as in place of its own.
+    kinds: tuple[Known, ...] = ()
 
     @property
     def is_module(self) -> bool:
@@ -58,6 +69,8 @@ class Namespace:
         self.imports = dict(preamble.IMPORTS)
         self.literals: list[int] = []
         self.keys: list[str] = []
+        # The statements being written are beside the bug's trail, where less is known.
+        self.off_trail = False
         self._names: dict[Hashable, str] = {}
         self._taken = {*preamble.NAMES, *dir(builtins)}
 
@@ -84,15 +97,18 @@ class Namespace:
 
     def part(self, path: str, known: Known, owner: Part | None, new: bool) -> Part:
         if path not in self.parts:
-            self.parts[path] = Part(path, known, owner, new=new)
+            self.parts[path] = Part(path, known, owner, new=new, roams=self.off_trail)
             if known.identity:
                 self.identities.setdefault(known.identity, self.parts[path])
         part = self.parts[path]
+        part.roams &= self.off_trail
         if part.known.kind == "unknown" and known.kind != "unknown":
             part.known = replace(known, place=part.known.place or known.place)
         return part
 
     def device(self, place: Place) -> str:
+        if place == ANYWHERE:
+            return "anywhere"
         if place.index is None or (place.index == 0 and self._machine < 2):
             return "gpu"
         return f"gpu{min(place.index, 1)}"
@@ -117,8 +133,8 @@ class Namespace:
                 yield part.path
 
     def _with_options(self, after: str) -> Iterator[tuple[Part, list[Option]]]:
-        maker = Options(self.device, self.literals, self.keys)
         for part in self.parts.values():
+            maker = Options(self.device, self.literals, self.keys, ANYWHERE if part.roams else GPU)
             owner, attribute = part.owner, part.path.rpartition(".")[2]
             if owner and self._has_already(owner, attribute):
                 continue
@@ -136,7 +152,9 @@ class Namespace:
                 and f"{part.path}.device" not in after
             ):
                 known = replace(known, place=None)
-            if part.is_module:
+            if part.kinds:
+                yield part, [it for kind in part.kinds for it in maker.examples(kind, uses)]
+            elif part.is_module:
                 yield part, maker.options(replace(known, kind="module"), uses)
             elif not uses:
                 yield part, [Option("SimpleNamespace()", "object")]
@@ -155,7 +173,7 @@ class Namespace:
 
     def _binding(self, part: Part) -> tuple[str, str]:
         owner, known = part.owner, part.known
-        follows = owner and owner.is_module and known.place == owner.known.place
+        follows = not part.kinds and owner and owner.is_module and known.place == owner.known.place
         if follows and known.kind == "tensor" and not known.parameter:
             holder, _, name = part.path.rpartition(".")
             return f'{holder}.register_buffer("{name}", ', ")"

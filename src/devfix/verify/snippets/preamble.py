@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from devfix.cuda.worker.protocol import FIRST_GPU, SECOND_GPU
+from devfix.cuda.worker.protocol import ANYWHERE, FIRST_GPU, SECOND_GPU
 
 IMPORTS = {
     "copy": "copy",
@@ -20,6 +20,7 @@ _DEVICES = {
     "gpu": FIRST_GPU,
     "gpu0": FIRST_GPU,
     "gpu1": SECOND_GPU,
+    "anywhere": ANYWHERE.partition(" = ")[2],
 }
 
 _HELPERS = {
@@ -72,16 +73,33 @@ def contents_of(value):
 """,
 }
 
+_FORGIVING_LAYER = '''
+class Layer(nn.Module):
+    """Stands for a module of yours: it takes anything, but needs tensors where its weights are."""
+
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Parameter(torch.rand(1))
+
+    def forward(self, *inputs):
+        first, *rest = [it for it in inputs if torch.is_tensor(it)] or [self.gain]
+        return first * self.gain + sum((other * self.gain).sum() for other in rest)
+'''
+
 NAMES = (*IMPORTS.values(), *_DEVICES, *_HELPERS)
 
 
-def preamble(rest: str, imports: Mapping[str, str]) -> str:
+def preamble(rest: str, imports: Mapping[str, str], forgiving: bool = False) -> str:
     """All that `rest` needs. The seed comes last, so that every run draws the same numbers."""
     helpers: dict[str, str] = {}
     for name in reversed(_HELPERS):  # each uses only those above it
         if _mentions(rest, name):
             helpers[name] = _HELPERS[name].strip()
             rest += _HELPERS[name]
+    if forgiving and "Layer" in helpers:
+        helpers["Layer"] = _FORGIVING_LAYER.strip()
+    if _mentions(rest, "anywhere"):
+        rest += " gpu"
     lines = [
         _import(target, name)
         for target, name in imports.items()

@@ -35,6 +35,8 @@ class Variables:
         self._identities: dict[int, str] = {}
         self._instances: dict[str, str] = {}
         self._stored: dict[str, tuple[str, Frame]] = {}
+        # The objects whose constructors have stored a container.
+        self._holders: set[str] = set()
 
     def library(self, visit: Visit, parts: list[str]) -> str | None:
         """The snippet's spelling of an allowed name from torch, NumPy or the builtins."""
@@ -93,6 +95,8 @@ class Variables:
         else:
             path = f"{self.load(visit, parts[:-1], 'holder')}.{parts[-1]}"
             self._stored[parts[-1]] = path, visit.frame
+            if known.kind in ("sequence", "mapping") and visit.frame[-1] == "__init__":
+                self._holders.add(path.rpartition(".")[0])
         self.made[path] = visit.statement.lineno
         self.places[path] = known.place
         if known.identity:
@@ -109,6 +113,17 @@ class Variables:
             part.known = replace(part.known, place=CPU)
             self._instances[text.partition("(")[0].rpartition(".")[2]] = part.path
         return part.path
+
+    def move_holders(self) -> None:
+        """Move a module that has stored a container, though no later statement names it.
+
+        The failure may lie inside one of the container's own layers.
+        """
+        for path in sorted(self._holders):
+            part = self.namespace.parts.get(path)
+            if self.follows_moves and part and part.is_module and self.places.get(path) == CPU:
+                self.places[path] = GPU
+                self.lines.append(f"{path}.to({self.namespace.device(GPU)})")
 
     def is_made(self, visit: Visit, parts: list[str]) -> bool:
         root = self.namespace.named((binding.owner(visit, parts[0]), parts[0]))

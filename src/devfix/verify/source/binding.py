@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -88,6 +88,17 @@ def owner(visit: Visit, name: str) -> Frame:
     return next((frame for frame, block in _blocks(visit) if name in block.bound), visit.frame[:1])
 
 
+def is_same(one: Visit, other: Visit, path: str) -> bool:
+    """Whether a dotted name means at the other statement what it means at the first."""
+    root = path.partition(".")[0]
+    if root != "self":
+        return owner(one, root) == owner(other, root)
+    own, its = ([it for it in v.definitions if isinstance(it, ast.ClassDef)] for v in (one, other))
+    if not (own and its):
+        return False
+    return own[-1] is its[-1] or own[-1].name in map(path_of, its[-1].bases)
+
+
 def comprehended(visit: Visit) -> set[str]:
     """The variables of the statement's own comprehensions and lambdas."""
     names = set()
@@ -154,12 +165,33 @@ def _reads(visit: Visit) -> set[str]:
     }
 
 
-def assigns(statement: ast.stmt, name: str) -> bool:
-    return name in _block(statement).bound
+def written(statement: ast.stmt | None, items: bool = True) -> set[str]:
+    """The dotted names that a statement assigns to and, with `items`, assigns an item of."""
+    targets = [*getattr(statement, "targets", ()), getattr(statement, "target", None)]
+    targets += [it.optional_vars for it in getattr(statement, "items", ())]
+    found = set()
+    while targets:
+        target = targets.pop()
+        if parts := target and dotted(target):
+            found.add(".".join(parts))
+        elif isinstance(target, ast.Starred) or (items and isinstance(target, ast.Subscript)):
+            targets.append(target.value)
+        else:
+            targets += getattr(target, "elts", ())
+    return found
+
+
+def locals_of(function: ast.AST) -> Collection[str]:
+    return _block(function).bound.keys()
 
 
 def names_in(root: ast.AST) -> set[str]:
     return {node.id for node in ast.walk(root) if isinstance(node, ast.Name)}
+
+
+def path_of(node: ast.AST) -> str:
+    """`a.b.c` as text; empty for any other expression."""
+    return ".".join(dotted(node) or ())
 
 
 def dotted(node: ast.AST) -> list[str] | None:

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from devfix.code import Code
 from devfix.findings import Stop
-from devfix.verify.source.binding import dotted, own_nodes
+from devfix.verify.source.binding import dotted, own_nodes, written
 from devfix.verify.source.route import Function, around
 
 _Carrier = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return
@@ -51,7 +51,7 @@ def _containers_first(stops: Sequence[Stop], codes: Mapping[str, Code]) -> list[
 def _between(code: Code, last: Stop, stop: Stop) -> list[_Carrier]:
     """The shortest chain of statements that takes the value from one stop to the next."""
     start, body = _statement_and_body(code, last)
-    held = _written(start)
+    held = written(start)
     if last.event in ("received", "batch"):
         held = {code.text[last.span.start : last.span.end].partition(":")[0]}
     end, end_body = _statement_and_body(code, stop) if stop.span.path == code.path else (None, None)
@@ -72,7 +72,7 @@ def _between(code: Code, last: Stop, stop: Stop) -> list[_Carrier]:
             chain = [*min(feeding, key=len), statement]
             if isinstance(statement, ast.Return) and not stays:
                 return chain
-            for name in _written(statement):
+            for name in written(statement):
                 chains.setdefault(name, chain)
     return min((chains[name] for name in sorted(wanted) if name in chains), key=len, default=[])
 
@@ -81,20 +81,6 @@ def _statement_and_body(code: Code, stop: Stop) -> tuple[ast.stmt | None, ast.AS
     nest = [node for node in code.enclosing(stop.span) if isinstance(node, ast.stmt)]
     functions = [node for node in nest if isinstance(node, Function)]
     return nest[-1] if nest else None, functions[-1] if functions else code.tree
-
-
-def _written(statement: ast.stmt | None) -> set[str]:
-    targets = [*getattr(statement, "targets", ()), getattr(statement, "target", None)]
-    written = set()
-    while targets:
-        target = targets.pop()
-        if parts := target and dotted(target):
-            written.add(".".join(parts))
-        elif isinstance(target, ast.Subscript | ast.Starred):
-            targets.append(target.value)
-        else:
-            targets += getattr(target, "elts", ())
-    return written
 
 
 def _paths(node: ast.AST | None) -> set[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -28,6 +29,7 @@ class Version:
     def __init__(self, old: Code, patches: Sequence[Patch], new: Code | None = None) -> None:
         self.old = old
         self.code = new or old
+        self.original = self
         self._applied = patches if new else ()
         # The text that the patches change: inside a statement, or as whole statements.
         self.edited: list[Span] = []
@@ -38,6 +40,7 @@ class Version:
         patches = ordered(patches)
         new = Code(old.path, apply(old.text, patches)) if patches else old
         before, after = cls(old, patches), cls(old, patches, new)
+        after.original = before
         growth = 0
         for patch in patches:
             start = patch.span.start + growth
@@ -75,6 +78,8 @@ class Visit:
     guide: Stop | None = None
     # The rewrite adds or removes the whole statement.
     whole: bool = False
+    # What some expressions are taken for, by their source, whatever the analysis found.
+    assumed: Mapping[str, Known] = field(default_factory=dict)
 
     @property
     def statement(self) -> ast.stmt:
@@ -101,6 +106,17 @@ class Visit:
     def origin(self) -> int:
         return self.version.origin(self.statement)
 
+    @property
+    def is_changed(self) -> bool:
+        return bool(self.edits or self.whole)
+
+    @property
+    def where(self) -> str:
+        """The file's name and the line, as they are before the rewrite."""
+        # `ascii` keeps a line end in a file's name from ending a comment.
+        name = ascii(os.path.basename(self.code.path))[1:-1]
+        return f"{name}:{self.version.old.position(self.origin)[0]}"
+
     @cached_property
     def edits(self) -> list[Span]:
         """The changed text in the statement; in a compound one, in its first line."""
@@ -116,8 +132,8 @@ class Visit:
 
     def known(self, text: str) -> Known:
         """What flow found for an expression, by its source, here or else just before."""
-        if self.guide is None:
-            return UNKNOWN
+        if text in self.assumed or self.guide is None:
+            return self.assumed.get(text, UNKNOWN)
         found = self._evaluated.get(text, [])
         if not self.whole:
             # The last one, since the first may be the target of an assignment.
@@ -135,10 +151,15 @@ class Visit:
         )[1]
 
     @cached_property
+    def old_nest(self) -> list[ast.stmt]:
+        """The statement that was here before the rewrite, and those around it."""
+        old = self.version.old
+        return nest_at(old, Span(old.path, self.origin, self.origin + 1))
+
+    @cached_property
     def old_span(self) -> Span:
         old = self.version.old
-        statement = _nest(old, Span(old.path, self.origin, self.origin + 1))[-1:]
-        return _header(old, statement[0]) if statement else Span(old.path, 0, 0)
+        return _header(old, self.old_nest[-1]) if self.old_nest else Span(old.path, 0, 0)
 
     @cached_property
     def _evaluated(self) -> dict[str, list[tuple[Span, Known]]]:
@@ -159,7 +180,7 @@ def route(
     gone: list[Visit] = []
     for stop in stops:
         version = versions[stop.span.path]
-        old_nest = _nest(version.old, stop.span)
+        old_nest = nest_at(version.old, stop.span)
         if not old_nest:
             raise Unsliceable("a stop of the bug's trail lies in no statement")
         span = version.old.span(old_nest[-1])
@@ -167,7 +188,7 @@ def route(
             gone.append(Visit(Version(version.old, ()), old_nest, [stop], stop))
             continue
         start = version.forward(span).start
-        nest = _nest(version.code, Span(span.path, start, start + 1))
+        nest = nest_at(version.code, Span(span.path, start, start + 1))
         visit = Visit(version, nest, [stop], stop)
         for depth, node in enumerate(nest):
             if node in version.whole:
@@ -191,9 +212,9 @@ def _patched(version: Version) -> Iterator[Visit]:
     for statement in version.whole:
         if not isinstance(statement, ast.Pass):
             start = code.span(statement).start
-            yield Visit(version, _nest(code, Span(code.path, start, start + 1)), whole=True)
+            yield Visit(version, nest_at(code, Span(code.path, start, start + 1)), whole=True)
     for span in version.edited:
-        if (nest := _nest(code, span)) and (visit := Visit(version, nest)).edits:
+        if (nest := nest_at(code, span)) and (visit := Visit(version, nest)).edits:
             yield visit
 
 
@@ -224,7 +245,7 @@ def _aside_for(visit: Visit, asides: Sequence[Stop]) -> Stop | None:
         stop
         for stop in asides
         if stop.span.path == old.path
-        and Visit(visit.version, _nest(old, stop.span)).frame == visit.frame
+        and Visit(visit.version, nest_at(old, stop.span)).frame == visit.frame
     ]
     nearest = min(fellows, key=lambda stop: abs(stop.span.start - visit.origin), default=None)
     return (
@@ -234,7 +255,8 @@ def _aside_for(visit: Visit, asides: Sequence[Stop]) -> Stop | None:
     )
 
 
-def _nest(code: Code, span: Span) -> list[ast.stmt]:
+def nest_at(code: Code, span: Span) -> list[ast.stmt]:
+    """The statements that hold `span`, outermost first."""
     return [node for node in code.enclosing(span) if isinstance(node, ast.stmt)]
 
 

@@ -11,8 +11,12 @@ from typing import NamedTuple
 from devfix.known import CPU, UNKNOWN, Known, Place
 
 GPU = Place("gpu")
+# Not a place of the analysis: a challenge tries both the GPU and the CPU for it.
+ANYWHERE = Place("caller", -1)
 _LARGEST_SIZE = 1024
 _MOST_ELEMENTS = 70_000
+_MOST_EXAMPLES = 3
+_ARTICLES = {"array": "an array", "sequence": "a list or a tuple", "mapping": "such a dict"}
 
 _PLAIN = {
     "int": ["2", "3", "1", "4", "8"],
@@ -29,7 +33,13 @@ _PLAIN = {
     ],
     "list": ["[0.5, 1.5]", "[[0.5, 1.5], [2.5, 3.5]]", "[1.5]", "[0.5, 1.5, 2.5]"],
     "indices": ["[1, 0]", "[[1, 0], [0, 1]]", "[0]"],
-    "array": ["np.linspace(0, 1, 4).reshape(2, 2)", "np.linspace(0, 1, 2)", "np.ones(1)"],
+    "array": [
+        "np.linspace(0, 1, 4).reshape(2, 2)",
+        "np.linspace(0, 1, 4, dtype=np.float32).reshape(2, 2)",
+        "np.linspace(0, 1, 2)",
+        "np.linspace(0, 1, 2, dtype=np.float32)",
+        "np.ones(1)",
+    ],
     "dtype": ["torch.float32", "torch.int64", "torch.bool"],
     "bool": ["True", "False"],
     "str": ['"mean"', '"nearest"', '"constant"', '"ij"'],
@@ -105,6 +115,8 @@ class Options:
     # The ints and the string keys that the statements spell out.
     literals: Sequence[int]
     keys: Sequence[str]
+    # Where a value goes whose place is not known.
+    default: Place = GPU
 
     def options(self, known: Known, roles: Sequence[str]) -> list[Option]:
         found = self._of_kind(known, roles)
@@ -114,11 +126,24 @@ class Options:
                 families.insert(0, "int64" if "index" in roles else "float32")
             found = self._families([*families, *_LAST_RESORT], known)
         if known.place is None:
-            on_gpu = f".to({self.device(GPU)})"
+            on_gpu = f".to({self.device(self.default)})"
             found += [
                 Option(s.removesuffix(on_gpu), f"cpu {t}") for s, t in found[:12] if on_gpu in s
             ]
         return _unique(found)
+
+    def examples(self, known: Known, roles: Sequence[str]) -> list[Option]:
+        """A few values of one kind. Their sort names the kind, for a message."""
+        if known.kind == "object":
+            if known.name != "PackedSequence":
+                return [Option("SimpleNamespace()", "an object with no device")]
+            packed = (
+                f"nn.utils.rnn.pack_sequence([torch.rand(2, {n})] * 2)" for n in (2, *self._sizes())
+            )
+            return [Option(self._on(it, self.default), "a PackedSequence") for it in packed]
+        found = self.options(known, [it for it in roles if it != "any"])[:_MOST_EXAMPLES]
+        name = found[0].source if known.kind == "constant" else _ARTICLES.get(known.kind)
+        return [Option(it.source, name or f"a {known.kind}") for it in found]
 
     def _of_kind(self, known: Known, roles: Sequence[str]) -> list[Option] | None:
         match known.kind:
@@ -141,7 +166,7 @@ class Options:
         return [option for name in dict.fromkeys(families) for option in self._family(name, known)]
 
     def _family(self, family: str, known: Known) -> list[Option]:
-        place = known.place or GPU
+        place = known.place or self.default
         device = 'torch.device("cpu")' if place == CPU else self.device(place)
         if family in _PLAIN:
             sources = _PLAIN[family] + ([str(n) for n in self._sizes()] if family == "int" else [])
@@ -206,7 +231,7 @@ class Options:
                 source = f"torch.rand({size})"
             if dtype not in ("bool", "int64", "float32") and dtype.isidentifier():
                 source += f".to(torch.{dtype})"
-            found.append(Option(self._on(source, known.place or GPU), f"{sort} {shape}"))
+            found.append(Option(self._on(source, known.place or self.default), f"{sort} {shape}"))
         return found
 
     def _shapes(self, rank: int | None, all_sizes: bool) -> list[tuple[int, ...]]:

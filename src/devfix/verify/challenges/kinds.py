@@ -1,0 +1,149 @@
+"""The other kinds of value that a rewritten statement may be given."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from devfix.analysis.index.syntax import callee_name
+from devfix.known import UNKNOWN, Known
+from devfix.libraries.pytorch import MOVE_METHODS
+from devfix.verify.challenges.origins import NAMED, evident_kinds
+from devfix.verify.challenges.reading import scratch_copier
+from devfix.verify.snippets.calls import callee_kind
+from devfix.verify.snippets.namespace import Vocabulary
+from devfix.verify.source import binding
+from devfix.verify.source.definitions import (
+    enclosing_blocks,
+    header_nodes,
+    reaching,
+    tests_before,
+)
+from devfix.verify.source.route import Visit
+
+_NONE = Known("constant", value=None)
+# What a value is tried as when nothing is known of it.
+_ANYTHING = (_NONE, NAMED["number"], NAMED["list"], Known("object"), NAMED["packed"])
+# An example of each kind, to ask whether it has an attribute.
+_EXAMPLES: dict[str, object] = {"constant": None, "number": 2, "sequence": [], "object": object()}
+_TYPE_TESTS = ("isinstance", "is_tensor", "hasattr", "type", "callable")
+
+
+@dataclass(frozen=True)
+class Union:
+    # The first rewritten statement that reads it.
+    visit: Visit
+    text: str
+    # What the analysis takes it for, and what else it may be.
+    usual: Known
+    others: tuple[Known, ...]
+
+
+def unions(route: list[Visit], vocabulary: Vocabulary) -> Iterator[Union]:
+    seen = set()
+    for visit in (it for it in route if it.is_changed):
+        for node, is_asked in _candidates(visit):
+            text = visit.code.segment(node)
+            if (visit.frame, text) in seen or not _is_stood_in(visit, node, vocabulary):
+                continue
+            seen.add((visit.frame, text))
+            known = visit.known(text)
+            if known.kind in ("import", "function") or not (is_asked or known.others):
+                continue
+            others = [*known.others, *(evident_kinds(visit, node) if is_asked else ())]
+            is_open = known.kind == "unknown" and not _is_computed(visit, text, route)
+            if is_open or known.doubtful or UNKNOWN in others:
+                others += [it for it in _ANYTHING if _fits_other_uses(visit, text, it)]
+                others += [Known("tensor")] * (known.kind not in ("unknown", "tensor"))
+            if is_asked and known.kind == "mapping" and _has_unknown_items(known):
+                others += [
+                    replace(known, items={**known.items, "other": it}) for it in _ANYTHING[:3]
+                ]
+            others = [it for it in others if it != UNKNOWN and not _is_ruled_out(visit, text, it)]
+            if others:
+                yield Union(visit, text, replace(known, others=()), tuple(others))
+
+
+def _is_stood_in(visit: Visit, node: ast.expr, vocabulary: Vocabulary) -> bool:
+    """Whether a snippet takes the value as given, where it would otherwise compute it."""
+    if isinstance(node, ast.Call):
+        is_run = callee_kind(scratch_copier(visit, vocabulary), node) in ("library", "method")
+        span = visit.code.span(node)
+        return not is_run and not any(span.contains(it) for it in visit.edits if it.start < it.end)
+    is_read = isinstance(getattr(node, "ctx", None), ast.Load)
+    return is_read and (isinstance(node, ast.Subscript) or bool(binding.dotted(node)))
+
+
+def _is_computed(visit: Visit, text: str, route: list[Visit]) -> bool:
+    """Whether the variable's only value is one that the snippet has followed from a factory."""
+    assignments, from_outside = reaching(visit, text)
+    if from_outside or not (route[0].stops and route[0].stops[0].event == "made"):
+        return False
+    return {nest[-1] for nest in assignments} <= {it.statement for it in route}
+
+
+def _has_unknown_items(known: Known) -> bool:
+    return not known.items or UNKNOWN in known.items.values()
+
+
+def _candidates(visit: Visit) -> Iterator[tuple[ast.expr, bool]]:
+    """The values in a statement, and whether the rewrite asks for an attribute of each."""
+    nodes = [it for it in header_nodes(visit.statement) if isinstance(it, ast.expr)]
+    loops = [loop for it in nodes for loop in getattr(it, "generators", ())]
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and _is_added(visit, node):
+            value = node.value
+            if isinstance(value, ast.Call) and _is_added(visit, value.func):
+                continue
+            root = binding.path_of(value).partition(".")[0]
+            if loop := next((it for it in loops if root in binding.names_in(it.target)), None):
+                source = loop.iter
+                is_method = isinstance(source, ast.Call) and isinstance(source.func, ast.Attribute)
+                yield source.func.value if is_method else source, True
+                yield value, True
+            elif not (root and binding.import_target(visit, root)) and not _is_proven(visit, node):
+                yield value, True
+    yield from ((node, False) for node in nodes)
+
+
+def _is_added(visit: Visit, node: ast.expr) -> bool:
+    if not isinstance(node, ast.Attribute):
+        return False
+    start, end = visit.code.span(node.value).end, visit.code.span(node).end
+    return visit.whole or any(it.start < end and start < it.end for it in visit.edits)
+
+
+def _is_proven(visit: Visit, node: ast.Attribute) -> bool:
+    """Whether the attribute is known to be there, as in `args.device`."""
+    if visit.guide is None or visit.known(visit.code.segment(node.value)).others:
+        return False
+    return visit.guide.scope.get(binding.path_of(node), UNKNOWN) != UNKNOWN
+
+
+def _is_ruled_out(visit: Visit, text: str, kind: Known) -> bool:
+    for test in tests_before(visit):
+        if any(edit.contains(visit.code.span(test)) for edit in visit.edits):
+            continue  # the rewrite's own test, which the snippet runs
+        for node in ast.walk(test):
+            if isinstance(node, ast.Call) and callee_name(node) in _TYPE_TESTS:
+                if text in map(ast.unparse, node.args[:1]):
+                    return True
+            elif kind == _NONE and binding.path_of(node) == text:
+                return True
+    return False
+
+
+def _fits_other_uses(visit: Visit, text: str, kind: Known) -> bool:
+    """Whether the kind has every attribute that the function asks of the value on its way."""
+    old = replace(visit, version=visit.version.original, nest=visit.old_nest)
+    for _, block, _ in enclosing_blocks(old):
+        for node in (it for statement in block for it in header_nodes(statement)):
+            if (
+                isinstance(node, ast.Attribute | ast.Subscript)
+                and binding.path_of(node.value) == text
+            ):
+                wanted = getattr(node, "attr", "__getitem__")
+                if wanted not in MOVE_METHODS and not hasattr(_EXAMPLES[kind.kind], wanted):
+                    return False
+    return True

@@ -1,0 +1,219 @@
+"""Runs the challenges of one rewrite, and words what they find."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from devfix.cuda.worker.protocol import Job, Verdict
+from devfix.findings import Witness
+from devfix.known import CPU
+from devfix.verify.challenges import kinds, places
+from devfix.verify.challenges.effects import is_named
+from devfix.verify.challenges.outsiders import is_about_machine
+from devfix.verify.challenges.owners import owner_paths
+from devfix.verify.challenges.paths import Walk
+from devfix.verify.challenges.steps import Path, Step
+from devfix.verify.challenges.writing import Exposure, Script, Unwritable
+from devfix.verify.scenarios.operation import DEVICE_ERROR
+from devfix.verify.snippets.jobs import Slice
+from devfix.verify.snippets.namespace import Vocabulary
+
+# How many statements may prove unrunnable, one after another, before none is tried any more.
+_MOST_SETBACKS = 4
+
+
+@dataclass(frozen=True)
+class Objection:
+    kind: Literal["harm", "not cured", "out of sight"]
+    reason: str
+    # The run that shows it.
+    verdict: Verdict | None = None
+
+
+def first_objection(
+    witness: Witness,
+    cure: Slice,
+    choice: list[int],
+    vocabulary: Vocabulary,
+    ask: Callable[[Job], Verdict],
+) -> Objection | None:
+    """The gravest. `choice` has the stand-ins with which `cure` showed the bug and its cure."""
+    found: list[Objection] = []
+    for objection in _Challenger(witness, cure, choice, vocabulary, ask).objections():
+        if objection.kind == "harm":
+            return objection
+        found.append(objection)
+    return min(found, key=lambda it: it.kind != "not cured", default=None)
+
+
+class _Everything:
+    def __contains__(self, item: object) -> bool:
+        return True
+
+
+class _Challenger:
+    def __init__(
+        self,
+        witness: Witness,
+        cure: Slice,
+        choice: list[int],
+        vocabulary: Vocabulary,
+        ask: Callable[[Job], Verdict],
+    ) -> None:
+        self._witness = witness
+        self._cure = cure
+        self._vocabulary = vocabulary
+        self._ask = ask
+        chosen = zip(cure.job.stand_ins, choice, strict=True)
+        self._proved = {line.before: line.options[index] for line, index in chosen}
+        self._answers: dict[str, Verdict] = {}
+        last = witness.stops[-1]
+        ends = [at for at, it in enumerate(cure.after) if any(stop is last for stop in it.stops)]
+        # What follows the failure may lie on another branch.
+        self._route = cure.after[: ends[0] + 1] if ends and last.event == "fails" else cure.after
+
+    def objections(self) -> Iterator[Objection]:
+        witness = self._witness
+        loads = witness.stops[-1].event == "loaded"
+        if "format" in self._cure.job.changes:
+            return
+        if witness.scenario not in ("operation", "placed", "trained") and not loads:
+            return  # the frames of the other scenarios say what is to change
+        if not loads:
+            yield from self._other_kinds()
+            yield from self._owners()
+        if witness.scenario == "operation" and not witness.machine:
+            yield from self._same_devices()
+            return
+        if witness.scenario == "operation":
+            yield from self._unseen_move()
+        yield from self._other_uses()
+
+    def _other_kinds(self) -> Iterator[Objection]:
+        for union in kinds.unions(self._cure.after, self._vocabulary):
+            on_route = union.visit in self._route
+            visits = self._route[self._route.index(union.visit) :] if on_route else [union.visit]
+            steps = [Step("route" if on_route else "run", it) for it in visits]
+            try:
+                script = self._script(Path(tuple(steps)), union)
+            except Unwritable:
+                continue
+            if script.union is not None:
+                verdict = self._verdict(script.job(self._proved, [self._witness.machine]))
+                if verdict.result == "differs":
+                    reason = f"where `{union.text}` is {verdict.reason}"
+                    yield Objection("harm", reason, verdict)
+
+    def _owners(self) -> Iterator[Objection]:
+        for path in owner_paths(self._route):
+            found = self._run(path)
+            if isinstance(found, Step):
+                last = replace(path.steps[-1], fate="is not run")
+                found = self._run(replace(path, steps=(*path.steps[:-1], last)))
+            yield from [_not_run(found)] if isinstance(found, Step) else found
+
+    def _same_devices(self) -> Iterator[Objection]:
+        """A fix for a machine with no GPU must leave everything where it is on the others."""
+        definitions = places.device_definitions(self._route)
+        found = self._run(Path((*definitions, *(Step("route", it) for it in self._route))))
+        for objection in [] if isinstance(found, Step) else found:
+            guessed = not definitions and objection.reason.startswith("it moves")
+            yield replace(objection, kind="out of sight") if guessed else objection
+
+    def _unseen_move(self) -> Iterator[Objection]:
+        reason = places.unseen_move(self._route[-1])
+        if reason is None:
+            return
+        script = self._script(Path(tuple(Step("route", it) for it in self._route)))
+        for part in script.namespace.parts.values():
+            if part.known.kind in ("module", "tensor") and part.known.place not in (None, CPU):
+                part.known, part.roams = replace(part.known, place=None), True
+        verdict = self._verdict(script.job(self._proved, [self._witness.machine]))
+        if verdict.result != "holds":
+            yield Objection("out of sight", reason)
+
+    def _other_uses(self) -> Iterator[Objection]:
+        unrunnable: set[ast.stmt] = set()
+        for attempt in range(_MOST_SETBACKS + 1):
+            last = attempt == _MOST_SETBACKS
+            skipped = _Everything() if last else frozenset(unrunnable)
+            paths = Walk(self._witness, self._cure.after, self._vocabulary, skipped).paths()
+            results = [(it, self._run(it)) for it in paths if _is_worth_running(it)]
+            stuck = [(path, it) for path, it in results if isinstance(it, Step)]
+            fresh = {it.visit.statement for _, it in stuck if it.action != "route"} - unrunnable
+            if fresh and not last:
+                unrunnable |= fresh
+                continue
+            for path, found in results:
+                if not isinstance(found, Step):
+                    yield from found
+                elif not path.fails:
+                    yield _not_run(found)
+            return
+
+    def _run(self, path: Path) -> list[Objection] | Step:
+        """What a path shows, or the step that keeps it from running."""
+        try:
+            script = self._script(path)
+        except Unwritable as error:
+            return error.step
+        unsure = is_about_machine(path)
+        machines = [0] * ("no gpu" in self._cure.job.also and not unsure)
+        # On a GPU a parameter that was not trained is meant to change.
+        machines += [1, 2] * (self._witness.scenario != "trained")
+        verdict = self._verdict(script.job(self._proved, machines))
+        if verdict.result in ("never ran", "no machine"):
+            return path.steps[-1 if verdict.step is None else verdict.step]
+        found = list(_exposed(script, verdict))
+        at = "" if verdict.step is None else f" ({path.steps[verdict.step].visit.where})"
+        reason = script.explained(f"{verdict.reason}{at}")
+        if verdict.result == "differs" and not (verdict.hypothetical or unsure):
+            found.append(Objection("harm", reason, verdict))
+        elif verdict.result == "differs" and (verdict.before_result == "runs" or not unsure):
+            why = "if that branch is taken there" if unsure else "if what it meets is on the CPU"
+            found.append(Objection("out of sight", f"{why}, {reason}", verdict))
+        elif verdict.result == "raises" and re.search(DEVICE_ERROR, reason) and not unsure:
+            found.append(Objection("not cured", f"another use still fails: {reason}", verdict))
+        return found
+
+    def _script(self, path: Path, union: kinds.Union | None = None) -> Script:
+        return Script(self._witness, self._cure, self._vocabulary, path, union)
+
+    def _verdict(self, job: Job) -> Verdict:
+        key = repr(job)
+        if key not in self._answers:
+            self._answers[key] = self._ask(job)
+        return self._answers[key]
+
+
+def _is_worth_running(path: Path) -> bool:
+    """A path that fails and has nothing beside the trail is what the cure was shown on."""
+    if any(it.action in ("run", "look") for it in path.steps):
+        return True
+    return not path.fails or (path.updated and any(it.held for it in path.steps))
+
+
+def _not_run(step: Step) -> Objection:
+    return Objection("out of sight", f"the use at {step.visit.where} cannot be run in a snippet")
+
+
+def _exposed(script: Script, verdict: Verdict) -> Iterator[Objection]:
+    for name, exposure in script.exposures.items():
+        if _minds(script.path, exposure) & {*verdict.changed.get(name, ())}:
+            yield Objection("out of sight", exposure.reason)
+
+
+def _minds(path: Path, exposure: Exposure) -> set[str]:
+    """The changes to a value that code out of sight could notice."""
+    if exposure.kind == "moved":
+        return {"values", "link"} if path.fails else {"values", "link", "device"}
+    if exposure.kind == "held":
+        return {"values", "updates"}
+    later = path.steps[exposure.step + 1 :]
+    # That code may write to the source, which matters if the moved value is read again.
+    is_read = any(is_named(it.visit.statement, it.moved) for it in later)
+    return {"values", "memory"} if is_read else {"values"}

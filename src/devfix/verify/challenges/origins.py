@@ -1,0 +1,111 @@
+"""What a file plainly puts in a variable, whatever the analysis takes it for."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from devfix.analysis.index.syntax import callee_name, parameters
+from devfix.known import Known
+from devfix.libraries import aliasing
+from devfix.verify.source import binding
+from devfix.verify.source.definitions import (
+    Nest,
+    argument_for,
+    calls_by_name,
+    function_of,
+    header_nodes,
+    reaching,
+    tests_before,
+)
+from devfix.verify.source.route import Visit
+
+NAMED = {
+    "number": Known("number"),
+    "list": Known("sequence", name="list"),
+    "array": Known("array"),
+    "packed": Known("object", name="PackedSequence"),
+}
+# How many assignments, calls and containers a value is followed back through.
+_DEEPEST = 4
+
+_Origin = tuple[Visit, ast.expr | None]
+
+
+def evident_kinds(visit: Visit, node: ast.expr | None, depth: int = 0) -> Iterator[Known]:
+    """The kinds, other than a tensor, that an expression is seen to have on some way to it."""
+    match node:
+        case ast.Constant(value) if value is None or isinstance(value, int | float):
+            yield Known("constant", value=value)
+        case ast.UnaryOp(ast.USub(), ast.Constant()):
+            yield NAMED["number"]
+        case ast.List(items) if items and all(isinstance(it, ast.Constant) for it in items):
+            yield NAMED["list"]
+        case ast.IfExp(_, body, orelse):
+            yield from evident_kinds(visit, body, depth)
+            yield from evident_kinds(visit, orelse, depth)
+        case ast.Call(function):
+            root, *rest = binding.dotted(function) or [""]
+            name = ".".join([binding.import_target(visit, root) or "", *rest])
+            kind = aliasing.NON_TENSOR_FUNCTIONS.get(name)
+            if kind := kind or aliasing.NON_TENSOR_RESULTS.get(callee_name(node)):
+                yield NAMED[kind]
+        case ast.Name(name) if depth < _DEEPEST:
+            # A test on the way may hold some kinds back.
+            if depth == 0 or not any(name in binding.names_in(it) for it in tests_before(visit)):
+                for where, value in _origins(visit, name):
+                    yield from evident_kinds(where, value, depth + 1)
+
+
+def _origins(visit: Visit, name: str) -> Iterator[_Origin]:
+    """The assignments, defaults, arguments and container items that give a variable its value."""
+    for loop in header_nodes(visit.statement):
+        if isinstance(loop, ast.comprehension) and name in binding.names_in(loop.target):
+            if isinstance(loop.target, ast.Name) and not loop.ifs:
+                yield from _items(visit, loop.iter)
+            return
+    assignments, from_outside = reaching(visit, name)
+    tests = _tested_names(tuple(visit.nest))
+    # A test around both an assignment and the use may keep the other assignments from reaching it.
+    if any(tests & _tested_names(nest, unlike=visit.nest) for nest in assignments):
+        return
+    for where in (Visit(visit.version, list(nest)) for nest in assignments):
+        match where.statement:
+            case ast.For(ast.Name(), source):
+                yield from _items(where, source)
+            case statement:
+                yield where, _value_for(statement, name)
+    function = function_of(visit)
+    if from_outside and function and not tests:
+        yield from ((visit, default) for it, default in parameters(function) if it.arg == name)
+        for nest, call in calls_by_name(visit.code).get(function.name, ()):
+            yield Visit(visit.version, list(nest)), argument_for(call, function, name)
+
+
+def _items(visit: Visit, container: ast.expr) -> Iterator[_Origin]:
+    if isinstance(container, ast.List | ast.Tuple):
+        yield from ((visit, it) for it in container.elts)
+    if not (path := binding.path_of(container)):
+        return
+    for nest in reaching(visit, path).assignments:
+        if isinstance(value := _value_for(nest[-1], path), ast.List | ast.Tuple):
+            yield from _items(Visit(visit.version, list(nest)), value)
+    for nest, call in calls_by_name(visit.code).get("append", ()):
+        where = Visit(visit.version, list(nest))
+        if binding.path_of(call.func) == f"{path}.append" and binding.is_same(visit, where, path):
+            yield from ((where, it) for it in call.args)
+
+
+def _tested_names(nest: Nest, unlike: list[ast.stmt] | None = None) -> set[str]:
+    tests = [it.test for it in nest[:-1] if isinstance(it, ast.If) and it not in (unlike or ())]
+    return {name for test in tests for name in binding.names_in(test)}
+
+
+def _value_for(statement: ast.stmt, name: str) -> ast.expr | None:
+    match statement:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+            pairs = zip(targets, values, strict=True)
+            return next((value for it, value in pairs if binding.path_of(it) == name), None)
+        case ast.Assign([ast.Name(), *_], value) | ast.AnnAssign(value=value):
+            return value
+    return None

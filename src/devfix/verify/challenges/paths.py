@@ -1,0 +1,338 @@
+"""The ways in which a program can go on from a rewritten statement.
+
+A snippet is straight-line code, so each side of a branch is another path. A loop is taken to run.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Container
+from dataclasses import dataclass, field, replace
+
+from devfix.analysis.index.syntax import blocks, callee_name
+from devfix.code import Span
+from devfix.findings import Stop, Witness
+from devfix.verify.challenges import outsiders
+from devfix.verify.challenges.aliases import aliases_of, updates
+from devfix.verify.challenges.effects import after_use, is_named, receivers
+from devfix.verify.challenges.steps import Path, Step, most_telling
+from devfix.verify.snippets.draft import parameter
+from devfix.verify.snippets.namespace import Vocabulary
+from devfix.verify.source import binding
+from devfix.verify.source.definitions import (
+    DEFINITIONS,
+    LOOPS,
+    Nest,
+    enclosing_blocks,
+    function_of,
+    header_nodes,
+)
+from devfix.verify.source.route import Visit
+
+_MOST_AT_A_JOIN = 6
+_MOST_PATHS = 8
+
+
+@dataclass
+class _Call:
+    """One function, as it is walked."""
+
+    # A statement in it, which tells what is known there.
+    sample: Visit
+    returned: list[Path] = field(default_factory=list)
+    # Paths that have left the body of the innermost loop early.
+    jumped: list[Path] = field(default_factory=list)
+    # A loop's next turn ends here, at the statement from which the walk began.
+    until: ast.stmt | None = None
+    came_round: list[Path] = field(default_factory=list)
+
+
+class Walk:
+    def __init__(
+        self,
+        witness: Witness,
+        route: list[Visit],
+        vocabulary: Vocabulary,
+        unrunnable: Container[ast.stmt],
+    ) -> None:
+        self._witness = witness
+        self._vocabulary = vocabulary
+        self._unrunnable = unrunnable
+        last = witness.stops[-1]
+        end = next(
+            (at for at, it in enumerate(route) if any(s is last for s in it.stops)), len(route) - 1
+        )
+        # A failure ends the trail, but a load or a dropped move only begins it.
+        self._failing = route[end] if last.event == "fails" else None
+        self._route = route[: end + 1] if self._failing else route
+        self._aliases = {it.statement: aliases_of(it) for it in self._route if it.is_changed}
+        self._links = {it.statement: it for found in self._aliases.values() for it in found.links}
+        self._visits: dict[ast.stmt, Visit] = {it.statement: it for it in route[end + 1 :]}
+        self._ended: list[Path] = []
+
+    def paths(self) -> list[Path]:
+        for at, visit in enumerate(self._route):
+            met = any(step.visit is visit for path in self._ended for step in path.steps)
+            if visit.is_changed and not met:
+                self._from(at)
+        distinct = {(path.steps, outsiders.is_about_machine(path)): path for path in self._ended}
+        return most_telling(list(distinct.values()), _MOST_PATHS)
+
+    def _from(self, at: int) -> None:
+        start = self._route[at]
+        earlier = [it for it in self._route[:at] if not it.is_changed]
+        steps = [Step("route", it) for it in earlier]
+        for link in sorted(self._links.values(), key=lambda it: it.origin):
+            is_new = all(link.statement is not it.statement for it in earlier)
+            above = link.frame == start.frame and link.origin < start.origin
+            if above and is_new and link.statement not in self._unrunnable:
+                later = (
+                    n
+                    for n, it in enumerate(steps)
+                    if it.visit.frame == link.frame and it.visit.origin > link.origin
+                )
+                steps.insert(next(later, len(steps)), Step("define", link))
+        decided = {
+            _decision(outer.test, inner in outer.body)
+            for outer, inner in zip(start.nest, start.nest[1:], strict=False)
+            if isinstance(outer, ast.If)
+        }
+        path = Path(tuple(steps), at=at - 1, decided=frozenset(decided))
+        self._leave(self._resume(start, [path]), start)
+
+    def _leave(self, paths: list[Path], sample: Visit) -> None:
+        """Go on from the end of a function that no statement of the path has called."""
+        onward: dict[int, list[Path]] = {}
+        for path in most_telling(paths, _MOST_AT_A_JOIN):
+            following = self._following(path)
+            if following and following.frame == sample.frame:
+                following = None
+            for reader, start in outsiders.readers(path, sample, following, self._witness):
+                self._ended += self._call(reader, [start]) if reader else [start]
+            self._ended += outsiders.escapes(path, sample, following, self._witness)
+            if following:
+                onward.setdefault(path.at + 1, []).append(_carried(path, sample, following))
+        for at, going in onward.items():
+            visit = self._route[at]
+            resumes = function_of(visit) is None or any(s.event == "returned" for s in visit.stops)
+            ended = self._resume(visit, going) if resumes else self._call(visit, going)
+            self._ended += [it for it in ended if it.at < at or it.fails]
+            self._leave([it for it in ended if it.at >= at and not it.fails], visit)
+
+    def _following(self, path: Path) -> Visit | None:
+        return self._route[path.at + 1] if path.at + 1 < len(self._route) else None
+
+    def _call(self, sample: Visit, paths: list[Path]) -> list[Path]:
+        """Walk the whole of the function that `sample` is in."""
+        function, call = function_of(sample), _Call(sample)
+        if function is None:
+            return paths
+        outer = tuple(sample.nest[: sample.nest.index(function) + 1])
+        return self._block(function.body, outer, paths, call) + call.returned
+
+    def _resume(self, start: Visit, paths: list[Path]) -> list[Path]:
+        """Walk from a statement to the end of its function."""
+        call = _Call(start)
+        for outer, block, at in enclosing_blocks(start):
+            paths = self._block(
+                block[at + (block[at] is not start.statement) :], outer, paths, call
+            )
+            around = outer[-1] if outer else None
+            if isinstance(around, LOOPS):
+                paths, call.jumped = paths + call.jumped, []
+                self._next_turn(around, outer, paths, start)
+            elif isinstance(around, ast.Try) and block is not around.finalbody:
+                rest = around.orelse * (block is around.body) + around.finalbody
+                paths = self._block(rest, outer, paths, call)
+        return paths + call.returned
+
+    def _next_turn(self, loop: ast.stmt, nest: Nest, paths: list[Path], start: Visit) -> None:
+        """What is above the rewritten statement in a loop sees the value of the turn before."""
+        call = _Call(start, until=start.statement)
+        for path in paths:
+            fresh = replace(path.forgetting(binding.written(loop)), decided=frozenset())
+            self._block(next(blocks(loop)), nest, [fresh], call)
+            self._ended += [it for it in call.came_round if len(it.steps) > len(path.steps)]
+            call.came_round.clear()
+
+    def _block(
+        self, body: list[ast.stmt], outer: Nest, paths: list[Path], call: _Call
+    ) -> list[Path]:
+        for statement in body:
+            if statement is call.until:
+                call.came_round += paths
+                return []
+            if paths and not isinstance(statement, DEFINITIONS):
+                paths = self._statement((*outer, statement), paths, call)
+                paths = most_telling(paths, _MOST_AT_A_JOIN)
+        return paths
+
+    def _statement(self, nest: Nest, paths: list[Path], call: _Call) -> list[Path]:
+        statement = nest[-1]
+        paths = [it for path in paths for it in self._header(nest, path, call)]
+        if any(it.statement is statement and it.whole for it in self._route):
+            return paths
+        match statement:
+            case ast.If():
+                return self._branches(statement, nest, paths, call)
+            case ast.For() | ast.AsyncFor() | ast.While():
+                return self._loop(statement.body, nest, paths, call)
+            case ast.Try(body, handlers, orelse, finalbody):
+                ended = self._block(body + orelse, nest, paths, call)
+                for handler in handlers if any(it.fails for it in ended + call.returned) else ():
+                    ended += self._block(handler.body, nest, paths, call)  # the bug is caught
+                return self._block(finalbody, nest, ended, call)
+            case ast.Return():
+                call.returned += paths
+            case ast.Break() | ast.Continue():
+                call.jumped += paths
+            case ast.Raise():
+                call.returned += [it for it in paths if it.fails]
+            case _:
+                inner = [self._block(block, nest, paths, call) for block in blocks(statement)]
+                return [it for ended in inner for it in ended] if inner else paths
+        return []
+
+    def _branches(self, choice: ast.If, nest: Nest, paths: list[Path], call: _Call) -> list[Path]:
+        ended: list[Path] = []
+        for way, body in ((True, choice.body), (False, choice.orelse)):
+            decision, opposite = _decision(choice.test, way), _decision(choice.test, not way)
+            for path in (it for it in paths if opposite not in it.decided):
+                taken = replace(path, decided=path.decided | {decision})
+                ended += self._block(body, nest, [taken], call)
+        # A test that makes no difference to the value is not remembered.
+        alike = {replace(it, decided=frozenset()) for it in ended}
+        same = alike == {replace(it, decided=frozenset()) for it in paths}
+        return paths if same and len(ended) >= 2 * len(paths) else ended
+
+    def _loop(self, body: list[ast.stmt], nest: Nest, paths: list[Path], call: _Call) -> list[Path]:
+        outside, call.jumped = call.jumped, []
+        ended = self._block(body, nest, paths, call) + call.jumped
+        # An update in place shows in the turn after it.
+        again = [it for it in ended if it.updated or it.sources]
+        again = [it for it in again if any(_may_update(step, nest[-1]) for step in it.steps)]
+        call.jumped = []
+        second = self._block(body, nest, again, call) + call.jumped
+        call.jumped = outside
+        return [it for it in ended if it not in again] + second
+
+    def _header(self, nest: Nest, path: Path, call: _Call) -> list[Path]:
+        statement = nest[-1]
+        own = [at for at, it in enumerate(self._route) if it.statement is statement]
+        if own:
+            at = next((at for at in own if at > path.at), own[-1])
+            if at == path.at + 1 or self._route[at].is_changed or is_named(statement, path.moved):
+                return self._take(at, path)
+        visit = self._visit(nest, call.sample)
+        following = self._following(path)
+        if following and following.frame != visit.frame and _calls(statement, following):
+            return self._enter(path, visit, following, None)
+        if statement in self._links and statement not in self._unrunnable:
+            return [path.then(Step("define", visit)).forgetting(binding.written(statement, False))]
+        if not (path.tracked or visit.is_changed):
+            return [path]
+        after = after_use(path, visit, self._vocabulary, statement not in self._unrunnable)
+        fails = len(after.steps) > len(path.steps) and _has_stop(visit, self._witness.asides)
+        return [replace(after, fails=True) if fails else after]
+
+    def _take(self, at: int, path: Path) -> list[Path]:
+        """The path through a statement of the bug's own snippet."""
+        visit, statement = self._route[at], self._route[at].statement
+        aliases = self._aliases.get(statement)
+        if aliases:
+            path = replace(path, sources=path.sources | aliases.names)
+        held = frozenset(aliases.held if aliases else ())
+        if visit.event == "loaded" and not self._failing:
+            path = after_use(path, visit, self._vocabulary, runs=True)
+            return [replace(path, at=at)]
+        step = Step("route", visit, path.moved, path.sources, held)
+        path = replace(path.then(step), at=at, updated=path.updated or any(updates(statement)))
+        following = self._following(path)
+        is_call = visit.event in ("passed", "entered")
+        if following and is_call and following.frame != visit.frame:
+            return self._enter(path, visit, following, parameter(visit, following))
+        path = path.forgetting(binding.written(statement, items=False))
+        if visit is not self._failing:
+            return [replace(path, moved=path.moved | receivers(statement))]
+        if aliases and aliases.names and self._witness.machine and outsiders.changes_cpu_run(visit):
+            # The snippet gives the operation's result no name, so the statement is run as well.
+            again = Visit(visit.version, visit.nest, guide=visit.guide)
+            runs = statement not in self._unrunnable
+            whole = after_use(replace(path, steps=path.steps[:-1]), again, self._vocabulary, runs)
+            if len(whole.steps) == len(path.steps):
+                steps = (*path.steps[:-1], replace(whole.steps[-1], held=held))
+                return [replace(whole, steps=steps, fails=True)]
+        # What the analysis knows of the statement's targets is what its failure left behind.
+        clouded = path.clouded | binding.written(statement, items=False)
+        return [replace(path, clouded=clouded, fails=True)]
+
+    def _enter(self, path: Path, caller: Visit, callee: Visit, name: str | None) -> list[Path]:
+        inside = _carried(path, caller, callee)
+        inside = replace(inside, moved=inside.moved | {name}) if name else inside
+        found = []
+        for ended in self._call(callee, [inside]):
+            kept = _carried(ended, callee, caller).moved
+            back = replace(
+                ended, moved=path.moved | kept, sources=path.sources, clouded=path.clouded
+            )
+            back = replace(back, decided=path.decided)
+            following = self._following(back)
+            if following and following.statement is caller.statement and not back.fails:
+                found += self._take(back.at + 1, back)
+            else:
+                found.append(back.forgetting(binding.written(caller.statement, items=False)))
+        return found
+
+    def _visit(self, nest: Nest, sample: Visit) -> Visit:
+        """A statement beside the route. The nearest stop that follows it knows most about it."""
+        if nest[-1] not in self._visits:
+            visit = Visit(sample.version, list(nest), guide=sample.guide)
+            fellows = [it for it in self._route if it.frame == visit.frame and it.guide]
+            later = [it for it in fellows if it.origin >= visit.origin]
+            visit.guide = (later[:1] or fellows[-1:] or [sample])[0].guide
+            self._visits[nest[-1]] = visit
+        return self._visits[nest[-1]]
+
+
+def _decision(test: ast.expr, way: bool) -> tuple[str, bool]:
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return _decision(test.operand, not way)
+    return ast.unparse(test), way
+
+
+def _carried(path: Path, source: Visit, target: Visit) -> Path:
+    """What keeps its name from one function to another: attributes of `self`, and globals."""
+    function = function_of(target)
+    own = binding.locals_of(function) if function else ()
+
+    def kept(paths: frozenset[str]) -> frozenset[str]:
+        roots = {it: it.partition(".")[0] for it in paths}
+        return frozenset(
+            it
+            for it, root in roots.items()
+            if root == "self"
+            or (binding.owner(source, root) == target.frame[:1] and root not in own)
+        )
+
+    return replace(
+        path, moved=kept(path.moved), sources=kept(path.sources), clouded=kept(path.clouded)
+    )
+
+
+def _calls(statement: ast.stmt, callee: Visit) -> bool:
+    is_returned = any(stop.event == "returned" for stop in callee.stops)
+    names = map(callee_name, header_nodes(statement))
+    return function_of(callee) is not None and not is_returned and callee.frame[-1] in names
+
+
+def _has_stop(visit: Visit, stops: Collection[Stop]) -> bool:
+    span: Span = visit.old_span
+    return any(span.contains(stop.span) for stop in stops)
+
+
+def _may_update(step: Step, loop: ast.stmt) -> bool:
+    """Whether a step in the loop changes a value in place, or lets other code change a source."""
+    statement = step.visit.statement
+    if loop not in step.visit.nest[:-1] or step.action == "route":
+        return False
+    return any(updates(statement)) or (step.action == "look" and is_named(statement, step.sources))
