@@ -1,6 +1,8 @@
 import sys
+from textwrap import dedent
 
 import pytest
+from proposals import rewrites_in
 from witnesses import rewrite
 
 from devfix.verify import Verifier
@@ -21,3 +23,14 @@ def prove(verifier):
         return proof
 
     return prove
+
+
+@pytest.fixture
+def found(verifier, tmp_path):
+    """The proofs of the fixes that the rules propose for a program."""
+
+    def found(source):
+        (tmp_path / "before.py").write_text(dedent(source))
+        return list(verifier.prove(*rewrites_in(tmp_path)))
+
+    return found

@@ -26,7 +26,7 @@ def rewrite(source, change, stops, known, scenario="operation", machine=1, **mor
     code = Code(more.pop("path", "/project/train.py"), dedent(source))
     nodes = [node for node in ast.walk(code.tree) if isinstance(node, ast.expr)]
     made = []
-    for event, text, *extra in stops:
+    for event, text, *extra in [*stops, *more.pop("asides", ())]:
         facts = known | (extra[0] if extra else {})
         # "a «b» c" is the text b, where it stands between a and c.
         lead, _, rest = text.rpartition("«")
@@ -41,7 +41,8 @@ def rewrite(source, change, stops, known, scenario="operation", machine=1, **mor
         for old, new in zip(change[::2], change[1::2], strict=True)
         for patch in _patches(code, old, new)
     ]
-    witness = Witness(scenario, machine, tuple(made), **more)
+    made, asides = tuple(made[: len(stops)]), tuple(made[len(stops) :])
+    witness = Witness(scenario, machine, made, asides=asides, **more)
     fix = Fix("fix", "safe", (), witness)
     finding = Finding("rule", frozenset(), "message", made[-1].span, machine, fix=fix)
     return Rewrite(finding, tuple(patches)), {code.path: code}

@@ -105,6 +105,8 @@ class _OnCpu(TorchFunctionMode):
         name = getattr(function, "__name__", "")
         if name == "device" and function is torch.device:
             return _CPU
+        if name == "lstm_cell" and any(state.dim() != 2 for state in args[1]):
+            raise ValueError("a state has the wrong rank")  # torch would crash the process
         if name in ("cuda", "pin_memory"):
             return args[0]
         if type(kwargs.get("device")) in _DEVICE_TYPES:

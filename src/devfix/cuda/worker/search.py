@@ -113,7 +113,7 @@ class Search:
         if progress > self._furthest:
             self._furthest, self.obstacle = progress, outcome
         # A try that fails as another did is no new place to go on from.
-        alike = self._errors.setdefault((progress, re.sub(r"[\d, ]+", "", str(outcome))), set())
+        alike = self._errors.setdefault((progress, re.sub(r"\b\d+|[, ]", "", str(outcome))), set())
         if len(alike) < _MOST_ALIKE and str(outcome) not in alike:
             alike.add(str(outcome))
             self._frontier.setdefault(progress, deque()).append(self._near(choice, suspects))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from devfix.analysis.index.syntax import callee_name
 from devfix.libraries import aliasing
@@ -99,7 +99,7 @@ def _operands(changed: Visit) -> Iterator[str]:
     if changed.whole:
         yield from shared_roots(changed, getattr(changed.statement, "value", None))
         return
-    old = replace(changed, version=changed.version.original, nest=changed.old_nest)
+    old = changed.as_it_was()
     for visit in (changed, old):
         touched = visit.edits if visit is changed else visit.version.edited
         for node in header_nodes(visit.statement):

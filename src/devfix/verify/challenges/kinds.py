@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -27,6 +28,8 @@ _NONE = Known("constant", value=None)
 _ANYTHING = (_NONE, NAMED["number"], NAMED["list"], Known("object"), NAMED["packed"])
 # An example of each kind, to ask whether it has an attribute.
 _EXAMPLES: dict[str, object] = {"constant": None, "number": 2, "sequence": [], "object": object()}
+# Torch's losses take nothing but tensors.
+_LOSS = re.compile(r"torch\.nn\.(\w+Loss|functional\.\w*(_loss|cross_entropy\w*|kl_div))")
 _TYPE_TESTS = ("isinstance", "is_tensor", "hasattr", "type", "callable")
 
 
@@ -135,15 +138,24 @@ def _is_ruled_out(visit: Visit, text: str, kind: Known) -> bool:
 
 
 def _fits_other_uses(visit: Visit, text: str, kind: Known) -> bool:
-    """Whether the kind has every attribute that the function asks of the value on its way."""
-    old = replace(visit, version=visit.version.original, nest=visit.old_nest)
-    for _, block, _ in enclosing_blocks(old):
-        for node in (it for statement in block for it in header_nodes(statement)):
-            if (
-                isinstance(node, ast.Attribute | ast.Subscript)
-                and binding.path_of(node.value) == text
-            ):
-                wanted = getattr(node, "attr", "__getitem__")
-                if wanted not in MOVE_METHODS and not hasattr(_EXAMPLES[kind.kind], wanted):
-                    return False
+    """Whether the kind allows all that the function does with the value on its way."""
+    old = visit if visit.whole else visit.as_it_was()
+    statements = [it for _, block, _ in enclosing_blocks(old) for it in block]
+    statements = [it for it in statements if it not in visit.version.whole]
+    return all(_allows(old, node, text, kind) for it in statements for node in header_nodes(it))
+
+
+def _allows(visit: Visit, use: ast.AST, text: str, kind: Known) -> bool:
+    match use:
+        case ast.Attribute(value) | ast.Subscript(value) if binding.path_of(value) == text:
+            wanted = getattr(use, "attr", "__getitem__")
+            is_packed_move = kind == NAMED["packed"] and wanted in MOVE_METHODS
+            return is_packed_move or hasattr(_EXAMPLES[kind.kind], wanted)
+        case ast.BinOp(left, _, right) if text in map(binding.path_of, (left, right)):
+            return kind.kind in ("number", "sequence")
+        case ast.Call(function, arguments) if text in map(binding.path_of, arguments[:2]):
+            root, *rest = binding.dotted(function) or [""]
+            target = ".".join([binding.import_target(visit, root) or "", *rest])
+            name = visit.known(binding.path_of(function)).name or target
+            return _LOSS.fullmatch(name) is None
     return True

@@ -83,6 +83,8 @@ class _Challenger:
             return
         if witness.scenario not in ("operation", "placed", "trained") and not loads:
             return  # the frames of the other scenarios say what is to change
+        if loads and self._loads_the_same():
+            return
         if not loads:
             yield from self._other_kinds()
             yield from self._owners()
@@ -91,7 +93,17 @@ class _Challenger:
             return
         if witness.scenario == "operation":
             yield from self._unseen_move()
-        yield from self._other_uses()
+        yield from self._other_uses(Walk.from_rewrite)
+        if witness.scenario == "operation" and not self._route[0].is_changed:
+            yield from (it for it in self._other_uses(Walk.from_cause) if it.kind == "not cured")
+
+    def _loads_the_same(self) -> bool:
+        """Whether the load gives what it gave wherever it worked, so that no use can tell."""
+        if sum(it.is_changed for it in self._route) > 1 or not self._route[-1].edits:
+            return False
+        script = self._script(Path((Step("clash", self._route[-1]),)))
+        job = script.job(self._proved, [1, 2], same_devices=True)
+        return self._verdict(job).result == "holds"
 
     def _other_kinds(self) -> Iterator[Objection]:
         for union in kinds.unions(self._cure.after, self._vocabulary):
@@ -119,7 +131,8 @@ class _Challenger:
     def _same_devices(self) -> Iterator[Objection]:
         """A fix for a machine with no GPU must leave everything where it is on the others."""
         definitions = places.device_definitions(self._route)
-        found = self._run(Path((*definitions, *(Step("route", it) for it in self._route))))
+        path = Path((*definitions, *(Step("route", it) for it in self._route)))
+        found = self._run(path, same_devices=True)
         for objection in [] if isinstance(found, Step) else found:
             guessed = not definitions and objection.reason.startswith("it moves")
             yield replace(objection, kind="out of sight") if guessed else objection
@@ -136,12 +149,12 @@ class _Challenger:
         if verdict.result != "holds":
             yield Objection("out of sight", reason)
 
-    def _other_uses(self) -> Iterator[Objection]:
+    def _other_uses(self, find: Callable[[Walk], list[Path]]) -> Iterator[Objection]:
         unrunnable: set[ast.stmt] = set()
         for attempt in range(_MOST_SETBACKS + 1):
             last = attempt == _MOST_SETBACKS
             skipped = _Everything() if last else frozenset(unrunnable)
-            paths = Walk(self._witness, self._cure.after, self._vocabulary, skipped).paths()
+            paths = find(Walk(self._witness, self._cure.after, self._vocabulary, skipped))
             results = [(it, self._run(it)) for it in paths if _is_worth_running(it)]
             stuck = [(path, it) for path, it in results if isinstance(it, Step)]
             fresh = {it.visit.statement for _, it in stuck if it.action != "route"} - unrunnable
@@ -155,7 +168,7 @@ class _Challenger:
                     yield _not_run(found)
             return
 
-    def _run(self, path: Path) -> list[Objection] | Step:
+    def _run(self, path: Path, same_devices: bool = False) -> list[Objection] | Step:
         """What a path shows, or the step that keeps it from running."""
         try:
             script = self._script(path)
@@ -165,7 +178,7 @@ class _Challenger:
         machines = [0] * ("no gpu" in self._cure.job.also and not unsure)
         # On a GPU a parameter that was not trained is meant to change.
         machines += [1, 2] * (self._witness.scenario != "trained")
-        verdict = self._verdict(script.job(self._proved, machines))
+        verdict = self._verdict(script.job(self._proved, machines, same_devices))
         if verdict.result in ("never ran", "no machine"):
             return path.steps[-1 if verdict.step is None else verdict.step]
         found = list(_exposed(script, verdict))
@@ -192,7 +205,7 @@ class _Challenger:
 
 def _is_worth_running(path: Path) -> bool:
     """A path that fails and has nothing beside the trail is what the cure was shown on."""
-    if any(it.action in ("run", "look") for it in path.steps):
+    if any(it.action in ("run", "look", "clash") for it in path.steps):
         return True
     return not path.fails or (path.updated and any(it.held for it in path.steps))
 

@@ -6,12 +6,12 @@ A snippet is straight-line code, so each side of a branch is another path. A loo
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Container
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 
 from devfix.analysis.index.syntax import blocks, callee_name
-from devfix.code import Span
-from devfix.findings import Stop, Witness
+from devfix.findings import Witness
+from devfix.known import CPU
 from devfix.verify.challenges import outsiders
 from devfix.verify.challenges.aliases import aliases_of, updates
 from devfix.verify.challenges.effects import after_use, is_named, receivers
@@ -70,11 +70,20 @@ class Walk:
         self._visits: dict[ast.stmt, Visit] = {it.statement: it for it in route[end + 1 :]}
         self._ended: list[Path] = []
 
-    def paths(self) -> list[Path]:
+    def from_rewrite(self) -> list[Path]:
+        """The uses of what the rewrite changes."""
         for at, visit in enumerate(self._route):
             met = any(step.visit is visit for path in self._ended for step in path.steps)
             if visit.is_changed and not met:
                 self._from(at)
+        return self._paths()
+
+    def from_cause(self) -> list[Path]:
+        """The uses of the misplaced value, which a rewrite further on may leave as they were."""
+        self._from(0)
+        return self._paths()
+
+    def _paths(self) -> list[Path]:
         distinct = {(path.steps, outsiders.is_about_machine(path)): path for path in self._ended}
         return most_telling(list(distinct.values()), _MOST_PATHS)
 
@@ -229,11 +238,19 @@ class Walk:
             return self._enter(path, visit, following, None)
         if statement in self._links and statement not in self._unrunnable:
             return [path.then(Step("define", visit)).forgetting(binding.written(statement, False))]
-        if not (path.tracked or visit.is_changed):
-            return [path]
-        after = after_use(path, visit, self._vocabulary, statement not in self._unrunnable)
-        fails = len(after.steps) > len(path.steps) and _has_stop(visit, self._witness.asides)
-        return [replace(after, fails=True) if fails else after]
+        runs, after = statement not in self._unrunnable, path
+        if path.tracked or visit.is_changed:
+            after = after_use(path, visit, self._vocabulary, runs)
+        aside = next((it for it in self._witness.asides if visit.old_span.contains(it.span)), None)
+        if aside is None:
+            return [after]
+        added = after.steps[len(path.steps) :]
+        if runs and not visit.whole and all(it.action != "run" for it in added):
+            clash = Visit(visit.version, visit.nest, [aside], aside)
+            if not _is_stale(clash, path):
+                step = Step("clash", clash, path.moved, path.sources)
+                after = replace(after, steps=(*path.steps, step, *added))
+        return [replace(after, fails=True) if len(after.steps) > len(path.steps) else after]
 
     def _take(self, at: int, path: Path) -> list[Path]:
         """The path through a statement of the bug's own snippet."""
@@ -325,9 +342,10 @@ def _calls(statement: ast.stmt, callee: Visit) -> bool:
     return function_of(callee) is not None and not is_returned and callee.frame[-1] in names
 
 
-def _has_stop(visit: Visit, stops: Collection[Stop]) -> bool:
-    span: Span = visit.old_span
-    return any(span.contains(stop.span) for stop in stops)
+def _is_stale(clash: Visit, path: Path) -> bool:
+    """Whether an operand was on the CPU, and comes from a moved value by code that is not run."""
+    named = (binding.path_of(it) for it in header_nodes(clash.statement))
+    return any(it in path.clouded and clash.known(it).place in (None, CPU) for it in named)
 
 
 def _may_update(step: Step, loop: ast.stmt) -> bool:

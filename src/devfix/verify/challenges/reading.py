@@ -163,8 +163,10 @@ class Reading:
         return not self._may_be_overridden(function)
 
     def _may_be_overridden(self, method: ast.Attribute) -> bool:
-        """Whether the file has its own method of this name, which a module may well run."""
+        """Whether the project's own method of this name may run in place of torch's."""
         known = self._copier.known(method.value)
+        if known.kind == "object":
+            return True
         is_own = known.kind in ("module", "optimizer", "unknown") and not known.name
         is_own &= method.attr in self._vocabulary.module and method.attr not in MOVE_METHODS
         return is_own and bool(functions_named(self._visit.code, method.attr))

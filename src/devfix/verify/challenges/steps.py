@@ -13,6 +13,7 @@ Action = Literal[
     "run",  # another statement
     "look",  # a statement that is not run: only what it is given is evaluated
     "define",  # a statement, with its blocks, that gives a name the value it really has
+    "clash",  # only the operation at which the bug shows again
     "owner",  # an operation on a whole module
 ]
 

@@ -87,7 +87,7 @@ class Script:
 
         return re.sub(r"`?\bseen_(\d+)[^ `]*`?", place, reason)
 
-    def job(self, proved: dict[str, str], machines: list[int]) -> Job:
+    def job(self, proved: dict[str, str], machines: list[int], same_devices: bool = False) -> Job:
         """`proved` has the option of each stand-in with which the bug was shown."""
         bodies = ["\n".join(draft.lines) for draft in self._drafts]
         stand_ins = self.namespace.stand_ins(bodies[2])
@@ -109,13 +109,13 @@ class Script:
             self._starts,
             sorted(self._observed["before"] & self._observed["after"] - self.exposures.keys()),
             sorted(self._observed["before"] & self._observed["after"] & self.exposures.keys()),
-            same_devices=self.witness.scenario == "operation" and not self.witness.machine,
+            same_devices=same_devices,
             updates=self.path.updated,
             union=at,
         )
         return replace(
             self.cure.job,
-            header=preamble(text, self.namespace.imports, forgiving=at is not None),
+            header=preamble(text, self.namespace.imports),
             stand_ins=stand_ins,
             baseline=bodies[0],
             before=bodies[1],
@@ -198,7 +198,7 @@ class Script:
                     return old
         if visit.whole:
             return None
-        return replace(visit, version=visit.version.original, nest=visit.old_nest)
+        return visit.as_it_was()
 
 
 def _plain(union: Union) -> Known:
@@ -232,6 +232,9 @@ class _StepWriter:
         if step.action == "define":
             write = draft.compound if isinstance(visit.statement, ast.If) else draft.write
             write(copier)
+        elif step.action == "clash":
+            draft.operation(copier, visit.stops[-1])
+            self._observed.add(draft.own("result"))
         elif step.action == "owner":
             self._on_owner(visit)
         elif step.action == "run" and not isinstance(visit.statement, ast.Expr):

@@ -173,7 +173,7 @@ def _file_call(copier: Copier, call: ast.Call) -> ast.expr:
 
 
 def _arguments(call: ast.Call) -> list[ast.expr]:
-    return [*call.args, *(keyword.value for keyword in call.keywords if keyword.arg)]
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
 
 
 def verbatim(source: str) -> ast.expr:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from devfix.analysis.index.syntax import last_name
 from devfix.code import Code
 from devfix.cuda.worker.protocol import Job, StandIn
 from devfix.edits import Patch
@@ -158,6 +159,8 @@ def _collect_literals(visits: list[Visit], namespace: Namespace) -> None:
         for node in ast.walk(visit.statement) if not hasattr(visit.statement, "body") else ():
             if isinstance(node, ast.Constant) and type(node.value) is int:
                 namespace.literals.append(node.value)
+            elif isinstance(node, ast.keyword) and node.arg == "dtype":
+                namespace.doubles |= last_name(node.value) in ("double", "float64")
             elif isinstance(node, ast.Subscript):
                 key = getattr(node.slice, "value", None)
                 if isinstance(key, str) and key not in namespace.keys:

@@ -69,6 +69,7 @@ class Namespace:
         self.imports = dict(preamble.IMPORTS)
         self.literals: list[int] = []
         self.keys: list[str] = []
+        self.doubles = False
         # The statements being written are beside the bug's trail, where less is known.
         self.off_trail = False
         self._names: dict[Hashable, str] = {}
@@ -133,8 +134,10 @@ class Namespace:
                 yield part.path
 
     def _with_options(self, after: str) -> Iterator[tuple[Part, list[Option]]]:
+        doubles = self.doubles and any(is_torch_layer(it.known) for it in self.parts.values())
         for part in self.parts.values():
-            maker = Options(self.device, self.literals, self.keys, ANYWHERE if part.roams else GPU)
+            default = ANYWHERE if part.roams else GPU
+            maker = Options(self.device, self.literals, self.keys, default, doubles)
             owner, attribute = part.owner, part.path.rpartition(".")[2]
             if owner and self._has_already(owner, attribute):
                 continue

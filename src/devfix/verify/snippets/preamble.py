@@ -24,6 +24,14 @@ _DEVICES = {
 }
 
 _HELPERS = {
+    "contents_of": """
+def contents_of(value):
+    if isinstance(value, dict):
+        value = [*value.keys(), *value.values()]
+    if isinstance(value, (list, tuple)):
+        return [leaf for item in value for leaf in contents_of(item)]
+    return [value]
+""",
     "Layer": '''
 class Layer(nn.Module):
     """Stands for a module of yours: it needs its inputs where its weights are."""
@@ -32,7 +40,8 @@ class Layer(nn.Module):
         super().__init__()
         self.gain = nn.Parameter(torch.rand(1))
 
-    def forward(self, first, *rest):
+    def forward(self, *inputs, **named):
+        first, *rest = [*filter(torch.is_tensor, contents_of([inputs, named]))] or [self.gain]
         return first * self.gain + sum((other * self.gain).sum() for other in rest)
 ''',
     "give_gradients": """
@@ -63,41 +72,18 @@ def on_two_gpus(module):
     wrapper.src_device_obj = torch.device("cuda:0")
     return wrapper
 ''',
-    "contents_of": """
-def contents_of(value):
-    if isinstance(value, dict):
-        value = [*value.keys(), *value.values()]
-    if isinstance(value, (list, tuple)):
-        return [leaf for item in value for leaf in contents_of(item)]
-    return [value]
-""",
 }
-
-_FORGIVING_LAYER = '''
-class Layer(nn.Module):
-    """Stands for a module of yours: it takes anything, but needs tensors where its weights are."""
-
-    def __init__(self):
-        super().__init__()
-        self.gain = nn.Parameter(torch.rand(1))
-
-    def forward(self, *inputs):
-        first, *rest = [it for it in inputs if torch.is_tensor(it)] or [self.gain]
-        return first * self.gain + sum((other * self.gain).sum() for other in rest)
-'''
 
 NAMES = (*IMPORTS.values(), *_DEVICES, *_HELPERS)
 
 
-def preamble(rest: str, imports: Mapping[str, str], forgiving: bool = False) -> str:
+def preamble(rest: str, imports: Mapping[str, str]) -> str:
     """All that `rest` needs. The seed comes last, so that every run draws the same numbers."""
     helpers: dict[str, str] = {}
     for name in reversed(_HELPERS):  # each uses only those above it
         if _mentions(rest, name):
             helpers[name] = _HELPERS[name].strip()
             rest += _HELPERS[name]
-    if forgiving and "Layer" in helpers:
-        helpers["Layer"] = _FORGIVING_LAYER.strip()
     if _mentions(rest, "anywhere"):
         rest += " gpu"
     lines = [

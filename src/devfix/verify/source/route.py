@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from devfix.code import Code, Span
@@ -149,6 +149,9 @@ class Visit:
         return min(
             found, key=lambda it: (it[0].start > self.origin, abs(it[0].start - self.origin))
         )[1]
+
+    def as_it_was(self) -> Visit:
+        return replace(self, version=self.version.original, nest=self.old_nest)
 
     @cached_property
     def old_nest(self) -> list[ast.stmt]:

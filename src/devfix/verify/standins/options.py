@@ -39,6 +39,8 @@ _PLAIN = {
         "np.linspace(0, 1, 2)",
         "np.linspace(0, 1, 2, dtype=np.float32)",
         "np.ones(1)",
+        "np.array([True, False])",
+        "np.array([1, 0])",
     ],
     "dtype": ["torch.float32", "torch.int64", "torch.bool"],
     "bool": ["True", "False"],
@@ -117,6 +119,8 @@ class Options:
     keys: Sequence[str]
     # Where a value goes whose place is not known.
     default: Place = GPU
+    # The statements spell out float64, which torch's layers mix with nothing else.
+    doubles: bool = False
 
     def options(self, known: Known, roles: Sequence[str]) -> list[Option]:
         found = self._of_kind(known, roles)
@@ -180,7 +184,8 @@ class Options:
                 devices = [device] if known.place else ['"cpu"', device]
                 return [Option(f"torch.Generator({it}).manual_seed(0)", family) for it in devices]
             case "module":
-                return [Option(self._on(layer, place), family) for layer in self._layers(known)]
+                cast = ".double()" * (self.doubles and is_torch_layer(known))
+                return [Option(self._on(it + cast, place), family) for it in self._layers(known)]
             case "modules":
                 return [Option(f"[{self._on('Layer()', place)}]", family)]
             case "optimizer":
@@ -228,7 +233,7 @@ class Options:
                 source = "torch.tensor([1, 0])" if shape == (2,) else f"torch.randint(2, {shape})"
                 source = "torch.tensor([0])" if shape == (1,) else source
             else:
-                source = f"torch.rand({size})"
+                source = f"torch.rand({size})" + ".double()" * (self.doubles and dtype == "float32")
             if dtype not in ("bool", "int64", "float32") and dtype.isidentifier():
                 source += f".to(torch.{dtype})"
             found.append(Option(self._on(source, known.place or self.default), f"{sort} {shape}"))

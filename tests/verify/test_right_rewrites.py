@@ -1,0 +1,190 @@
+"""Challenges leave right rewrites verified, in each form that a repair takes."""
+
+import pytest
+from witnesses import CPU, DEVICE, GPU, ON_CPU, ON_GPU, module
+
+from devfix.known import Known
+
+RESTORE = """
+    def restore(path, net, x):
+        saved = torch.load(path)
+        net.load_state_dict(saved["net"])
+        report(saved["epoch"])
+        return x - saved["mean"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("place", "status"),
+    [
+        ("None if torch.cuda.is_available() else 'cpu'", "verified"),
+        ("'cpu' if torch.cuda.is_available() else None", "refuted"),
+        ("'cpu'", "refuted"),
+    ],
+)
+def test_a_load_that_changes_only_without_a_gpu(prove, place, status):
+    change = "load(path)", f"load(path, map_location={place})"
+    stops = [("loaded", "torch.load(path)")]
+    proof = prove(RESTORE, change, stops, {"x": ON_GPU}, "checkpoint", machine=0)
+    assert proof.status == status, proof.reason
+
+
+TRAIN = """
+    def main(device, loader, rate):
+        model = {build}
+        optimizer = torch.optim.SGD(model.parameters(), lr=rate)
+        model.train()
+        for x in loader:
+            x = x.to(device)
+            loss = model(x).sum()
+            loss.backward()
+            optimizer.step()
+        evaluate(model)
+        torch.save(model.state_dict(), "model.pt")
+"""
+
+
+@pytest.mark.parametrize("build", ["Net(3)", "nn.Linear(3, 1)", "build_model(rate)"])
+@pytest.mark.parametrize(
+    ("move", "status"), [("model.to(device)", "verified"), ("model.to('cpu')", "refuted")]
+)
+def test_a_move_inserted_after_the_model_is_built(prove, build, move, status):
+    line = f"    model = {build}\n"
+    stops = [("built", build), ("fails", "model(x)")]
+    model = module(CPU, name="torch.nn.Linear" if "Linear" in build else None)
+    known = {"model": model, build: model, "x": ON_GPU, "device": DEVICE}
+    proof = prove(TRAIN.format(build=build), (line, f"{line}    {move}\n"), stops, known)
+    assert proof.status == status, proof.reason
+
+
+LOOP = """
+    import torch
+    import torch.nn.functional as F
+
+    def train(model, loader, device):
+        total = 0
+        for {target} in loader:
+            out = {forward}
+            loss = F.mse_loss(out, {label})
+            loss.backward()
+            total += loss.item() * len({label})
+        return total
+"""
+PAIR = {"x": ON_CPU, "y": ON_CPU}
+MAPPING = {"batch": Known("mapping", items={"x": ON_CPU, "y": ON_CPU})}
+ALIKE = {"batch": Known("mapping", items={"*": ON_CPU})}
+TUPLE = {"batch": Known("sequence", name="list", items={0: ON_CPU, 1: ON_CPU})}
+EACH_VALUE = "batch = {k: v.to(device) for k, v in batch.items()}"
+
+
+def batch_proof(prove, target, forward, label, known, move, asides=()):
+    source = LOOP.format(target=target, forward=forward, label=label)
+    line = f"        out = {forward}\n"
+    stops = [("batch", f"for «{target}» in"), ("fails", forward)]
+    known = {"model": module(GPU), "device": DEVICE, **known}
+    return prove(source, (line, f"        {move}\n{line}"), stops, known, asides=asides)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("x, y", "model(x)", "y", PAIR, "x, y = x.to(device), y.to(device)"),
+        ("i, (x, y)", "model(x)", "y", PAIR, "x, y = x.to(device), y.to(device)"),
+        ("batch", "model(batch['x'])", "batch['y']", MAPPING, EACH_VALUE),
+        ("batch", "model(batch['x'])", "batch['y']", ALIKE, EACH_VALUE),
+        ("batch", "model(**batch)", "batch['y']", MAPPING, EACH_VALUE),
+        ("batch", "model(batch)", "batch['y']", MAPPING, EACH_VALUE),
+        ("batch", "model(batch[0])", "batch[1]", TUPLE, "batch = [t.to(device) for t in batch]"),
+        ("batch", "model(*batch)", "batch[1]", TUPLE, "batch = [t.to(device) for t in batch]"),
+    ],
+    ids=lambda case: f"{case[0]}: {case[1]}",
+)
+def test_a_batch_moved_first_in_its_loop(prove, case):
+    proof = batch_proof(prove, *case)
+    assert proof.status == "verified", proof.reason
+
+
+def test_every_clash_of_a_group_must_be_cured(prove):
+    asides = [("fails", "F.mse_loss(out, y)", {"out": ON_GPU})]
+    part, whole = (
+        batch_proof(prove, "x, y", "model(x)", "y", PAIR, move, asides)
+        for move in ("x = x.to(device)", "x, y = x.to(device), y.to(device)")
+    )
+    assert (part.status, part.still_fails) == ("unverified", True)
+    assert "train.py:9" in part.reason
+    assert whole.status == "verified", whole.reason
+
+
+@pytest.mark.parametrize(("label", "status"), [("y", "verified"), ("out", "refuted")])
+def test_a_label_of_unknown_kind_is_a_tensor_if_a_loss_takes_it(prove, label, status):
+    move = "x, y = x.to(device), y.to(device)"
+    assert batch_proof(prove, "x, y", "model(x)", label, {"x": ON_CPU}, move).status == status
+
+
+def test_a_batch_that_holds_a_list_has_no_blind_move(prove):
+    known = {
+        "batch": Known("mapping", items={"x": ON_CPU, "names": Known("sequence", name="list")})
+    }
+    proof = batch_proof(prove, "batch", "model(batch['x'])", "out", known, EACH_VALUE)
+    assert proof.status == "refuted"
+    assert "no attribute 'to'" in proof.reason
+
+
+def test_a_batch_of_unknown_items_needs_a_guarded_move(prove):
+    known = {"batch": Known("mapping", CPU), "batch['x']": ON_CPU}
+    guarded = EACH_VALUE.replace("(device)", "(device) if torch.is_tensor(v) else v")
+    proofs = [
+        batch_proof(prove, "batch", "model(batch['x'])", "out", known, move)
+        for move in (EACH_VALUE, guarded)
+    ]
+    assert [it.status for it in proofs] == ["refuted", "verified"]
+
+
+@pytest.mark.parametrize(
+    ("layers", "container", "key"),
+    [
+        ("[Gate() for _ in range(count)]", "nn.ModuleList", "i"),
+        ("{'a': Gate(), 'b': Gate()}", "nn.ModuleDict", "'a'"),
+    ],
+)
+def test_a_container_of_the_users_own_modules(found, layers, container, key):
+    (proof,) = found(f"""
+        import torch
+        from torch import nn
+
+        class Gate(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.conv = nn.Sequential(nn.Conv2d(2, 1, 1), nn.Sigmoid())
+
+            def forward(self, x):
+                return x * self.conv(torch.stack([x.amax(1), x.mean(1)], dim=1))
+
+        class Summariser(nn.Module):
+            def __init__(self, count):
+                super().__init__()
+                self.gates = {layers}
+
+            def forward(self, x):
+                return torch.stack([self.gates[{key}](x) for i in range(2)])
+
+        model = nn.Sequential(nn.Conv2d(3, 4, 3), Summariser(3)).cuda()
+        model(torch.randn(2, 3, 6, 6).cuda())
+    """)
+    assert proof.status == "verified", proof.reason
+    assert container in proof.after
+
+
+def test_a_causal_mask_beside_a_padding_mask(found):
+    (proof,) = found("""
+        import torch
+        from torch import nn
+
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        net = nn.Transformer(4, 1, 1, 1, 8).to(device)
+        x = torch.rand(3, 1, 4, device=device)
+        pad = torch.zeros(1, 3, device=device)
+        mask = nn.Transformer.generate_square_subsequent_mask(3)
+        y = net(x, x, tgt_mask=mask, tgt_key_padding_mask=pad)
+    """)
+    assert proof.status == "verified", proof.reason
