@@ -59,7 +59,8 @@ def _after_use_of_source(
 ) -> Path:
     """Reading a source shows nothing, unless something has been updated in place."""
     statement = step.visit.statement
-    after = path.forgetting(written(statement, items=False))
+    is_update = isinstance(statement, ast.AugAssign)
+    after = path if is_update else path.forgetting(written(statement, items=False))
     views = set(shared_roots(step.visit, getattr(statement, "value", None))) & path.sources
     if not (reading.handed or in_place or path.updated or views):
         return after

@@ -54,7 +54,8 @@ class Reading:
 
     def _split(self, node: ast.expr) -> bool:
         if path_of(node) in self._tracked:
-            return not isinstance(getattr(node, "ctx", None), ast.Store)
+            is_update = isinstance(self._visit.statement, ast.AugAssign)
+            return is_update or not isinstance(getattr(node, "ctx", None), ast.Store)
         match node:
             case ast.Attribute(value, attr):
                 if attr in aliasing.DESCRIBING:

@@ -74,8 +74,10 @@ class Script:
         self._drafts = [self._draft(variant) for variant in _VARIANTS]
         if not self.witness.machine:
             self._place_for_gpus()
+        if self.witness.scenario == "placed":
+            self._free_subject()
         # The stand-in of the varied value, unless the snippet has no use for it.
-        self.union = self._part_of(self.varied) if self.varied else None
+        self.union = self._part_at(self.varied.visit, self.varied.text) if self.varied else None
         if self.varied and self.union:
             self.union.kinds = self.varied.others
 
@@ -124,10 +126,10 @@ class Script:
             challenge=challenge,
         )
 
-    def _part_of(self, union: Union) -> Part | None:
-        parts = union.text.split(".")
-        root = self.namespace.named((binding.owner(union.visit, parts[0]), parts[0]))
-        hole = self.namespace.named((union.visit.frame, union.text, "hole"))
+    def _part_at(self, visit: Visit, text: str) -> Part | None:
+        parts = text.split(".")
+        root = self.namespace.named((binding.owner(visit, parts[0]), parts[0]))
+        hole = self.namespace.named((visit.frame, text, "hole"))
         return self.namespace.parts.get(hole or ".".join([root or "", *parts[1:]]))
 
     def _follow(self, step: Step) -> None:
@@ -148,6 +150,13 @@ class Script:
                 elif part.roams:
                     part.known = replace(part.known, place=None)
 
+    def _free_subject(self) -> None:
+        """A dropped move matters only to a caller whose value is not there already."""
+        first = self.cure.before[0]
+        part = self._part_at(first, self.witness.subject or "")
+        if part and (part.known.place is None or part.known.place.kind == "caller"):
+            part.known, part.roams = replace(part.known, kind="tensor", place=None), True
+
     def _draft(self, variant: Variant) -> Draft:
         draft = Draft(variant, self.namespace, self._trail, self.cure.before)
         draft.asserts = False
@@ -161,11 +170,12 @@ class Script:
             ]
         for at, (step, visit) in enumerate(zip(self.path.steps, visits, strict=True)):
             self._starts[variant].append(len(draft.lines) + 1)
-            self.namespace.off_trail = step.action != "route" and not _is_on_module(step.visit)
             writer = _StepWriter(self, draft, at, self._observed[variant])
             try:
+                self.namespace.off_trail = True
                 for name in sorted(step.held):
                     writer.hold(name)
+                self.namespace.off_trail = step.action != "route" and not _is_on_module(step.visit)
                 if visit and step.action == "route":
                     following = (it for it in visits[at + 1 :] if it and it.frame != visit.frame)
                     self._route(draft, visit, next(following, None))

@@ -147,7 +147,8 @@ class Variables:
 
     def _unbound(self, visit: Visit, name: str) -> str | None:
         rewritten = self._before is not None and (visit.whole or visit.edits)
-        if not rewritten or binding.is_bound(visit, name, self._before or []):
+        is_read = rewritten and name in binding.names_in(visit.statement)
+        if not is_read or binding.is_bound(visit, name, self._before or []):
             return None
         return self.namespace.name(("unbound", name), f"unbound_{name}")
 
