@@ -145,3 +145,5 @@ class Proof:
     cured: bool = False
     # The rewritten statements still raise a device error.
     still_fails: bool = False
+    # It holds only if the pass's other rewrites of the same files are made too.
+    joint: bool = False

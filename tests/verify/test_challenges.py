@@ -3,7 +3,7 @@
 from textwrap import dedent, indent
 
 import pytest
-from witnesses import ANYWHERE, DEVICE, GPU, ON_CPU, ON_GPU, module
+from witnesses import ANYWHERE, DEVICE, GPU, ON_CPU, ON_GPU, module, rewrite
 
 from devfix.known import Known
 
@@ -142,3 +142,16 @@ def test_a_further_use_never_runs_the_projects_code(prove, tmp_path):
     assert proof.status == "refuted"
     assert "handed" in proof.after
     assert [it for it in ("touch(", "torch.save", "tofile", str(mark)) if it in proof.after] == []
+
+
+def test_a_use_that_another_rewrite_moves_is_proved_with_it(verifier):
+    source = function(FRESH, "y = torch.ones(2, 2)", "z = x + y", "return x * w, y * w")
+    known = {**KNOWN, "y": ON_CPU}
+    pairs = [
+        rewrite(source, (call, f"{call}.to(device)"), [("made", call), ("fails", use)], known)
+        for call, use in (("torch.rand(2, 2)", "x * w"), ("torch.ones(2, 2)", "y * w"))
+    ]
+    rewrites, codes = [made for made, _ in pairs], pairs[0][1]
+    both = [(it.status, it.joint) for it in verifier.prove(rewrites, codes)]
+    assert both == [("verified", True)] * 2
+    assert [it.status for it in verifier.prove(rewrites[:1], codes)] == ["refuted"]

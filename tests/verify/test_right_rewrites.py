@@ -188,3 +188,11 @@ def test_a_causal_mask_beside_a_padding_mask(found):
         y = net(x, x, tgt_mask=mask, tgt_key_padding_mask=pad)
     """)
     assert proof.status == "verified", proof.reason
+
+
+def test_a_loss_that_is_built_moved_and_called_at_once(prove):
+    call = "nn.CrossEntropyLoss(weight=weights)(logits, labels)"
+    source = f"def f(weights, logits, labels):\n    return {call}\n"
+    known = {"weights": ON_CPU, "logits": ON_GPU, "labels": ON_GPU}
+    proof = prove(source, ("weights)(", "weights).to(labels.device)("), [("fails", call)], known)
+    assert proof.status == "verified", proof.reason

@@ -12,7 +12,7 @@ WRAPPER = module(GPU, name="torch.nn.DataParallel")
     ("fixed", "status"), [("x = x.to(y.device)", "verified"), ("z = x.to(y.device)", "refuted")]
 )
 def test_a_silent_dropped_move_ends_in_an_assertion(prove, fixed, status):
-    source = "def f(x, y):\n    x.to(y.device)\n    return x\n"
+    source = "def f(x, y):\n    x.to(y.device)\n    print(x)\n"
     stops, known = [("dropped", "x.to(y.device)")], {"x": ANYWHERE, "y": ANYWHERE}
     proof = prove(source, ("x.to(y.device)", fixed), stops, known, "placed", subject="x")
     assert (proof.status, proof.by_assertion) == (status, True)

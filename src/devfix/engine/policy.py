@@ -37,9 +37,10 @@ def proved(
             tracked.withheld = _objection(policy, tracked, proof)
         left_out = [tracked for tracked in batch if tracked.withheld]
         batch = [tracked for tracked in batch if not tracked.withheld]
-        # A proof may have leant on a fix for the same operation, which now will not be made.
+        # A proof may have leant on another fix, which now will not be made.
         failures = {tracked.failure for tracked in left_out}
-        if not any(tracked.failure in failures for tracked in batch):
+        joint = left_out and any(tracked.proof and tracked.proof.joint for tracked in batch)
+        if not (joint or any(tracked.failure in failures for tracked in batch)):
             break
     return batch
 

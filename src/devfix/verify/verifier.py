@@ -117,7 +117,7 @@ class Verifier:
             for joint in slices(witness, together, codes, worker.vocabulary):
                 if (held := self._judge(worker, joint)).result == "holds":
                     if self._objection(witness, worker, joint, held) is None:
-                        return replace(proof, cured=proof.status == "verified")
+                        return replace(proof, cured=proof.status == "verified", joint=True)
                     break
         if shown:
             proof = replace(
@@ -220,6 +220,7 @@ def _proof(verdict: Verdict, made: Slice, worker: Worker) -> Proof:
         verdict.after_result,
         by_assertion=re.search(ASSERTION, verdict.before_result or "") is not None,
         stand_in_fails=made.stand_in_fails,
+        still_fails=not made.gap and bool(re.search(DEVICE_ERROR, verdict.after_result or "")),
     )
     if verdict.result == "holds":
         return (

@@ -133,7 +133,8 @@ class Search:
         """The likeliest stand-ins, then the same with all tensors of one shape."""
         sorts = [line.sorts for line in self._job.stand_ins]
         yield tuple(0 for _ in sorts)
-        for shape in _SHAPES:
+        of_layers = [it.partition(" ")[2] for line in sorts for it in line if "module (" in it]
+        for shape in dict.fromkeys([*_SHAPES, *of_layers]):
             wanted = [f"{options[0].partition(' ')[0]} {shape}" for options in sorts]
             pairs = zip(sorts, wanted, strict=True)
             yield tuple(options.index(sort) if sort in options else 0 for options, sort in pairs)

@@ -136,7 +136,7 @@ def _module_call(copier: Copier, call: ast.Call) -> ast.expr:
             )
         )
     )
-    built_here = isinstance(callee, ast.Call) and callee_kind(copier, callee) == "library"
+    built_here = _is_built_here(copier, callee)
     made = (parts := binding.dotted(callee)) and copier.variables.is_made(copier.visit, parts)
     copier.trail.stand_in_fails |= call is copier.failing and not (built_here or made)
     if built_here or is_torch_layer(known):
@@ -151,6 +151,16 @@ def _module_call(copier: Copier, call: ast.Call) -> ast.expr:
     strays = [it for it in given if copier.on_trail(it) and it not in placed]
     arguments = [copier.copy(it, "tensor") for it in strays or placed[:1] or given[:1]]
     return ast.Call(function, arguments, [])
+
+
+def _is_built_here(copier: Copier, module: ast.expr) -> bool:
+    """Whether it is one of torch's own, as in `nn.MSELoss()` or `nn.MSELoss().to(device)`."""
+    if not isinstance(module, ast.Call):
+        return False
+    kind = callee_kind(copier, module)
+    if kind == "method" and isinstance(module.func, ast.Attribute):
+        return _is_built_here(copier, module.func.value)
+    return kind == "library"
 
 
 def _file_call(copier: Copier, call: ast.Call) -> ast.expr:

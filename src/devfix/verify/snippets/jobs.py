@@ -102,7 +102,7 @@ def _slice(
         also=_other_machines(witness, namespace, after, bodies[1]),
     )
     joined = witness.scenario != "operation" or _is_joined(drafts["before"], before, after)
-    guess = next(namespace.unplaced(), None)
+    guess = next(namespace.unplaced(bodies[2]), None)
     return Slice(
         job,
         trail.stand_in_fails,

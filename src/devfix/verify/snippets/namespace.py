@@ -125,12 +125,13 @@ class Namespace:
             for part, options in self._with_options(after)
         ]
 
-    def unplaced(self) -> Iterator[str]:
+    def unplaced(self, after: str) -> Iterator[str]:
         """What the rewrite takes a device from, though flow did not find where it is."""
         for part in self.parts.values():
             placed = part.known.place or (part.owner and part.owner.known.place)
             source = {"device", "tensor", "module"} & {*part.roles}
-            if part.new and source and not placed and part.known.kind != "constant":
+            moved = re.search(rf"(?<![\w.]){re.escape(part.path)}\.(to|cuda|cpu)\(", after)
+            if part.new and source and not moved and not placed and part.known.kind != "constant":
                 yield part.path
 
     def _with_options(self, after: str) -> Iterator[tuple[Part, list[Option]]]:

@@ -185,7 +185,7 @@ class Options:
                 return [Option(f"torch.Generator({it}).manual_seed(0)", family) for it in devices]
             case "module":
                 cast = ".double()" * (self.doubles and is_torch_layer(known))
-                return [Option(self._on(it + cast, place), family) for it in self._layers(known)]
+                return [Option(self._on(it + cast, place), _sort(it)) for it in self._layers(known)]
             case "modules":
                 return [Option(f"[{self._on('Layer()', place)}]", family)]
             case "optimizer":
@@ -332,6 +332,12 @@ class Options:
 
     def _on(self, source: str, place: Place) -> str:
         return source if place == CPU else f"{source}.to({self.device(place)})"
+
+
+def _sort(layer: str) -> str:
+    """A layer with one size throughout has in its sort the shape that it takes."""
+    size = re.search(r"\((\d+), \1\b", layer)
+    return f"module (2, {size[1]})" if size else "module"
 
 
 def _unique(options: list[Option]) -> list[Option]:
