@@ -26,7 +26,7 @@ def row(name, counts):
 
 
 def main(folders):
-    total, misses = Counter(), []
+    total, safe, misses = Counter(), Counter(), []
     print(f"| package | fixes | {' | '.join(COLUMNS)} |\n|{'---|' * (len(COLUMNS) + 2)}")
     for folder in folders:
         command = [*DEVFIX, "--python", sys.executable, "--output-format", "json", folder]
@@ -35,8 +35,9 @@ def main(folders):
         counts = Counter(outcome(finding["proof"]) for finding in proved)
         print(row(Path(folder).name, counts), flush=True)
         total += counts
+        safe.update(outcome(it["proof"]) for it in proved if it["fix"]["safety"] == "safe")
         misses += [finding for finding in proved if finding["proof"]["status"] != "verified"]
-    print(row("all", total), end="\n\n")
+    print(row("all", total), row("safe fixes only", safe), sep="\n", end="\n\n")
     for miss in misses:
         print(f"{miss['path']}:{miss['line']} {miss['proof']['status']}: {miss['proof']['reason']}")
 

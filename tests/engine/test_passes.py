@@ -183,6 +183,17 @@ def test_a_fix_is_not_written_without_the_one_that_it_was_proved_with():
     assert repaired("f(a(), b())", bugs, verifier=Together())[0] == "f(a(), b())"
 
 
+def test_a_joint_proof_is_made_again_when_another_fix_is_withheld():
+    class Joint:
+        def prove(self, rewrites, codes):
+            for rewrite in rewrites:
+                holds = rewrite.finding.message == "a" and len(rewrites) == 2
+                yield Proof("verified" if holds else "refuted", joint=holds)
+
+    bugs = {"a": Bug("ok"), "b": Bug("ok")}
+    assert repaired("a()\nb()\n", bugs, verifier=Joint())[0] == "a()\nb()\n"
+
+
 def test_an_unsafe_fix_waits_for_its_flag():
     assert repaired("a()", {"a": Bug("ok", safety="unsafe")})[0] == "a()"
 

@@ -86,7 +86,7 @@ def _contents(known: Known) -> str:
     if known.kind == "module":
         return "Layer()"
     if known.kind == "tensor":
-        return "torch.ones(2)"
+        return "torch.ones(1)"  # it can be taken for a number, too
     if known.kind == "mapping" and known.items:
         return "{" + ", ".join(f"{key!r}: {_contents(it)}" for key, it in known.items.items()) + "}"
     if known.kind == "sequence" and known.items:
