@@ -70,6 +70,8 @@ class Witness:
     asides: tuple[Stop, ...] = ()
     # The tensor that the stray meets, where both are items of one list.
     fellow: Known | None = None
+    # The calls into the user's code within which the last stop lies.
+    calls: tuple[Span, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,9 +3,9 @@ from textwrap import dedent
 
 import pytest
 from proposals import rewrites_in
-from witnesses import rewrite
+from witnesses import patches, rewrite
 
-from devfix.verify import Verifier
+from devfix.verify import Rewrite, Verifier
 
 
 @pytest.fixture(scope="session")
@@ -27,10 +27,14 @@ def prove(verifier):
 
 @pytest.fixture
 def found(verifier, tmp_path):
-    """The proofs of the fixes that the rules propose for a program."""
+    """The proofs of the fixes that the rules propose, or of `change` in their place."""
 
-    def found(source):
+    def found(source, change=None):
         (tmp_path / "before.py").write_text(dedent(source))
-        return list(verifier.prove(*rewrites_in(tmp_path)))
+        rewrites, codes = rewrites_in(tmp_path)
+        if change:
+            (code,) = codes.values()
+            rewrites = [Rewrite(it.finding, tuple(patches(code, *change))) for it in rewrites]
+        return list(verifier.prove(rewrites, codes))
 
     return found

@@ -196,3 +196,87 @@ def test_a_loss_that_is_built_moved_and_called_at_once(prove):
     known = {"weights": ON_CPU, "logits": ON_GPU, "labels": ON_GPU}
     proof = prove(source, ("weights)(", "weights).to(labels.device)("), [("fails", call)], known)
     assert proof.status == "verified", proof.reason
+
+
+HANDED = """
+import torch
+
+def train(net, x):
+    return net(x)
+
+device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+x = torch.ones(2, 3, device=device)
+model = torch.nn.Linear(3, 1)
+"""
+MOVE_MODEL = "Linear(3, 1)\n", "Linear(3, 1)\nmodel.to(device)\n"
+
+
+def test_a_model_that_is_handed_to_the_call_that_fails(found):
+    (proof,) = found(HANDED + "train(model, x)\n", MOVE_MODEL)
+    assert proof.status == "verified", proof.reason
+
+
+def test_a_model_that_another_branch_hands_on(prove):
+    source = HANDED + "if flag:\n    train(model, x)\nelse:\n    export(model)\n"
+    stops = [("built", "torch.nn.Linear(3, 1)"), ("fails", "net(x)")]
+    model = module(CPU, name="torch.nn.Linear")
+    known = {"model": model, "net": model, "x": ON_GPU, "device": DEVICE}
+    proof = prove(source, MOVE_MODEL, stops, known, calls=["train(model, x)"])
+    assert (proof.status, proof.cured) == ("unverified", True)
+    assert "`export`" in proof.reason
+
+
+def test_batches_moved_in_two_functions(prove):
+    source = """
+        def train(net, loader):
+            for batch in loader:
+                print(net(batch["x"]))
+
+        def evaluate(model, loader):
+            for batch in loader:
+                print(model(batch["x"]))
+    """
+    change = []
+    for name in ("net", "model"):
+        line = f'        print({name}(batch["x"]))\n'
+        move = EACH_VALUE.replace("device", f"next({name}.parameters()).device")
+        change += [line, f"        {move}\n{line}"]
+    stops = [("batch", "for «batch» in"), ("fails", 'net(batch["x"])')]
+    asides = [("fails", 'model(batch["x"])', {"model": module(GPU)})]
+    proof = prove(source, change, stops, {"net": module(GPU), **MAPPING}, asides=asides)
+    assert proof.status == "verified", proof.reason
+
+
+@pytest.mark.parametrize(
+    ("given", "status"),
+    [
+        ("x.to('cuda')", "verified"),
+        ("x.cuda() if flag else x", "refuted"),
+        ("x.to(device)", "refuted"),
+    ],
+)
+def test_a_rewrite_may_name_the_gpu_only_where_the_program_does(prove, given, status):
+    source = f"model = nn.Linear(2, 2)\nx = {given}\nmodel(x)\n"
+    stops = [("built", "nn.Linear(2, 2)"), ("fails", "model(x)")]
+    known = {"model": module(CPU, name="torch.nn.Linear"), "x": ON_GPU}
+    proof = prove(source, ("2)\n", "2)\nmodel.cuda()\n"), stops, known)
+    assert proof.status == status, proof.reason
+
+
+def test_an_import_that_the_rewrite_adds_is_bound(prove):
+    source = "from torch import ones\ndef f(x):\n    return x + ones(2)\n"
+    change = "def f(x):\n", "import torch\ndef f(x):\n", "ones(2)", "torch.ones(2, device=x.device)"
+    proof = prove(source, change, [("fails", "x + ones(2)")], {"x": ON_GPU})
+    assert proof.status == "verified", proof.reason
+
+
+def test_how_a_value_is_used_rules_kinds_out(prove):
+    move = "batch = {k: v.to(next(net.parameters()).device) for k, v in batch.items()}"
+    source = "def f(net, batch):\n    return net(batch['x'])\n"
+    stops = [("fails", "net(batch['x'])")]
+    known = {
+        "net": module(GPU, doubtful=True),
+        "batch": Known("mapping", items={"x": ON_CPU}, others=(Known("unknown"),)),
+    }
+    proof = prove(source, ("    return", f"    {move}\n    return"), stops, known)
+    assert proof.status == "verified", proof.reason

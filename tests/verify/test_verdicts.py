@@ -79,6 +79,14 @@ def test_a_rewrite_that_needs_a_missing_import_is_refuted(prove):
     assert "NameError" in proof.reason
 
 
+def test_a_name_that_only_another_function_has_is_unbound(prove):
+    source = "def main(device):\n    print(device)\ndef f(x):\n    return x + torch.ones(2)\n"
+    change = "ones(2)", "ones(2, device=device)"
+    proof = prove(source, change, [("fails", "x + torch.ones(2)")], {"x": ON_GPU})
+    assert proof.status == "refuted"
+    assert "NameError" in proof.reason
+
+
 def test_assigning_to_a_global_in_a_function_is_refuted(prove):
     source = "x = load()\ndef f(y, device):\n    x.to(device)\n    return x + y\n"
     stops = [("dropped", "x.to(device)"), ("fails", "x + y")]

@@ -36,19 +36,21 @@ def rewrite(source, change, stops, known, scenario="operation", machine=1, **mor
             code.span(it): facts[code.segment(it)] for it in nodes if code.segment(it) in facts
         }
         made.append(Stop(event, span, facts, values))
-    patches = [
+    changed = [
         patch
         for old, new in zip(change[::2], change[1::2], strict=True)
-        for patch in _patches(code, old, new)
+        for patch in patches(code, old, new)
     ]
     made, asides = tuple(made[: len(stops)]), tuple(made[len(stops) :])
+    starts = [(code.text.index(text), len(text)) for text in more.pop("calls", ())]
+    more["calls"] = tuple(Span(code.path, start, start + size) for start, size in starts)
     witness = Witness(scenario, machine, made, asides=asides, **more)
     fix = Fix("fix", "safe", (), witness)
     finding = Finding("rule", frozenset(), "message", made[-1].span, machine, fix=fix)
-    return Rewrite(finding, tuple(patches)), {code.path: code}
+    return Rewrite(finding, tuple(changed)), {code.path: code}
 
 
-def _patches(code, old, new):
+def patches(code, old, new):
     start = code.text.index(old)
     if "\n" in old + new:
         pieces = old.splitlines(keepends=True), new.splitlines(keepends=True)

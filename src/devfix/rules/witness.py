@@ -46,7 +46,10 @@ def witness(
     saved: Known | None = None,
     changes: Iterable[Literal["values", "dtype", "format"]] = (),
 ) -> Witness:
-    return Witness(scenario, fact.machine, tuple(stops), subject, saved, frozenset(changes))
+    calls = tuple(site.span for site in fact.site.stack())[1:]
+    return Witness(
+        scenario, fact.machine, tuple(stops), subject, saved, frozenset(changes), calls=calls
+    )
 
 
 def failure(fact: Fact, *before: Stop) -> Witness:

@@ -147,12 +147,16 @@ def _fits_other_uses(visit: Visit, text: str, kind: Known) -> bool:
 
 def _allows(visit: Visit, use: ast.AST, text: str, kind: Known) -> bool:
     match use:
+        case ast.Subscript(value, ast.Constant(str())) if binding.path_of(value) == text:
+            return False
         case ast.Attribute(value) | ast.Subscript(value) if binding.path_of(value) == text:
             wanted = getattr(use, "attr", "__getitem__")
             is_packed_move = kind == NAMED["packed"] and wanted in MOVE_METHODS
             return is_packed_move or hasattr(_EXAMPLES[kind.kind], wanted)
         case ast.BinOp(left, _, right) if text in map(binding.path_of, (left, right)):
             return kind.kind in ("number", "sequence")
+        case ast.Call(function) if binding.path_of(function) == text:
+            return False
         case ast.Call(function, arguments) if text in map(binding.path_of, arguments[:2]):
             root, *rest = binding.dotted(function) or [""]
             target = ".".join([binding.import_target(visit, root) or "", *rest])

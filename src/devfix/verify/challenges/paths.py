@@ -241,6 +241,8 @@ class Walk:
         runs, after = statement not in self._unrunnable, path
         if path.tracked or visit.is_changed:
             after = after_use(path, visit, self._vocabulary, runs)
+        if self._failing and any(map(visit.old_span.contains, self._witness.calls)):
+            after = replace(after, fails=True)
         aside = next((it for it in self._witness.asides if visit.old_span.contains(it.span)), None)
         if aside is None:
             return [after]

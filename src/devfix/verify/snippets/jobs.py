@@ -20,6 +20,7 @@ from devfix.verify.snippets.expressions import Trail
 from devfix.verify.snippets.namespace import Namespace, Vocabulary
 from devfix.verify.snippets.preamble import preamble
 from devfix.verify.source import binding
+from devfix.verify.source.hardcoding import needs_gpu
 from devfix.verify.source.links import linked
 from devfix.verify.source.route import Frame, Version, Visit, route
 
@@ -192,7 +193,7 @@ def _other_machines(
     flagged = any(
         isinstance(part.known.value, bool) and part.new for part in namespace.parts.values()
     )
-    if witness.machine and not (conditional or flagged):
+    if witness.machine and not (conditional or flagged or any(map(needs_gpu, after))):
         checks.append("no gpu")
     places = {
         part.known.place.kind

@@ -143,7 +143,18 @@ def is_bound(visit: Visit, name: str, before: list[Visit]) -> bool:
             doubted = visit.guide and visit.stops and name not in block.imports
             return depth > 0 or (not doubted and min(block.bound[name]) < visit.statement.lineno)
     # A pasted fragment uses names that it never binds.
-    return name in names_in(visit.version.old.tree)
+    return _reads_freely(visit.version.old.tree, name)
+
+
+def _reads_freely(root: ast.AST, name: str) -> bool:
+    """Whether some code uses the name, other than as a function's own variable."""
+    if isinstance(root, Function | ast.Lambda) and name in _block(root).bound:
+        return False
+    scopes = Function | ast.Lambda | ast.ClassDef
+    return any(
+        _reads_freely(it, name) if isinstance(it, scopes) else getattr(it, "id", None) == name
+        for it in own_nodes(root)
+    )
 
 
 def rebound(visit: Visit, name: str, since: int) -> bool:

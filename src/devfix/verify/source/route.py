@@ -213,7 +213,7 @@ def route(
 def _patched(version: Version) -> Iterator[Visit]:
     code = version.code
     for statement in version.whole:
-        if not isinstance(statement, ast.Pass):
+        if not isinstance(statement, ast.Pass | ast.Import | ast.ImportFrom):
             start = code.span(statement).start
             yield Visit(version, nest_at(code, Span(code.path, start, start + 1)), whole=True)
     for span in version.edited:
