@@ -71,6 +71,8 @@ class Witness:
     asides: tuple[Stop, ...] = ()
     # The tensor that the stray meets, where both are items of one list.
     fellow: Known | None = None
+    # The calls into the user's code within which the last stop lies.
+    calls: tuple[Span, ...] = ()
 
 
 class NoOtherCaller(NamedTuple):
@@ -184,3 +186,10 @@ class Proof:
     by_assertion: bool = False
     # The failing call is a stand-in, not the user's own.
     stand_in_fails: bool = False
+    # The bug showed and is cured, and nothing that ran was harmed. If the proof is unverified all
+    # the same, the reason names a use that is out of its sight.
+    cured: bool = False
+    # The rewritten statements still raise a device error.
+    still_fails: bool = False
+    # It holds only if the pass's other rewrites of the same files are made too.
+    joint: bool = False

@@ -5,13 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-
-from devfix.code import Code
-from devfix.engine.analyser import Analyser
-from devfix.engine.surroundings import Surroundings
-from devfix.rewrite import patches_for
-from devfix.rules import without_repeats
-from devfix.verify import Rewrite
+from proposals import rewrites_in
 
 ROOT = Path(__file__).parents[2]
 CASES = sorted(it.parent for it in ROOT.glob("tests/fixtures/cases/*/before.py"))
@@ -19,17 +13,6 @@ CATALOGUE = sorted(it.parent for it in ROOT.glob("codemods/*/before.py"))
 # The text that a fix adds when it gives a factory a device, or appends a move.
 KEYWORD = re.compile(r", device=[\w.]+$")
 MOVE = re.compile(r"\.to\([\w.]+\)$")
-
-
-def rewrites_in(folder):
-    files = [it for it in (folder / "before.py", folder / "prepare.py") if it.exists()]
-    codes = {str(it): Code(str(it), it.read_text()) for it in files}
-    alone = Surroundings(codes, lambda path, is_folder: True)  # no other file counts
-    analyser = Analyser(codes.get)
-    by_file = analyser.conclude([analyser.examine(code) for code in codes.values()], alone)
-    findings = without_repeats(it for found in by_file.values() for it in found)
-    fixes = [it for it in findings if it.fix]
-    return [Rewrite(it, tuple(patches_for(it.fix.edits, codes))) for it in fixes], codes
 
 
 @pytest.mark.parametrize("folder", [*CASES, *CATALOGUE], ids=lambda folder: folder.name)
@@ -62,3 +45,26 @@ def test_every_spoilt_fix_is_refuted(verifier, keyword, move):
                 statuses.append((folder.name, proof.status))
     assert len(statuses) >= 5
     assert [it for it in statuses if it[1] != "refuted"] == []
+
+
+def long_script(folder, bugs):
+    lines = ["import torch", 'device = torch.device("cuda")']
+    for n in range(bugs):
+        lines += [f"net{n} = torch.nn.Linear(3, 1).to(device)", f"x{n} = torch.zeros(2, 3)"]
+    lines += [f"y{n} = net{n}(x{n})" for n in range(bugs)]
+    (folder / "before.py").write_text("\n".join(lines) + "\n")
+    return rewrites_in(folder)
+
+
+def test_a_witness_does_not_grow_with_its_function(tmp_path):
+    sizes = []
+    for bugs in (50, 100):
+        rewrites, _ = long_script(tmp_path, bugs)
+        stops = rewrites[-1].finding.fix.witness.stops
+        sizes.append(sum(len(stop.scope) + len(stop.values) for stop in stops))
+    assert sizes[1] < sizes[0] * 1.3
+
+
+def test_a_fix_in_a_long_function_is_verified(verifier, tmp_path):
+    rewrites, codes = long_script(tmp_path, 50)
+    assert [proof.status for proof in verifier.prove(rewrites[-1:], codes)] == ["verified"]

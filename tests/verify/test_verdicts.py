@@ -79,6 +79,14 @@ def test_a_rewrite_that_needs_a_missing_import_is_refuted(prove):
     assert "NameError" in proof.reason
 
 
+def test_a_name_that_only_another_function_has_is_unbound(prove):
+    source = "def main(device):\n    print(device)\ndef f(x):\n    return x + torch.ones(2)\n"
+    change = "ones(2)", "ones(2, device=device)"
+    proof = prove(source, change, [("fails", "x + torch.ones(2)")], {"x": ON_GPU})
+    assert proof.status == "refuted"
+    assert "NameError" in proof.reason
+
+
 def test_assigning_to_a_global_in_a_function_is_refuted(prove):
     source = "x = load()\ndef f(y, device):\n    x.to(device)\n    return x + y\n"
     stops = [("dropped", "x.to(device)"), ("fails", "x + y")]
@@ -146,10 +154,10 @@ def test_statements_that_cannot_run_are_unverified(prove):
 def test_a_device_of_unknown_place_proves_nothing(prove):
     source = "def f(x, other):\n    return x + torch.ones(2)\n"
     stops = [("made", "torch.ones(2)"), ("fails", "x + torch.ones(2)")]
-    known = {"x": ON_GPU, "other": Known("unknown")}
+    known = {"x": ON_GPU, "other": Known("tensor")}
     proof = prove(source, ("ones(2)", "ones(2, device=other.device)"), stops, known)
     assert proof.status == "unverified"
-    assert "other.device" in proof.reason
+    assert "not known where `other`" in proof.reason
 
 
 @pytest.mark.parametrize("factory", ["torch.randn(n)", "torch.empty(n)", "torch.FloatTensor(3)"])

@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from devfix.code import Code
-from devfix.cuda.worker.protocol import Verdict
+from devfix.cuda.worker.protocol import Job, Verdict
 from devfix.edits import Patch
 from devfix.findings import Finding, Proof, Witness
 from devfix.rewrite import RewriteError, overlap
+from devfix.verify.challenges import Objection, first_objection
 from devfix.verify.process import Worker, WorkerError, interpreter
-from devfix.verify.route import Unsliceable
 from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR
-from devfix.verify.snippets import Slice, slices
+from devfix.verify.snippets.jobs import Slice, slices
+from devfix.verify.source.route import Unsliceable
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,12 @@ class Verifier:
         for patches in attempts:
             for made in slices(witness, patches, codes, worker.vocabulary):
                 verdict = self._judge(worker, made)
-                if verdict.result in ("holds", "differs", "no machine"):
+                if verdict.result == "holds":
+                    more = _nearby(patches, others)
+                    return self._challenged(
+                        witness, worker, made, verdict, (*patches, *more) if more else None, codes
+                    )
+                if verdict.result in ("differs", "no machine"):
                     return _proof(verdict, made, worker)
                 setbacks.append((verdict, made))
             helped = any(verdict.result != "never failed" for verdict, _ in setbacks)
@@ -88,8 +94,58 @@ class Verifier:
             (made,) = slices(witness, rewrite.patches, codes, worker.vocabulary, lenient=True)
             if self._judge(worker, made).result == "holds":
                 reason = "the operation still fails, for another operand that is on the CPU too"
-                return replace(proof, status="unverified", reason=reason)
+                return replace(proof, status="unverified", reason=reason, still_fails=True)
         return proof
+
+    def _challenged(
+        self,
+        witness: Witness,
+        worker: Worker,
+        made: Slice,
+        verdict: Verdict,
+        together: Sequence[Patch] | None,
+        codes: Mapping[str, Code],
+    ) -> Proof:
+        """The proof of a cure, once it has been tried on the value's other kinds and uses."""
+        proof = _proof(verdict, made, worker)
+        objection = self._objection(witness, worker, made, verdict)
+        if objection is None:
+            return replace(proof, cured=proof.status == "verified")
+        shown = objection.verdict
+        if together and shown and re.search(DEVICE_ERROR, shown.after_result or ""):
+            # Another rewrite of this pass may move what the value now meets.
+            for joint in slices(witness, together, codes, worker.vocabulary):
+                if (held := self._judge(worker, joint)).result == "holds":
+                    if self._objection(witness, worker, joint, held) is None:
+                        return replace(proof, cured=proof.status == "verified", joint=True)
+                    break
+        if shown:
+            proof = replace(
+                proof,
+                before=shown.before,
+                after=shown.after,
+                before_result=shown.before_result,
+                after_result=shown.after_result,
+                by_assertion=False,
+            )
+        return replace(
+            proof,
+            status="refuted" if objection.kind == "harm" else "unverified",
+            reason=objection.reason,
+            cured=objection.kind == "out of sight" and not made.guess,
+            still_fails=objection.kind == "not cured",
+        )
+
+    def _objection(
+        self, witness: Witness, worker: Worker, made: Slice, cure: Verdict
+    ) -> Objection | None:
+        def ask(job: Job) -> Verdict:
+            verdict = worker.ask(job, self._seconds)
+            if verdict.left and verdict.result == "holds":
+                return self._worker(hide_gpus=True).ask(job, self._seconds)
+            return verdict
+
+        return first_objection(witness, made, cure.choice, worker.vocabulary, ask)
 
     def _judge(self, worker: Worker, made: Slice) -> Verdict:
         verdict = worker.ask(made.job, self._seconds)
@@ -142,6 +198,17 @@ def _companions(rewrite: Rewrite, others: Sequence[Rewrite]) -> list[Patch]:
     return patches
 
 
+def _nearby(own: Sequence[Patch], others: Sequence[Rewrite]) -> list[Patch]:
+    """The patches of the other rewrites in the same files."""
+    files = {patch.span.path for patch in own}
+    patches: list[Patch] = []
+    for other in others:
+        fresh = [it for it in other.patches if it not in own and it not in patches]
+        if all(it.span.path in files for it in fresh) and not overlap([*own, *patches], fresh):
+            patches += fresh
+    return patches
+
+
 def _proof(verdict: Verdict, made: Slice, worker: Worker) -> Proof:
     proof = Proof(
         "unverified",
@@ -153,6 +220,7 @@ def _proof(verdict: Verdict, made: Slice, worker: Worker) -> Proof:
         verdict.after_result,
         by_assertion=re.search(ASSERTION, verdict.before_result or "") is not None,
         stand_in_fails=made.stand_in_fails,
+        still_fails=not made.gap and bool(re.search(DEVICE_ERROR, verdict.after_result or "")),
     )
     if verdict.result == "holds":
         return (

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from types import CodeType
 
 import torch
@@ -29,7 +29,10 @@ _FINISHED = 1 << 30
 class Search:
     """Hill climbing: change one stand-in of a try that ran furthest."""
 
-    def __init__(self, job: Job, machines: Machines) -> None:
+    def __init__(
+        self, job: Job, machines: Machines, tries: int = _TRIES, start: Sequence[int] | None = None
+    ) -> None:
+        self._tries = tries
         self._job = job
         self._machines = machines
         self._body = compile(job.baseline, FILE_NAME, "exec")
@@ -42,9 +45,14 @@ class Search:
         self._frontier: dict[int, deque[Iterator[Choice]]] = {}
         # Choices that leave a tensor empty, and so hide most differences, wait for better ones.
         self._hollow: deque[Choice] = deque()
-        self._patience = _TRIES
-        self._starts = self._themes()
+        self._patience = tries
+        self._starts = chain([] if start is None else [tuple(start)], self._themes())
         self.obstacle = Outcome()
+
+    @property
+    def began(self) -> bool:
+        """Whether the obstacle lies in the body, and not in the binding of a stand-in."""
+        return self._furthest >= 0
 
     def __iter__(self) -> Iterator[list[int]]:
         with self._machines.baseline():
@@ -54,7 +62,7 @@ class Search:
 
     def _next_that_runs(self) -> tuple[Choice] | None:
         with self._machines.baseline():
-            while len(self._seen) < _TRIES and time.process_time() < self._deadline:
+            while len(self._seen) < self._tries and time.process_time() < self._deadline:
                 if self._hollow and len(self._seen) > self._patience:
                     break
                 choice = self._untried()
@@ -105,7 +113,7 @@ class Search:
         if progress > self._furthest:
             self._furthest, self.obstacle = progress, outcome
         # A try that fails as another did is no new place to go on from.
-        alike = self._errors.setdefault((progress, re.sub(r"[\d, ]+", "", str(outcome))), set())
+        alike = self._errors.setdefault((progress, re.sub(r"\b\d+|[, ]", "", str(outcome))), set())
         if len(alike) < _MOST_ALIKE and str(outcome) not in alike:
             alike.add(str(outcome))
             self._frontier.setdefault(progress, deque()).append(self._near(choice, suspects))
@@ -125,7 +133,8 @@ class Search:
         """The likeliest stand-ins, then the same with all tensors of one shape."""
         sorts = [line.sorts for line in self._job.stand_ins]
         yield tuple(0 for _ in sorts)
-        for shape in _SHAPES:
+        of_layers = [it.partition(" ")[2] for line in sorts for it in line if "module (" in it]
+        for shape in dict.fromkeys([*_SHAPES, *of_layers]):
             wanted = [f"{options[0].partition(' ')[0]} {shape}" for options in sorts]
             pairs = zip(sorts, wanted, strict=True)
             yield tuple(options.index(sort) if sort in options else 0 for options, sort in pairs)

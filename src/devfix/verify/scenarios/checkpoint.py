@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from devfix.findings import Stop, Witness
-from devfix.known import Known
-from devfix.verify.calls import CHECKPOINT
-from devfix.verify.draft import Draft
-from devfix.verify.expressions import Copier
-from devfix.verify.route import Unsliceable
+from devfix.known import Kind, Known
 from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR, Operation
-from devfix.verify.standins import is_wrapper
+from devfix.verify.snippets.calls import CHECKPOINT
+from devfix.verify.snippets.draft import Draft
+from devfix.verify.snippets.expressions import Copier
+from devfix.verify.source.route import Unsliceable
+from devfix.verify.standins.options import is_wrapper
 
 
 class Checkpoint(Operation):
@@ -59,7 +59,7 @@ class Checkpoint(Operation):
         self._prefix = "" if wrapped else "module."
         self._state = copier.visit.code.segment(given[0])
         self._model = copier.source(call.func.value, "module")
-        if part := draft.cast.parts.get(self._model):
+        if part := draft.namespace.parts.get(self._model):
             name = "torch.nn.DataParallel" if wrapped else None
             part.known = replace(part.known, kind="module", name=name, items={})
 
@@ -69,14 +69,11 @@ def _weights(prefix: str) -> str:
     return f'{{"{prefix}gain": torch.tensor([7.0])}}'
 
 
-_STATE = Known("state")
-
-
-def saving(witness: Witness, keys: Sequence[str]) -> str:
-    """`keys` are those that the statements read."""
-    saved = witness.saved or _STATE
+def saving(witness: Witness, keys: Sequence[str], kind: Kind = "state") -> str:
+    """`keys` are those that the statements read. What is not known of the file is of `kind`."""
+    saved = witness.saved or Known(kind)
     if keys and saved.kind != "module":
-        saved = Known("mapping", items={**dict.fromkeys(keys, _STATE), **saved.items})
+        saved = Known("mapping", items={**dict.fromkeys(keys, Known(kind)), **saved.items})
     # A bare load fails for a GPU that the machine lacks. The other bugs need a file that loads.
     bare = witness.stops[-1].event == "loaded"
     device = f"cuda:{witness.machine}" if bare else "cuda:0" if witness.machine else "cpu"
@@ -89,7 +86,7 @@ def _contents(known: Known) -> str:
     if known.kind == "module":
         return "Layer()"
     if known.kind == "tensor":
-        return "torch.ones(2)"
+        return "torch.ones(1)"  # it can be taken for a number, too
     if known.kind == "mapping" and known.items:
         return "{" + ", ".join(f"{key!r}: {_contents(it)}" for key, it in known.items.items()) + "}"
     if known.kind == "sequence" and known.items:

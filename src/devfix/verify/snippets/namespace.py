@@ -10,8 +10,16 @@ from dataclasses import dataclass, field, replace
 
 from devfix.cuda.worker.protocol import StandIn
 from devfix.known import CPU, Known, Place
-from devfix.verify import preamble, roles
-from devfix.verify.standins import Option, Options, is_torch_layer, is_wrapper
+from devfix.verify.snippets import preamble
+from devfix.verify.standins import roles
+from devfix.verify.standins.options import (
+    ANYWHERE,
+    GPU,
+    Option,
+    Options,
+    is_torch_layer,
+    is_wrapper,
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,10 @@ class Part:
     lines: set[int] = field(default_factory=set)
     # The rewrite alone reads it.
     new: bool = False
+    # If its place is not known, a challenge tries it on the CPU too.
+    roams: bool = False
+    # In a challenge, the kinds that it is tried as in place of its own.
+    kinds: tuple[Known, ...] = ()
 
     @property
     def is_module(self) -> bool:
@@ -46,7 +58,7 @@ class Part:
         return self.known.kind == "module" or (undecided and "module" in self.roles)
 
 
-class Cast:
+class Namespace:
     def __init__(self, vocabulary: Vocabulary, machine: int, lenient: bool) -> None:
         self._lenient = lenient
         self.vocabulary = vocabulary
@@ -57,6 +69,9 @@ class Cast:
         self.imports = dict(preamble.IMPORTS)
         self.literals: list[int] = []
         self.keys: list[str] = []
+        self.doubles = False
+        # The statements being written are beside the bug's trail, where less is known.
+        self.off_trail = False
         self._names: dict[Hashable, str] = {}
         self._taken = {*preamble.NAMES, *dir(builtins)}
 
@@ -83,15 +98,18 @@ class Cast:
 
     def part(self, path: str, known: Known, owner: Part | None, new: bool) -> Part:
         if path not in self.parts:
-            self.parts[path] = Part(path, known, owner, new=new)
+            self.parts[path] = Part(path, known, owner, new=new, roams=self.off_trail)
             if known.identity:
                 self.identities.setdefault(known.identity, self.parts[path])
         part = self.parts[path]
+        part.roams &= self.off_trail
         if part.known.kind == "unknown" and known.kind != "unknown":
             part.known = replace(known, place=part.known.place or known.place)
         return part
 
     def device(self, place: Place) -> str:
+        if place == ANYWHERE:
+            return "anywhere"
         if place.index is None or (place.index == 0 and self._machine < 2):
             return "gpu"
         return f"gpu{min(place.index, 1)}"
@@ -104,20 +122,23 @@ class Cast:
                 [it.sort for it in options],
                 sorted(part.lines),
             )
-            for part, options in self._dressed(after)
+            for part, options in self._with_options(after)
         ]
 
-    def unplaced(self) -> Iterator[str]:
+    def unplaced(self, after: str) -> Iterator[str]:
         """What the rewrite takes a device from, though flow did not find where it is."""
         for part in self.parts.values():
             placed = part.known.place or (part.owner and part.owner.known.place)
             source = {"device", "tensor", "module"} & {*part.roles}
-            if part.new and source and not placed and part.known.kind != "constant":
+            moved = re.search(rf"(?<![\w.]){re.escape(part.path)}\.(to|cuda|cpu)\(", after)
+            if part.new and source and not moved and not placed and part.known.kind != "constant":
                 yield part.path
 
-    def _dressed(self, after: str) -> Iterator[tuple[Part, list[Option]]]:
-        maker = Options(self.device, self.literals, self.keys)
+    def _with_options(self, after: str) -> Iterator[tuple[Part, list[Option]]]:
+        doubles = self.doubles and any(is_torch_layer(it.known) for it in self.parts.values())
         for part in self.parts.values():
+            default = ANYWHERE if part.roams else GPU
+            maker = Options(self.device, self.literals, self.keys, default, doubles)
             owner, attribute = part.owner, part.path.rpartition(".")[2]
             if owner and self._has_already(owner, attribute):
                 continue
@@ -135,7 +156,9 @@ class Cast:
                 and f"{part.path}.device" not in after
             ):
                 known = replace(known, place=None)
-            if part.is_module:
+            if part.kinds:
+                yield part, [it for kind in part.kinds for it in maker.examples(kind, uses)]
+            elif part.is_module:
                 yield part, maker.options(replace(known, kind="module"), uses)
             elif not uses:
                 yield part, [Option("SimpleNamespace()", "object")]
@@ -154,7 +177,7 @@ class Cast:
 
     def _binding(self, part: Part) -> tuple[str, str]:
         owner, known = part.owner, part.known
-        follows = owner and owner.is_module and known.place == owner.known.place
+        follows = not part.kinds and owner and owner.is_module and known.place == owner.known.place
         if follows and known.kind == "tensor" and not known.parameter:
             holder, _, name = part.path.rpartition(".")
             return f'{holder}.register_buffer("{name}", ', ")"

@@ -6,12 +6,13 @@ import ast
 from typing import TYPE_CHECKING, Literal
 
 from devfix.known import CPU, UNKNOWN, Known
-from devfix.verify import binding, roles
-from devfix.verify.route import Unsliceable
-from devfix.verify.standins import is_torch_layer, is_wrapper
+from devfix.verify.source import binding
+from devfix.verify.source.route import Unsliceable
+from devfix.verify.standins import roles
+from devfix.verify.standins.options import is_torch_layer, is_wrapper
 
 if TYPE_CHECKING:
-    from devfix.verify.expressions import Copier
+    from devfix.verify.snippets.expressions import Copier
 
 CHECKPOINT = "checkpoint.pt"
 _Callee = Literal["library", "method", "module", "foreign"]
@@ -27,7 +28,10 @@ def copy_call(copier: Copier, call: ast.Call, role: str) -> ast.expr:
     if _reads_allowed_attribute(copier, call):
         arguments = [copier.copy(it, "module") for it in call.args]
         return ast.Call(verbatim("getattr"), arguments, [])
-    callee = _callee(copier, call)
+    callee = callee_kind(copier, call)
+    if callee == "foreign" and _gains_keyword(copier, call):
+        name = copier.visit.code.segment(call.func)
+        raise Unsliceable(f"the rewrite adds an argument to `{name}`, which a proof does not run")
     if callee in ("module", "foreign"):
         if _leads(copier, call) or (callee == "module" and copier.on_trail(call)):
             return _module_call(copier, call)
@@ -54,7 +58,7 @@ def is_opaque(copier: Copier, node: ast.expr) -> bool:
     """Whether it is a call that no snippet runs, with nothing of the trail in its arguments."""
     return (
         isinstance(node, ast.Call)
-        and _callee(copier, node) == "foreign"
+        and callee_kind(copier, node) == "foreign"
         and not _leads(copier, node)
     )
 
@@ -62,7 +66,8 @@ def is_opaque(copier: Copier, node: ast.expr) -> bool:
 def _reads_allowed_attribute(copier: Copier, call: ast.Call) -> bool:
     name = call.args[1] if len(call.args) > 1 else None
     allowed = (
-        isinstance(name, ast.Constant) and name.value in copier.variables.cast.vocabulary.attributes
+        isinstance(name, ast.Constant)
+        and name.value in copier.variables.namespace.vocabulary.attributes
     )
     plain = not any(isinstance(it, ast.Starred) for it in call.args)
     return allowed and plain and copier.target(call.func) == "builtins.getattr"
@@ -75,8 +80,8 @@ def unwraps(copier: Copier, node: ast.expr) -> bool:
     return is_wrapper(copier.known(node.args[0]))
 
 
-def _callee(copier: Copier, call: ast.Call) -> _Callee:
-    function, vocabulary = call.func, copier.variables.cast.vocabulary
+def callee_kind(copier: Copier, call: ast.Call) -> _Callee:
+    function, vocabulary = call.func, copier.variables.namespace.vocabulary
     parts = binding.dotted(function)
     if parts and copier.variables.library(copier.visit, parts):
         return "library"
@@ -96,6 +101,11 @@ def _callee(copier: Copier, call: ast.Call) -> _Callee:
         )
         return "foreign" if of_import or ast.unparse(function.value) == "super()" else "method"
     return "foreign" if parts else "module"
+
+
+def _gains_keyword(copier: Copier, call: ast.Call) -> bool:
+    spans = map(copier.visit.code.span, call.keywords)
+    return any(edit.contains(span) for span in spans for edit in copier.visit.edits)
 
 
 def _leads(copier: Copier, call: ast.Call) -> bool:
@@ -126,7 +136,7 @@ def _module_call(copier: Copier, call: ast.Call) -> ast.expr:
             )
         )
     )
-    built_here = isinstance(callee, ast.Call) and _callee(copier, callee) == "library"
+    built_here = _is_built_here(copier, callee)
     made = (parts := binding.dotted(callee)) and copier.variables.is_made(copier.visit, parts)
     copier.trail.stand_in_fails |= call is copier.failing and not (built_here or made)
     if built_here or is_torch_layer(known):
@@ -141,6 +151,16 @@ def _module_call(copier: Copier, call: ast.Call) -> ast.expr:
     strays = [it for it in given if copier.on_trail(it) and it not in placed]
     arguments = [copier.copy(it, "tensor") for it in strays or placed[:1] or given[:1]]
     return ast.Call(function, arguments, [])
+
+
+def _is_built_here(copier: Copier, module: ast.expr) -> bool:
+    """Whether it is one of torch's own, as in `nn.MSELoss()` or `nn.MSELoss().to(device)`."""
+    if not isinstance(module, ast.Call):
+        return False
+    kind = callee_kind(copier, module)
+    if kind == "method" and isinstance(module.func, ast.Attribute):
+        return _is_built_here(copier, module.func.value)
+    return kind == "library"
 
 
 def _file_call(copier: Copier, call: ast.Call) -> ast.expr:
@@ -163,7 +183,7 @@ def _file_call(copier: Copier, call: ast.Call) -> ast.expr:
 
 
 def _arguments(call: ast.Call) -> list[ast.expr]:
-    return [*call.args, *(keyword.value for keyword in call.keywords if keyword.arg)]
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
 
 
 def verbatim(source: str) -> ast.expr:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from devfix.cuda.worker.protocol import FIRST_GPU, SECOND_GPU
+from devfix.cuda.worker.protocol import ANYWHERE, FIRST_GPU, SECOND_GPU
 
 IMPORTS = {
     "copy": "copy",
@@ -20,9 +20,18 @@ _DEVICES = {
     "gpu": FIRST_GPU,
     "gpu0": FIRST_GPU,
     "gpu1": SECOND_GPU,
+    "anywhere": ANYWHERE.partition(" = ")[2],
 }
 
 _HELPERS = {
+    "contents_of": """
+def contents_of(value):
+    if isinstance(value, dict):
+        value = [*value.keys(), *value.values()]
+    if isinstance(value, (list, tuple)):
+        return [leaf for item in value for leaf in contents_of(item)]
+    return [value]
+""",
     "Layer": '''
 class Layer(nn.Module):
     """Stands for a module of yours: it needs its inputs where its weights are."""
@@ -31,7 +40,8 @@ class Layer(nn.Module):
         super().__init__()
         self.gain = nn.Parameter(torch.rand(1))
 
-    def forward(self, first, *rest):
+    def forward(self, *inputs, **named):
+        first, *rest = [*filter(torch.is_tensor, contents_of([inputs, named]))] or [self.gain]
         return first * self.gain + sum((other * self.gain).sum() for other in rest)
 ''',
     "give_gradients": """
@@ -62,14 +72,6 @@ def on_two_gpus(module):
     wrapper.src_device_obj = torch.device("cuda:0")
     return wrapper
 ''',
-    "contents_of": """
-def contents_of(value):
-    if isinstance(value, dict):
-        value = [*value.keys(), *value.values()]
-    if isinstance(value, (list, tuple)):
-        return [leaf for item in value for leaf in contents_of(item)]
-    return [value]
-""",
 }
 
 NAMES = (*IMPORTS.values(), *_DEVICES, *_HELPERS)
@@ -82,6 +84,8 @@ def preamble(rest: str, imports: Mapping[str, str]) -> str:
         if _mentions(rest, name):
             helpers[name] = _HELPERS[name].strip()
             rest += _HELPERS[name]
+    if _mentions(rest, "anywhere"):
+        rest += " gpu"
     lines = [
         _import(target, name)
         for target, name in imports.items()
