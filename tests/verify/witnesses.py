@@ -45,7 +45,7 @@ def rewrite(source, change, stops, known, scenario="operation", machine=1, **mor
     starts = [(code.text.index(text), len(text)) for text in more.pop("calls", ())]
     more["calls"] = tuple(Span(code.path, start, start + size) for start, size in starts)
     witness = Witness(scenario, machine, made, asides=asides, **more)
-    fix = Fix("fix", "safe", (), witness)
+    fix = Fix("fix", (), witness)
     finding = Finding("rule", frozenset(), "message", made[-1].span, machine, fix=fix)
     return Rewrite(finding, tuple(changed)), {code.path: code}
 

@@ -3,6 +3,7 @@
 from devfix.verify.scenarios.checkpoint import Checkpoint
 from devfix.verify.scenarios.loader import Loader
 from devfix.verify.scenarios.operation import Operation
+from devfix.verify.scenarios.replica import Replica
 from devfix.verify.scenarios.resume import Resume
 from devfix.verify.scenarios.silent import Placed, Trained
 
@@ -13,4 +14,5 @@ SCENARIOS = {
     "resume": Resume,
     "checkpoint": Checkpoint,
     "loader": Loader,
+    "replica": Replica,
 }
