@@ -57,8 +57,9 @@ def main():
     parser.add_argument("--list", type=Path, default=HERE / "applications.jsonl")
     parser.add_argument("names", nargs="*")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as empty:
-        start_up = check(empty).cpu
+    with tempfile.TemporaryDirectory() as tiny:
+        Path(tiny, "main.py").write_text("import torch\ntorch.ones(2).cuda() + torch.ones(2)\n")
+        start_up = min(check(tiny).cpu for _ in range(3))
     total, remarks = Counter(), []
     kinds = f"({' / '.join(VERDICTS)} / unlabelled)"
     print_head("application", f"errors {kinds}", "warnings", "possible", "true but hidden", "cost")

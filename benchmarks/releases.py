@@ -16,7 +16,7 @@ from wheels import HERE, unpacked
 
 @cache
 def check(folder):
-    return findings(folder, "check")
+    return findings(folder, "check", "--possible")
 
 
 def is_on(place, bug):
@@ -41,6 +41,7 @@ def remains(finding, buggy, fixed):
         sys.exit(f"{finding['path']} is not in {fixed.name}, so nothing can be said of its finding")
     return any(
         (later["path"], later["rule"]) == (finding["path"], finding["rule"])
+        and (later["severity"] != "possible" or finding["severity"] == "possible")
         and marks(fixed, later) & marks(buggy, finding)
         for later in check(fixed)
     )
@@ -54,7 +55,10 @@ def judge(bug):
         return "missed", []
     gone = [it for it in found if not remains(it, buggy, fixed)]
     rules = sorted({it["rule"] for it in gone or found})
-    return "found and gone" if gone else "found, not gone", rules
+    if not gone:
+        return "found, not gone", rules
+    is_shown = any(it["severity"] != "possible" for it in gone)
+    return "found and gone" if is_shown else "possible, and gone", rules
 
 
 def main(names):
@@ -66,7 +70,8 @@ def main(names):
         outcomes.append(outcome)
         wheel, place = f"{bug['package']} {bug['buggy']}", f"{bug['path']}:{bug['lines'][0]}"
         print_row(wheel, place, bug["kind"], bug["evidence"], outcome, ", ".join(rules))
-    print(f"\n{outcomes.count('found and gone')} of {len(bugs)} found and gone")
+    shown, possible = outcomes.count("found and gone"), outcomes.count("possible, and gone")
+    print(f"\nof {len(bugs)}: {shown} by default, {shown + possible} with --possible")
 
 
 if __name__ == "__main__":

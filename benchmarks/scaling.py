@@ -84,6 +84,10 @@ def module_depth(size):
     return f"{START}Block0 = nn.ReLU\n{blocks}{end}"
 
 
+def findings_in_one_scope(size):
+    return in_function("".join(f"y{n} = x0 + torch.ones(4)\n" for n in range(size)))
+
+
 def notebook_cells(size):
     step = "def f{1}(x):\n    return net(x) + x\nx{1} = f{1}(x{0})\n%time print(x{1}.sum())\n"
     sources = [
@@ -106,6 +110,7 @@ SHAPES = {
     call_depth: 5,
     call_depth_with_two_calls: 5,
     module_depth: 4,
+    findings_in_one_scope: 20,
     notebook_cells: 50,
 }
 

@@ -128,6 +128,13 @@ def history(clash: Clash) -> list[Step]:
 
 
 @dataclass(frozen=True, slots=True)
+class HandedOver(Fact):
+    """A tensor that is made on the CPU, at `site`, goes to a caller who may work on a GPU."""
+
+    how: str
+
+
+@dataclass(frozen=True, slots=True)
 class NeedsCpu(Fact):
     """An accelerator tensor, or a list of them, reaches something that takes only CPU tensors."""
 

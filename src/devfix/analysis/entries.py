@@ -10,7 +10,7 @@ from devfix.analysis.devices.devices import caller_place
 from devfix.analysis.devices.instances import blank_instance
 from devfix.analysis.devices.modules import relocate
 from devfix.analysis.devices.run import Intent, Run
-from devfix.analysis.devices.signs import handles_devices, has_move, minds_devices
+from devfix.analysis.devices.signs import has_move, minds_devices
 from devfix.analysis.devices.trails import on_cpu
 from devfix.analysis.devices.values import (
     CERTAIN,
@@ -73,7 +73,7 @@ def intent_of(function: Function) -> Intent:
     assert not isinstance(node, ast.Lambda)
     owner = function.owner.node.name if function.owner else ""
     if node.name in pytorch.FORWARD_METHODS and isinstance(function.receiver, Module):
-        if owner.startswith("_") and not handles_devices(file.whole):
+        if owner.startswith("_") and not (has_move(file.whole) or minds_devices(file)):
             return Intent.NONE  # only its file can use it, and that never leaves the CPU
         if leaves(function.receiver) or function.owner is None:
             return Intent.MODEL
@@ -158,7 +158,7 @@ def _argument(
     value.counts = guesses.NUMBER.is_in(parameter.arg) or _is_given_no_tensor(run, parameter.arg)
     if _is_tensor(parameter.annotation):
         value.evidence = CERTAIN
-    elif first and intent >= Intent.FORWARD:
+    elif first and intent >= Intent.FORWARD and not guesses.NUMBER.is_in(parameter.arg):
         value.evidence = LIKELY
     name = ast.copy_location(ast.Name(parameter.arg, ast.Load()), parameter)
     name.end_lineno = name.lineno

@@ -84,6 +84,8 @@ OPTIMIZER_BY_USE = _strong("optimizer-by-use")
 MEANT_TO_MOVE = _strong("meant-to-move")
 # ... though nothing reads the value afterwards.
 NEVER_READ = _weak("never-read")
+# A caller wants what it is handed on the device of its own tensors.
+WANTED_THERE = _weak("wanted-there")
 # An optimizer whose state is restored is stepped later.
 WILL_BE_STEPPED = _strong("will-be-stepped")
 # A loaded model that is made ready for inference is called later.
@@ -111,6 +113,8 @@ SAME_FILE = _strong("same-file")
 SAVED_ON_GPU = _strong("saved-on-gpu")
 # ... or one that is downloaded, or that a module writes for itself.
 MAYBE_SAVED_ON_GPU = _weak("maybe-saved-on-gpu")
+# A load that its program makes only after saving is also made alone.
+LOADED_BY_ITSELF = _weak("loaded-by-itself")
 # A checkpoint is loaded on another machine than the one that wrote it.
 LOADED_ELSEWHERE = _strong("loaded-elsewhere")
 

@@ -20,6 +20,7 @@ from devfix.grades import PROVED, Basis
 _BY_CALLER = (
     guesses.ANY_DEVICE | guesses.TAKES_TENSORS | guesses.TAKES_A_DEVICE | guesses.FORWARD_PASS
 )
+_SUPPOSES_GPU = _BY_CALLER | guesses.GIVEN_DEVICE | guesses.WANTED_THERE
 
 
 class Program(NamedTuple):
@@ -31,6 +32,8 @@ class Program(NamedTuple):
     on_cpu: frozenset[Span]
     # The functions, by file and name, that it gives a CPU tensor to.
     given_cpu: frozenset[tuple[str, str]]
+    # The loads of a file that it has just written itself.
+    reloads: frozenset[Span]
 
 
 class ProjectIntent:
@@ -53,7 +56,7 @@ class ProjectIntent:
     def basis_for(self, finding: Finding) -> Basis:
         entry = finding.entry
         is_load = not finding.basis.isdisjoint(guesses.SAVED_ON_GPU | guesses.MAYBE_SAVED_ON_GPU)
-        supposes_gpu = is_load or not finding.basis.isdisjoint(_BY_CALLER | guesses.GIVEN_DEVICE)
+        supposes_gpu = is_load or not finding.basis.isdisjoint(_SUPPOSES_GPU)
         if entry is not None and not self._is_application(entry.path):
             return guesses.UNCALLED if is_load and not self._is_mentioned(entry) else PROVED
         if supposes_gpu and guesses.PASTED.isdisjoint(finding.basis) and not self._uses_gpu():
@@ -65,6 +68,8 @@ class ProjectIntent:
             return guesses.UNCALLED
         if not finding.machine and all(program.needs_gpu for program in programs):
             return guesses.GPU_ONLY
+        if any(finding.span in program.reloads for program in programs):
+            return guesses.LOADED_BY_ITSELF
         uses = [finding.span, *(related.span for related in finding.related)]
         if not finding.basis.isdisjoint(_BY_CALLER - guesses.FORWARD_PASS) and any(
             span in program.on_cpu for program in programs for span in uses

@@ -66,9 +66,23 @@ def _chooses_device(survey: Survey) -> bool:
     if any(site.node in without and without[site.node] is None for site in sites):
         return True
     # An option that says where some tensors are kept is no choice if the model has none.
-    guarded = [site for site in sites if site.node not in without]
+    guarded = [site for site in sites if site.node not in without and not _follows_a_tensor(site)]
     asks = file.mentions("is_available") or not any(map(_moves_module, fixed))
     return any(map(_moves_module, guarded)) or (bool(guarded) and asks)
+
+
+def _follows_a_tensor(site: Site) -> bool:
+    """`if x.is_cuda: y = y.cuda()` chooses nothing: it goes wherever the program has gone."""
+    tests = (
+        it.test for it in site.code.enclosing(site.span) if isinstance(it, (ast.If, ast.IfExp))
+    )
+    return any(
+        isinstance(node, ast.Attribute)
+        and node.attr == "is_cuda"
+        and not guesses.SETTINGS_NAME.fullmatch(last_name(node.value))
+        for test in tests
+        for node in ast.walk(test)
+    )
 
 
 def _is_numbered_by_option(site: Site) -> bool:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from devfix.analysis import guesses
+from devfix.analysis.devices.handing import check_result
 from devfix.analysis.devices.optimizers import report_stale
 from devfix.analysis.devices.parallel import report_unused_wrapper
 from devfix.analysis.devices.relevance import relevance
@@ -132,7 +133,9 @@ class Reader:
                 _forget_program_state(run)
             if isinstance(function.receiver, Instance) and function.owner is not None:
                 forget_changeable(run, function.receiver, node)
-            _hand_back(run, enter(run, function))
+            result = enter(run, function)
+            check_result(run, result)
+            _hand_back(run, result)
             self._read_closures(run, node)
 
     def _read_closures(self, run: Run, node: Definition) -> None:

@@ -58,7 +58,10 @@ class Analyser:
         program = None
         if is_program(file):
             on_cpu = frozenset(site.span for site in survey.uses.run_on_cpu.values())
-            program = Program(code.path, needs_gpu, on_cpu, frozenset(survey.uses.given_cpu))
+            read = survey.checkpoints.read
+            reloads = frozenset(read[node][0].site.span for node in survey.checkpoints.reloads)
+            given_cpu = frozenset(survey.uses.given_cpu)
+            program = Program(code.path, needs_gpu, on_cpu, given_cpu, reloads)
         return Examined(
             code.path,
             tuple(review(facts)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from devfix.facts import HandedOver
 from devfix.findings import Finding
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
@@ -18,4 +19,15 @@ def _(stray: Stray) -> Finding:
         "made on the CPU",
         planned(stray),
         "make it on the device of the tensor that it meets",
+    )
+
+
+@rule.on(HandedOver)
+def _(fact: HandedOver) -> Finding:
+    return rule.finding(
+        fact,
+        fact.site.span,
+        f"a tensor that is made on the CPU {fact.how}, whichever device the caller works on",
+        "made on the CPU",
+        advice="make it on the device of the function's input",
     )

@@ -25,7 +25,9 @@ from devfix.analysis.python.values import (
     Const,
     Ref,
     Text,
+    Union,
     Value,
+    alternatives,
     is_none,
 )
 from devfix.facts import BadDevice, MissingGpu
@@ -97,6 +99,8 @@ def read_device(run: Run, argument: Argument) -> Device:
     value = argument.value
     if device := as_device(run, value):
         return device
+    if type(value) is Union:  # a setting that is given from outside, or else has a default
+        value = next((it for it in alternatives(value) if isinstance(it, Opaque)), value)
     if isinstance(value, Const):
         if type(value.value) is int and value.value >= 0:
             written = isinstance(argument.node, ast.Constant)
@@ -251,13 +255,20 @@ def _set_device(run: Run, name: str, call: Call) -> Value:
     if argument := call.get(0, "device"):
         if name.endswith("set_device"):
             request(run, read_device(run, argument).at, call.node)
-        looked = any(isinstance(guard.test, ast.Compare) for guard in run.path)
+        looked = any(_may_see_index(guard.test) for guard in run.path)
         if _takes_last_character(argument.node) and not looked:
             run.report(
                 BadDevice(run.site(argument.node or call.node), 1, "index"), guesses.ANY_DEVICE_TEXT
             )
     run.world.current_gpu = None
     return UNKNOWN
+
+
+def _may_see_index(test: ast.expr | None) -> bool:
+    """Any comparison may tell "cuda" from "cuda:0", but for `"cuda" in device`."""
+    if not isinstance(test, ast.Compare):
+        return False
+    return not isinstance(test.ops[0], ast.In) or getattr(test.left, "value", None) != "cuda"
 
 
 def _takes_last_character(node: ast.expr | None) -> bool:

@@ -28,6 +28,8 @@ def dropped_move(run: Run, call: ast.Call, result: Value) -> None:
     casts = _casts(run, call) or node is not getattr(call.func, "value", None)
     if source and target and target.trail is source.trail and not casts:
         return
+    if _only_casts(run, call):
+        return
     step = run.step("dropped", call, source.trail if source else None)
     run.uses.dropped.add(call)
     if getattr(value, "trainable", False):
@@ -71,6 +73,15 @@ def _is_variable(node: ast.expr) -> bool:
     while isinstance(node, (ast.Attribute, ast.Subscript)):
         node = node.value
     return isinstance(node, ast.Name)
+
+
+def _only_casts(run: Run, call: ast.Call) -> bool:
+    """`x.to(torch.float32)` has no effect either, but that is no matter of devices."""
+    given = [*call.args, *(it.value for it in call.keywords if it.arg in ("dtype", "device", None))]
+    return len(given) == 1 and (
+        getattr(run.seen(given[0]), "name", None) in pytorch.DTYPES
+        or guesses.DTYPE_NAME.fullmatch(last_name(given[0])) is not None
+    )
 
 
 def _casts(run: Run, call: ast.Call) -> bool:

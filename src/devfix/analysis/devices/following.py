@@ -261,6 +261,8 @@ def _is_needed(run: Run, function: Function, call: Call) -> bool:
         return True
     if _is_concrete(function.receiver) or any(_is_concrete(each.value) for each in call):
         return True
+    if run.world.files and "load" in function.file.contents(function.node).attributes:
+        return True  # it may read back what its caller has just saved
     if _is_inherited_setup(run, function):
         return False
     # A constructor's helpers may be what sets its attributes.

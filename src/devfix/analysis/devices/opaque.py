@@ -7,6 +7,7 @@ import ast
 from devfix.analysis import guesses
 from devfix.analysis.devices.checkpoints import restore
 from devfix.analysis.devices.guards import is_about_devices
+from devfix.analysis.devices.handing import check_arguments
 from devfix.analysis.devices.indexing import part_of
 from devfix.analysis.devices.meetings import meet, require_cpu, used_as_tensor
 from devfix.analysis.devices.moves import destination, move_opaque
@@ -34,7 +35,7 @@ from devfix.analysis.index.syntax import last_name
 from devfix.analysis.python.interpreter import CALLS, METHODS
 from devfix.analysis.python.values import NONE, REST, UNKNOWN, Argument, Call, Const, Method, Value
 from devfix.known import CPU
-from devfix.libraries import pytorch, transformers
+from devfix.libraries import pytorch, sharing, transformers
 from devfix.libraries.pytorch import SOME
 
 
@@ -107,6 +108,8 @@ def _other_method(run: Run, value: Opaque, method: Method, call: Call) -> Value:
     if name == "numpy":
         require_cpu(run, call.node, Argument(value, method.node), value, "numpy()", "numpy")
         return unknown_call(run, call)
+    if not value.tensor_level() and name not in sharing.KEEPING:
+        check_arguments(run, value, call)
     if name.endswith("_") or name == "update":
         value.at = None
     if value._cells:
