@@ -6,10 +6,12 @@ EFFECTS: Effects = {
     **each(
         Makes("array"), "zeros ones arange linspace eye loadtxt random.rand random.randn", "numpy."
     ),
-    **each(NeedsCpu(gives_array=True), "array asarray concatenate stack vstack hstack", "numpy."),
+    **each(
+        NeedsCpu(gives_array=True), "array asarray concatenate stack vstack hstack where", "numpy."
+    ),
     **each(
         NeedsCpu(),
-        "ascontiguousarray append average median percentile unique where isnan isinf isfinite sqrt"
+        "ascontiguousarray append average median percentile unique isnan isinf isfinite sqrt"
         " exp log log10 log2 abs argmax argmin argsort save savez savetxt allclose dot corrcoef"
         " histogram bincount expand_dims linalg.norm",
         "numpy.",

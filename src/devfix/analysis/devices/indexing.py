@@ -182,7 +182,9 @@ def _rank_after(rank: int | None, parts: list[Argument]) -> int | None:
             rank = rank - 1 if rank and rank != SOME else None
         else:
             keeps = (
-                keeps or isinstance(value, Seq) or (_is_index_tensor(value) and is_tensor(value))
+                keeps
+                or isinstance(value, (Seq, Array))
+                or (_is_index_tensor(value) and is_tensor(value))
             )
             rank = None
     return rank or (SOME if keeps else rank)

@@ -180,7 +180,9 @@ def meet(
     if away:
         partner, there = away[0]
         for stray, here in strays:
-            kind = "combine" if meeting == "update" and stray is not arguments[0] else meeting
+            # Only the first is changed in place, and only the last is a loss's weights.
+            special = {"update": arguments[0], "weight": arguments[-1]}.get(meeting, stray)
+            kind = meeting if stray is special else "combine"
             clash(run, node, kind, stray, here, partner, there)
         if any(here.trail and here.trail.history()[0].event == "moved" for _, here in strays):
             return None  # sent to the CPU on purpose, so the result may be meant for either side

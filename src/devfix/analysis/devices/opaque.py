@@ -171,7 +171,7 @@ def _call(run: Run, callee: Opaque, call: Call) -> Value:
     at = home(callee.cells) if callee._cells else None
     is_module = at is not None or guesses.MODULE_NAME.fullmatch(name) is not None
     callee.not_tensor = True
-    first = call.arguments[0] if call.arguments else None
+    first = next(iter(call), None)
     if name[:1].isupper() and at is None:
         result = unknown_call(run, call, callee.foreign)
         result.constructed = not any(is_about_devices(argument.node) for argument in call)
@@ -197,7 +197,10 @@ def _call(run: Run, callee: Opaque, call: Call) -> Value:
         run.escape(item)
     result = run.opaque()
     result.foreign = callee.foreign
-    if first is None or callee.foreign:
+    # A library's own callable may move its input, but what takes a state dict is a plain model.
+    if first is None or (
+        callee.foreign and not any(it is callee._cells for it in run.entry.restored)
+    ):
         return result
     if not is_module:
         # A caller's own function gives tensors where the caller's other tensors are.
@@ -210,7 +213,7 @@ def _call(run: Run, callee: Opaque, call: Call) -> Value:
         isinstance(value, Opaque) and value.tensor_level() == CERTAIN
     )
     if at is not None and not at.presumed and at.place.kind != "cpu" and sure:
-        result.at, result.evidence = _meet_module(run, callee, at, call), LIKELY
+        result.at, result.evidence = _meet_module(run, callee, at, call, first), LIKELY
     elif isinstance(value, (Tensor, Opaque)) and value.at and not on_cpu(value.at):
         result.at, result.parent = value.at, None
         result.evidence = (
@@ -227,8 +230,10 @@ def _was_dropped(at: At) -> bool:
     return at.trail is not None and any(step.event == "dropped" for step in at.trail.history())
 
 
-def _meet_module(run: Run, callee: Opaque, at: At, call: Call) -> At | None:
+def _meet_module(run: Run, callee: Opaque, at: At, call: Call, first: Argument) -> At | None:
     node = call.node.func if isinstance(call.node, ast.Call) else None
     module = Module(None, callee.cells, weighted=True)
-    meet(run, call.node, (Argument(module, node), call.arguments[0]), "layer", exact=True)
+    outer, run.assumed = run.assumed, run.assumed | guesses.INPUT_MEETS_WEIGHTS
+    meet(run, call.node, (Argument(module, node), first), "layer", exact=True)
+    run.assumed = outer
     return at

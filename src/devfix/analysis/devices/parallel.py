@@ -119,6 +119,14 @@ def call_wrapper(run: Run, wrapper: Module, call: Call) -> Value:
             partner = Argument(Tensor(there), first.node)
             clash(run, call.node, "replicate", Argument(wrapper, callee), here, partner, there)
         return run.opaque(there if there is not here else None)
+    if wrapper.settings.get("conditional") and run.machine == 1 and here and not here.guards:
+        # An option leaves the module bare, and then nothing moves its inputs.
+        is_stray = any(on_cpu(getattr(argument.value, "at", None)) for argument in call)
+        outer, run.assumed = run.assumed, run.assumed | guesses.SOME_PATHS
+        result = run.call(inner, call) if is_stray else None
+        run.assumed = outer
+        if result is not None:
+            return result
     if wrapper.layer == pytorch.DISTRIBUTED or wrapper.settings.get("conditional"):
         there = None if on_cpu(there) else there
     is_on_first = there is not None and there.place == Place("gpu", 0)
