@@ -156,6 +156,8 @@ class Verdicts:
         (Proof("unverified"), "safe", False, True),
         (Proof("unverified"), "safe", True, False),
         (Proof("unverified"), "unsafe", False, False),
+        (Proof("unverified", cured=True), "unsafe", False, True),
+        (Proof("unverified", cured=True), "unsafe", True, False),
         (Proof("unverified", never_failed=True), "safe", False, False),
     ],
 )

@@ -74,4 +74,6 @@ def _objection(policy: Policy, tracked: Tracked, proof: Proof) -> str | None:
     if policy.require_verified:
         return "it is unverified, and --require-verified was given"
     assert tracked.finding.fix is not None
-    return "it is unsafe and unverified" if tracked.finding.fix.safety == "unsafe" else None
+    # That a use is out of a proof's sight is the very risk that asking for unsafe fixes accepts.
+    unproved = tracked.finding.fix.safety == "unsafe" and not proof.cured
+    return "it is unsafe and unverified" if unproved else None

@@ -232,4 +232,4 @@ def _proof(verdict: Verdict, made: Slice, worker: Worker) -> Proof:
         return replace(proof, reason=made.gap)
     if verdict.result == "raises":
         return replace(proof, status="refuted")
-    return replace(proof, never_failed=verdict.result == "never failed")
+    return replace(proof, never_failed=verdict.result == "never failed" and made.joined)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from devfix.analysis.index.syntax import callee_name
 from devfix.known import UNKNOWN, Known
+from devfix.libraries import aliasing
 from devfix.libraries.pytorch import MOVE_METHODS
 from devfix.verify.challenges.origins import NAMED, evident_kinds
 from devfix.verify.challenges.reading import scratch_copier
@@ -41,6 +42,8 @@ class Union:
     # What the analysis takes it for, and what else it may be.
     usual: Known
     others: tuple[Known, ...]
+    # Its use suggests a tensor, and nothing in the code suggests any of the others.
+    guessed: bool
 
 
 def unions(route: list[Visit], vocabulary: Vocabulary) -> Iterator[Union]:
@@ -55,8 +58,10 @@ def unions(route: list[Visit], vocabulary: Vocabulary) -> Iterator[Union]:
             if known.kind in ("import", "function") or not (is_asked or known.others):
                 continue
             others = [*known.others, *(evident_kinds(visit, node) if is_asked else ())]
+            guessed = known.doubtful and not others
             is_open = known.kind == "unknown" and not _is_computed(visit, text, route)
-            if is_open or known.doubtful or UNKNOWN in others:
+            is_doubtful = known.doubtful and not _is_from_tensor_method(visit, text, vocabulary)
+            if is_open or is_doubtful or UNKNOWN in others:
                 others += [it for it in _ANYTHING if _fits_other_uses(visit, text, it)]
                 others += [Known("tensor")] * (known.kind not in ("unknown", "tensor"))
             if is_asked and known.kind == "mapping" and _has_unknown_items(known):
@@ -65,7 +70,7 @@ def unions(route: list[Visit], vocabulary: Vocabulary) -> Iterator[Union]:
                 ]
             others = [it for it in others if it != UNKNOWN and not _is_ruled_out(visit, text, it)]
             if others:
-                yield Union(visit, text, replace(known, others=()), tuple(others))
+                yield Union(visit, text, replace(known, others=()), tuple(others), guessed)
 
 
 def _is_stood_in(visit: Visit, node: ast.expr, vocabulary: Vocabulary) -> bool:
@@ -84,6 +89,15 @@ def _is_computed(visit: Visit, text: str, route: list[Visit]) -> bool:
     if from_outside or not (route[0].stops and route[0].stops[0].event == "made"):
         return False
     return {nest[-1] for nest in assignments} <= {it.statement for it in route}
+
+
+def _is_from_tensor_method(visit: Visit, text: str, vocabulary: Vocabulary) -> bool:
+    """Whether the variable always comes of a call such as `y.argmax(1)`."""
+    assignments, from_outside = reaching(visit, text)
+    calls = [getattr(nest[-1], "value", None) for nest in assignments]
+    methods = {getattr(getattr(it, "func", None), "attr", "") for it in calls}
+    giving_tensors = vocabulary.tensor - aliasing.NON_TENSOR_RESULTS.keys() - aliasing.DESCRIBING
+    return not from_outside and methods <= giving_tensors
 
 
 def _has_unknown_items(known: Known) -> bool:

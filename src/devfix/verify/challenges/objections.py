@@ -91,6 +91,8 @@ class _Challenger:
         if witness.scenario == "operation" and not witness.machine:
             yield from self._same_devices()
             return
+        if places.respells_device(self._route):
+            return  # whatever reads that string is meant to change
         if witness.scenario == "operation":
             yield from self._unseen_move()
         yield from self._other_uses(Walk.from_rewrite)
@@ -118,7 +120,9 @@ class _Challenger:
                 verdict = self._verdict(script.job(self._proved, [self._witness.machine]))
                 if verdict.result == "differs":
                     reason = f"where `{union.text}` is {verdict.reason}"
-                    yield Objection("harm", reason, verdict)
+                    # Only the stand-in for a module of the user's says that it takes such a value.
+                    supposed = union.guessed and self._cure.stand_in_fails
+                    yield Objection("out of sight" if supposed else "harm", reason, verdict)
 
     def _owners(self) -> Iterator[Objection]:
         for path in owner_paths(self._route):

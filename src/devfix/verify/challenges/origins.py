@@ -53,8 +53,8 @@ def evident_kinds(visit: Visit, node: ast.expr | None, depth: int = 0) -> Iterat
         case ast.Name(name) if depth < _DEEPEST:
             # A test on the way may hold some kinds back.
             if depth == 0 or not any(name in binding.names_in(it) for it in tests_before(visit)):
-                for where, value in _origins(visit, name):
-                    yield from evident_kinds(where, value, depth + 1)
+                for where, origin in _origins(visit, name):
+                    yield from evident_kinds(where, origin, depth + 1)
 
 
 def _origins(visit: Visit, name: str) -> Iterator[_Origin]:

@@ -58,6 +58,8 @@ def readers(
 
 def escapes(path: Path, last: Visit, following: Visit | None, witness: Witness) -> Iterator[Path]:
     """The path as it ends, for the callers that the witness does not go on in."""
+    if not path.steps:  # the rewrite is in a function's signature
+        return
     function, final = function_of(last), path.steps[-1]
     if following is None:
         parameters = (

@@ -83,6 +83,16 @@ def _earlier_calls(visit: Visit) -> Iterator[tuple[Nest, ast.Call]]:
                 yield (*outer, statement), value
 
 
+def respells_device(route: list[Visit]) -> bool:
+    """Whether all that the rewrite changes is the string that the bug's trail starts from."""
+    first = route[0]
+    node = first.node(first.stops[0]) if first.stops else None
+    if not (isinstance(node, ast.Constant) and isinstance(node.value, str)):
+        return False
+    edits = [edit for it in route for edit in it.edits]
+    return bool(edits) and all(map(first.code.span(node).contains, edits))
+
+
 def device_definitions(route: list[Visit]) -> list[Step]:
     """The statements that define the rewrite's devices, if they need nothing but torch."""
     steps: dict[ast.stmt, Step] = {}

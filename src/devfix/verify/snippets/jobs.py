@@ -33,6 +33,8 @@ class Slice:
     gap: str | None
     # Why a pass of the rewritten snippet would prove nothing.
     guess: str | None
+    # The value's way from its cause is whole, so a pass of the original tells against the finding.
+    joined: bool
     # Its statements, and whether whole expressions beside the trail are stand-ins.
     before: list[Visit]
     after: list[Visit]
@@ -102,13 +104,15 @@ def _slice(
         changes=sorted(scenario.changes),
         also=_other_machines(witness, namespace, after, bodies[1]),
     )
-    joined = witness.scenario != "operation" or _is_joined(drafts["before"], before, after)
+    joined = witness.scenario != "operation" or len(before) == 1 or _is_joined(drafts["before"])
+    reaches = joined or before[-1].edits or after[-1].edits
     guess = next(namespace.unplaced(bodies[2]), None)
     return Slice(
         job,
         trail.stand_in_fails,
-        None if joined else "the statements from the cause to the failure could not be joined",
+        None if reaches else "the statements from the cause to the failure could not be joined",
         guess and f"it is not known where `{guess}` is, from which the rewrite takes its device",
+        joined,
         before,
         after,
         trail.reduced,
@@ -168,10 +172,8 @@ def _collect_literals(visits: list[Visit], namespace: Namespace) -> None:
                     namespace.keys.append(key)
 
 
-def _is_joined(draft: Draft, before: list[Visit], after: list[Visit]) -> bool:
-    """Whether what the rewrite changes can reach the failing operation in the snippet."""
-    if before[-1].edits or after[-1].edits or len(before) == 1:
-        return True
+def _is_joined(draft: Draft) -> bool:
+    """Whether each statement of the snippet shares a variable with those above it."""
     statements = ast.parse("\n".join(draft.lines)).body
     reached: set[str] = set()
     for statement in statements[:-1]:

@@ -44,6 +44,14 @@ class Layer(nn.Module):
         first, *rest = [*filter(torch.is_tensor, contents_of([inputs, named]))] or [self.gain]
         return first * self.gain + sum((other * self.gain).sum() for other in rest)
 ''',
+    "Batch": '''
+class Batch(dict):
+    """Stands for what a tokenizer gives: a dict that moves all its tensors in place."""
+
+    def to(self, *arguments, **keywords):
+        self.update({key: it.to(*arguments, **keywords) for key, it in self.items()})
+        return self
+''',
     "give_gradients": """
 def give_gradients(optimizer, value):
     for group in optimizer.param_groups:

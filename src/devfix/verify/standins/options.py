@@ -315,9 +315,10 @@ class Options:
         keys = self.keys if self.keys or known.items.keys() - {"*"} else ["value"]
         items: dict[str | int, Known] = dict.fromkeys(keys, rest)
         items.update({key: item for key, item in known.items.items() if key != "*"})
+        form = "Batch({{{}}})" if known.name == "batch" else "{{{}}}"
         return [
             Option(
-                "{" + ", ".join(f"{key!r}: {it}" for key, it in zip(items, row, strict=True)) + "}",
+                form.format(", ".join(f"{k!r}: {it}" for k, it in zip(items, row, strict=True))),
                 sort,
             )
             for row, sort in self._rows(list(items.values()))
