@@ -49,6 +49,8 @@ TAKES_TENSORS = _strong("takes-tensors")
 ANY_DEVICE = _weak("any-device")
 # ... though the code treats that value as being on the CPU, or its callers in sight keep it there.
 KEPT_ON_CPU = _contradicted("kept-on-cpu")
+# A parameter that is called `device` can name a GPU, whichever its callers in sight give.
+GIVEN_DEVICE = _strong("given-device")
 # What is called `device`, and is given to `.to`, can name a GPU.
 NAMED_DEVICE = _strong("named-device")
 # The project is ever run on a GPU, though nothing in it asks for one.
@@ -94,6 +96,10 @@ MAYBE_FOR_CPU = _weak("maybe-for-cpu")
 GPU_ONLY = _contradicted("gpu-only")
 # A program that needs a GPU, and names one by its number, is run where there are fewer.
 FEWER_GPUS = _weak("fewer-gpus")
+# The flag that a move to the GPU stands under says nothing about GPUs.
+UNRELATED_FLAG = _weak("unrelated-flag")
+# A caller that has a device of its own means its callee to use that one.
+CALLERS_DEVICE = _strong("callers-device")
 # A device's text can end in something other than one digit.
 ANY_DEVICE_TEXT = _strong("any-device-text")
 
@@ -103,6 +109,8 @@ ANY_DEVICE_TEXT = _strong("any-device-text")
 SAME_FILE = _strong("same-file")
 # A checkpoint that restores a model was written on a GPU.
 SAVED_ON_GPU = _strong("saved-on-gpu")
+# ... or one that is downloaded, or that a module writes for itself.
+MAYBE_SAVED_ON_GPU = _weak("maybe-saved-on-gpu")
 # A checkpoint is loaded on another machine than the one that wrote it.
 LOADED_ELSEWHERE = _strong("loaded-elsewhere")
 

@@ -174,9 +174,11 @@ def _save(reports: Sequence[Report], folder: Path) -> None:
 
 def _summary(verb: str, reports: Sequence[Report], current: Session) -> list[str]:
     if not reports:
-        return [f"No findings in {counted(current.checked(), 'file')}."]
+        return [current.nothing_found()]
     fixed = sum(report.fixed for report in reports)
     lines = [f"{verb} {fixed:,} of {counted(len(reports), 'finding')}."]
+    if partly := sum(1 for report in reports if report.fix and report.fix.partial):
+        lines[0] += f" {partly:,} more partly fixed."
     proofs = [report.proof for report in reports if report.proof]
     if verdicts := Counter(map(text.verdict, proofs)):
         lines[0] += f" Rewrites: {', '.join(f'{n} {name}' for name, n in verdicts.most_common())}."

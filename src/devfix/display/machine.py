@@ -102,7 +102,9 @@ def _finding(report: Report) -> dict[str, Any]:
         else {
             "title": fix.title,
             "safety": fix.safety,
+            "risk": fix.risk,
             "applied": fix.applied,
+            "partial": fix.partial,
             "withheld": fix.withheld,
         },
         "proof": None

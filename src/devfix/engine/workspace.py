@@ -99,6 +99,12 @@ class Workspace:
         """The findings that the settings and the comments let through, in order."""
         return [finding for finding in self.all_findings() if self.wants(finding)]
 
+    def in_project(self, finding: Finding) -> Finding:
+        """A finding from a run, with the fix that suits the rest of its project."""
+        root = self.surroundings.root_of(finding.span.path)
+        with deep_recursion():
+            return finding.in_project(self._analyser.provisos(root, self.surroundings).holds)
+
     def hidden(self) -> int:
         """How many possible findings are left out for want of `--possible`."""
         return sum(self.allows(it) and not self.wants(it) for it in self.all_findings())
@@ -179,14 +185,14 @@ class Workspace:
         return sorted(unique, key=lambda p: (p.path, p.cell or 0, p.line or 0))
 
     def limits(self) -> list[Problem]:
-        """For each file, the first call in it that a limit kept the analysis from following."""
+        """For each file, the first place in it that a limit kept the analysis from following."""
         examined = (self._outcomes[path].examined for path in self.files if path in self._outcomes)
-        calls = {span: why for it in examined if it for span, why in it.cut_short.items()}
+        places = {span: why for it in examined if it for span, why in it.cut_short.items()}
         remarks = [Problem(path, _PARTLY_READ, fatal=False) for path in self._partly_read]
-        for path, group in groupby(sorted(calls), lambda span: span.path):
+        for path, group in groupby(sorted(places), lambda span: span.path):
             first, *rest = group
             more = f", nor {len(rest)} more in this file" if rest else ""
-            message = f"this call was not followed ({calls[first]}){more}: a bug may hide there"
+            message = f"{places[first]}{more}: a bug may hide there"
             where = self.locate(first)
             remarks.append(Problem(path, message, where.cell, where.line, fatal=False))
         return remarks
@@ -224,7 +230,7 @@ class Workspace:
             finding.label,
             tuple(Note(self.locate(other.span), other.message) for other in finding.related),
             finding.advice,
-            FixReport(finding.fix.title, finding.fix.safety) if finding.fix else None,
+            FixReport.of(finding.fix) if finding.fix else None,
             guesses=tuple(sorted(guess.id for guess in finding.basis)),
         )
 

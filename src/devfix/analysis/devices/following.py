@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from devfix.analysis import guesses
+from devfix.analysis.devices.defaults import check_default_device
 from devfix.analysis.devices.guards import looks_at_device
 from devfix.analysis.devices.meetings import is_tensor
+from devfix.analysis.devices.modules import relocate
 from devfix.analysis.devices.optimizers import note_restore
+from devfix.analysis.devices.plain import is_plain_function
 from devfix.analysis.devices.relevance import IRRELEVANT, PLACES, relevance
 from devfix.analysis.devices.repeats import is_data, key_of, recall, remember
 from devfix.analysis.devices.run import Run
@@ -34,6 +37,7 @@ from devfix.analysis.devices.values import (
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import is_main_guard
 from devfix.analysis.python.classes import written_in
+from devfix.analysis.python.contexts import halves
 from devfix.analysis.python.functions import follow_call
 from devfix.analysis.python.interpreter import CALLS, Frame, Interpreter
 from devfix.analysis.python.store import Cells
@@ -159,7 +163,7 @@ def _instead_of(run: Run, function: Function, call: Call, detail: str) -> Value 
     if _is_another_program(run, function, call):
         return unknown_call(run, call)
     if getattr(function.node, "name", "") in pytorch.RESTORING_METHODS:
-        note_restore(call)
+        note_restore(call, keeps=True)
     if not _is_needed(run, function, call):
         if _is_inherited_setup(run, function):
             return run.opaque()
@@ -169,15 +173,33 @@ def _instead_of(run: Run, function: Function, call: Call, detail: str) -> Value 
         if level != PLACES or len(run.stack) >= _DEEPEST_BLIND:
             return run.opaque() if level != PLACES else unknown_call(run, call, foreign=True)
     if not detail and _decoration(run, function) is None:
-        run.escape(function)
-        return unknown_call(run, call, foreign=True)
+        return _unfollowed(run, function, call)
     return None
 
 
+def _unfollowed(run: Run, function: Function, call: Call) -> Value:
+    """Unlike a library's code, the user's own may bring a model back from the GPU."""
+    contents = function.file.contents(function.node)
+    if contents.mentions("cpu") or "cpu" in contents.strings:
+        for value in (function.receiver, *(argument.value for argument in call)):
+            if isinstance(value, Module):
+                relocate(run, value, None)
+    run.escape(function)
+    return unknown_call(run, call, foreign=True)
+
+
+def _may_clash(value: Value, depth: int = 0) -> bool:
+    """Whether it holds something on the CPU, or a tensor whose place would be lost from sight."""
+    if isinstance(value, (Seq, Map, Union)):
+        held = alternatives(value) if type(value) is Union else members(value)
+        return depth < 3 and any(_may_clash(item, depth + 1) for item in held)
+    is_placed_tensor = isinstance(value, Tensor) and _is_concrete(value)
+    return is_placed_tensor or on_cpu(getattr(value, "at", None))
+
+
 def cut_short(run: Run, function: Function, call: Call, detail: str, limit: str) -> Value:
-    holds_cpu = any(on_cpu(getattr(argument.value, "at", None)) for argument in call)
-    is_inert = getattr(function.node, "name", "") != "__init__" and not holds_cpu
-    if is_inert and relevance(run, function) == IRRELEVANT:
+    is_inert = not _is_constructor(function) and not any(_may_clash(it.whole) for it in call)
+    if is_inert and relevance(run, function) == IRRELEVANT and is_plain_function(run, function):
         return _pass_through(run, call, bool(detail))
     # With no GPU a call can only repeat what the run with one has said of its limit.
     if run.machine == 1:
@@ -196,6 +218,8 @@ def inside(run: Run, frame: Frame) -> Iterator[None]:
     tensors = (it for it in frame.arguments.values() if isinstance(it, Tensor))
     if run.machine and run.entry.node is None and any(on_cpu(it.at) for it in tensors):
         run.uses.given_cpu.add((frame.file.code.path, getattr(node, "name", "")))
+    if frame.caller and run.machine == 1:
+        check_default_device(run, frame)
     outer = run.assumed
     if frame.caller and getattr(node, "decorator_list", None):
         run.assumed |= _decoration(run, Function(node, frame.file, frame.closure)) or PROVED
@@ -216,7 +240,9 @@ def _decoration(run: Run, function: Function) -> Basis | None:
         if name in pytorch.PLAIN_DECORATORS:
             continue
         if name.endswith("contextmanager"):
-            return None  # its body runs around the caller's, not before it
+            if halves(function.file, function.node) is None:
+                return None  # it is not plain which part of it runs before the caller's body
+            continue
         with written_in(run, function.closure, function.node):
             meant = run.eval(node)
         if isinstance(meant, (Function, Class)):
