@@ -49,7 +49,8 @@ def finder(bugs):
             edits += [Replace(c.span(n.func), "ok") for own, c, n in calls if own == bug.partner]
             failure = Span(code.path, *bug.fails) if bug.fails else code.span(node)
             witness = Witness(bug.scenario, bug.machine, (Stop("fails", failure, {}, {}),))
-            fix = Fix("title", bug.safety, tuple(edits), witness) if edits else None
+            risk = "a risk" if bug.safety == "unsafe" else None
+            fix = Fix("title", tuple(edits), witness, risk) if edits else None
             span = code.span(node)
             findings.append(
                 Finding("discarded-move", frozenset(), name, span, bug.machine, fix=fix)

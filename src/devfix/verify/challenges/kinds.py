@@ -167,6 +167,8 @@ def _allows(visit: Visit, use: ast.AST, text: str, kind: Known) -> bool:
             wanted = getattr(use, "attr", "__getitem__")
             is_packed_move = kind == NAMED["packed"] and wanted in MOVE_METHODS
             return is_packed_move or hasattr(_EXAMPLES[kind.kind], wanted)
+        case ast.Subscript(_, index) if binding.path_of(index) == text:
+            return kind.kind in ("number", "sequence")
         case ast.BinOp(left, _, right) if text in map(binding.path_of, (left, right)):
             return kind.kind in ("number", "sequence")
         case ast.Call(function) if binding.path_of(function) == text:
