@@ -1,4 +1,4 @@
-"""Rewrites built by hand, so that the verifier is tested apart from flow and the rules."""
+"""Rewrites built by hand, so that the verifier is tested apart from the analysis and the rules."""
 
 import ast
 from difflib import SequenceMatcher

@@ -1,4 +1,4 @@
-"""Run flow on one file, and turn whatever goes wrong into a problem that names the file."""
+"""Run the analysis on one file, and turn whatever goes wrong into a problem that names the file."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from devfix.rules.names import RULE_NAMES
 from devfix.sources import Source
 from devfix.suppression import directives
 
-# Flow spends a few frames on each level of an expression. An 8 MB stack holds this many.
+# The analysis spends a few frames on each level of an expression. An 8 MB stack holds this many.
 _RECURSION_LIMIT = 12_000
 TOO_DEEP = "nested too deeply: split the expression or the block that goes over 1,000 levels"
 

@@ -1,4 +1,4 @@
-"""A file's text as its author sees it, and the way to and from the Python that flow reads."""
+"""A file's text as its author sees it, and the way to and from the Python that the analysis reads."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Source(ABC):
     @property
     @abstractmethod
     def python(self) -> str:
-        """What flow reads. Spans are offsets in this."""
+        """What the analysis reads. Spans are offsets in this."""
 
     @abstractmethod
     def locate(self, offset: int) -> Position:
@@ -49,7 +49,7 @@ class Source(ABC):
 
     @abstractmethod
     def offset(self, position: Position) -> int | None:
-        """The inverse of `locate`; None where flow does not read."""
+        """The inverse of `locate`; None where the analysis does not read."""
 
     @abstractmethod
     def with_python(self, python: str) -> Source:
@@ -61,7 +61,7 @@ class Source(ABC):
 
     @property
     def broken_cells(self) -> dict[int, SyntaxError]:
-        """The cells that flow passes over because they do not parse."""
+        """The cells that the analysis passes over because they do not parse."""
         return {}
 
     def code(self) -> Code:

@@ -270,7 +270,7 @@ def _known_at(stop: Stop) -> Known:
 
 
 def _assigned(visit: Visit) -> Known | None:
-    """What flow found for the right side of the statement as it was."""
+    """What the analysis found for the right side of the statement as it was."""
     if not visit.stops:
         return None
     nest = visit.version.old.enclosing(visit.stops[-1].span)

@@ -164,7 +164,7 @@ class Copier:
         return verbatim(self.variables.hole(self.visit, text, role, known))
 
     def value(self, node: ast.expr) -> Known:
-        """What flow found, or for an operator, what its operands imply."""
+        """What the analysis found, or for an operator, what its operands imply."""
         known = self.known(node)
         if known != UNKNOWN:
             return known

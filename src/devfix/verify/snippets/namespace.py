@@ -126,7 +126,7 @@ class Namespace:
         ]
 
     def unplaced(self, after: str) -> Iterator[str]:
-        """What the rewrite takes a device from, though flow did not find where it is."""
+        """What the rewrite takes a device from, though the analysis did not find where it is."""
         for part in self.parts.values():
             placed = part.known.place or (part.owner and part.owner.known.place)
             source = {"device", "tensor", "module"} & {*part.roles}

@@ -139,7 +139,7 @@ def is_bound(visit: Visit, name: str, before: list[Visit]) -> bool:
         return True
     for depth, (_, block) in enumerate(_blocks(visit)):
         if name in block.bound:
-            # Where flow has looked, a name that only some paths bind does not count.
+            # Where the analysis has looked, a name that only some paths bind does not count.
             doubted = visit.guide and visit.stops and name not in block.imports
             return depth > 0 or (not doubted and min(block.bound[name]) < visit.statement.lineno)
     # A pasted fragment uses names that it never binds.

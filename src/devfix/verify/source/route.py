@@ -131,7 +131,7 @@ class Visit:
         return found[-1] if found else None
 
     def known(self, text: str) -> Known:
-        """What flow found for an expression, by its source, here or else just before."""
+        """What the analysis found for an expression, by its source, here or else just before."""
         if text in self.assumed or self.guide is None:
             return self.assumed.get(text, UNKNOWN)
         found = self._evaluated.get(text, [])

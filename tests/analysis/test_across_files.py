@@ -1,4 +1,4 @@
-"""Flow across files, at odd sizes, and under the cursor."""
+"""The analysis across files, at odd sizes, and under the cursor."""
 
 import itertools
 from textwrap import dedent
