@@ -26,7 +26,7 @@ class Span(NamedTuple):
 
 
 class Code:
-    """The Python that the analysis reads: a file's text, or a notebook's cells one after another."""
+    """The Python that is analysed: a file's text, or a notebook's cells one after another."""
 
     def __init__(self, path: str, text: str) -> None:
         self.path = path

@@ -1,4 +1,4 @@
-"""A file's text as its author sees it, and the way to and from the Python that the analysis reads."""
+"""A file's text as its author sees it, and the way to and from the Python that is analysed."""
 
 from __future__ import annotations
 
