@@ -93,7 +93,7 @@ class History:
     def remainder(self, fixed: Tracked) -> Tracked | None:
         """What is left at the place of a fix that cured only some of its value's uses."""
         later = (it for it in self.tracked if it.present and it.wanted and it.born > fixed.born)
-        same = (it for it in later if it.identity[:2] == fixed.identity[:2])
+        same = (it for it in later if it.identity[:2] == fixed.identity[:2] and it.operand)
         return next(same, None) if fixed.applied and not fixed.present else None
 
     def _track(self, finding: Finding, identity: Identity) -> Tracked:

@@ -67,7 +67,8 @@ def _use_device(fact: BadDevice, call: Site) -> Fix | None:
     ]
     use = replace(fact, site=replace(site, node=calls[-1])) if calls else fact
     before = [] if use.site.span.contains(call.span) else [stop("made", call)]
-    return Fix("Use `.device`", (edit,), failure(use, *before), risk)
+    proof = replace(failure(use, *before), changes=frozenset({"format"} if risk else ()))
+    return Fix("Use `.device`", (edit,), proof, risk)
 
 
 @rule.on(BadDevice)

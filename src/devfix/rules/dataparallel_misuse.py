@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 from devfix.edits import Edit, Replace, Wrap
 from devfix.facts import ReplicaParameters, Site, WrapperAttribute
@@ -70,14 +71,14 @@ def _ask_a_layer(fact: ReplicaParameters) -> Fix | None:
     site = fact.site
     around = site.code.enclosing(site.span)
     asked = around[around.index(site.node) - 1]
-    if getattr(asked, "attr", "") not in ("device", "dtype"):
+    if not isinstance(asked, ast.Attribute) or asked.attr not in ("device", "dtype"):
         return None
     devices = (device_expression(name, known) for name, known in site.view.scope().items())
     weight = next((it[1] for it in devices if it and it[1].endswith(".weight.device")), None)
     if weight is None:
         return None
     weight = weight.removesuffix(".device")
-    proof = witness("replica", fact, [stop("fails", site)])
+    proof = witness("replica", fact, [stop("fails", replace(site, node=asked))])
     return Fix(f"Ask `{weight}`", (Replace(site.span, weight),), proof)
 
 

@@ -30,11 +30,11 @@ def _is_signed(literal: Site, number: ast.expr) -> bool:
 
 def _guard(literal: Site) -> str | None:
     """A test that holds on every run which gets the GPU today."""
-    match literal.node:
-        case ast.JoinedStr([_, ast.FormattedValue(number)]) if is_pure(number):
-            if _is_signed(literal, number):
-                return f"{source_of(literal, number)} >= 0"
     available = library_name(literal, "torch.cuda.is_available")
+    match literal.node:
+        case ast.JoinedStr([_, ast.FormattedValue(number)]) if available and is_pure(number):
+            if _is_signed(literal, number):
+                return f"{available}() and {source_of(literal, number)} >= 0"
     return available and f"{available}()"
 
 

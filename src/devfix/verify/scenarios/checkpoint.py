@@ -66,7 +66,7 @@ class Checkpoint(Operation):
 
 def _weights(prefix: str) -> str:
     """The state dict of a `Layer`."""
-    return f'{{"{prefix}gain": torch.tensor([7.0])}}'
+    return f'{{"{prefix}own_scale": torch.tensor([7.0])}}'
 
 
 def saving(witness: Witness, keys: Sequence[str], kind: Kind = "state") -> str:

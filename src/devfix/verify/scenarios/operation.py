@@ -19,7 +19,7 @@ DEVICE_ERROR = "|".join(
         "invalid device ordinal|Invalid device id|module must have its parameters",
         "not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|not available|CUDA error",
         "Attempting to deserialize|device string|Tensors of the same index|only dense CPU",
-        "Cannot (access accelerator|initialize CUDA)|not linked with support",
+        "Cannot (access accelerator|initialize CUDA)|not linked with support|must not be negative",
     )
 )
 ASSERTION = "^AssertionError: (?!Torch not compiled|Invalid device id)"

@@ -38,11 +38,12 @@ class Layer(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.gain = nn.Parameter(torch.rand(1))
+        self.own_scale = nn.Parameter(torch.rand(1))
 
     def forward(self, *inputs, **named):
-        first, *rest = [*filter(torch.is_tensor, contents_of([inputs, named]))] or [self.gain]
-        return first * self.gain + sum((other * self.gain).sum() for other in rest)
+        scale = self.own_scale
+        first, *rest = [*filter(torch.is_tensor, contents_of([inputs, named]))] or [scale]
+        return first * scale + sum((other * scale).sum() for other in rest)
 ''',
     "Batch": '''
 class Batch(dict):
