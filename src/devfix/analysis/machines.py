@@ -145,7 +145,8 @@ def _without_gpu(survey: Survey, entry: Entry, fact: MissingGpu, chooses: bool) 
     if has_device or (chooses and (node is None or chosen)):
         # A default value is a hazard only for the callers that leave it out.
         is_default = isinstance(fact.literal.statement, ast.FunctionDef)
-        same = [it for it in chosen if _is_same_gpu(survey, fact.site.node, it)]
+        elsewhere = _on_another_gpu(survey, fact.site.node)
+        same = [it for it in chosen if it not in elsewhere]
         certain = node is None or not is_default
         return replace(fact, alternatives=(*same, *chosen), certain=certain, is_same_gpu=bool(same))
     given = _following(fact.site, with_gpu, "caller", "caller")
@@ -160,16 +161,16 @@ def _without_gpu(survey: Survey, entry: Entry, fact: MissingGpu, chooses: bool) 
     return replace(fact, alternatives=given, certain=False, basis=fact.basis | basis)
 
 
-def _is_same_gpu(survey: Survey, request: ast.expr, device: str) -> bool:
-    """Whether a device expression is, with one GPU and with two, where the request goes."""
+def _on_another_gpu(survey: Survey, request: ast.expr) -> set[str]:
+    """The device expressions that, with one GPU or two, are not where the request goes."""
+    found = set()
     for machine in (1, 2):
         if site := survey.demands.requests.get(machine, {}).get(request):
             asked = site.view.values().get(request, UNKNOWN).place or Place("gpu", 0)
             for name, known in site.view.scope().items():
-                spelt = device_expression(name, known)
-                if spelt is not None and spelt[1] == device and known.place != asked:
-                    return False
-    return True
+                if known.place != asked and (spelt := device_expression(name, known)):
+                    found.add(spelt[1])
+    return found
 
 
 def _replaces_cuda(file: File) -> bool:

@@ -53,10 +53,12 @@ def library_name(site: Site, dotted: str) -> str | None:
         for name, known in site.view.scope().items()
         if known.kind == "import" and known.name and f"{dotted}.".startswith(f"{known.name}.")
     ]
-    for node, known in site.view.values().items():
-        # In a fragment the usual names are used without being imported.
-        name = known.name if known.kind == "import" else None
-        if isinstance(node, ast.Name) and name and dotted.startswith(f"{name}."):
+    # In a fragment the usual names are used without being imported.
+    values = {} if spellings else site.view.values()
+    for node in values:
+        if not isinstance(node, ast.Name) or values[node].kind != "import":
+            continue
+        if (name := values[node].name) and dotted.startswith(f"{name}."):
             spellings.append(node.id + dotted[len(name) :])
     return min(spellings, key=len, default=None)
 
