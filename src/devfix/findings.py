@@ -113,6 +113,8 @@ class Fix:
     provisos: tuple[Proviso, ...] = ()
     # What takes its place where a proviso does not hold.
     otherwise: Fix | None = None
+    # Its risk is that other parameters are trained, so a program's numbers are meant to change.
+    retrains: bool = False
 
     @property
     def safety(self) -> Safety:

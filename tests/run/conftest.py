@@ -33,7 +33,7 @@ def devfix_run(run_program, real_cuda, tmp_path, tmp_path_factory, monkeypatch, 
     (aside / "traced.py").write_text(TRACED)
     printed = []
 
-    def wait_for(launcher, command, folder):
+    def wait_for(launcher, command, folder, plan):
         ran = run_program(aside / "traced.py", 0, tmp_path, command[-1:])
         printed.append(ran.stdout)
         sys.stderr.write(ran.stderr)

@@ -22,7 +22,8 @@ from devfix.engine import Problem, Report, Workspace
 from devfix.run import holding
 from devfix.run.concluding import project_root
 from devfix.run.launching import Launcher, Outcome
-from devfix.run.repairing import Interrupted, Runs, repair_by_running
+from devfix.run.repairing import repair_by_running
+from devfix.run.runs import Interrupted, Runs
 from devfix.sources import SourceError
 from devfix.verify import interpreter
 
@@ -103,7 +104,9 @@ def run(
         console.say("devfix: on this system the program's writes cannot be held back")
         holds_writes = False
     argv = [script, *(arguments or ())]
-    plan = Plan(argv, module, gpus, strict, max_steps, root, holds_writes=holds_writes)
+    plan = Plan(
+        argv, module, gpus, strict, max_steps, root, holds_writes=holds_writes, compared=fix or diff
+    )
     launcher = Launcher(interpreter(python), plan, repeats=fix or diff, keeps_stdout=not diff)
     try:
         workspace = Workspace(Inputs(None, select, ignore, exclude).settings())

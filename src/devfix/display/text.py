@@ -49,7 +49,8 @@ def outcome(proof: Proof) -> str:
     failure = _clipped((proof.before_result or "").strip().split("\n")[0], 100)
     before = "fails the rule's assertion" if proof.by_assertion else f'raises "{failure}"'
     stand_in = " (the failing call is a stand-in)" if proof.stand_in_fails else ""
-    return f"{verdict(proof)}: before {before}{stand_in}, after runs"
+    caveat = f"; {proof.reason}" if proof.reason else ""
+    return f"{verdict(proof)}: before {before}{stand_in}, after runs{caveat}"
 
 
 def verdict(proof: Proof) -> str:

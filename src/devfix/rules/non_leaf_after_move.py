@@ -51,7 +51,8 @@ def _(fact: NonLeaf) -> Finding:
     fix = None
     if edits and target is not None:
         proof = witness("trained", fact, [stop("moved", move)], ast.unparse(target))
-        fix = Fix("Move the data before it is made trainable", edits, proof, _risk(fact))
+        title = "Move the data before it is made trainable"
+        fix = Fix(title, edits, proof, _risk(fact), retrains=fact.use == "attribute")
     outcome = (
         "its module does not train or save it"
         if fact.use == "attribute"

@@ -38,7 +38,8 @@ def _register(stray: Stray, site: Site) -> Fix | None:
         else Wrap(site.span, f"{container}(__it__)")
     )
     risk = "the layers are then trained and saved, on the CPU too"
-    return Fix(f"Hold the layers in `{container}`", (edit,), clash_witness(stray.first), risk)
+    title = f"Hold the layers in `{container}`"
+    return Fix(title, (edit,), clash_witness(stray.first), risk, retrains=True)
 
 
 def _is_built_in_forward(stray: Stray) -> bool:

@@ -13,15 +13,20 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from devfix.cuda import trace
+from devfix.cuda import layer, trace
 from devfix.cuda.layer.held import Held, held_back
 from devfix.cuda.trace.plan import Plan
+from devfix.display import counted
 from devfix.run.stdin import Replay
 from devfix.run.supervising import supervised
 
 Json = dict[str, Any]
 
 _START = str(Path(trace.__file__).with_name("start.py"))
+
+
+def machine_with(gpus: int) -> str:
+    return f"a machine with {counted(gpus, 'GPU') if gpus else 'no GPU'}"
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,14 @@ class Outcome:
         """The device errors, but for those that the program caught on purpose."""
         escaped = self.crash["faults"] if self.crash else ()
         return [f for f in self.of("fault") if not f["expected"] or f["id"] in escaped]
+
+    @property
+    def failure(self) -> str | None:
+        if not self.status:
+            return None
+        return (
+            self.crash["error"].partition("\n")[0] if self.crash else f"exit status {self.status}"
+        )
 
     @property
     def not_emulated(self) -> str | None:
@@ -68,6 +81,30 @@ class Launcher:
 
     def run(self, drafts: Mapping[str, bytes], watched: dict[str, list[int]]) -> Outcome:
         """Run the program once, with `drafts` in place of the files at their paths."""
+        outcome, held = self._launch(replace(self.plan, watched=watched), drafts, "with rewrites")
+        self.held |= held
+        return outcome
+
+    def run_aside(self, drafts: Mapping[str, bytes], gpus: int, again: bool) -> Outcome:
+        """A run to compare with: on another machine, or `again` to see what varies by itself."""
+        plan = replace(
+            self.plan,
+            gpus=gpus,
+            strict=self.plan.strict or gpus != self.plan.gpus,
+            holds_writes=layer.SUPPORTED,
+            aside=True,
+            skews_clocks=again,
+        )
+        text = "with rewrites" if drafts else "as it was"
+        purpose = f"{text}, {'once more ' * again}on {machine_with(gpus)}"
+        return self._launch(plan, drafts, purpose)[0]
+
+    def _launch(
+        self, plan: Plan, drafts: Mapping[str, bytes], purpose: str
+    ) -> tuple[Outcome, Held]:
+        self._runs += 1
+        if self._runs > 1:
+            print(f"devfix: run {self._runs}, {purpose}", file=sys.stderr, flush=True)
         with tempfile.TemporaryDirectory(prefix="devfix-", ignore_cleanup_errors=True) as name:
             folder = Path(name).resolve()
             events, plan_file = folder / "events", folder / "plan"
@@ -75,32 +112,29 @@ class Launcher:
             served = {path: str(folder / f"draft{n}") for n, path in enumerate(drafts)}
             for path, data in drafts.items():
                 Path(served[path]).write_bytes(data)
-            plan = replace(self.plan, events=str(events), drafts=served, watched=watched)
+            plan = replace(plan, events=str(events), drafts=served)
             plan_file.write_text(json.dumps(asdict(plan)), encoding="utf-8")
-            status, signalled = self._wait_for([self._python, _START, str(plan_file)], name)
+            status, signalled = self._wait_for([self._python, _START, str(plan_file)], name, plan)
             # A kill may have cut the last line short.
             lines = events.read_text(encoding="utf-8").split("\n")[:-1]
             held = held_back(name) if plan.holds_writes else Held()
-        self.held |= held
         seen = [_without_code_in(held.other_code, json.loads(line)) for line in lines]
         outcome = Outcome(128 - status if status < 0 else status, seen)
-        return outcome.cut_short(128 + signalled) if signalled else outcome
+        return outcome.cut_short(128 + signalled) if signalled else outcome, held
 
-    def _wait_for(self, command: list[str], folder: str) -> tuple[int, int | None]:
+    def _wait_for(self, command: list[str], folder: str, plan: Plan) -> tuple[int, int | None]:
         """The exit status, and the signal that devfix got meanwhile."""
-        to_stdout = self._keeps_stdout and not self._runs
-        self._runs += 1
-        if self._runs > 1:
-            print(f"devfix: run {self._runs}, with rewrites", file=sys.stderr, flush=True)
+        to_stdout = self._keeps_stdout and self._runs == 1
+        hashing = {"PYTHONHASHSEED": "0"} if plan.compared else {}
         with supervised(
             command,
             folder,
-            sweep=self.plan.holds_writes,  # the layer is about to go
+            sweep=plan.holds_writes,  # the layer is about to go
             stdin=subprocess.PIPE if self._stdin else None,
             stdout=None if to_stdout else sys.stderr,
             bufsize=0,
             close_fds=False,  # as a shell would hand them on, for `<(...)`
-            env={**os.environ, "CUDA_VISIBLE_DEVICES": ""},  # real GPUs stay out of it
+            env={**hashing, **os.environ, "CUDA_VISIBLE_DEVICES": ""},  # real GPUs stay out of it
         ) as (process, received):
             if self._stdin and process.stdin:
                 self._stdin.feed(process.stdin)

@@ -21,6 +21,12 @@ class Plan:
     events: str = ""
     # The program's writes go to a private layer, in the folder that holds this plan.
     holds_writes: bool = False
+    # The run is seeded, and reports its results.
+    compared: bool = False
+    # It is made only to be compared, so its failure is no news.
+    aside: bool = False
+    # The program's own code finds that time passes at another rate.
+    skews_clocks: bool = False
     # For a file of the project, the file to read in its place.
     drafts: dict[str, str] = field(default_factory=dict)
     # For a file of the project, the lines whose running is to be reported.

@@ -10,6 +10,7 @@ import runpy
 import signal
 import sys
 import warnings
+from contextlib import nullcontext
 from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 from typing import TYPE_CHECKING
@@ -41,17 +42,21 @@ def main(plan_file: str) -> None:
         sys.exit(128 + signal.SIGINT)
     if caveat := untested_torch():
         plan.report("notice", message=caveat)
+    from . import results
+
     tracer = follow(plan_file)
     plan.report("started")
     try:
-        _execute(plan)
+        with results.of_main_process(tracer) if plan.compared else nullcontext():
+            _execute(plan)
     except SystemExit as stop:
         if stop.code and stop.__context__ is not None:
             tracer.crashed(stop.__context__)
         raise
     except BaseException as error:
         tracer.crashed(error)
-        sys.excepthook(type(error), error, _trim(error, set()))
+        if not plan.aside:
+            sys.excepthook(type(error), error, _trim(error, set()))
         sys.exit(128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1)
 
 
@@ -59,12 +64,14 @@ def follow(plan_file: str) -> Tracer:
     """Trace this process, and any that it spawns."""
     from .. import install
     from ..machine import machine
-    from . import hooks
+    from . import hooks, results
     from .tracer import Tracer
 
     plan = _read(plan_file)
     install.inherited.append(install.Inheritance("trace.program", "follow", plan_file))
     machine.observer = tracer = Tracer(plan)
+    if plan.compared:
+        results.install(tracer)  # first, so that it sees the step that `max_steps` ends with
     hooks.install(tracer)
     drafts.serve(plan.drafts)
     drafts.watch(plan)

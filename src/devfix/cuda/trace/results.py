@@ -1,0 +1,163 @@
+"""Makes a run repeatable, and reports its results: stepped parameters and printed text."""
+
+from __future__ import annotations
+
+import logging
+import multiprocessing
+import os
+import random
+import re
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from ..generators import CudaGenerator
+from .plan import Plan
+from .tracer import Tracer
+
+_SEED = 0
+_MOST_LINES = 50_000
+_CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
+_LINE_END = re.compile(r"\r?\n")
+# By device.
+_draws: Counter[str] = Counter()
+
+
+def install(tracer: Tracer) -> None:
+    """For each process of the program."""
+    note = cache(lambda event: tracer.plan.report(event))
+    advance, enter, count = CudaGenerator.advance, torch.autocast.__enter__, torch.cuda.device_count
+
+    def count_draw(generator: CudaGenerator, before: Tensor, after: Tensor) -> None:
+        _draws[str(generator.device)] += not torch.equal(before, after)
+        advance(generator, before, after)
+
+    def enter_autocast(context: Any) -> Any:
+        if context._enabled:
+            note("autocast")
+        return enter(context)  # type: ignore[no-untyped-call]
+
+    def device_count() -> int:
+        if sys._getframe(1).f_globals.get("__name__") not in ("torch.cuda", "torch.cuda.random"):
+            note("counted")
+        return count()
+
+    CudaGenerator.advance = count_draw  # type: ignore[assignment,method-assign]
+    torch.autocast.__enter__ = enter_autocast  # type: ignore[method-assign]
+    torch.cuda.device_count = device_count
+    _follow_steps(tracer.plan)
+
+
+@contextmanager
+def of_main_process(tracer: Tracer) -> Iterator[None]:
+    """Workers are left unseeded, since one seed would make them all alike."""
+    _seed()
+    for name in _CLOCKS if tracer.plan.skews_clocks else ():
+        setattr(time, name, _skewed(getattr(time, name), tracer))
+    output = _Output(tracer)
+    try:
+        yield
+    finally:
+        output.add("\n")
+
+
+def _seed() -> None:
+    """A seed that the program sets itself comes later, and wins."""
+    random.seed(_SEED)
+    torch.manual_seed(_SEED)
+    with suppress(ImportError):
+        import numpy.random
+
+        numpy.random.seed(_SEED)
+        # `default_rng()` asks this for its entropy.
+        vars(numpy.random.bit_generator)["randbits"] = random.Random(_SEED).getrandbits
+
+
+def _skewed(clock: Callable[[], float], tracer: Tracer) -> Callable[[], float]:
+    """Two runs may take the same time to the digits printed. This one is sure not to."""
+    ahead, leaps = 0.0, random.Random(_SEED)
+
+    def read(*_: object) -> float:  # as a class's attribute it is given an instance
+        nonlocal ahead
+        if not tracer.stacks.is_users(sys._getframe(1).f_code.co_filename):
+            return clock()
+        ahead += leaps.uniform(1, 2)
+        return clock() + ahead
+
+    return read
+
+
+class _Output:
+    """Standard output, and the messages that the user's code logs."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        self._plan, self._pid = tracer.plan, os.getpid()
+        self._lines, self._unfinished, self._logging = 0, "", threading.local()
+        write, handle = sys.stdout.write, logging.Logger.callHandlers
+
+        def write_and_add(text: str) -> int:
+            written: int = write(text)
+            if not getattr(self._logging, "now", False):
+                self.add(text)
+            return written
+
+        def handle_and_add(logger: logging.Logger, record: logging.LogRecord) -> None:
+            # The message alone counts: its format may add the time, or a line's number.
+            self._logging.now = True
+            try:
+                handle(logger, record)
+            finally:
+                self._logging.now = False
+            if tracer.stacks.is_users(record.pathname):
+                with suppress(Exception):  # logging reports a bad message, and does not raise
+                    self.add(f"{record.getMessage()}\n")
+
+        sys.stdout.write = write_and_add  # type: ignore[method-assign]
+        logging.Logger.callHandlers = handle_and_add  # type: ignore[assignment,method-assign]
+
+    def add(self, text: str) -> None:
+        # What threads and workers print comes in no fixed order.
+        is_main = threading.current_thread() is threading.main_thread() and os.getpid() == self._pid
+        if not is_main or self._lines >= _MOST_LINES:
+            return
+        *lines, rest = _LINE_END.split(self._unfinished + text)
+        # A progress bar overwrites its line as often as time allows.
+        self._unfinished = rest[rest.rfind("\r", 0, -1) + 1 :]
+        for line in filter(None, lines):
+            self._lines += 1
+            self._plan.report("printed", text=line.rpartition("\r")[2], draws=+_draws)
+
+
+def _follow_steps(plan: Plan) -> None:
+    steps = 0
+
+    def report_step(optimizer: torch.optim.Optimizer, *args: Any) -> None:
+        nonlocal steps
+        steps += 1
+        # The first 16 steps, then 8 in each doubling, and the last that is allowed.
+        if steps % (1 << max(0, steps.bit_length() - 4)) and steps != plan.max_steps:
+            return
+        with torch._C.DisableTorchFunction(), torch.no_grad():
+            sums = [_sums(tensor) for group in optimizer.param_groups for tensor in group["params"]]
+        process = multiprocessing.current_process().name
+        plan.report("stepped", process=process, step=steps, sums=sums, draws=+_draws)
+
+    register_optimizer_step_post_hook(report_step)
+
+
+def _sums(tensor: Tensor) -> list[float]:
+    """Of the values, and of their sizes."""
+    try:
+        values = torch.view_as_real(tensor) if tensor.is_complex() else tensor
+        return [each.sum(dtype=torch.float64).item() for each in (values, values.abs())]
+    except (RuntimeError, TypeError):  # it has no plain values: on `meta`, or quantized
+        return [0.0, 0.0]
