@@ -64,6 +64,8 @@ class Step:
     detail: str = ""
     # After this step the value has a use that may need it where it is.
     pinned: bool = False
+    # A move at this step has been tried, and a run showed it to do harm.
+    refuted: bool = False
 
     def history(self) -> list[Step]:
         """The steps since the value was made or last moved, oldest first."""

@@ -126,3 +126,63 @@ def test_an_imported_file_of_the_project_is_mended_at_the_cause(devfix_run):
     )
     assert ran.status == 0
     assert "torch.ones(x.shape, device=x.device)" in Path("masks.py").read_text()
+
+
+def changed_lines(devfix_run, text, *options):
+    ran = devfix_run("--fix", *options, text=text)
+    assert ran.status == 0, ran.stderr
+    old = {line.strip() for line in text.splitlines()}
+    new = (line.strip() for line in Path("train.py").read_text().splitlines())
+    return [line for line in new if line not in old]
+
+
+@needs_columns
+def test_a_batch_moves_once_and_not_by_a_layer_of_the_model(devfix_run):
+    text = """
+        import torch
+        from torch import nn
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fc = nn.Linear(4, 2)
+            def forward(self, x):
+                return self.fc(x)
+
+        def train(model, loader):
+            for batch in loader:
+                print(nn.functional.cross_entropy(model(batch["x"]), batch["y"]))
+
+        rows = [{"x": torch.ones(4), "y": 1}] * 2
+        train(Net().cuda(), torch.utils.data.DataLoader(rows, 2))
+        """
+    assert changed_lines(devfix_run, text) == [
+        "batch = {key: value.to(next(model.parameters()).device) for key, value in batch.items()}"
+    ]
+
+
+@needs_columns
+def test_the_answer_of_a_split_model_comes_back_once(devfix_run):
+    text = """
+        import torch
+
+        def split(x):
+            return x.to("cuda:1") * 2
+
+        x = torch.ones(2, 3, device="cuda:0")
+        last = split(x)[-1]
+        print(last * x)
+        print(torch.cat([x[0], last]))
+        """
+    assert changed_lines(devfix_run, text, "--gpus", "2") == ["last = split(x)[-1].to(x.device)"]
+
+
+def test_a_device_that_torch_cannot_read_is_mended_by_the_analysis(devfix_run):
+    text = """
+        import torch
+        x = torch.ones(3, device="cuda" if torch.cuda.is_available() else "cpu")
+        print(x + torch.ones(3, device=x.get_device()))
+        """
+    assert changed_lines(devfix_run, text, "--gpus", "0") == [
+        "print(x + torch.ones(3, device=x.device))"
+    ]

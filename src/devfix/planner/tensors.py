@@ -59,7 +59,7 @@ def _open_steps(clash: Clash) -> Iterator[Step]:
             isinstance(site.statement, ast.FunctionDef) or enclosing_class(site) is not None
         )
         is_movable = step.event not in ("moved", "dropped", "loaded", "received")
-        if is_movable and not (declares or step.pinned or step.detail == SOMETIMES):
+        if is_movable and not (declares or step.pinned or step.refuted or step.detail == SOMETIMES):
             yield step
 
 
@@ -86,6 +86,7 @@ def _move_at(step: Step, clash: Clash, device: str) -> Candidate | None:
     if step.event == "made" and _takes_device(step):
         return _make_there(site, node, device)
     is_variable = isinstance(node, (ast.Name, ast.Attribute, ast.Subscript))
+    is_variable = is_variable and step.event != "returned"  # `model(x)[0]` is only a result
     if known.others:
         movable = False
     elif known.kind == "module":

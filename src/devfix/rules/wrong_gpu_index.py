@@ -12,7 +12,7 @@ from devfix.planner.devices import device_at
 from devfix.planner.gpus import retarget
 from devfix.planner.plans import Candidate
 from devfix.planner.syntax import method_name
-from devfix.planner.tensors import at_use
+from devfix.planner.tensors import along_trail, at_use
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
@@ -30,6 +30,8 @@ def _plan(clash: Clash) -> Iterator[Candidate]:
     # A numbered GPU may split a model on purpose; then only the operand should cross.
     if edit is not None and not (clash.stray.known.place and clash.stray.known.place.index):
         yield Candidate("Follow the other tensor's device", edit)
+    if history(clash)[0].event == "returned":
+        yield from along_trail(clash)
     yield from at_use(clash)
 
 

@@ -79,10 +79,11 @@ class _Word(NamedTuple):
 
 
 class _Comparer:
-    def __init__(self, meant: Outcome, got: Outcome, leeway: Leeway, draws_aside: bool) -> None:
+    def __init__(self, meant: Outcome, got: Outcome, leeway: Leeway, moved: bool) -> None:
         self._runs = meant, got
-        self._leeway, self._draws_aside = leeway, draws_aside
-        mixed = bool(meant.of("autocast") and meant.faults)
+        self._leeway, self._moved = leeway, moved
+        # Autocast lowers the precision of what is on a GPU, and a fix changes what is.
+        mixed = moved and bool(got.of("autocast"))
         self._rounding = _ROUNDING_IN_AUTOCAST if mixed else _ROUNDING
         # A run that failed gave only the first of its results.
         self._whole = not (meant.crash or got.crash)
@@ -94,7 +95,7 @@ class _Comparer:
         return Comparison(steps, output, self._gap)
 
     def _draws_apart(self, meant: Json, got: Json) -> bool:
-        if self._draws_aside and meant["draws"] != got["draws"]:
+        if self._moved and meant["draws"] != got["draws"]:
             self._gap = "random draws have moved to a GPU, which has its own generator"
             return True
         return False
@@ -146,10 +147,10 @@ class _Comparer:
 
 
 def compare(
-    meant: Outcome, got: Outcome, leeway: Leeway = "none", draws_aside: bool = False
+    meant: Outcome, got: Outcome, leeway: Leeway = "none", moved: bool = False
 ) -> Comparison:
-    """With `draws_aside`, nothing counts once the two have drawn differently on a GPU."""
-    return _Comparer(meant, got, leeway, draws_aside).compare()
+    """With `moved`, work may rightly have moved to a GPU, which draws and rounds in its own way."""
+    return _Comparer(meant, got, leeway, moved).compare()
 
 
 def _distance(meant: list[list[float]], got: list[list[float]]) -> float:

@@ -60,12 +60,15 @@ def _frames(value: Any) -> Iterator[Json]:
             yield from _frames(item)
 
 
-def conclude(outcome: Outcome, workspace: Workspace, codes: Mapping[str, Code]) -> list[Seen]:
+def conclude(
+    outcome: Outcome, workspace: Workspace, codes: Mapping[str, Code], at_uses: bool = False
+) -> list[Seen]:
+    """With `at_uses`, no fix moves a value any earlier than it has to."""
     sites = Sites(codes)
     files = set(user_files(outcome))
     pinned = (sites.of([{**e, "scope": {}}]) for e in outcome.of("pinned") if e["path"] in files)
-    trails = Trails(sites, {site.span for site in pinned if site})
-    translator = Translator(sites, trails)
+    trails = Trails(sites, {site.span for site in pinned if site}, at_uses)
+    translator = Translator(sites, trails, outcome.faults)
     placed = [(fault, sites.of(fault["stack"], fault["operation"])) for fault in outcome.faults]
     facts = [translator.facts(fault, site) if site else [] for fault, site in placed]
     # Read together, the faults of one value give one finding, whose fix covers them all.

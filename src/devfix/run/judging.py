@@ -28,8 +28,12 @@ class Verdict(NamedTuple):
 
 
 class Judge:
-    def __init__(self, runs: Runs, drafts: dict[str, Source]) -> None:
-        self._runs, self._drafts = runs, drafts
+    def __init__(self, runs: Runs, drafts: dict[str, Source], may_copy: bool) -> None:
+        """With `may_copy`, a fix may put a copy in the place of memory that is shared on the CPU.
+
+        So does the first run, which has no other way to go on. Only a run with no GPU shows it.
+        """
+        self._runs, self._drafts, self._may_copy = runs, drafts, may_copy
         asks = any(map(_ASKS_WHERE.search, runs.texts()))
         self._leeway: Leeway = "places" if asks else "none"
 
@@ -50,7 +54,7 @@ class Judge:
         further = next((run for run in earlier if not run.is_cut_short), runs.first)
         for meant in [runs.first] if further is runs.first else [runs.first, further]:
             if numbers and meant is not last:
-                yield self._same(meant.outcome, meant.drafts, last.outcome, runs.gpus)
+                yield self._same(meant.outcome, meant.drafts, runs.gpus, last.outcome, runs.gpus)
         for gpus, original in self._other_machines():
             rewritten = runs.aside(self._drafts, gpus)
             if failure := rewritten.failure:
@@ -58,7 +62,9 @@ class Judge:
                     f"on {machine_with(gpus)}, where the program ran, it failed: {failure}"
                 )
             elif numbers:
-                yield self._same(original, {}, rewritten, gpus)
+                yield self._same(original, {}, gpus, rewritten, gpus)
+                if self._may_copy and not gpus:
+                    yield self._same(original, {}, gpus, last.outcome, runs.gpus)
 
     def _other_machines(self) -> Iterator[tuple[int, Outcome]]:
         """Those on which the original runs, each with that run."""
@@ -71,16 +77,21 @@ class Judge:
             if not original.failure:
                 yield gpus, original
 
-    def _same(self, meant: Outcome, text: dict[str, Source], got: Outcome, gpus: int) -> Verdict:
-        """`meant` is a run of `text`."""
-        forgiven = gpus == self._runs.gpus
-        leeway = "labels" if forgiven and _missed_a_gpu(meant) else self._leeway
-        where = "" if forgiven else f"on {machine_with(gpus)} "
-        found = compare(meant, got, leeway, draws_aside=forgiven)
+    def _same(
+        self, meant: Outcome, text: dict[str, Source], meant_on: int, got: Outcome, got_on: int
+    ) -> Verdict:
+        """`meant` is a run of `text`. Each run comes with its number of GPUs."""
+        is_here = got_on == self._runs.gpus
+        leeway: Leeway = "places" if meant_on != got_on else self._leeway
+        leeway = "labels" if is_here and _missed_a_gpu(meant) else leeway
+        where = "" if is_here else f"on {machine_with(got_on)} "
+        where = f"compared with {machine_with(meant_on)} " if meant_on != got_on else where
+        found = compare(meant, got, leeway, moved=is_here)
         gap = found.gap
         if found.differences:
-            noise = compare(meant, self._runs.aside(text, gpus, again=True), leeway)
-            if difference := found.beyond(noise):
+            again = self._runs.aside(text, meant_on, again=True)
+            difference = found.beyond(compare(meant, again, leeway))
+            if difference and again.status == meant.status:
                 return Verdict(f"{where}the results changed: {difference.reason}", by_numbers=True)
             gap = "two runs of the original differ"
         return Verdict(gaps=(f"{where}numbers were not compared: {gap}",) if gap else ())

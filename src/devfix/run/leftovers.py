@@ -38,15 +38,22 @@ ABSENT = "this machine has no"
 _NOT_TENSORS = r"list|tuple|dict|numpy\.ndarray|Adam\w*|SGD|RMSprop"
 # Errors that Python or torch's own code raises. They end the run, since nothing can be moved.
 _FATAL = {
-    r"device type at start of device string|Invalid device string": "bad-device-expression",
-    rf"'({_NOT_TENSORS})' object has no attribute '(to|cuda|cpu)'": "move-on-non-tensor",
-    r"'DataParallel' object has no attribute": "dataparallel-misuse",
-    r"(Missing|Unexpected) key\(s\) in state_dict: \"module\.": "dataparallel-checkpoint",
-    r"AssertionError: Invalid device id": "wrong-gpu-index",
-    r"cannot assign 'torch\.cuda\.\w+' as parameter": "non-leaf-after-move",
+    r"device type at start of device string|Invalid device string|Device index must not be neg": (
+        "bad-device-expression",
+        "hardcoded-cuda",
+    ),
+    rf"'({_NOT_TENSORS})' object has no attribute '(to|cuda|cpu)'": ("move-on-non-tensor",),
+    r"'DataParallel' object has no attribute": ("dataparallel-misuse",),
+    r"(Missing|Unexpected) key\(s\) in state_dict: \"module\.": ("dataparallel-checkpoint",),
+    r"AssertionError: Invalid device id": ("wrong-gpu-index",),
+    r"cannot assign 'torch\.cuda\.\w+' as parameter": ("non-leaf-after-move",),
 }
 # These have other causes too, so they count only where flow sees the device bug.
-_FATAL_IF_SEEN = {r"can't optimize a non-leaf Tensor": "non-leaf-after-move"}
+_FATAL_IF_SEEN = {
+    r"can't optimize a non-leaf Tensor": ("non-leaf-after-move",),
+    r"object has no attribute 'device'": ("bad-device-expression",),
+    r"Caught StopIteration in replica": ("dataparallel-misuse",),
+}
 _DONE_THERE = {
     "made": "makes",
     "built": "builds",
@@ -125,14 +132,12 @@ def unexplained(fault: Json, site: Site, trails: Trails) -> Finding:
 
 
 def from_crash(crash: Json, site: Site, workspace: Workspace) -> list[Finding]:
-    for pattern, rule in {**_FATAL, **_FATAL_IF_SEEN}.items():
+    for pattern, rules in {**_FATAL, **_FATAL_IF_SEEN}.items():
         if re.search(pattern, crash["error"]):
             plain = Finding(
-                rule, PROVED, _message(crash["error"]), site.span, crash["gpus"], "fails here"
+                rules[0], PROVED, _message(crash["error"]), site.span, crash["gpus"], "fails here"
             )
-            return _found_by_flow((rule,), site, workspace) or (
-                [plain] if pattern in _FATAL else []
-            )
+            return _found_by_flow(rules, site, workspace) or ([plain] if pattern in _FATAL else [])
     return []
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from devfix.engine import Report, Workspace
 from devfix.engine.passes import Policy, repair
@@ -19,6 +20,16 @@ from devfix.run.runs import Interrupted, Name, Run, Runs, name_of
 Harm = tuple[str, list[Name]]
 
 
+class Choice(NamedTuple):
+    # The fixes that are not to be made, and why.
+    objections: dict[Name, str]
+    # The findings whose value is to be moved where it is used, since an earlier move did harm.
+    at_uses: frozenset[Name] = frozenset()
+
+    def without(self, objections: dict[Name, str]) -> Choice:
+        return self._replace(objections=self.objections | objections)
+
+
 @dataclass(frozen=True)
 class Repaired:
     result: Repair
@@ -26,10 +37,9 @@ class Repaired:
     # The runs on the way to the text with every fix that was kept, and the run of that text.
     earlier: list[Run]
     last: Run
-    # The fixes that were not kept, and why.
-    objections: dict[Name, str]
-    # Plans the repair anew, with other objections.
-    attempt: Callable[[dict[Name, str]], Repaired]
+    choice: Choice
+    # Plans the repair anew.
+    attempt: Callable[[Choice], Repaired]
 
     def made(self) -> list[Report]:
         return [r for r in self.result.reports() if r.fixed and r.fix and not r.fix.withheld]
@@ -41,7 +51,7 @@ class Repaired:
         seen = self.runs.seen.get(name_of(report))
         if seen is None or (fix := seen.finding.fix) is None:
             return report
-        if reason := self.objections.get(name_of(report)):
+        if reason := self.choice.objections.get(name_of(report)):
             withheld = FixReport.of(fix)._replace(withheld="it was refuted")
             return replace(report, fix=withheld, proof=Proof("refuted", "emulated", reason))
         if not report.fixed or report.fix is None or report.fix.withheld:
@@ -92,6 +102,11 @@ class Repaired:
             for failure in cured.failures if cured else ():
                 if self.last.count(failure) >= first.count(failure) > 0:
                     return f"the operation still failed: {failure[-1]}", [name_of(report)]
+        # The first run went everywhere, so an operation that fails only now is the fixes' doing.
+        failed = {failure[:-1] for one in first.seen for failure in one.failures}
+        for one in () if first.is_cut_short or first.outcome.failure else self.last.seen:
+            if failed.isdisjoint(failure[:-1] for failure in one.failures):
+                return f"with it another operation failed: {one.error}", [*map(name_of, made)]
         ending = self.last.ending()
         if ending in (None, first.ending()):
             return None
@@ -103,13 +118,15 @@ class Repaired:
 
     @cached_property
     def _verdict(self) -> Verdict:
-        judge = Judge(self.runs, self.last.drafts)
+        fixes = self._fixes()
+        may_copy = any(fix.risk and name[0] == "legacy-constructor" for name, fix in fixes.items())
+        judge = Judge(self.runs, self.last.drafts, may_copy)
         verdict = judge.verdict(self.earlier)
-        retraining = {name: fix.risk or "" for name, fix in self._fixes().items() if fix.retrains}
+        retraining = {name: fix.risk or "" for name, fix in fixes.items() if fix.retrains}
         if not verdict.by_numbers or not retraining:
             return verdict
         # These may change the numbers, but must not be cover for another fix that does.
-        others = self.attempt(self.objections | retraining)
+        others = self.attempt(self.choice.without(retraining))
         if others.made() and others._verdict.objection:
             return others._verdict
         risk = next(iter(retraining.values()))
@@ -117,35 +134,51 @@ class Repaired:
         return judge.verdict(self.earlier, numbers=False)._replace(gaps=(allowed,))
 
 
+def _attempt(runs: Runs, workspace: Workspace, unsafe: bool, choice: Choice) -> Repaired:
+    earlier: list[Run] = []
+
+    def find(current: Workspace) -> list[Finding]:
+        earlier.append(run := runs.with_drafts(current.store.drafts))
+        findings = [one.finding for one in run.seen]
+        others = runs.fixes_at_uses(run) if choice.at_uses else {}
+        return [
+            replace(f, fix=None)
+            if name_of(f) in choice.objections
+            else replace(f, fix=others.get(f.span))
+            if name_of(f) in choice.at_uses
+            else f
+            for f in findings
+        ]
+
+    result = repair(workspace, Policy(unsafe), find)
+    last = runs.with_drafts({path: new for path, (_, new) in result.changes.items()})
+    return Repaired(result, runs, earlier, last, choice, partial(_attempt, runs, workspace, unsafe))
+
+
 def repair_by_running(runs: Runs, workspace: Workspace, unsafe: bool) -> Repaired:
     """Make the fixes that the program's further runs bear out. Nothing is written."""
-
-    def attempt(objections: dict[Name, str]) -> Repaired:
-        earlier: list[Run] = []
-
-        def find(current: Workspace) -> list[Finding]:
-            earlier.append(runs.with_drafts(current.store.drafts))
-            findings = (one.finding for one in earlier[-1].seen)
-            return [replace(f, fix=None) if name_of(f) in objections else f for f in findings]
-
-        result = repair(workspace, Policy(unsafe), find)
-        last = runs.with_drafts({path: new for path, (_, new) in result.changes.items()})
-        return Repaired(result, runs, earlier, last, objections, attempt)
-
     if runs.first.outcome.interrupted:
         raise Interrupted(runs.first.outcome.status)
-    repaired, unproved = attempt({}), []
+    repaired = _attempt(runs, workspace, unsafe, Choice({}))
     while harm := repaired.harm:
         reason, suspects = harm
-        trials = [{**repaired.objections, suspect: reason} for suspect in suspects]
+        trials = [repaired.choice.without({suspect: reason}) for suspect in suspects]
         # One fix alone may be to blame. If none is, the likeliest goes and the search goes on.
-        cure = next((trial for trial in map(attempt, trials) if not trial.harm), None)
-        unproved += [] if cure else suspects[:1]
-        repaired = cure or attempt(trials[0])
-    for suspect in unproved:
-        rest = {name: why for name, why in repaired.objections.items() if name != suspect}
-        trial = attempt(rest)
-        repaired = (
-            replace(repaired, objections={**rest, suspect: trial.harm[0]}) if trial.harm else trial
-        )
+        cures = (trial for trial in map(repaired.attempt, trials) if not trial.harm)
+        repaired = next(cures, None) or repaired.attempt(trials[0])
+    for name in list(repaired.choice.objections):
+        repaired = _reconsidered(repaired, name)
     return repaired
+
+
+def _reconsidered(repaired: Repaired, name: Name) -> Repaired:
+    """A fix may have gone for another's fault, or may be harmless if it is made at the use."""
+    choice = repaired.choice
+    rest = {other: why for other, why in choice.objections.items() if other != name}
+    again = repaired.attempt(choice._replace(objections=rest))
+    if not again.harm:
+        return again
+    at_use = repaired.attempt(Choice(rest, choice.at_uses | {name}))
+    if name in map(name_of, at_use.made()) and not at_use.harm:
+        return at_use
+    return replace(repaired, choice=choice.without({name: again.harm[0]}))

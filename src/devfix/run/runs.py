@@ -7,9 +7,10 @@ import time
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from devfix.code import Span
 from devfix.engine import Problem, Report, Workspace
 from devfix.engine.store import Codes
-from devfix.findings import Finding
+from devfix.findings import Finding, Fix
 from devfix.run.concluding import Seen, conclude, user_files
 from devfix.run.launching import Launcher, Outcome
 from devfix.sources import Source, encode
@@ -91,6 +92,12 @@ class Runs:
             self._runs[key] = self._run(drafts)
             self._workspace.draft(previous)
         return self._runs[key]
+
+    def fixes_at_uses(self, run: Run) -> dict[Span, Fix | None]:
+        """Other fixes for a run's findings. The workspace must hold the text that it ran."""
+        codes = Codes(self._workspace.store)
+        seen = conclude(run.outcome, self._workspace, codes, at_uses=True)
+        return {one.finding.span: one.finding.fix for one in seen}
 
     def aside(self, drafts: dict[str, Source], gpus: int, again: bool = False) -> Outcome:
         key = _key(drafts), gpus, again

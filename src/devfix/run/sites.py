@@ -92,9 +92,7 @@ class FrameView:
         shared = ("import",) if _in_module(self._held) else ("import", "device")
         welcome = {name for name, held in self._held.items() if held["kind"] in shared}
         return {
-            name: chosen_by(known(held), name)
-            if held["kind"] == "device"
-            else self._known(name, held)
+            name: self._in_scope(name, held)
             for name, held in self._held.items()
             if (root := name.partition(".")[0]) in names and (root in own or root in welcome)
         }
@@ -116,6 +114,15 @@ class FrameView:
         """A run shows one value of a variable. The code may give it a constant at other times."""
         others = self._constants.get(name or "", ()) if held["kind"] in _PLACED else ()
         return replace(known(held), others=tuple(others))
+
+    def _in_scope(self, name: str, held: Json) -> Known:
+        if held["kind"] == "device":
+            return chosen_by(known(held), name)
+        # On another machine a wrapper may stand in for the module, and hide what is in it.
+        owners = (self._held.get(name[:at]) for at, mark in enumerate(name) if mark == ".")
+        is_inside = any(owner and owner["kind"] == "module" for owner in owners)
+        is_own = name.startswith("self.") and _in_module(self._held)
+        return replace(self._known(name, held), doubtful=is_inside and not is_own)
 
     @cached_property
     def _constants(self) -> dict[str, list[Known]]:

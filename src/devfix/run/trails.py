@@ -19,10 +19,32 @@ from devfix.run.sites import Json, Sites, known, learn, look_up
 
 
 class Trails:
-    def __init__(self, sites: Sites, pinned: Collection[Span]) -> None:
-        self._sites, self._pinned = sites, pinned
+    def __init__(self, sites: Sites, pinned: Collection[Span], closed: bool) -> None:
+        """With `closed`, no step is offered as a place for a move: only the use is left."""
+        self._sites, self._pinned, self._closed = sites, pinned, closed
 
     def of(self, operand: Json, use: Site) -> Step | None:
+        trail = self._trail(operand, use)
+        for step in trail.history() if trail and self._closed else ():
+            step.refuted = True
+            step.pinned = step.pinned or step.event == "stored"
+        return trail
+
+    def out_of_call(self, operand: Json, use: Site) -> Step | None:
+        """Where the using function took a tensor from a call that placed it, if into a variable."""
+        placed = self._sites.of(operand["steps"][0]["stack"]) if operand["steps"] else None
+        callers = list(placed.stack())[1:] if placed else []
+        call = next((site for site in callers if site.activation == use.activation), None)
+        if call is None or not isinstance(call.statement, ast.Assign):
+            return None
+        target, value = call.statement.targets[0], call.statement.value
+        held = look_up(use, target) if isinstance(target, ast.Name) else None
+        if not held or held["kind"] != "tensor" or held["origin"] != operand["known"]["origin"]:
+            return None
+        learn(call, value, known(held))
+        return Step("returned", replace(call, node=value), refuted=self._closed)
+
+    def _trail(self, operand: Json, use: Site) -> Step | None:
         owner = operand["owner"] or {}
         if "module" in owner:
             built = self._sites.of(owner["built"])

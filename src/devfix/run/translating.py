@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from devfix.facts import (
@@ -36,8 +37,12 @@ _LOSS_WEIGHTS = ("weight", "pos_weight")
 
 
 class Translator:
-    def __init__(self, sites: Sites, trails: Trails) -> None:
+    def __init__(self, sites: Sites, trails: Trails, faults: Sequence[Json]) -> None:
         self._sites, self._trails = sites, trails
+        # For each origin, in how many clashes between GPUs its tensors take part.
+        self._crossings = Counter(
+            operand["known"].get("origin") for fault in faults for operand in _on_two_gpus(fault)
+        )
         self._by_kind: dict[str, Callable[[Json, Site], Iterator[Fact]]] = {
             **dict.fromkeys(("combine", "update", "index", "state", "replicate"), self._clashes),
             **dict.fromkeys(("numpy", "argument"), self._needs_cpu),
@@ -82,6 +87,9 @@ class Translator:
     def _clashes(self, fault: Json, site: Site) -> Iterator[Fact]:
         nowhere = {"kind": "tensor", "place": fault["place"], "parameter": False}
         partner = fault["partner"] or {"known": nowhere, "steps": [], "owner": None}
+        if clash := self._split_output(fault, site):
+            yield clash
+            return
         causes = set()
         for traced in fault["strays"]:
             other = partner
@@ -98,6 +106,19 @@ class Translator:
             causes.add(cause)
             meeting = _meeting(fault, site, stray)
             yield Clash(site, fault["gpus"], meeting, stray, self._partner(other, site, stray))
+
+    def _split_output(self, fault: Json, site: Site) -> Clash | None:
+        """A split model answers on its last GPU. An answer with several uses comes back once."""
+        pair = _on_two_gpus(fault)
+        for traced, other in zip(pair, pair[::-1], strict=True):
+            if self._crossings[traced["known"].get("origin")] < 2 or other["known"]["parameter"]:
+                continue
+            step = self._trails.out_of_call(traced, site)
+            if step and not self._trails.out_of_call(other, site):
+                stray = replace(self._operand(traced, site), trail=step)
+                partner = self._partner(other, site, stray)
+                return Clash(site, fault["gpus"], _meeting(fault, site, stray), stray, partner)
+        return None
 
     def _should_swap(self, stray: Json, partner: Json, site: Site) -> bool:
         """Of values on two GPUs the stray is no weight, and is the one that a literal placed."""
@@ -173,6 +194,14 @@ class Translator:
         module = _with_source(Operand(None, module, Step("moved", move))).known
         optimizer = known(traced["known"])
         yield StaleState(site, fault["gpus"], restore, move, optimizer, module, traced["busy"])
+
+
+def _on_two_gpus(fault: Json) -> list[Json]:
+    """The stray and its partner, if they are tensors on two GPUs."""
+    pair = [*fault["strays"][:1], fault["partner"]]
+    described = [operand["known"] for operand in pair if operand]
+    on_gpus = [it for it in described if it["kind"] == "tensor" and it["place"] not in (-1, None)]
+    return pair if len(on_gpus) == 2 else []
 
 
 def _module_called(site: Site) -> ast.expr | None:
