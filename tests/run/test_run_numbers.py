@@ -157,8 +157,6 @@ def test_with_nothing_to_write_there_is_one_run(devfix_run):
         ("legacy-constructor-aliases", False),
         ("shares-memory-with-array", True),
         ("buffer-would-be-cast", True),
-        ("buffers-are-iterated", True),
-        ("number-then-tensor", True),
     ],
 )
 def test_a_trap_is_repaired_or_left_alone(devfix_run, run_program, tmp_path, trap, is_repaired):

@@ -52,7 +52,7 @@ def test_each_run_of_a_proof_starts_from_the_same_files(devfix_run):
             torch.save(x + y, "cache")
         """,
     )
-    assert ran.printed == ["['queue', 'train.py']\n"] * 2
+    assert ran.printed == ["['queue', 'train.py']\n"] * 3  # before, after, and with no GPU
     assert ran.findings[0]["proof"]["status"] == "verified"
     assert "held back: writing cache; deleting queue\n" in ran.stderr
 
