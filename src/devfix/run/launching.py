@@ -24,6 +24,9 @@ Json = dict[str, Any]
 
 _START = str(Path(trace.__file__).with_name("start.py"))
 
+# Hides the real GPUs, and is no value that a program sets to hide the emulated ones.
+_NO_REAL_GPU = "-2"
+
 
 def machine_with(gpus: int) -> str:
     return f"a machine with {counted(gpus, 'GPU') if gpus else 'no GPU'}"
@@ -134,7 +137,7 @@ class Launcher:
             stdout=None if to_stdout else sys.stderr,
             bufsize=0,
             close_fds=False,  # as a shell would hand them on, for `<(...)`
-            env={**hashing, **os.environ, "CUDA_VISIBLE_DEVICES": ""},  # real GPUs stay out of it
+            env={**hashing, **os.environ, "CUDA_VISIBLE_DEVICES": _NO_REAL_GPU},
         ) as (process, received):
             if self._stdin and process.stdin:
                 self._stdin.feed(process.stdin)

@@ -18,6 +18,9 @@ from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR
 from devfix.verify.snippets.jobs import Slice, slices
 from devfix.verify.source.route import Unsliceable
 
+# Some of torch's messages are coloured for a terminal.
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
 
 @dataclass(frozen=True)
 class Rewrite:
@@ -78,7 +81,12 @@ class Verifier:
                 if verdict.result == "holds":
                     more = _nearby(patches, others)
                     return self._challenged(
-                        witness, worker, made, verdict, (*patches, *more) if more else None, codes
+                        rewrite.finding,
+                        worker,
+                        made,
+                        verdict,
+                        (*patches, *more) if more else None,
+                        codes,
                     )
                 if verdict.result in ("differs", "no machine"):
                     return _proof(verdict, made, worker)
@@ -99,7 +107,7 @@ class Verifier:
 
     def _challenged(
         self,
-        witness: Witness,
+        finding: Finding,
         worker: Worker,
         made: Slice,
         verdict: Verdict,
@@ -107,16 +115,17 @@ class Verifier:
         codes: Mapping[str, Code],
     ) -> Proof:
         """The proof of a cure, once it has been tried on the value's other kinds and uses."""
+        assert finding.fix
         proof = _proof(verdict, made, worker)
-        objection = self._objection(witness, worker, made, verdict)
+        objection = self._objection(finding, worker, made, verdict)
         if objection is None:
             return replace(proof, cured=proof.status == "verified")
         shown = objection.verdict
         if together and shown and re.search(DEVICE_ERROR, shown.after_result or ""):
             # Another rewrite of this pass may move what the value now meets.
-            for joint in slices(witness, together, codes, worker.vocabulary):
+            for joint in slices(finding.fix.witness, together, codes, worker.vocabulary):
                 if (held := self._judge(worker, joint)).result == "holds":
-                    if self._objection(witness, worker, joint, held) is None:
+                    if self._objection(finding, worker, joint, held) is None:
                         return replace(proof, cured=proof.status == "verified", joint=True)
                     break
         if shown:
@@ -137,7 +146,7 @@ class Verifier:
         )
 
     def _objection(
-        self, witness: Witness, worker: Worker, made: Slice, cure: Verdict
+        self, finding: Finding, worker: Worker, made: Slice, cure: Verdict
     ) -> Objection | None:
         def ask(job: Job) -> Verdict:
             verdict = worker.ask(job, self._seconds)
@@ -145,7 +154,9 @@ class Verifier:
                 return self._worker(hide_gpus=True).ask(job, self._seconds)
             return verdict
 
-        return first_objection(witness, made, cure.choice, worker.vocabulary, ask)
+        assert finding.fix
+        witness, is_possible = finding.fix.witness, finding.severity == "possible"
+        return first_objection(witness, made, cure.choice, worker.vocabulary, ask, is_possible)
 
     def _judge(self, worker: Worker, made: Slice) -> Verdict:
         verdict = worker.ask(made.job, self._seconds)
@@ -213,7 +224,7 @@ def _proof(verdict: Verdict, made: Slice, worker: Worker) -> Proof:
     proof = Proof(
         "unverified",
         None if verdict.before is None else "real" if worker.gpus else "emulated",
-        "; ".join(filter(None, (verdict.reason, worker.caveat))) or None,
+        _COLOUR.sub("", "; ".join(filter(None, (verdict.reason, worker.caveat)))) or None,
         verdict.before,
         verdict.after,
         verdict.before_result,

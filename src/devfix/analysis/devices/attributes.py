@@ -7,8 +7,10 @@ from dataclasses import replace
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.devices import is_on_gpu, place_only
+from devfix.analysis.devices.guards import is_about_devices
 from devfix.analysis.devices.indexing import part_of
-from devfix.analysis.devices.meetings import used_as_tensor, whereabouts
+from devfix.analysis.devices.loaders import moved_sample
+from devfix.analysis.devices.meetings import dimensions, used_as_tensor, whereabouts
 from devfix.analysis.devices.modules import WRAPPERS, attach, module_attribute
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import is_all_torch
@@ -65,7 +67,7 @@ def _tensor_attribute(run: Run, value: Tensor | Weight, name: str, node: ast.exp
         return is_on_gpu(run, value.at)
     if name in ("values", "indices"):
         return Tensor(whereabouts(value))
-    return NUMBER if name == "ndim" else UNKNOWN
+    return dimensions(value) if name == "ndim" else UNKNOWN
 
 
 @ATTRIBUTES.on(Opaque)
@@ -164,9 +166,20 @@ def _set_on_dataset(
     run: Run, owner: Dataset, name: str, node: ast.expr | None, argument: Argument
 ) -> None:
     run.escape(argument.whole)
+    if not is_about_devices(argument.node) and not getattr(argument.value, "moved", False):
+        return
+    owner.sample = moved_sample(run)
     for loader in run.world.loaders:
         if loader.dataset is owner:
-            run.escape(loader.batch)
+            _set_on_loader(run, loader, name, node, argument)
+
+
+@SET_ATTRIBUTES.on(Loader)
+def _set_on_loader(
+    run: Run, owner: Loader, name: str, node: ast.expr | None, argument: Argument
+) -> None:
+    run.escape(argument.whole)
+    owner.batch = run.opaque()
 
 
 def _report_non_leaf(run: Run, value: Tensor, node: ast.expr) -> None:

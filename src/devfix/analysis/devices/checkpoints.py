@@ -15,7 +15,7 @@ from devfix.analysis.devices.modules import WRAPPERS, new_module, of_one_option
 from devfix.analysis.devices.optimizers import note_restore, restore_unknown
 from devfix.analysis.devices.paths import file_name, is_exact, same_file
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.trails import pin
+from devfix.analysis.devices.trails import on_cpu, pin
 from devfix.analysis.devices.values import (
     HOME,
     PART,
@@ -30,7 +30,7 @@ from devfix.analysis.devices.views import describe
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import last_name
 from devfix.analysis.python.classes import defines
-from devfix.analysis.python.interpreter import LIBRARY, METHODS
+from devfix.analysis.python.interpreter import ITEMS_WRITTEN, LIBRARY, METHODS
 from devfix.analysis.python.unions import claims_of
 from devfix.analysis.python.values import (
     NONE,
@@ -39,6 +39,7 @@ from devfix.analysis.python.values import (
     Argument,
     Call,
     Claim,
+    Const,
     Function,
     Guard,
     Map,
@@ -265,7 +266,7 @@ def _unpack(run: Run, known: Known, checkpoint: Checkpoint, target: At | None, b
         result.cells.setdefault(REST, UNKNOWN)
         return result
     if known.kind == "module":
-        checkpoint.direct = True
+        checkpoint.direct = checkpoint.restores = True
         return _unpack_module(run, known, checkpoint, at)
     if known.kind == "tensor":
         checkpoint.direct |= known.place != CPU
@@ -331,9 +332,25 @@ def restore(run: Run, receiver: Module | Opaque, call: Call) -> Value:
     return run.opaque()
 
 
+def _overwrite(state: StateDict, tensor: Value) -> None:
+    """A program that brings one entry to the CPU in a loop brings them all."""
+    at = getattr(tensor, "at", None)
+    if not (at and state.at and at.place == state.at.place):
+        state.at = At(CPU) if on_cpu(at) else None
+
+
+@ITEMS_WRITTEN.on(StateDict)
+def _to_state(run: Run, state: StateDict, key: Value, node: ast.Subscript, item: Argument) -> None:
+    state.prefixed = None
+    _overwrite(state, UNKNOWN if isinstance(key, Const) else item.value)
+
+
 @METHODS.on(StateDict)
 def _state_method(run: Run, state: StateDict, method: Method, call: Call) -> Value:
     state.prefixed = None  # the program is looking at the keys, and may be changing them
+    if method.name == "update":
+        given = members(call.value(0) or UNKNOWN)
+        _overwrite(state, given[0] if len(given) == 1 else UNKNOWN)
     if method.name in ("items", "values") and state.checkpoint is None and state.at:
         tensor = Tensor(place_only(state.at))
         item = run.sequence("tuple", (UNKNOWN, tensor)) if method.name == "items" else tensor

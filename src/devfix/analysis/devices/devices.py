@@ -10,6 +10,7 @@ from typing import Literal
 from devfix.analysis import guesses
 from devfix.analysis.devices.guards import is_about_devices, may_guard_gpu
 from devfix.analysis.devices.run import Run
+from devfix.analysis.devices.signs import hides_gpus
 from devfix.analysis.devices.values import At, Device, Opaque, Tensor, Weight
 from devfix.analysis.index.syntax import last_name
 from devfix.analysis.python.expressions import pattern_of
@@ -230,13 +231,13 @@ def _is_available(run: Run, name: str, call: Call) -> Value:
     # A use of the GPU asks for a run without one by itself; a misspelling there would not.
     is_needed = run.entry.eager or run.frame.file.mentions("CPU", "Cpu")
     run.may_differ(*[0] * is_needed)
-    return HAS_GPU if run.machine else FALSE
+    return HAS_GPU if run.machine and not hides_gpus(run.reading.file) else FALSE
 
 
 @LIBRARY.on("torch.cuda.device_count", "torch.accelerator.device_count")
 def _device_count(run: Run, name: str, call: Call) -> Value:
     run.may_differ(0, 2)
-    return Const(run.machine)
+    return Const(0 if hides_gpus(run.reading.file) else run.machine)
 
 
 @LIBRARY.on("torch.accelerator.current_accelerator")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from devfix.analysis.devices import layers, loaders
+from devfix.analysis.devices.guards import is_about_devices
 from devfix.analysis.devices.meetings import require_cpu, whereabouts
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu, unknown_call
@@ -138,4 +139,6 @@ def _pipeline(run: Run, effect: effects.Pipeline, name: str, call: Call) -> Valu
     plain = all(isinstance(step, (Applies, Opaque)) for step in steps)
     if makers and plain and "Lambda" not in words_of(call.node):
         return makers[0]
-    return unknown_call(run, call, foreign=True)
+    pipeline = unknown_call(run, call, foreign=True)
+    pipeline.moved = is_about_devices(call.node)
+    return pipeline

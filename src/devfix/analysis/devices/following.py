@@ -239,6 +239,8 @@ def _decoration(run: Run, function: Function) -> Basis | None:
         name = function.file.original_name(node)
         if name in pytorch.PLAIN_DECORATORS:
             continue
+        if name.startswith("singledispatch"):
+            return None  # another function may be called in its place
         if name.endswith("contextmanager"):
             if halves(function.file, function.node) is None:
                 return None  # it is not plain which part of it runs before the caller's body

@@ -27,7 +27,7 @@ from devfix.analysis.devices.views import children, leaves
 from devfix.analysis.index.syntax import last_name
 from devfix.analysis.python.interpreter import ITERATIONS
 from devfix.analysis.python.iteration import iterate_instance, one_of
-from devfix.analysis.python.values import ITEMS, NUMBER, UNKNOWN, Const, Items, Map, Value
+from devfix.analysis.python.values import ITEMS, NUMBER, UNKNOWN, Const, Instance, Items, Map, Value
 from devfix.known import CPU
 from devfix.libraries.pytorch import MODULE_LISTS, SOME
 
@@ -43,7 +43,21 @@ def _rows(run: Run, value: Tensor | Weight, node: ast.expr | None) -> Items:
 
 @ITERATIONS.on(Loader, Dataset)
 def _data(run: Run, value: Loader | Dataset, node: ast.expr | None) -> Items:
+    if isinstance(value, Loader) and _was_moved_since(value):
+        return one_of(run.opaque())
     return one_of(fresh_sample(run, value.batch if isinstance(value, Loader) else value.sample))
+
+
+def _was_moved_since(loader: Loader) -> bool:
+    """Whether the user's data set has gone to the GPU after its loader was made."""
+    if loader.gpu_moves or not isinstance(loader.dataset, Instance):
+        return False
+    places = (
+        getattr(item, "at", None)
+        for item in loader.dataset.cells.values()
+        if isinstance(item, (Tensor, Opaque))
+    )
+    return any(at is not None and at.place.kind == "gpu" for at in places)
 
 
 def fresh_sample(run: Run, sample: Value) -> Value:

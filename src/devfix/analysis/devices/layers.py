@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis import guesses
+from devfix.analysis.devices import hooks
 from devfix.analysis.devices.checkpoints import is_wrapped, restore
 from devfix.analysis.devices.factories import born_at, new_weight
 from devfix.analysis.devices.iteration import first_weight
@@ -125,8 +126,12 @@ def _fill(run: Run, module: Module, call: Call, replace: bool = False) -> None:
 @CALLS.on(Module)
 def call_module(run: Run, module: Module, call: Call) -> Value:
     module.used = run.clock
-    if module.settings.get("hooked"):
+    if not hooks.keep_inputs(run, module, call):
         return unknown_call(run, call)
+    return hooks.after_forward(run, module, call, _forward(run, module, call))
+
+
+def _forward(run: Run, module: Module, call: Call) -> Value:
     if "sealed" in module.settings:
         return _sealed_forward(run, module, call)
     method = find_member(run, module, "__call__") or module.cells.get("forward")
@@ -276,8 +281,8 @@ def _method(run: Run, module: Module, method: Method, call: Call) -> Value:
     name = method.name
     if name in pytorch.MOVE_METHODS or name == "to_empty":
         return _move(run, module, "to" if name == "to_empty" else name, call)
-    if name == "register_forward_pre_hook":
-        module.settings["hooked"] = True  # a hook may move the inputs
+    if name in hooks.REGISTERING:
+        return hooks.register(run, module, name, call)
     if name == "eval" and module in run.world.pickled:
         module.assigned["ready"] = run.site(call.node)
     if name in pytorch.SELF_METHODS:

@@ -6,6 +6,7 @@ from devfix.analysis import guesses
 from devfix.analysis.devices import optimizers
 from devfix.analysis.devices.effects import apply_effect
 from devfix.analysis.devices.meetings import meet, require_cpu, used_as_number, used_as_tensor
+from devfix.analysis.devices.modules import relocate
 from devfix.analysis.devices.operands import flat
 from devfix.analysis.devices.operations import operate
 from devfix.analysis.devices.run import Run
@@ -70,6 +71,21 @@ def _is_part_of(module: Module | None, whole: Module) -> bool:
             break
         module = module.parent
     return module is whole
+
+
+@LIBRARY.on("argparse.ArgumentParser")
+def _parser(run: Run, name: str, call: Call) -> Value:
+    parser = run.opaque()
+    parser.cells.update({method: Ref(f"{name}().{method}") for method in ("error", "exit")})
+    return parser
+
+
+@LIBRARY.on("torch.nn.utils.vector_to_parameters")
+def _replace_parameters(run: Run, name: str, call: Call) -> Value:
+    parameters = call.value(1, "parameters")
+    if isinstance(parameters, Parameters) and isinstance(parameters.owner, Module):
+        relocate(run, parameters.owner, None)
+    return unknown_call(run, call)
 
 
 @LIBRARY.on("builtins.range")

@@ -73,9 +73,9 @@ def _part_of_dataset(run: Run, name: str, call: Call) -> Value:
 def library_data(run: Run, samples: Samples, call: Call) -> Value:
     """A library's data set or loader: of a transformed input and a label, or of objects."""
     first = call.value(0, "dataset")
-    plain = not any(is_about_devices(argument.node) for argument in call)
+    plain = not any(is_about_devices(it.node) or getattr(it.value, "moved", False) for it in call)
     if not samples.fields:
-        sample = run.opaque(At(CPU) if plain else None)
+        sample = run.opaque(At(CPU)) if plain else moved_sample(run)
         return Dataset(run.sequence("tuple", (sample, sample)))
     if not plain or not on_cpu(run.world.default):
         return unknown_call(run, call, foreign=True)
@@ -86,6 +86,13 @@ def library_data(run: Run, samples: Samples, call: Call) -> Value:
     return (
         Loader(run.site(call.node), batch, first or UNKNOWN) if samples.batched else Dataset(batch)
     )
+
+
+def moved_sample(run: Run) -> Opaque:
+    """A sample of which the program has chosen the device, in a way that was not followed."""
+    sample = run.opaque()
+    sample.moved = True
+    return sample
 
 
 def _sample(run: Run, dataset: Value, node: ast.expr) -> tuple[Value, bool]:
@@ -115,6 +122,8 @@ def _collate(run: Run, sample: Value, batch: At, sure: bool, depth: int = 0) -> 
     at = sample.at if isinstance(sample, (Tensor, Opaque)) else None
     if at is not None and not on_cpu(at):
         return Tensor(at, SOME)
+    if at is None and isinstance(sample, Opaque) and sample.moved:
+        return run.opaque()
     pin(run, at)
     number = sample is NUMBER or type(getattr(sample, "value", None)) in (int, float)
     if sample is ARRAY or number or (isinstance(sample, Tensor) and (at or sure)):

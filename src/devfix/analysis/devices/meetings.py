@@ -53,6 +53,11 @@ def is_tensor(value: Value) -> bool:
     return value.tensor_level() >= LIKELY if isinstance(value, Opaque) else True
 
 
+def dimensions(value: Tensor | Opaque | Weight) -> Value:
+    is_exact = not isinstance(value, Opaque) and value.rank not in (None, SOME)
+    return Const(value.rank) if is_exact else NUMBER
+
+
 def used_as_tensor(value: Value, surely: bool = False) -> None:
     """`surely` is for a use that takes nothing but a tensor."""
     if isinstance(value, Opaque):

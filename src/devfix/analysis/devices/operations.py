@@ -8,7 +8,13 @@ from dataclasses import replace
 from devfix.analysis.devices.devices import device_number
 from devfix.analysis.devices.factories import check_generator, new_method
 from devfix.analysis.devices.iteration import lower_rank
-from devfix.analysis.devices.meetings import meet, require_cpu, used_as_tensor, whereabouts
+from devfix.analysis.devices.meetings import (
+    dimensions,
+    meet,
+    require_cpu,
+    used_as_tensor,
+    whereabouts,
+)
 from devfix.analysis.devices.moves import destination, move_tensor, retype
 from devfix.analysis.devices.operands import (
     flat,
@@ -219,6 +225,8 @@ def tensor_method(
         return NUMBER if call.arguments or call.keywords else SHAPE
     if name == "get_device":
         return device_number(run, tensor.at, call.node)
+    if name in ("dim", "ndimension"):
+        return dimensions(tensor)
     if name in pytorch.NUMBER_METHODS:
         return NUMBER
     if name in pytorch.CAST_METHODS:

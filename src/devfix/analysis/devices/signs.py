@@ -81,6 +81,19 @@ def uses_gpu(file: File) -> bool:
     return file.once(_uses_gpu)
 
 
+def _hides_gpus(file: File, _: None) -> bool:
+    for statement in file.code.tree.body if file.may_mention("CUDA_VISIBLE_DEVICES") else ():
+        match statement:
+            case ast.Assign([ast.Subscript() as variable], ast.Constant("" | "-1")):
+                return last_name(variable) == "CUDA_VISIBLE_DEVICES"
+    return False
+
+
+def hides_gpus(file: File) -> bool:
+    """Whether the program, come what may, tells CUDA to show it no GPU."""
+    return file.once(_hides_gpus)
+
+
 def _moves_batches(file: File, _: None) -> bool:
     if file.imports_any(*libraries.batch_movers()):
         return True

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.syntax import decorators
-from devfix.analysis.python.classes import find_member, lineage, members_of
+from devfix.analysis.python.classes import defines, find_member, lineage, members_of
 from devfix.analysis.python.interpreter import (
     ATTRIBUTES,
     EXPRESSIONS,
@@ -131,13 +131,18 @@ def set_own_attribute(
     value = argument.whole
     if not name:
         run.escape(owner)
-    if not name or (isinstance(owner, Instance) and is_intercepted(run, owner, name)):
+    if not name or (isinstance(owner, Instance) and _is_changed_on_the_way(run, owner, name)):
         run.escape(value)
     else:
         value = (
             run.opaque() if value is UNKNOWN else run.follow(value, "stored", argument.node, name)
         )
         run.store(owner.cells, name, value)
+
+
+def _is_changed_on_the_way(run: Interpreter, owner: Instance, name: str) -> bool:
+    has_own_setter = owner.cls is not None and defines(run, owner.cls, "__setattr__")
+    return has_own_setter or is_intercepted(run, owner, name)
 
 
 def is_intercepted(run: Interpreter, owner: Instance, name: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from devfix import libraries
 from devfix.analysis.index.syntax import bound_names, decorators, flatten
@@ -120,4 +121,7 @@ def _class_attribute(
     overridable = isinstance(receiver, Instance) and receiver.symbolic
     if value is UNKNOWN or (overridable and not isinstance(node, ast.Call)):
         return run.opaque()
+    if isinstance(value, Function) and isinstance(node, ast.Name) and value.receiver is None:
+        # `setup = helper` in a class's body makes a method of it.
+        return replace(value, receiver=receiver) if isinstance(receiver, Instance) else value
     return value

@@ -92,6 +92,8 @@ def _sequence(run: Interpreter, node: ast.Tuple | ast.List | ast.Set) -> Value:
             values.append(run.eval_whole(element))
     kind = "tuple" if isinstance(node, ast.Tuple) else "list"
     if len(values) > _LONGEST_LITERAL:
+        if any(run.outline(value) is not None for value in values):
+            run.note_limit(node, f"these items were not told apart (over {_LONGEST_LITERAL})")
         return run.sequence(kind, bounded(run, values), False)
     return run.sequence(kind, values, exact)
 

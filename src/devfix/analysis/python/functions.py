@@ -14,9 +14,20 @@ from devfix.analysis.python.contexts import Paused, halves
 from devfix.analysis.python.interpreter import CALLS, Frame, Interpreter
 from devfix.analysis.python.joins import join, merge
 from devfix.analysis.python.store import Cells
-from devfix.analysis.python.values import NONE, REST, UNKNOWN, Call, Function, Value
+from devfix.analysis.python.values import (
+    NONE,
+    REST,
+    UNKNOWN,
+    Call,
+    Function,
+    Map,
+    Seq,
+    Value,
+    members,
+)
 
 _DEEPEST = 24
+_DEEPEST_RECURSION = 3
 _REMEMBERED_CALLS = 16
 # Of one call expression from one entry. Helpers that call helpers twice would cost exponentially.
 _MOST_VISITS = 24
@@ -31,12 +42,22 @@ def _limit_reached(run: Interpreter, call: Call) -> str | None:
     return "too much code runs before it" if run.fuel < 0 else None
 
 
+def _walks_container(run: Interpreter, function: Function) -> bool:
+    """Whether a function calls itself directly, from a call that was given a list or a dict."""
+    given = run.frame.arguments.values() if run.frame.function is function.node else ()
+    return any(isinstance(value, (Seq, Map)) and members(value) for value in list(given)[:2])
+
+
 @CALLS.on(Function)
 def follow_call(run: Interpreter, function: Function, call: Call, detail: str = "") -> Value:
     """`detail` goes into the trail of each argument."""
     if function.node in run.stack:
-        run.escape(function)
-        return run.call_unknown(call, foreign=True)
+        # Going down a list or a dict comes to an end. Any other call would show nothing new.
+        if not _walks_container(run, function):
+            run.escape(function)
+            return run.call_unknown(call, foreign=True)
+        if run.stack.count(function.node) > _DEEPEST_RECURSION:
+            return run.cut_short(function, call, detail, "it recurses too deep")
     if limit := _limit_reached(run, call):
         return run.cut_short(function, call, detail, limit)
     frame = new_frame(run, function, call.node)

@@ -6,7 +6,7 @@ import ast
 from contextlib import ExitStack
 from functools import partial
 
-from devfix.analysis.index.syntax import callee_name, flatten, last_name
+from devfix.analysis.index.syntax import FunctionNode, callee_name, flatten, last_name
 from devfix.analysis.python.assignment import assign
 from devfix.analysis.python.branches import branch
 from devfix.analysis.python.conditions import guards_of
@@ -24,9 +24,14 @@ from devfix.analysis.python.values import (
     Ref,
     Seq,
     Unknown,
+    Value,
 )
 
-_EXITS = frozenset({"sys.exit", "builtins.exit", "builtins.quit", "os._exit", "pytest.skip"})
+_EXITS = frozenset(
+    {"sys.exit", "builtins.exit", "builtins.quit", "os._exit", "pytest.skip"}
+    | {"argparse.ArgumentParser().error", "argparse.ArgumentParser().exit"}
+)
+_EXIT_NAMES = ("exit", "quit", "_exit")
 _COMMON_ERRORS = frozenset(
     {"RuntimeError", "TypeError", "AssertionError", "AttributeError", "Exception", "BaseException"}
 )
@@ -40,7 +45,28 @@ def _expression(run: Interpreter, node: ast.Expr) -> Exit | None:
         return None
     run.eval_whole(call)
     callee = run.frame.seen.get(call.func) if isinstance(call, ast.Call) else None
-    return Exit.RAISE if isinstance(callee, Ref) and callee.name in _EXITS else run.discard(call)
+    return Exit.RAISE if _ends_program(callee) else run.discard(call)
+
+
+def _ends_program(callee: Value | None) -> bool:
+    if isinstance(callee, Function):
+        return callee.file.once(_never_returns, callee.node)
+    return isinstance(callee, Ref) and callee.name in _EXITS
+
+
+def _is_exit(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and callee_name(statement.value) in _EXIT_NAMES
+
+
+def _never_returns(_: object, function: FunctionNode) -> bool:
+    """A helper such as `die(message)`; a longer function that ends so has work to be read first."""
+    body = [] if isinstance(function, ast.Lambda) else function.body
+    if not body or not all(isinstance(it, ast.Expr) for it in body[:-1]):
+        return False
+    last = body[-1]
+    if isinstance(last, ast.Raise):
+        return "NotImplementedError" not in (last_name(last.exc), callee_name(last.exc))
+    return _is_exit(last)
 
 
 @STATEMENTS.on(ast.Assign)
@@ -135,7 +161,8 @@ def _expects_error(run: Interpreter, node: ast.Try) -> bool:
     for handler in node.handlers:
         kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
         caught = handler.type is None or any(last_name(kind) in _COMMON_ERRORS for kind in kinds)
-        if caught and not isinstance(handler.body[-1], ast.Raise):
+        last = handler.body[-1]
+        if caught and not isinstance(last, ast.Raise) and not _is_exit(last):
             return True
     return False
 

@@ -32,6 +32,8 @@ class Objection:
     reason: str
     # The run that shows it.
     verdict: Verdict | None = None
+    # It is about a kind that an unknown value might be, and that nothing in the code gives it.
+    guessed: bool = False
 
 
 def first_objection(
@@ -40,10 +42,14 @@ def first_objection(
     choice: list[int],
     vocabulary: Vocabulary,
     ask: Callable[[Job], Verdict],
+    is_possible: bool = False,
 ) -> Objection | None:
     """The gravest. `choice` has the stand-ins with which `cure` showed the bug and its cure."""
     found: list[Objection] = []
     for objection in _Challenger(witness, cure, choice, vocabulary, ask).objections():
+        if objection.guessed and is_possible:
+            # That the value is a tensor is the very guess that --possible has asked for.
+            objection = replace(objection, kind="out of sight")
         if objection.kind == "harm":
             return objection
         found.append(objection)
@@ -122,7 +128,8 @@ class _Challenger:
                     reason = f"where `{union.text}` is {verdict.reason}"
                     # Only the stand-in for a module of the user's says that it takes such a value.
                     supposed = union.guessed and self._cure.stand_in_fails
-                    yield Objection("out of sight" if supposed else "harm", reason, verdict)
+                    kind: Literal["out of sight", "harm"] = "out of sight" if supposed else "harm"
+                    yield Objection(kind, reason, verdict, union.guessed)
 
     def _owners(self) -> Iterator[Objection]:
         for path in owner_paths(self._route):
