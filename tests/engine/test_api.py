@@ -55,3 +55,19 @@ def test_the_libcst_command(project):
 def test_one_rule_may_be_given_as_a_string(project):
     assert len(devfix.check_text(BROKEN, select="discarded-move").findings) == 1
     assert not devfix.check_text(BROKEN, ignore="discarded-move").findings
+
+
+def test_two_moves_into_a_one_line_loop_leave_no_blank_line():
+    text = (
+        "import torch\n"
+        "from torch.utils.data import DataLoader, TensorDataset\n"
+        "device = 'cuda' if torch.cuda.is_available() else 'cpu'\n"
+        "net = torch.nn.Linear(2, 2).to(device)\n"
+        "for x, y in DataLoader(TensorDataset(torch.ones(4, 2), torch.ones(4, 2))): net(x) - y\n"
+    )
+    fixed, _ = devfix.fix_text(text, verify=False)
+    assert sorted(fixed.splitlines()[5:]) == [
+        "    net(x) - y",
+        "    x = x.to(device)",
+        "    y = y.to(device)",
+    ]

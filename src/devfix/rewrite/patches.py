@@ -83,4 +83,6 @@ def _clash(one: Patch, other: Patch) -> bool:
     if one == other:
         # Half a pair of brackets may belong to two different pairs.
         return sum(map(one.text.count, "([{")) != sum(map(one.text.count, ")]}"))
+    if one.text[-1:] in (" ", "\t") and adds_lines(one) and adds_lines(other):
+        return True  # both open up the same one-line block
     return not (adds_lines(one) or adds_lines(other))
