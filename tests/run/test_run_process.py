@@ -139,3 +139,13 @@ def test_killing_devfix_stops_the_program_and_its_workers(
         process.communicate(timeout=60)  # each of them holds the pipe for as long as it lives
     assert process.returncode == status
     assert not list(temporary.glob("devfix-*"))
+
+
+@pytest.mark.parametrize("mask", ["", "-1"])
+def test_a_program_can_hide_the_emulated_gpu(mask, tmp_path):
+    (tmp_path / "main.py").write_text(
+        f"import os, torch\nos.environ['CUDA_VISIBLE_DEVICES'] = {mask!r}\n"
+        "print(torch.cuda.is_available())\n"
+    )
+    ran = subprocess.run([*DEVFIX, "main.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert ran.stdout == "False\n"

@@ -168,7 +168,9 @@ def _on_another_gpu(survey: Survey, request: ast.expr) -> set[str]:
         if site := survey.demands.requests.get(machine, {}).get(request):
             asked = site.view.values().get(request, UNKNOWN).place or Place("gpu", 0)
             for name, known in site.view.scope().items():
-                if known.place != asked and (spelt := device_expression(name, known)):
+                # In a replica, `.cuda()` is the replica's GPU, and a plain attribute is not on it.
+                stays = site.in_module and name.startswith("self.") and known.kind == "tensor"
+                if (known.place != asked or stays) and (spelt := device_expression(name, known)):
                     found.add(spelt[1])
     return found
 
