@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
 from typing import Literal
 
 from devfix.libraries.pytorch import LAYERS_WITHOUT_WEIGHT_ATTRIBUTE, WEIGHTED_LAYERS
@@ -66,6 +67,8 @@ class Known:
     doubtful: bool = False
     # In a function's scope: it is one of the file's globals.
     is_global: bool = False
+    # A module whose library gives it a `.device`.
+    has_device: bool = False
     # What it is on other paths, where that is another kind of value or is in another place.
     others: tuple[Known, ...] = ()
 
@@ -73,18 +76,32 @@ class Known:
 UNKNOWN = Known("unknown")
 
 
-def device_expression(name: str, known: Known) -> tuple[int, str] | None:
-    """How to get a device from a variable, and how much a reader would like it (0 is most)."""
+class Spelling(IntEnum):
+    """Ways to get a device, from the one that a reader likes best."""
+
+    PARTNER = auto()  # `x.device`, for an operand of the same operation
+    VARIABLE = auto()
+    MODEL = auto()
+    TENSOR = auto()
+    GLOBAL = auto()
+    WEIGHT = auto()
+    PARAMETERS = auto()
+
+
+def device_expression(name: str, known: Known) -> tuple[Spelling, str] | None:
+    """How to get a device from a variable."""
     if known.others:
         return None
     if known.kind == "device":
-        return 1, name
+        return Spelling.VARIABLE, name
     if known.kind == "tensor" and not known.doubtful:
-        return 2, f"{name}.device"
+        return Spelling.TENSOR, f"{name}.device"
+    if known.has_device:
+        return Spelling.MODEL, f"{name}.device"
     if known.kind == "module" and known.parameter:
         # A replica has no `parameters()`; from outside, a wrapper would hide the layer.
         is_own = name.startswith("self.")
         if is_own and known.name in WEIGHTED_LAYERS - LAYERS_WITHOUT_WEIGHT_ATTRIBUTE:
-            return 4, f"{name}.weight.device"
-        return 5, f"next({name}.parameters()).device"
+            return Spelling.WEIGHT, f"{name}.weight.device"
+        return Spelling.PARAMETERS, f"next({name}.parameters()).device"
     return None

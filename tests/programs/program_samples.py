@@ -87,6 +87,11 @@ CORRECT = snippets("correct", PREAMBLE) + [each for each in OPERATORS if not eac
 BROKEN = snippets("broken", PREAMBLE) + [each for each in OPERATORS if each.rules]
 DELICATE = snippets("delicate", PREAMBLE)
 FRAGMENTS = snippets("fragments") + snippets("libraries")
+TEMPTING = snippets("tempting", (ROOT / "snippets" / "seeded_preamble.py").read_text())
+TRAPS = [
+    Sample(f"traps/{path.stem}", {"main.py": path.read_text()})
+    for path in sorted((ROOT.parent / "traps").rglob("*.py"))
+]
 PROJECTS = snippets("checkpoints") + snippets("intent")
 
 EVERY = RUNNABLE + RUNNABLE_BUGS + FRAMEWORKS + FRAMEWORK_BUGS

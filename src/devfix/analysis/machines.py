@@ -164,7 +164,9 @@ def _is_same_gpu(survey: Survey, request: ast.expr, device: str) -> bool:
     """Whether a device expression is, with one GPU and with two, where the request goes."""
     for machine in (1, 2):
         if site := survey.demands.requests.get(machine, {}).get(request):
-            asked = site.view.values().get(request, UNKNOWN).place or Place("gpu", 0)
+            asked = site.view.values().get(request, UNKNOWN).place
+            if asked is None or asked == CPU:  # a module is seen as it was before its move
+                asked = Place("gpu", 0)
             for name, known in site.view.scope().items():
                 spelt = device_expression(name, known)
                 if spelt is not None and spelt[1] == device and known.place != asked:

@@ -48,7 +48,12 @@ def _handles_buffers(file: File, _: None) -> bool:
         if isinstance(assignment, ast.Assign) and _is_built(assignment.value)
         for target in assignment.targets
     }
-    for call in filter(_is_cast, file.whole.calls):
+    walked = [it.args[0] for it in file.whole.calls if callee_name(it) == "vars" and it.args]
+    walked += [it.value for it in file.whole.attribute_nodes if it.attr == "__dict__"]
+    if any(guesses.MODULE_NAME.fullmatch(last_name(it)) for it in walked):
+        return True  # a buffer is not in its module's `__dict__`
+    has_dtype = any(file.qualified(it) in pytorch.DTYPES for it in file.whole.attribute_nodes)
+    for call in (it for it in file.whole.calls if _is_cast(it, has_dtype)):
         receiver = getattr(call.func, "value", None)
         name = last_name(_start_of_chain(receiver))
         is_named = name == "self" or name in built or guesses.MODULE_NAME.fullmatch(name)
@@ -59,12 +64,21 @@ def _handles_buffers(file: File, _: None) -> bool:
     return False
 
 
-def _is_cast(call: ast.Call) -> bool:
+def _is_cast(call: ast.Call, has_dtype: bool) -> bool:
     name = callee_name(call)
     if name != "to":
         return name in sharing.PRECISION_CASTS or name in ("float", "type")
+    if has_dtype and any(map(_may_be_dtype, call.args)):
+        return True
     given = [*map(last_name, call.args), *(str(keyword.arg) for keyword in call.keywords)]
     return any(f"torch.{it}" in pytorch.DTYPES or guesses.DTYPE_NAME.fullmatch(it) for it in given)
+
+
+def _may_be_dtype(node: ast.expr) -> bool:
+    """A variable that is not named as a device is."""
+    name = last_name(node)
+    is_device = "dev" in name.lower() or guesses.GPU_INDEX_NAME.fullmatch(name)
+    return isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) and not is_device
 
 
 def _start_of_chain(node: ast.AST | None) -> ast.AST | None:

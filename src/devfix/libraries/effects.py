@@ -83,11 +83,18 @@ class Model:
     gives_tensor: bool = False
     # With one of these given, the library places it itself.
     placed_by: frozenset[str] = frozenset({"device"})
+    # Its `.device` is that of its weights.
+    has_device: bool = False
 
 
 @dataclass(frozen=True)
 class ModuleBase:
     """A class whose subclasses are modules."""
+
+    # Their `.device` is that of their weights.
+    has_device: bool = False
+    # That holds only after their own move, not after that of a plain module which holds them.
+    misses_outer_moves: bool = False
 
 
 @dataclass(frozen=True)

@@ -34,11 +34,12 @@ _FABRIC = Driver(
     },
     switches=names("accelerator"),
 )
+_MODULE = ModuleBase(has_device=True, misses_outer_moves=True)
 _PACKAGES = ("lightning", "lightning.pytorch", "pytorch_lightning")
 
 EFFECTS: Effects = {
     **{f"{package}.Trainer": _TRAINER for package in _PACKAGES},
     **each(_FABRIC, "lightning.Fabric lightning.fabric.Fabric lightning_fabric.Fabric"),
-    **each(ModuleBase(), "lightning.*LightningModule pytorch_lightning.*LightningModule"),
+    **each(_MODULE, "lightning.*LightningModule pytorch_lightning.*LightningModule"),
 }
 MOVES_BATCHES = ("lightning.Fabric", "lightning.fabric", "lightning_fabric")

@@ -25,6 +25,9 @@ DRAWING = names(
     " rand_like randn_like randint_like bernoulli multinomial poisson normal gumbel_softmax rrelu"
     " dropout dropout1d dropout2d dropout3d alpha_dropout"
 )
+DRAWING_LAYERS = names("Dropout Dropout1d Dropout2d Dropout3d AlphaDropout RReLU")
+# They draw a module's weights, on the device that it is on by then.
+INITIALISING = names("apply reset_parameters") | {name for name in DRAWING if name.endswith("_")}
 # Calls that are made for their effect, and only read their arguments.
 READING = KEEPING | names("print info debug warning log save write backward to cuda add_scalar")
 # What the two libraries' functions are usually reached by.

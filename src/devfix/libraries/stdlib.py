@@ -10,3 +10,6 @@ EFFECTS: Effects = {
     **each(Iterates(), "tqdm.tqdm tqdm.*.tqdm tqdm.tqdm_notebook"),
     **each(Counts(), "tqdm.trange tqdm.*.trange"),
 }
+
+# The method by which an `ExitStack` enters a context manager.
+ENTERS_CONTEXT = "enter_context"

@@ -17,6 +17,7 @@ _MODEL = Model(
     calls=names("generate"),
     parts=names("classifier"),
     placed_by=names("device device_map load_in_8bit load_in_4bit quantization_config"),
+    has_device=True,
 )
 _TRAINER = Driver(
     {
@@ -28,7 +29,7 @@ _TRAINER = Driver(
 )
 
 EFFECTS: Effects = {
-    "transformers.*PreTrainedModel": ModuleBase(),
+    "transformers.*PreTrainedModel": ModuleBase(has_device=True),
     "transformers.*Tokenizer*": Unreadable(),
     "transformers.DataCollator*": Unreadable(),
     **{

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import ast
+from itertools import dropwhile, pairwise
 
+from devfix.analysis.index.syntax import parameters
 from devfix.edits import Insert
 from devfix.facts import PART_OF_BATCH, Clash, Site, Step
 from devfix.known import UNKNOWN, Known
+from devfix.libraries import aliasing, sharing
 from devfix.planner.plans import Candidate
 from devfix.planner.syntax import fresh_name, library_name
+
+_TENSOR_FIELDS = aliasing.DESCRIBING | sharing.VIEWS | {"device", "grad"}
 
 
 def move_batch(step: Step, clash: Clash, device: str) -> Candidate | None:
@@ -20,6 +25,8 @@ def move_batch(step: Step, clash: Clash, device: str) -> Candidate | None:
         # The loop's own site was noted before the variable had its value.
         later = next((it for it in clash.site.stack() if it.activation == site.activation), site)
         moved = _all_moved(later, node.id, later.view.scope().get(node.id, UNKNOWN), device)
+    elif _is_taken_apart(site, node.id, clash):
+        return None
     if moved is None:
         return None
     code = f"{node.id} = {moved}"
@@ -28,6 +35,50 @@ def move_batch(step: Step, clash: Clash, device: str) -> Candidate | None:
     if isinstance(statement, ast.Assign) and node in ast.walk(statement.targets[0]):
         return Candidate(f"Add `{code}`", Insert(site.code.span(statement), code, after=True))
     return None
+
+
+def _is_taken_apart(site: Site, name: str, clash: Clash) -> bool:
+    """Whether a batch of unknown type is used as a tuple or a dict would be, which has no `.to`."""
+    calls = list(clash.site.stack())[::-1]
+    calls = list(dropwhile(lambda call: call.activation != site.activation, calls))
+    known = (calls[0] if calls else site).view.scope().get(name, UNKNOWN)
+    if known.kind == "tensor" and not known.doubtful:
+        return False
+    names = {name}
+    found = _has_parts(site.function or site.code.tree, names, site.statement.lineno)
+    for call, inside in pairwise(calls):
+        names = _received(call.node, inside, names)
+        found |= inside.function is not None and _has_parts(inside.function, names, 0)
+    return found
+
+
+def _received(call: ast.expr, inside: Site, names: set[str]) -> set[str]:
+    """The parameters that these variables are passed to."""
+    if inside.function is None or not isinstance(call, ast.Call):
+        return set()
+    own = [it.arg for it, _ in parameters(inside.function) if it.arg not in ("self", "cls")]
+    given = [*zip(own, call.args, strict=False), *((it.arg, it.value) for it in call.keywords)]
+    return {name for name, value in given if name and getattr(value, "id", "") in names}
+
+
+def _has_parts(body: ast.AST, names: set[str], line: int) -> bool:
+    methods = {node.func for node in ast.walk(body) if isinstance(node, ast.Call)}
+    for node in ast.walk(body):
+        match node:
+            case ast.Attribute(ast.Name(whole), field):
+                is_part = node not in methods and field not in _TENSOR_FIELDS
+            case (
+                ast.Subscript(ast.Name(whole), ast.Constant())
+                | ast.Assign([ast.Tuple()], ast.Name(whole))
+                | ast.Starred(ast.Name(whole))
+                | ast.keyword(None, ast.Name(whole))
+            ):
+                is_part = True
+            case _:
+                continue
+        if is_part and whole in names and node.lineno >= line:
+            return True
+    return False
 
 
 def _all_moved(site: Site, name: str, batch: Known, device: str) -> str | None:

@@ -29,6 +29,12 @@ def provisos_for(step: Step | None, clash: Clash, device: str) -> tuple[Proviso,
     return tuple(NoOtherCaller(path, name, seen) for name, path in sorted(names))
 
 
+def seen_callers_only(site: Site) -> tuple[Proviso, ...]:
+    """For an edit that suits only the kinds of argument that the site's function was seen with."""
+    name, seen = _known_as(site), frozenset(call.code.path for call in site.stack())
+    return (NoOtherCaller(site.code.path, name, seen),) if name else ()
+
+
 def _overrides_callers(site: Site, clash: Clash, device: str) -> bool:
     """A global device, in a function that leaves the partner's place to its caller."""
     if not site.view.scope().get(device.partition(".")[0], UNKNOWN).is_global:

@@ -7,7 +7,7 @@ import ast
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import is_main_guard
 from devfix.facts import Clash, Operand, Site
-from devfix.known import UNKNOWN, Known, Place, device_expression
+from devfix.known import UNKNOWN, Known, Place, Spelling, device_expression
 from devfix.planner.syntax import is_pure, keyword, source_of
 
 
@@ -47,9 +47,11 @@ def device_at(
             and (found := device_expression(name, known))
         ):
             rank, text = found
-            rank = 0 if name in near and rank == 2 else rank
+            if name in near and rank is Spelling.TENSOR:
+                rank = Spelling.PARTNER
             # A global device is wrong for a replica, or for a copy of the model on the CPU.
-            rank = 3 if known.is_global and rank == 1 and follow else rank
+            if known.is_global and rank is Spelling.VARIABLE and follow:
+                rank = Spelling.GLOBAL
             options.append((rank, name not in near, name.count("."), position, text))
     return min(options)[-1] if options else None
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from devfix.analysis.index.file import index_of
 from devfix.edits import Insert
 from devfix.facts import Clash, Site, Step, history
 from devfix.known import CPU, UNKNOWN
+from devfix.libraries import pytorch
 from devfix.planner.devices import device_at, name_in_scope
 from devfix.planner.plans import Candidate
-from devfix.planner.syntax import is_pure, statements_around
+from devfix.planner.syntax import is_pure, library_name, source_of, statements_around
 from devfix.planner.tensors import along_trail, at_use, like_the_partner
 
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.Expr, ast.Return, ast.AugAssign, ast.Assert)
@@ -31,6 +33,17 @@ def module_moves(clash: Clash) -> Iterator[Candidate]:
         yield from like_the_partner(clash)
         yield from _before_its_use(clash, origin)
         yield from at_use(clash)
+
+
+def inner_module(site: Site, wrapper: ast.expr) -> str:
+    """An expression for the module itself, whether or not it is wrapped."""
+    text = source_of(site, wrapper)
+    known = site.view.values().get(wrapper, UNKNOWN)
+    is_distributed = known.name == pytorch.DISTRIBUTED
+    cls = library_name(site, pytorch.DISTRIBUTED if is_distributed else pytorch.DATA_PARALLEL)
+    if cls and any(store.owner == "self" for store in index_of(site.code).stores("module")):
+        return f"{text}.module if isinstance({text}, {cls}) else {text}"  # it may have such a part
+    return f'getattr({text}, "module", {text})'
 
 
 def _before_its_use(clash: Clash, origin: Step) -> Iterator[Candidate]:

@@ -6,11 +6,11 @@ It is read from the syntax alone, so that it holds for the analysis and for a tr
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from devfix.analysis.index.syntax import callee_name, is_main_guard, parameters
+from devfix.analysis.index.syntax import callee_name, parameters
 from devfix.facts import Clash, Site, Step, history, moved_variable
 from devfix.libraries import sharing
 from devfix.planner.syntax import keyword, receiver
@@ -23,14 +23,13 @@ class _Scope(NamedTuple):
     links: dict[str, set[str]]
     # The variables that take memory from another, or from a caller.
     borrowing: set[str]
-    # For each variable, the expressions that write to it or may, and those that draw beside it.
+    # For each variable, the expressions that write to it or may.
     writes: dict[str, list[ast.expr]]
-    draws: dict[str, list[ast.expr]]
 
-    def aliases(self, names: set[str]) -> set[str]:
+    def aliases(self, names: set[str], apart: Collection[str] = ()) -> set[str]:
         found, pending = set(names), list(names)
         while pending:
-            new = self.links.get(pending.pop(), set()) - found
+            new = self.links.get(pending.pop(), set()).difference(found, apart)
             found |= new
             pending += new
         return found
@@ -70,7 +69,7 @@ def _writes_in_place(call: ast.Call) -> bool:
     return is_marked or name in sharing.WRITING or keyword(call, "inplace") is not None
 
 
-def _bindings(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr | None]]:
+def bindings(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr | None]]:
     match node:
         case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
             yield from zip(targets, values, strict=True)
@@ -84,7 +83,7 @@ def _bindings(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr | None]]:
             yield from ((owner, argument) for argument in arguments)
 
 
-def _written(node: ast.AST) -> Sequence[ast.expr | None]:
+def surely_written(node: ast.AST) -> Sequence[ast.expr | None]:
     match node:
         case ast.Subscript(owner, ctx=ast.Store()) | ast.AugAssign(owner):
             return [owner]
@@ -92,16 +91,21 @@ def _written(node: ast.AST) -> Sequence[ast.expr | None]:
             return [owner]
         case ast.Call():
             return [*(_subjects(node)[:1] if _writes_in_place(node) else ()), keyword(node, "out")]
+    return ()
+
+
+def _written(node: ast.AST) -> Sequence[ast.expr | None]:
+    match node:
         case ast.Expr(ast.Call(args=arguments) as call) if callee_name(call) not in sharing.READING:
             return arguments  # a call that is made for its effect may fill what it is given
-    return ()
+    return surely_written(node)
 
 
 @lru_cache(maxsize=16)
 def _scope(body: ast.AST) -> _Scope:
-    scope = _Scope({}, set(), {}, {})
+    scope = _Scope({}, set(), {})
     for node in ast.walk(body):
-        for target, value in _bindings(node):
+        for target, value in bindings(node):
             for name in holders(target):
                 for other in holders(value) - {name}:
                     scope.borrowing.add(name)
@@ -110,9 +114,6 @@ def _scope(body: ast.AST) -> _Scope:
         for written in filter(None, _written(node)):
             for name in holders(written):
                 scope.writes.setdefault(name, []).append(written)
-        if isinstance(node, ast.Call) and callee_name(node) in sharing.DRAWING:
-            for name in {name for operand in _subjects(node) for name in holders(operand)}:
-                scope.draws.setdefault(name, []).append(node)
     if isinstance(body, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
         scope.borrowing.update(parameter.arg for parameter, _ in parameters(body))
     return scope
@@ -122,12 +123,12 @@ def _scope_of(site: Site) -> _Scope:
     return _scope(site.function or site.code.tree)
 
 
-def aliases(site: Site, names: set[str]) -> set[str]:
-    """The variables of the site's function that may share memory with these."""
-    return _scope_of(site).aliases(names)
+def aliases(site: Site, names: set[str], apart: Collection[str] = ()) -> set[str]:
+    """The variables of the site's function that may share memory with these, not by `apart`."""
+    return _scope_of(site).aliases(names, apart)
 
 
-def _can_follow(site: Site, other: ast.expr, until: Site | None) -> bool:
+def can_follow(site: Site, other: ast.expr, until: Site | None) -> bool:
     """Whether `other` can run after the site, and before `until` has run for the last time."""
     here, there = site.span, site.code.span(other)
     if there.start < here.end:
@@ -145,7 +146,7 @@ def is_written_later(site: Site, names: set[str], until: Site | None = None) -> 
     """Whether the memory of these variables may change after the site."""
     scope = _scope_of(site)
     shared = scope.aliases(names)
-    if any(_can_follow(site, it, until) for name in shared for it in scope.writes.get(name, ())):
+    if any(can_follow(site, it, until) for name in shared for it in scope.writes.get(name, ())):
         return True
     # An attribute is there for every method.
     everywhere = _scope(site.code.tree).writes
@@ -161,7 +162,7 @@ def _taken_by(step: Step, later: Sequence[Site]) -> Iterator[tuple[Site, set[str
         inner = next((it for it in later if it.caller and _holds(it.caller, site)), None)
         if inner is not None and inner.function is not None:
             yield inner, {parameter.arg for parameter, _ in parameters(inner.function)} - {"self"}
-    for target, value in _bindings(site.statement):
+    for target, value in bindings(site.statement):
         if value is not None and site.code.span(value).contains(site.span):
             yield site, holders(target)
 
@@ -207,27 +208,3 @@ def cuts_off(step: Step, clash: Clash, moved: ast.expr) -> bool:
         return is_shared and not is_batch and is_written
     until = next((call for call in clash.site.stack() if call.activation == site.activation), None)
     return is_written_later(site, names, until) or _is_copy_written(onwards, clash.site)
-
-
-def is_avoidable(step: Step, clash: Clash) -> bool:
-    """Whether a run can pass this step and never come to the clash."""
-    before = [call.span for call in step.site.stack()]
-    return any(
-        isinstance(node, (ast.If, ast.IfExp, ast.Try, ast.Match))
-        and not any(map(call.code.span(node).contains, before))
-        and not is_main_guard(node)
-        for call in clash.site.stack()
-        for node in call.code.enclosing(call.span)
-    )
-
-
-def changes_draws(step: Step, clash: Clash) -> bool:
-    """Whether a run that never comes to the clash would draw from another generator."""
-    site = step.site
-    if not is_avoidable(step, clash):
-        return False
-    scope = _scope_of(site)
-    names = {name for _, taken in _taken_by(step, ()) for name in taken}
-    names |= holders(moved_variable(site.node))
-    drawn = (it for name in scope.aliases(names) for it in scope.draws.get(name, ()))
-    return any(_can_follow(site, it, None) for it in drawn)

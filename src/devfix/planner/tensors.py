@@ -6,33 +6,63 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from devfix.edits import AppendCall, SetKeyword, Wrap
+from devfix.edits import AppendCall, Replace, SetKeyword, Wrap
 from devfix.facts import SOMETIMES, Clash, Site, Step, history
 from devfix.known import UNKNOWN, Known
 from devfix.libraries import pytorch, pytorch_operations, sharing
 from devfix.planner.batches import move_batch
-from devfix.planner.callers import provisos_for
+from devfix.planner.callers import provisos_for, seen_callers_only
 from devfix.planner.devices import device_at, device_of, named_outright, partner_device
+from devfix.planner.draws import OTHER_NUMBERS, changes_draws, is_avoidable, is_initialised_after
+from devfix.planner.kinds import could_be_a_number, is_a_callback, is_set_to_a_number
 from devfix.planner.plans import Candidate
-from devfix.planner.sharing import changes_draws, cuts_off
-from devfix.planner.syntax import enclosing_class, keyword, method_name, quoted, receiver
+from devfix.planner.sharing import cuts_off, holders
+from devfix.planner.syntax import (
+    enclosing_class,
+    fresh_name,
+    is_pure,
+    keyword,
+    library_name,
+    method_name,
+    quoted,
+    receiver,
+    source_of,
+)
+from devfix.planner.writes import is_stored_into, overwrites_its_input
 
 _CHAINED = (
     pytorch_operations.RESHAPING | pytorch_operations.FILLING | set(pytorch.CAST_METHODS)
 ) - {"requires_grad_"}
+_OVERWRITES = "the module changes its input in place, and would now change a copy"
+_NO_TENSOR = "another caller may pass a number, which has no device"
 
 
 def moves(clash: Clash) -> Iterator[Candidate]:
     yield from along_trail(clash)
     yield from at_use(clash)
     yield from like_the_partner(clash)
+    yield from _bring_index_home(clash)
 
 
 def along_trail(clash: Clash) -> Iterator[Candidate]:
     for step in _open_steps(clash):
         device = _device_for(step, clash)
         if device is not None and (candidate := _move_at(step, clash, device)):
-            yield replace(candidate, provisos=provisos_for(step, clash, device))
+            yield _for_callers(candidate, step, clash, device)
+
+
+def _for_callers(candidate: Candidate, step: Step | None, clash: Clash, device: str) -> Candidate:
+    """The candidate, with what it takes for granted of the callers that were not seen."""
+    site = step.site if step else clash.site
+    provisos = provisos_for(step, clash, device)
+    owner = ast.Name(device.removesuffix(".device")) if device.endswith(".device") else None
+    moved = step.site.node if step else clash.stray.node
+    is_guarded = isinstance(candidate.edit, Replace)
+    if could_be_a_number(site, owner) or (could_be_a_number(site, moved) and not is_guarded):
+        provisos += seen_callers_only(site)
+        if is_a_callback(site):
+            candidate = replace(candidate, risk=_NO_TENSOR)
+    return replace(candidate, provisos=provisos)
 
 
 def like_the_partner(clash: Clash) -> Iterator[Candidate]:
@@ -46,7 +76,7 @@ def like_the_partner(clash: Clash) -> Iterator[Candidate]:
         candidate = _move_at(step, clash, arguments)
         if candidate and isinstance(candidate.edit, AppendCall):
             title = f"Move it with `.{method}({arguments})`, like the other"
-            candidate = Candidate(title, replace(candidate.edit, method=method))
+            candidate = replace(candidate, title=title, edit=replace(candidate.edit, method=method))
         if candidate and (arguments or isinstance(candidate.edit, AppendCall)):
             yield replace(candidate, provisos=provisos_for(step, clash, arguments))
 
@@ -77,11 +107,27 @@ def _device_for(step: Step, clash: Clash) -> str | None:
 
 
 def _move_at(step: Step, clash: Clash, device: str) -> Candidate | None:
+    candidate = _edit_at(step, clash, device)
+    if candidate is not None and _draws_otherwise(step, clash):
+        return replace(candidate, risk=OTHER_NUMBERS)
+    return candidate
+
+
+def _draws_otherwise(step: Step, clash: Clash) -> bool:
+    site = step.site
+    if site.view.values().get(site.node, UNKNOWN).kind == "module":
+        return is_avoidable(step, clash) and is_initialised_after(site)
+    is_drawn_there = step.detail in pytorch.RANDOM_FACTORIES and _takes_device(step)
+    return is_avoidable(step, clash) if is_drawn_there else changes_draws(step, clash)
+
+
+def _edit_at(step: Step, clash: Clash, device: str) -> Candidate | None:
     site, node = step.site, step.site.node
     if step.event == "batch":
         return move_batch(step, clash, device)
     known = site.view.values().get(node, UNKNOWN)
-    if known.kind != "module" and (cuts_off(step, clash, node) or changes_draws(step, clash)):
+    is_written = bool(holders(node)) and _is_changed_by_its_use(clash)
+    if known.kind != "module" and (is_written or cuts_off(step, clash, node)):
         return None
     if step.event == "made" and _takes_device(step):
         return _make_there(site, node, device)
@@ -137,21 +183,58 @@ def _is_always_a_tensor(site: Site, node: ast.expr) -> bool:
     if isinstance(node, ast.Subscript):
         return True
     known = site.view.scope().get(ast.unparse(node), UNKNOWN)
-    return known.kind == "tensor" and not known.others
+    return known.kind == "tensor" and not known.others and not is_set_to_a_number(site, node)
+
+
+def _is_changed_by_its_use(clash: Clash) -> bool:
+    site, node = clash.site, clash.stray.node
+    if node is None or not holders(node):
+        return False
+    return is_stored_into(site, node) or (clash.meeting == "layer" and overwrites_its_input(site))
 
 
 def at_use(clash: Clash) -> Iterator[Candidate]:
     """Move a copy in the operation itself, which no other use can mind."""
     device = partner_device(clash)
-    if device is not None and (candidate := _move_operand(clash, device)):
-        yield replace(candidate, provisos=provisos_for(None, clash, device))
+    node = clash.stray.node
+    if device is None or node is None or clash.meeting == "update":
+        return
+    if is_stored_into(clash.site, node):
+        return
+    if candidate := _move_operand(clash, node, device):
+        risk = _OVERWRITES if _is_changed_by_its_use(clash) else None
+        yield _for_callers(replace(candidate, risk=risk), None, clash, device)
+    if could_be_a_number(clash.site, node) or is_set_to_a_number(clash.site, node):
+        yield from _move_if_tensor(clash, node, device)
 
 
-def _move_operand(clash: Clash, device: str) -> Candidate | None:
-    site, node = clash.site, clash.stray.node
-    if node is None or clash.meeting == "update":
-        return None
+def _move_if_tensor(clash: Clash, node: ast.expr, device: str) -> Iterator[Candidate]:
+    site = clash.site
+    is_tensor, text = library_name(site, "torch.is_tensor"), source_of(site, node)
+    if is_tensor is None or not is_pure(node):
+        return
+    edit = Replace(site.code.span(node), f"{text}.to({device}) if {is_tensor}({text}) else {text}")
+    candidate = Candidate(f"Move it with `.to({device})` if it is a tensor", edit)
+    yield _for_callers(candidate, None, clash, device)
+
+
+def _bring_index_home(clash: Clash) -> Iterator[Candidate]:
+    """A table that is written through its index has to stay where its other uses see it."""
+    site, table, index = clash.site, clash.stray.node, clash.partner.node
+    if clash.meeting != "index" or table is None or index is None:
+        return
+    known = site.view.values().get(index, UNKNOWN)
+    is_sure = known.kind == "tensor" and not (known.others or known.doubtful)
+    if is_sure and is_stored_into(site, table):
+        title = f"Move {quoted(site.code, index, 'the index')} with `.cpu()`"
+        yield Candidate(title, AppendCall(site.code.span(index), "cpu"))
+
+
+def _move_operand(clash: Clash, node: ast.expr, device: str) -> Candidate | None:
+    site = clash.site
     known = site.view.values().get(node, UNKNOWN)
+    if is_set_to_a_number(site, node):
+        return None
     if _may_be_none(clash, node) or not all(map(_can_be_operand, known.others)):
         return None
     origin = next(iter(history(clash)), None)
@@ -160,7 +243,8 @@ def _move_operand(clash: Clash, device: str) -> Candidate | None:
     if known.kind == "tensor" or known.name == "batch":
         return _append_move(site, node, device)
     if known.kind == "sequence" and not isinstance(node, ast.GeneratorExp):
-        each = f"part.to({device}) for part in __it__"
+        part = fresh_name("part", device)
+        each = f"{part}.to({device}) for {part} in __it__"
         template = f"tuple({each})" if clash.meeting == "state" else f"[{each}]"
         edit = Wrap(site.code.span(node), template)
         return Candidate(f"Move each part with `.to({device})`", edit)

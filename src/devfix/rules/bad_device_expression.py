@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
+from devfix.analysis.index.syntax import callee_name, last_name
 from devfix.edits import Replace, Wrap
 from devfix.facts import BadDevice, Site
 from devfix.findings import Finding, Fix, Related
 from devfix.known import UNKNOWN
 from devfix.libraries import pytorch
+from devfix.planner.sharing import bindings
 from devfix.planner.syntax import is_pure, library_name, receiver, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import failure, stop
@@ -18,6 +21,23 @@ from devfix.rules.witness import failure, stop
 rule = Rule(__name__)
 
 _PARTS = re.compile(r"\s*([A-Za-z]+)[\s:_]*(\d*)\s*")
+
+
+def _matched(node: ast.AST) -> Iterable[ast.AST | None]:
+    """What a string is compared with, or looked up among."""
+    if isinstance(node, (ast.Compare, ast.MatchValue)):
+        return ast.walk(node)
+    return node.keys if isinstance(node, ast.Dict) else ()
+
+
+def _is_only_printed(site: Site) -> bool:
+    """Whether the answer goes nowhere but into the output, so that no run fails by it."""
+    chosen = {last_name(target) for target, _ in bindings(site.statement)}
+    nodes = list(ast.walk(site.code.tree))
+    printed = {it for call in nodes if callee_name(call) == "print" for it in ast.walk(call)}
+    reads = [it for it in nodes if isinstance(getattr(it, "ctx", None), ast.Load)]
+    reads = [it for it in reads if last_name(it) in chosen] or [site.node]
+    return printed.issuperset(reads)
 
 
 def _respell(fact: BadDevice, literal: Site) -> Fix | None:
@@ -31,8 +51,7 @@ def _respell(fact: BadDevice, literal: Site) -> Fix | None:
     compared = any(
         isinstance(inner, ast.Constant) and inner.value == written and inner is not literal.node
         for node in ast.walk(literal.code.tree)
-        if isinstance(node, ast.Compare)
-        for inner in ast.walk(node)
+        for inner in _matched(node)
     )
     risk = "the program compares something with the same text" if compared else None
     edit = Replace(literal.span, f"{quote}{device}{quote}")
@@ -74,7 +93,8 @@ def _use_device(fact: BadDevice, call: Site) -> Fix | None:
 def _(fact: BadDevice) -> Finding:
     site = fact.site
     if fact.fault == "uncalled":
-        fix = Fix("Call it", (Wrap(site.span, "__it__()"),), failure(fact))
+        risk = "a run with no GPU prints something else" if _is_only_printed(site) else None
+        fix = Fix("Call it", (Wrap(site.span, "__it__()"),), failure(fact), risk)
         message = "`is_available` is not called, and a function is always true"
         return rule.finding(fact, site.span, message, "always true", fix=fix)
     if fact.fault == "attribute":

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from devfix.edits import AppendCall, Edit, Wrap
+from dataclasses import replace
+
+from devfix.edits import AppendCall, Wrap
 from devfix.facts import NeedsCpu
 from devfix.findings import Finding, Fix
-from devfix.known import UNKNOWN
 from devfix.planner.syntax import library_name
+from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import dropped_move_home, name_of, placed_by, where
 from devfix.rules.witness import failure
@@ -19,14 +21,11 @@ def _fix(fact: NeedsCpu) -> Fix | None:
     if node is None:
         return None
     # The variable keeps its device, since the same tensor may be needed on the GPU afterwards.
-    edit: Edit = AppendCall(site.code.span(node), "cpu")
-    known = site.view.values().get(node, UNKNOWN)
-    if known.kind != "tensor" or known.others:
-        as_tensor = library_name(site, "torch.as_tensor")  # another caller passes a list
-        if as_tensor is None:
-            return None
-        edit = Wrap(site.code.span(node), f"{as_tensor}(__it__).cpu()")
-    return Fix("Pass it with `.cpu()`", (edit,), failure(fact))
+    span = site.code.span(node)
+    plain = Fix("Pass it with `.cpu()`", (AppendCall(span, "cpu"),), failure(fact))
+    as_tensor = library_name(site, "torch.as_tensor")  # another caller passes a list
+    either = replace(plain, edits=(Wrap(span, f"{as_tensor}(__it__).cpu()"),))
+    return for_every_kind(site, node, "tensor", plain, either if as_tensor else None)
 
 
 @rule.on(NeedsCpu)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
+from devfix.analysis.index.syntax import callee_name
 from devfix.edits import Edit, Insert, ReplaceMethod, SetKeyword
 from devfix.facts import LoaderGpu, Site
 from devfix.findings import Finding, Fix, Related
 from devfix.known import UNKNOWN
+from devfix.planner.callers import seen_callers_only
 from devfix.planner.devices import device_at
 from devfix.planner.syntax import arguments_text, keyword, method_name
 from devfix.rules.support.rule import Rule
@@ -64,11 +67,27 @@ def _fix(fact: LoaderGpu) -> Fix | None:
         return None
     edits = tuple(filter(None, (*undone, *inserts)))
     stops = [*(stop("moved", move) for move in moves), *(stop("batch", t) for t in targets)]
-    return Fix(
-        "Return CPU samples, and move each batch in the loop",
-        edits,
-        witness("loader", fact, stops),
-    )
+    title = "Return CPU samples, and move each batch in the loop"
+    fix = Fix(title, edits, witness("loader", fact, stops))
+    risky = replace(fix, risk="other code reads the dataset, and gets its samples on the GPU today")
+    if _has_other_readers(fact.site):
+        return risky
+    provisos = tuple(proviso for move in moves for proviso in seen_callers_only(move))
+    return replace(fix, provisos=provisos, otherwise=risky)
+
+
+def _has_other_readers(loader: Site) -> bool:
+    """Whether the dataset's variable has a use other than making loaders."""
+    dataset = keyword(loader.node, "dataset") or next(iter(getattr(loader.node, "args", ())), None)
+    nodes = list(ast.walk(loader.function or loader.code.tree))
+    harmless = {
+        given
+        for call in nodes
+        if isinstance(call, ast.Call) and callee_name(call) in ("DataLoader", "len")
+        for given in (*call.args, keyword(call, "dataset"))
+    }
+    reads = (it for it in nodes if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Load))
+    return any(it.id == getattr(dataset, "id", None) and it not in harmless for it in reads)
 
 
 @rule.on(LoaderGpu)

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
-from devfix.analysis.index.syntax import parameters
 from devfix.edits import AppendCall, Edit, Replace, Wrap
 from devfix.facts import NeedsCpu, Site
 from devfix.findings import Finding, Fix
 from devfix.known import UNKNOWN
+from devfix.planner.kinds import is_given
 from devfix.planner.syntax import is_pure, library_name, method_name, receiver, source_of
+from devfix.planner.writes import relies_on_sharing
+from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import dropped_move_home, name_of, placed_by, where
 from devfix.rules.witness import failure, stop
 
 rule = Rule(__name__)
+
+_SHARED = "on the CPU the array shares the tensor's memory, and a copy would miss the writes"
 
 
 def _if_tensor(site: Site, name: str) -> str | None:
@@ -25,18 +30,19 @@ def _if_tensor(site: Site, name: str) -> str | None:
 def _may_be_other(site: Site, node: ast.expr) -> bool:
     """Whether it may be a number, a list or an array, on another path or for another caller."""
     known = site.view.values().get(node, UNKNOWN)
-    given = (
-        [it for it, _ in parameters(site.function) if not it.annotation] if site.function else []
-    )
-    is_given = known.doubtful and any(getattr(node, "id", "") == it.arg for it in given)
-    return known.kind != "tensor" or bool(known.others) or is_given
+    is_open = is_given(site, node) and known.doubtful
+    return known.kind != "tensor" or bool(known.others) or is_open
+
+
+def _bring_home_if_tensor(site: Site, node: ast.expr) -> list[Edit]:
+    guarded = _if_tensor(site, source_of(site, node)) if is_pure(node) else None
+    return [Replace(site.code.span(node), guarded)] if guarded else []
 
 
 def _bring_home(site: Site, node: ast.expr) -> list[Edit]:
     is_receiver = receiver(site.node) is node
     if not is_receiver and _may_be_other(site, node):
-        guarded = _if_tensor(site, source_of(site, node)) if is_pure(node) else None
-        return [Replace(site.code.span(node), guarded)] if guarded else []
+        return _bring_home_if_tensor(site, node)
     # `.cpu()` alone leaves a tensor that needs gradients, which NumPy refuses too.
     detached = any(
         word in ast.unparse(node) for word in (".detach()", ".data", ".cpu()", "argmax(")
@@ -59,14 +65,26 @@ def _only_filled_and_converted(fill: Site, fact: NeedsCpu, name: ast.expr) -> bo
     return len(reads) == 2 and all(read is name or read in appends for read in reads)
 
 
+def _move_tensor(fact: NeedsCpu, node: ast.expr) -> Fix | None:
+    site = fact.site
+    if not (edits := tuple(_bring_home(site, node))):
+        return None
+    risk = _SHARED if relies_on_sharing(site, node) else None
+    fix = Fix("Move it with `.cpu()` first", edits, failure(fact), risk)
+    if receiver(site.node) is node or _may_be_other(site, node):
+        return fix
+    guarded = tuple(_bring_home_if_tensor(site, node))
+    either = replace(fix, edits=guarded) if guarded else None
+    return for_every_kind(site, node, "tensor", fix, either)
+
+
 def _fix(fact: NeedsCpu) -> Fix | None:
     site, node, trail = fact.site, fact.operand.node, fact.operand.trail
     if node is None:
         return None
     known = site.view.values().get(node, UNKNOWN)
     if known.kind == "tensor" or method_name(site.node) == "numpy":
-        edits = tuple(_bring_home(site, node))
-        return Fix("Move it with `.cpu()` first", edits, failure(fact)) if edits else None
+        return _move_tensor(fact, node)
     if known.kind != "sequence":
         return None
     fill = trail.site if trail and trail.event == "stored" else None
@@ -82,7 +100,8 @@ def _fix(fact: NeedsCpu) -> Fix | None:
     )
     each = "item.detach().cpu()" if is_uniform else _if_tensor(site, "item")
     edit = Wrap(site.code.span(node), f"[{each} for item in __it__]")
-    return Fix("Move each item with `.cpu()` first", (edit,), failure(fact)) if each else None
+    plain = Fix("Move each item with `.cpu()` first", (edit,), failure(fact))
+    return for_every_kind(site, node, "sequence", plain, None) if each else None
 
 
 @rule.on(NeedsCpu)

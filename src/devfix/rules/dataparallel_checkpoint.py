@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.file import index_of
-from devfix.edits import Edit, Insert, Wrap
+from devfix.edits import Edit, Insert, Replace, Wrap
 from devfix.facts import KeyMismatch, PickledWrapper, SavedWrapper
 from devfix.findings import Finding, Fix, Related
 from devfix.libraries import pytorch
+from devfix.planner.modules import inner_module
 from devfix.planner.syntax import (
     assigned_target,
     is_pure,
@@ -85,9 +86,7 @@ def _match_keys(fact: KeyMismatch) -> Fix | None:
         return None
     edits: list[Edit] = []
     if not fact.prefixed or index_of(site.code).mentions("DataParallel", "DistributedDataParallel"):
-        edits.append(
-            Wrap(site.code.span(model), f'getattr(__it__, "module", {source_of(site, model)})')
-        )
+        edits.append(Replace(site.code.span(model), inner_module(site, model)))
     if fact.prefixed:
         stripped = '{key.removeprefix("module."): value for key, value in __it__.items()}'
         edits.append(Wrap(site.code.span(state), stripped))

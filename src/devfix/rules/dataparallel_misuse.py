@@ -8,7 +8,8 @@ from devfix.edits import Edit, Replace, Wrap
 from devfix.facts import ReplicaParameters, Site, WrapperAttribute
 from devfix.findings import Finding, Fix, Related
 from devfix.known import device_expression
-from devfix.planner.syntax import is_pure, quoted, source_of, statements_around
+from devfix.planner.modules import inner_module
+from devfix.planner.syntax import is_pure, quoted, statements_around
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
@@ -38,12 +39,12 @@ def _is_always_wrapped(fact: WrapperAttribute, wrapped: Site) -> bool:
 
 
 def _reach_inside(fact: WrapperAttribute, owner: ast.expr) -> Edit | None:
-    site, text = fact.site, source_of(fact.site, owner)
+    site = fact.site
     if fact.wrapped is not None and _is_always_wrapped(fact, fact.wrapped):
         return Wrap(site.code.span(owner), "__it__.module")
     if not is_pure(owner):
         return None
-    either = f'getattr({text}, "module", {text})'
+    either = inner_module(site, owner)
     return Replace(site.code.span(owner) if fact.wrapped else site.span, either)
 
 

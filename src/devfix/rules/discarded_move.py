@@ -11,8 +11,9 @@ from devfix.findings import Finding, Fix, Related, Witness
 from devfix.grades import grade
 from devfix.known import CPU, UNKNOWN
 from devfix.libraries.pytorch import MOVE_METHODS
+from devfix.planner.draws import changes_draws, is_avoidable
 from devfix.planner.plans import Candidate
-from devfix.planner.sharing import changes_draws, cuts_off, is_avoidable
+from devfix.planner.sharing import cuts_off
 from devfix.planner.syntax import is_pure, keyword, method_name, quoted, receiver, source_of
 from devfix.planner.tensors import at_use
 from devfix.rules.support.placing import planned
@@ -25,6 +26,7 @@ rule = Rule(__name__)
 _ADVICE = "keep the result: `.to` and `.cuda` change a module in place, but copy a tensor"
 _CASTS = "the cast takes effect too, on every machine"
 _WORKS_WITHOUT = "a run that works with the tensor on the CPU would find it on the GPU"
+_WORKS_ON_GPU = "a run that works with the tensor on the GPU would find it on the CPU"
 
 
 def _is_assignable(site: Site, node: ast.expr) -> bool:
@@ -110,13 +112,14 @@ def _(fact: NeedsCpu) -> Finding | None:
     step = dropped_move_home(fact)
     if step is None:
         return None
+    risk = _WORKS_ON_GPU if is_avoidable(step, fact) else None
     return rule.finding(
         fact,
         step.site.span,
         f"{_name(step.site)} is still on the GPU when `{fact.name}` needs it on the CPU",
         "the result is discarded",
         [Related(fact.site.span, "fails here")],
-        _assigning(step.site, None, failure(fact, stop("dropped", step.site))),
+        _assigning(step.site, risk, failure(fact, stop("dropped", step.site))),
         _ADVICE,
     )
 

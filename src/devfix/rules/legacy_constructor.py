@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from devfix.edits import Edit, Replace, ReplaceMethod, SetKeyword
 from devfix.facts import Clash, LegacyDevice, history
@@ -14,6 +15,7 @@ from devfix.planner.plans import Candidate
 from devfix.planner.sharing import holders, is_written_later
 from devfix.planner.syntax import (
     assigned_target,
+    is_pure,
     keyword,
     library_name,
     method_name,
@@ -21,6 +23,7 @@ from devfix.planner.syntax import (
     source_of,
 )
 from devfix.planner.tensors import moves
+from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
@@ -102,16 +105,31 @@ def _is_shared(fact: LegacyDevice) -> bool:
     return is_written_later(site, holders(data.node) | holders(assigned_target(site)))
 
 
+def _for_lists_too(fact: LegacyDevice, cast: Fix) -> Fix:
+    """A cast is a tensor's method, and the constructor takes lists, arrays and sizes as well."""
+    site, call, either = fact.site, fact.site.node, None
+    assert isinstance(call, ast.Call)
+    data, is_tensor = call.args[0], library_name(site, "torch.is_tensor")
+    if is_tensor and isinstance(data, (ast.Name, ast.Attribute)) and is_pure(data):
+        name, method = source_of(site, data), _CASTS[_dtype(fact.constructor) or ""]
+        code = f"{name}.{method}() if {is_tensor}({name}) else {source_of(site, call)}"
+        either = replace(cast, edits=(Replace(site.span, code),))
+    return for_every_kind(site, data, "tensor", cast, either)
+
+
 @rule.on(LegacyDevice)
 def _(fact: LegacyDevice) -> Finding:
     plan = _modernise(fact)
     risk = "on a GPU it is a copy, which later writes do not reach" if _is_shared(fact) else None
+    fix = plan and Fix(plan[0], tuple(plan[1]), failure(fact), risk)
+    if fix and keyword(fact.site.node, "device") is None:
+        fix = _for_lists_too(fact, fix)
     given = "a GPU as its device" if keyword(fact.site.node, "device") else "a tensor on the GPU"
     return rule.finding(
         fact,
         fact.site.span,
         f"`{fact.constructor}` is a CPU type and refuses {given}",
         "a CPU type",
-        fix=plan and Fix(plan[0], tuple(plan[1]), failure(fact), risk),
+        fix=fix,
         advice="use `torch.tensor(..., dtype=..., device=...)`",
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 from devfix.edits import AssignResult, Edit, Replace, Wrap
 from devfix.facts import MoveOnNonTensor
@@ -15,6 +16,7 @@ from devfix.planner.syntax import (
     method_name,
     source_of,
 )
+from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import name_of
 from devfix.rules.witness import failure
@@ -22,6 +24,7 @@ from devfix.rules.witness import failure
 rule = Rule(__name__)
 
 _ITEM_NAMES = ("item", "part")
+_TYPES = {"sequence": "(list, tuple)", "mapping": "dict"}
 
 
 def _moved(fact: MoveOnNonTensor, known: Known, text: str, depth: int = 0) -> str | None:
@@ -72,15 +75,24 @@ def _fix(fact: MoveOnNonTensor) -> Fix | None:
     if fact.receiver.known.kind == "array":
         convert = library_name(site, "torch.as_tensor")
         edit = Wrap(site.code.span(node), f"{convert}(__it__)")
-        return Fix("Make a tensor of it", (edit,), failure(fact)) if convert else None
+        plain = Fix("Make a tensor of it", (edit,), failure(fact))
+        return for_every_kind(site, node, "array", plain, None) if convert else None
     moved = _moved(fact, fact.receiver.known, text)
     if moved is None or (is_statement and not isinstance(node, ast.Name)):
         return None
-    edits: list[Edit] = [
-        Replace(site.span, moved),
-        *([AssignResult(site.span, text)] * is_statement),
-    ]
-    return Fix("Move each item", tuple(edits), failure(fact))
+    edits: list[Edit] = [Replace(site.span, moved), *[AssignResult(site.span, text)] * is_statement]
+    return _for_this_kind(fact, node, Fix("Move each item", tuple(edits), failure(fact)), moved)
+
+
+def _for_this_kind(fact: MoveOnNonTensor, node: ast.expr, plain: Fix, moved: str) -> Fix:
+    """The move works today for a tensor or a module, so whatever else can be here keeps it."""
+    site, kind = fact.site, fact.receiver.known.kind
+    either = None
+    if kind in _TYPES and is_pure(node) and len(plain.edits) == 1:
+        test = f"isinstance({source_of(site, node)}, {_TYPES[kind]})"
+        edit = Replace(site.span, f"{moved} if {test} else {source_of(site, site.node)}")
+        either = replace(plain, edits=(edit,))
+    return for_every_kind(site, node, kind, plain, either)
 
 
 @rule.on(MoveOnNonTensor)

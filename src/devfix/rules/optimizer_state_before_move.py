@@ -9,6 +9,7 @@ from devfix.edits import Edit, Insert, MoveStatement
 from devfix.facts import Site, StaleState
 from devfix.findings import Finding, Fix, Related
 from devfix.planner.devices import device_at, name_in_scope
+from devfix.planner.draws import is_initialised_after
 from devfix.planner.syntax import method_name, statements_around
 from devfix.rules.support.reordering import can_go_before
 from devfix.rules.support.rule import Rule
@@ -65,7 +66,8 @@ def _reload(fact: StaleState) -> Plan | None:
 
 def _fix(fact: StaleState) -> Fix | None:
     stepped_on_cpu = method_name(fact.restore.node) == "step"
-    early = None if fact.busy or stepped_on_cpu else _move_earlier(fact) or _move_too(fact)
+    must_stay = fact.busy or stepped_on_cpu or is_initialised_after(fact.restore)
+    early = None if must_stay else _move_earlier(fact) or _move_too(fact)
     plan = early or _reload(fact)
     if plan is None:
         return None

@@ -5,10 +5,14 @@ from __future__ import annotations
 import ast
 import re
 
+from devfix.analysis.index.file import index_of
+from devfix.analysis.index.syntax import bound_names
 from devfix.edits import RegisterBuffer
-from devfix.facts import PLAIN_ATTRIBUTE, Step
-from devfix.findings import Finding, NoModuleCast
+from devfix.facts import PLAIN_ATTRIBUTE, Site, Step
+from devfix.findings import Finding, NoModuleCast, NoOtherCaller
+from devfix.planner.kinds import is_set_to_a_number
 from devfix.planner.plans import Candidate
+from devfix.planner.sharing import holders, is_written_later
 from devfix.planner.syntax import assigned_target, enclosing_class, quoted
 from devfix.planner.tensors import at_use
 from devfix.rules.support.placing import planned
@@ -33,7 +37,9 @@ def _can_register(stray: Stray, step: Step, target: ast.Attribute) -> bool:
         or _TRAINABLE.search(site.code.segment(site.node))
     ):
         return False
-    if any(isinstance(item, ast.FunctionDef) and item.name == target.attr for item in cls.body):
+    if _is_class_attribute(site, cls, target.attr) or is_set_to_a_number(site, target):
+        return False
+    if _is_written_by_its_giver(stray, step):
         return False
     if any(
         getattr(n, "attr", "") == "__init__" and n.lineno > target.lineno
@@ -55,12 +61,6 @@ def _can_register(stray: Stray, step: Step, target: ast.Attribute) -> bool:
         if isinstance(node, ast.Attribute) and node.attr in _HARMLESS_READS
     }
     for node in ast.walk(cls):
-        if (
-            isinstance(node, ast.Name)
-            and node.id == target.attr
-            and node.col_offset == cls.body[0].col_offset
-        ):
-            return False  # a class attribute of that name
         if isinstance(node, ast.Attribute) and node.attr == target.attr and node is not target:
             if isinstance(node.ctx, ast.Load):
                 if node not in seen and node not in harmless:
@@ -68,6 +68,25 @@ def _can_register(stray: Stray, step: Step, target: ast.Attribute) -> bool:
             elif not _is_later_update(node, target, site.function, cls):
                 return False
     return True
+
+
+def _is_class_attribute(site: Site, cls: ast.ClassDef, name: str) -> bool:
+    """Whether the class, or one that may be its base or its heir, has something of that name."""
+    classes = [it for it, _ in index_of(site.code).classes]
+    related = {cls.name}
+    for _ in classes:
+        families = ({it.name, *map(ast.unparse, it.bases)} for it in classes)
+        own = (family & {it.name for it in classes} for family in families)
+        related = related.union(*(family for family in own if family & related))
+    bodies = (it.body for it in (cls, *classes) if it.name in related)
+    return any(name in bound_names(statement) for body in bodies for statement in body)
+
+
+def _is_written_by_its_giver(stray: Stray, stored: Step) -> bool:
+    """A buffer on the GPU is a copy, which later writes to the caller's tensor do not reach."""
+    earlier = stray.steps[: stray.steps.index(stored)]
+    passed = (step.site for step in earlier if step.event == "passed")
+    return any(is_written_later(site, holders(site.node)) for site in passed)
 
 
 def _is_later_update(
@@ -101,7 +120,10 @@ def _(stray: Stray) -> Finding | None:
     if isinstance(target, ast.Attribute) and is_always and _can_register(stray, step, target):
         edit = RegisterBuffer(step.site.code.span(step.site.statement))
         title = f"Register `{target.attr}` as a buffer that is not saved"
-        buffer = [Candidate(title, edit, provisos=(NoModuleCast(step.site.code.path),))]
+        path = step.site.code.path
+        seen = frozenset({path, *(clash.site.code.path for clash in stray.clashes)})
+        provisos = NoModuleCast(path), NoOtherCaller(path, target.attr, seen)
+        buffer = [Candidate(title, edit, provisos=provisos)]
     fix = planned(stray, lambda clash: [*buffer, *at_use(clash)])
     name = quoted(step.site.code, target, "this tensor")
     return rule.stray_finding(

@@ -29,6 +29,7 @@ from devfix.analysis.python.values import (
     Const,
     Import,
     Instance,
+    Map,
     Package,
     Seq,
     Union,
@@ -172,8 +173,11 @@ class FrameView:
             others = [
                 call.arguments.get(name) for call in self.survey.reading.calls.get(function, [])
             ]
-            is_tensor = isinstance(value, (Tensor, Opaque))
-            if name in uncertain or (is_tensor and any(_is_other(v, optional) for v in others)):
+            if isinstance(value, (Tensor, Opaque)):
+                varies = any(_is_other(other, optional) for other in others)
+            else:
+                varies = _is_collection(value) and any(_is_unlike(value, it) for it in others)
+            if varies or name in uncertain:
                 varying[name] = value
         return varying
 
@@ -188,6 +192,16 @@ def _is_other(value: Value | None, none_counts: bool) -> bool:
     if isinstance(value, Const):
         return none_counts or value.value is not None
     return value is NUMBER or value is ARRAY or isinstance(value, Seq)
+
+
+def _is_collection(value: Value | None) -> bool:
+    return value is ARRAY or isinstance(value, (Seq, Map))
+
+
+def _is_unlike(collection: Value, other: Value | None) -> bool:
+    if _is_collection(other):
+        return type(other) is not type(collection)
+    return isinstance(other, (Tensor, Module)) or _is_other(other, none_counts=False)
 
 
 def _optional_parameters(file: File, function: FunctionNode) -> set[str]:

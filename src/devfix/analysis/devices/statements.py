@@ -46,6 +46,7 @@ from devfix.analysis.python.values import (
 )
 from devfix.facts import PART_OF_BATCH, MoveOnNonTensor
 from devfix.libraries import pytorch
+from devfix.libraries.stdlib import ENTERS_CONTEXT
 
 
 def named(run: Run, value: Value, target: ast.Name, source: ast.expr | None, looped: bool) -> Value:
@@ -132,6 +133,11 @@ def discard(run: Run, node: ast.expr) -> Exit | None:
     for part in node.elts if isinstance(node, ast.Tuple) else [node]:
         if isinstance(part, ast.Call) and getattr(part.func, "attr", "") in pytorch.MOVE_METHODS:
             dropped_move(run, part, run.seen(part))
+    entered = (
+        node.args if isinstance(node, ast.Call) and callee_name(node) == ENTERS_CONTEXT else ()
+    )
+    if any(isinstance(run.seen(context), Device) for context in entered):
+        run.world.default = None  # until the `with` statement of its `ExitStack` ends
     return Exit.RAISE if run.fatal_call is node and not run.machine else None
 
 

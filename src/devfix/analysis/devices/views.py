@@ -41,6 +41,8 @@ from devfix.analysis.python.values import (
     alternatives,
 )
 from devfix.known import UNKNOWN, Known, Place
+from devfix.libraries import effect_of
+from devfix.libraries.effects import Model, ModuleBase
 from devfix.libraries.pytorch import SOME
 
 _DEEPEST = 3
@@ -177,7 +179,18 @@ def _describe_module(module: Module, clock: int, depth: int) -> Known:
         parameter=any(isinstance(leaf, Module) or leaf.trainable for leaf in held),
         items=items,
         identity=id(module),
+        has_device=_has_device(module),
     )
+
+
+def _has_device(module: Module) -> bool:
+    bases = module.cls.lineage.foreign if module.cls and module.cls.lineage else [module.layer]
+    for effect in map(effect_of, bases):
+        if isinstance(effect, ModuleBase) and effect.misses_outer_moves and module.parent:
+            return False
+        if isinstance(effect, (Model, ModuleBase)):
+            return effect.has_device
+    return False
 
 
 def _describe_container(value: Seq | Map, clock: int, depth: int, at: At | None) -> Known:

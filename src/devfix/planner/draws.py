@@ -1,0 +1,74 @@
+"""Each device has its own generator, so an early move can change what a seed gives."""
+
+from __future__ import annotations
+
+import ast
+
+from devfix.analysis.index.file import index_of
+from devfix.analysis.index.syntax import callee_name, is_main_guard
+from devfix.facts import Fact, Site, Step, moved_variable
+from devfix.libraries import sharing
+from devfix.planner.sharing import aliases, bindings, can_follow, holders
+
+OTHER_NUMBERS = "a run that never comes to the failing line would draw other random numbers"
+_BRANCHES = (ast.If, ast.IfExp, ast.Try, ast.Match)
+_EXITS = (ast.Return, ast.Continue, ast.Break)
+
+
+def is_avoidable(step: Step, failure: Fact) -> bool:
+    """Whether a run can pass this step and never come to the failure."""
+    before = [call.span for call in step.site.stack()]
+    return any(
+        isinstance(node, _BRANCHES)
+        and not any(map(call.code.span(node).contains, before))
+        and not is_main_guard(node)
+        for call in failure.site.stack()
+        for node in call.code.enclosing(call.span)
+    ) or _can_leave(step.site, failure.site)
+
+
+def _can_leave(start: Site, end: Site) -> bool:
+    """Whether a `return`, `continue` or `break` stands between the two."""
+    end = next((call for call in end.stack() if call.activation == start.activation), start)
+    pending = list(ast.iter_child_nodes(start.function or start.code.tree))
+    while pending:
+        node = pending.pop()
+        if isinstance(node, _EXITS) and start.node.lineno < node.lineno < end.statement.lineno:
+            return True
+        if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.expr)):
+            pending += ast.iter_child_nodes(node)
+    return False
+
+
+def changes_draws(step: Step, failure: Fact) -> bool:
+    """Whether a run that never comes to the failure may draw beside the moved tensor."""
+    site = step.site
+    draws = index_of(site.code).mentions(*sharing.DRAWING, *sharing.DRAWING_LAYERS)
+    if not draws or not is_avoidable(step, failure):
+        return False
+    names = {name for target, _ in bindings(site.statement) for name in holders(target)}
+    names = aliases(site, names | holders(moved_variable(site.node)))
+    failing = [call.span for call in failure.site.stack()]
+    return any(
+        isinstance(node, (ast.Name, ast.Attribute))
+        and isinstance(node.ctx, ast.Load)
+        and ast.unparse(node) in names
+        and can_follow(site, node, None)
+        and not any(call.contains(site.code.span(node)) for call in failing)
+        for node in ast.walk(site.function or site.code.tree)
+    )
+
+
+def is_initialised_after(site: Site) -> bool:
+    """Whether weights may be drawn after this site. A class draws its own as it is built."""
+    body = site.function or site.code.tree
+    for call in index_of(site.code).whole.calls:
+        if callee_name(call) in sharing.INITIALISING:
+            around = site.code.enclosing(site.code.span(call))
+            scopes = [it for it in around if isinstance(it, (ast.FunctionDef, ast.ClassDef))]
+            if (scopes[-1] if scopes else site.code.tree) is body:
+                if can_follow(site, call, None):
+                    return True
+            elif not any(isinstance(it, ast.ClassDef) for it in scopes):
+                return True
+    return False

@@ -1,0 +1,68 @@
+"""Whether a value may be of another kind than the one that was seen, for some caller."""
+
+from __future__ import annotations
+
+import ast
+
+from devfix.analysis.index.file import index_of
+from devfix.analysis.index.syntax import callee_name, last_name, parameters
+from devfix.facts import Site
+from devfix.libraries import pytorch
+
+_ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.AugAssign)
+
+
+def is_given(site: Site, node: ast.expr | None) -> bool:
+    """Whether it is a parameter that has no annotation, and still holds the caller's value."""
+    if site.function is None or not isinstance(node, ast.Name):
+        return False
+    if not any(it.arg == node.id and not it.annotation for it, _ in parameters(site.function)):
+        return False
+    earlier = (it for it in ast.walk(site.function) if isinstance(it, ast.Assign))
+    return not any(
+        it in getattr(site.function, "body", ())
+        and it.lineno < site.statement.lineno
+        and node.id in map(last_name, it.targets)
+        for it in earlier
+    )
+
+
+def could_be_a_number(site: Site, node: ast.expr | None) -> bool:
+    """Whether it is a parameter that its function uses only as it could use a number."""
+    if site.function is None or not is_given(site, node):
+        return False
+    if getattr(site.function, "name", "") in pytorch.FORWARD_METHODS:
+        inputs = [it.arg for it, _ in parameters(site.function)]
+        if last_name(node) in inputs[:2]:
+            return False
+    return all(
+        isinstance(holder, _ARITHMETIC)
+        for holder in ast.walk(site.function)
+        for inner in ast.iter_child_nodes(holder)
+        if isinstance(inner, ast.Name) and inner.id == last_name(node)
+    )
+
+
+def is_a_callback(site: Site) -> bool:
+    """Whether the site's function is handed on as a value, to be called with who knows what."""
+    name = getattr(site.function, "name", None)
+    return any(
+        isinstance(given, ast.Name) and given.id == name
+        for call in index_of(site.code).whole.calls
+        for given in (*call.args, *(it.value for it in call.keywords))
+    )
+
+
+def is_set_to_a_number(site: Site, node: ast.expr) -> bool:
+    """Whether it is an attribute that the file may set to a number from outside its class."""
+    if not isinstance(node, ast.Attribute):
+        return False
+    file = index_of(site.code)
+    values = [store.value for store in file.stores(node.attr) if store.owner != "self"]
+    values += [
+        call.args[2]
+        for call in file.whole.calls
+        if callee_name(call) == "setattr" and len(call.args) == 3
+        if getattr(call.args[1], "value", None) == node.attr
+    ]
+    return any(not isinstance(value, ast.Call) for value in values)

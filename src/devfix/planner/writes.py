@@ -1,0 +1,85 @@
+"""Writes that a copy made in the operation itself would take for its own."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from devfix.analysis.index.file import index_of
+from devfix.analysis.index.syntax import callee_name, last_name
+from devfix.facts import Site
+from devfix.libraries import sharing
+from devfix.planner.sharing import aliases, bindings, holders, surely_written
+from devfix.planner.syntax import keyword
+
+
+def is_stored_into(site: Site, operand: ast.expr) -> bool:
+    """Whether the statement writes into the operand, or into an item of it."""
+    for target in (it for node in ast.walk(site.statement) for it in surely_written(node)):
+        while isinstance(target, ast.Subscript) and target is not operand:
+            target = target.value
+        if target is operand:
+            return True
+    return False
+
+
+def _works_in_place(layer: ast.expr | None) -> bool:
+    if not isinstance(layer, ast.Call):
+        return False
+    if callee_name(layer) in sharing.MODULE_CHAIN:
+        return _works_in_place(getattr(layer.func, "value", None))
+    if callee_name(layer) == "Sequential":
+        return _works_in_place(next(iter(layer.args), None))
+    flags = [keyword(layer, "inplace"), *layer.args[:1]]
+    return any(getattr(flag, "value", None) is True for flag in flags)
+
+
+def overwrites_its_input(site: Site) -> bool:
+    """Whether the site calls a module whose first layer has `inplace=True`."""
+    name = callee_name(site.node)
+    return any(
+        last_name(target) == name and _works_in_place(value)
+        for assignment in index_of(site.code).whole.assignments
+        for target, value in bindings(assignment)
+    )
+
+
+def _writes_after(site: Site, names: set[str]) -> Iterator[ast.expr]:
+    for node in ast.walk(site.function or site.code.tree):
+        for target in filter(None, surely_written(node)):
+            if site.code.span(target).end >= site.span.end and holders(target) & names:
+                yield target
+
+
+def _is_read_after(site: Site, names: set[str], write: ast.expr) -> bool:
+    body, written = site.function or site.code.tree, site.code.span(write)
+    return any(
+        isinstance(node, (ast.Name, ast.Attribute))
+        and isinstance(node.ctx, ast.Load)
+        and site.code.span(node).start >= written.end
+        and ast.unparse(node) in names
+        for node in ast.walk(body)
+    )
+
+
+def relies_on_sharing(site: Site, tensor: ast.expr) -> bool:
+    """Whether, of a tensor and the array made of it here, one is written and the other read."""
+    sources = holders(tensor)
+    if not sources or callee_name(site.node) not in sharing.VIEWS:
+        return False
+    if is_stored_into(site, site.node):
+        return True
+    arrays = {
+        name
+        for target, value in bindings(site.statement)
+        if holders(value) & sources
+        for name in holders(target)
+    }
+    if not arrays or not arrays.isdisjoint(sources):
+        return False
+    tensors = aliases(site, sources, apart=arrays)
+    arrays = aliases(site, arrays, apart=tensors)
+    outlives = site.function is not None and any("." in name for name in tensors)
+    return any(
+        outlives or _is_read_after(site, tensors, it) for it in _writes_after(site, arrays)
+    ) or any(_is_read_after(site, arrays, it) for it in _writes_after(site, tensors))
