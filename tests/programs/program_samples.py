@@ -88,8 +88,9 @@ BROKEN = snippets("broken", PREAMBLE) + [each for each in OPERATORS if each.rule
 DELICATE = snippets("delicate", PREAMBLE)
 FRAGMENTS = snippets("fragments") + snippets("libraries")
 TEMPTING = snippets("tempting", (ROOT / "snippets" / "seeded_preamble.py").read_text())
+# One of these loads the last file of its folder, so the script's name has to come first.
 TRAPS = [
-    Sample(f"traps/{path.stem}", {"main.py": path.read_text()})
+    Sample(f"traps/{path.stem}", {"app.py": path.read_text()})
     for path in sorted((ROOT.parent / "traps").rglob("*.py"))
 ]
 PROJECTS = snippets("checkpoints") + snippets("intent")

@@ -6,10 +6,15 @@ from program_samples import TEMPTING, TRAPS
 
 MACHINES = (0, 1, 2)
 # These run on every machine, and have no fault of their own.
-FAULTLESS = """
-    built-under-a-device-context cuda-as-a-probe failure-is-caught moved-by-a-decorator
-    moved-by-a-hook moved-by-context-manager flag-picks-the-class
-""".split()  # noqa: SIM905
+FAULTLESS = [
+    "built-under-a-device-context",
+    "cuda-as-a-probe",
+    "failure-is-caught",
+    "flag-picks-the-class",
+    "moved-by-a-decorator",
+    "moved-by-a-hook",
+    "moved-by-context-manager",
+]
 # Of the programs that fail on some machine, the least share that safe fixes make run on all.
 CURED = 0.6
 SAMPLES = TEMPTING + TRAPS
@@ -24,7 +29,7 @@ def runs(run_program):
         with written(program) as folder:
             if "prepare.py" in program.files:
                 assert run_program(folder / "prepare.py", 1).status == 0
-            return run_program(folder / "main.py", gpus)
+            return run_program("app.py" if "app.py" in program.files else "main.py", gpus, folder)
 
     def on_each_machine(program):
         if program not in done:

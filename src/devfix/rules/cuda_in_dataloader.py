@@ -77,7 +77,7 @@ def _fix(fact: LoaderGpu) -> Fix | None:
 
 
 def _has_other_readers(loader: Site) -> bool:
-    """Whether the dataset's variable has a use other than making loaders."""
+    """Whether the dataset's variable goes anywhere that the analysis may not follow."""
     dataset = keyword(loader.node, "dataset") or next(iter(getattr(loader.node, "args", ())), None)
     nodes = list(ast.walk(loader.function or loader.code.tree))
     harmless = {
@@ -86,6 +86,8 @@ def _has_other_readers(loader: Site) -> bool:
         if isinstance(call, ast.Call) and callee_name(call) in ("DataLoader", "len")
         for given in (*call.args, keyword(call, "dataset"))
     }
+    # The analysis follows an item, so a later pass moves it or this fix is withdrawn.
+    harmless |= {node.value for node in nodes if isinstance(node, ast.Subscript)}
     reads = (it for it in nodes if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Load))
     return any(it.id == getattr(dataset, "id", None) and it not in harmless for it in reads)
 
