@@ -44,7 +44,7 @@ def devfix(script, capfd):
 def as_json(devfix):
     def run(body, *arguments):
         status, text = devfix(body, *arguments, "--output-format=json")
-        (finding,) = json.loads(text)["findings"]
+        (finding,) = json.loads(text)
         return status, finding
 
     return run
@@ -83,5 +83,5 @@ def test_the_same_fix_is_whole_without_the_other_use(as_json):
 
 def test_a_partial_fix_is_withheld_if_verified_ones_are_required(devfix, script):
     status, text = devfix(PARTLY, "fix", "--require-verified")
-    assert "it cures only some uses, and --require-verified was given" in text
+    assert "not fixed: " in text and "--require-verified was given" in text
     assert (status, script.read_text()) == (1, PREAMBLE + PARTLY)

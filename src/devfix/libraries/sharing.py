@@ -17,6 +17,9 @@ KEEPING = names("append extend insert add setdefault update")
 # Besides those whose name ends in an underscore: methods that change their receiver, and
 # functions that change their first argument.
 WRITING = names("fill sort put resize itemset partition copyto shuffle fill_diagonal putmask")
+# Functions that update their running statistics: their second and third arguments.
+KEEPING_STATISTICS = names("batch_norm instance_norm")
+STATISTICS = ("running_mean", "running_var")
 NOT_WRITING = names("requires_grad_ share_memory_")
 # They draw from the generator of their first operand's device.
 DRAWING = names(
@@ -33,10 +36,10 @@ READING = KEEPING | names("print info debug warning log save write backward to c
 # What the two libraries' functions are usually reached by.
 LIBRARY_NAMES = names("torch np numpy nn F init random")
 
-# What walks, broadcasts or casts a module's buffers, and leaves its plain tensors alone.
+# What walks, broadcasts, empties or casts a module's buffers, and leaves its plain tensors alone.
 BUFFER_USERS = names(
     "buffers named_buffers _buffers DistributedDataParallel FullyShardedDataParallel"
-    " AveragedModel stack_module_state deepspeed torch_dtype"
+    " AveragedModel stack_module_state deepspeed torch_dtype to_empty"
 )
 PRECISION_CASTS = names("half double bfloat16")
 # Methods of a module that give it back.

@@ -8,6 +8,7 @@ from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import is_main_guard
 from devfix.facts import Clash, Operand, Site
 from devfix.known import UNKNOWN, Known, Place, Spelling, device_expression
+from devfix.planner.binding import is_always_bound
 from devfix.planner.syntax import is_pure, keyword, source_of
 
 
@@ -52,8 +53,8 @@ def device_at(
             # A global device is wrong for a replica, or for a copy of the model on the CPU.
             if known.is_global and rank is Spelling.VARIABLE and follow:
                 rank = Spelling.GLOBAL
-            options.append((rank, name not in near, name.count("."), position, text))
-    return min(options)[-1] if options else None
+            options.append((rank, name not in near, name.count("."), position, name, text))
+    return next((text for *_, name, text in sorted(options) if is_always_bound(site, name)), None)
 
 
 def partner_device(clash: Clash) -> str | None:

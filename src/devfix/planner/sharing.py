@@ -89,6 +89,8 @@ def surely_written(node: ast.AST) -> Sequence[ast.expr | None]:
             return [owner]
         case ast.Attribute(owner, "data", ast.Store()):
             return [owner]
+        case ast.Call(args=arguments) if callee_name(node) in sharing.KEEPING_STATISTICS:
+            return [*arguments[1:3], *(keyword(node, name) for name in sharing.STATISTICS)]
         case ast.Call():
             return [*(_subjects(node)[:1] if _writes_in_place(node) else ()), keyword(node, "out")]
     return ()

@@ -9,7 +9,8 @@ from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import callee_name, last_name
 from devfix.facts import Site
 from devfix.libraries import sharing
-from devfix.planner.sharing import aliases, bindings, holders, surely_written
+from devfix.planner.kinds import is_given
+from devfix.planner.sharing import aliases, bindings, holders, is_written_later, surely_written
 from devfix.planner.syntax import keyword
 
 
@@ -64,22 +65,33 @@ def _is_read_after(site: Site, names: set[str], write: ast.expr) -> bool:
 
 def relies_on_sharing(site: Site, tensor: ast.expr) -> bool:
     """Whether, of a tensor and the array made of it here, one is written and the other read."""
-    sources = holders(tensor)
-    if not sources or callee_name(site.node) not in sharing.VIEWS:
+    return callee_name(site.node) in sharing.VIEWS and _is_shared(site, holders(tensor), False)
+
+
+def _is_shared(site: Site, sources: set[str], is_returned: bool) -> bool:
+    if not sources:
         return False
     if is_stored_into(site, site.node):
         return True
-    arrays = {
-        name
-        for target, value in bindings(site.statement)
-        if holders(value) & sources
-        for name in holders(target)
-    }
+
+    def gives_array(value: ast.expr | None) -> bool:
+        return value is site.node if is_returned else bool(holders(value) & sources)
+
+    statement, caller = site.statement, site.caller
+    if isinstance(statement, ast.Return) and caller is not None and gives_array(statement.value):
+        given = {name for it in getattr(caller.node, "args", ()) for name in holders(it)}
+        is_argument = any(is_given(site, ast.Name(name)) for name in sources)
+        return is_argument and _is_shared(caller, given, True)
+    targets = (target for target, value in bindings(statement) if gives_array(value))
+    arrays = {name for target in targets for name in holders(target)}
     if not arrays or not arrays.isdisjoint(sources):
         return False
     tensors = aliases(site, sources, apart=arrays)
     arrays = aliases(site, arrays, apart=tensors)
+    # An attribute is there for every method.
     outlives = site.function is not None and any("." in name for name in tensors)
+    if outlives and any("." in name for name in arrays) and is_written_later(site, tensors):
+        return True
     return any(
         outlives or _is_read_after(site, tensors, it) for it in _writes_after(site, arrays)
     ) or any(_is_read_after(site, arrays, it) for it in _writes_after(site, tensors))

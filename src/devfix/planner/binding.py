@@ -1,0 +1,73 @@
+"""Whether a name has its value on every path, and not only on the one that the analysis took."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from devfix.analysis.index.file import index_of
+from devfix.analysis.index.syntax import blocks, parameters
+from devfix.facts import Site
+from devfix.planner.syntax import statements_around
+
+_EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
+
+
+def is_always_bound(site: Site, dotted: str) -> bool:
+    parts = dotted.split(".")
+    read = (it for it in ast.walk(site.statement) if isinstance(it, (ast.Name, ast.Attribute)))
+    if not any(blocks(site.statement)) and dotted in map(ast.unparse, read):
+        return True
+    stores = index_of(site.code).stores(parts[1]) if parts[0] == "self" and parts[1:] else []
+    units = {it.unit for it in stores if it.owner == "self"}
+    if units and site.function not in units:
+        return any(_binds([it], f"self.{parts[1]}") for unit in units for it in _body(unit))
+    return _is_bound_before(site, parts[0])
+
+
+def _body(unit: ast.AST) -> list[ast.stmt]:
+    body = getattr(unit, "body", [])
+    return body if isinstance(body, list) else []
+
+
+def _is_bound_before(site: Site, name: str) -> bool:
+    scope, around = site.function or site.code.tree, statements_around(site)
+    if site.function and any(it.arg == name for it, _ in parameters(site.function)):
+        return True
+    if any(_stores(getattr(holder, "target", None), name) for holder in around):
+        return True
+    candidates = [_body(scope), *(block for holder in around for block in blocks(holder))]
+    earlier = [
+        statement
+        for block in candidates
+        for holder in around
+        if holder in block
+        for statement in block[: block.index(holder)]
+    ]
+    # What no earlier statement binds is a global, or belongs to the site's own statement.
+    return _binds(earlier, name) or not any(_stores(it, name) for it in earlier)
+
+
+def _stores(node: ast.AST | None, name: str) -> bool:
+    inside = ast.walk(node) if node is not None else ()
+    stored = (it for it in inside if isinstance(getattr(it, "ctx", None), ast.Store))
+    return name in map(ast.unparse, stored)
+
+
+def _binds(block: Sequence[ast.stmt], name: str) -> bool:
+    """Whether each way through the block leaves it, or gives the name something other than None."""
+    for statement in block:
+        match statement:
+            case ast.If(_, body, orelse):
+                is_bound = _stores(statement, name) and _binds(body, name) and _binds(orelse, name)
+            case ast.Assign(value=ast.Constant(None)) | ast.AnnAssign(value=ast.Constant(None)):
+                is_bound = False
+            case ast.With() | ast.Try():
+                is_bound = _binds(statement.body, name) or any(
+                    _stores(item, name) for item in getattr(statement, "items", ())
+                )
+            case _:
+                is_bound = isinstance(statement, _EXITS) or _stores(statement, name)
+        if is_bound:
+            return True
+    return False
