@@ -41,7 +41,8 @@ def holders(node: ast.expr | None) -> set[str]:
         case ast.Name(name):
             return {name}
         case ast.Attribute(owner, name):
-            return holders(owner) if name in sharing.VIEWS else {ast.unparse(node)}
+            is_view = name in sharing.VIEWS and getattr(owner, "id", "") != "self"
+            return holders(owner) if is_view else {ast.unparse(node)}
         case ast.Subscript(owner) | ast.Starred(owner) | ast.NamedExpr(value=owner):
             return holders(owner)
         case ast.Tuple(parts) | ast.List(parts) | ast.BoolOp(values=parts) | ast.Dict(values=parts):
