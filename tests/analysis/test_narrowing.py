@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from revealing import last_view, options, word
 
-from devfix.known import device_expression
+from devfix.known import Spelling, device_expression
 
 _, *PARTS = re.split(
     r"^== (.*)\n", Path(__file__).with_name("narrowing.txt").read_text(), flags=re.M
@@ -62,7 +62,9 @@ def test_a_union_inside_a_container_reaches_known():
     assert [word(other) for other in view.scope()["x"].items["mask"].others] == ["None"]
 
 
-@pytest.mark.parametrize(("test", "offered"), [("b", None), ("x is not None", (2, "x.device"))])
+@pytest.mark.parametrize(
+    ("test", "offered"), [("b", None), ("x is not None", (Spelling.TENSOR, "x.device"))]
+)
 def test_a_union_gives_a_fix_its_device_only_where_it_is_narrowed(test, offered):
     view, _ = last_view(f"x = gpu if a else None\nif {test}:\n    print(b)\n")
     assert device_expression("x", view.scope()["x"]) == offered

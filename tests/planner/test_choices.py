@@ -21,6 +21,16 @@ def test_a_value_that_is_needed_on_the_cpu_too_is_copied_at_its_use():
     """) == ["print(out + shift.to(out.device))"]
 
 
+def test_a_draw_elsewhere_does_not_keep_a_value_from_being_made_on_the_device():
+    assert written("""
+        shift = torch.ones(2)
+        out = model(torch.ones(4, device=device))
+        if out.sum() > 0:
+            print(out + shift)
+        print(torch.rand_like(out))
+    """) == ["shift = torch.ones(2, device=device)"]
+
+
 def test_a_dict_batch_is_moved_once_in_its_loop():
     assert written("""
         def loss_of(batch):

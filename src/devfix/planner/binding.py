@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from functools import lru_cache
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import blocks, parameters
@@ -49,9 +50,13 @@ def _is_bound_before(site: Site, name: str) -> bool:
 
 
 def _stores(node: ast.AST | None, name: str) -> bool:
-    inside = ast.walk(node) if node is not None else ()
-    stored = (it for it in inside if isinstance(getattr(it, "ctx", None), ast.Store))
-    return name in map(ast.unparse, stored)
+    return node is not None and name in _stored_in(node)
+
+
+@lru_cache(maxsize=8192)
+def _stored_in(node: ast.AST) -> frozenset[str]:
+    stored = (it for it in ast.walk(node) if isinstance(getattr(it, "ctx", None), ast.Store))
+    return frozenset(map(ast.unparse, stored))
 
 
 def _binds(block: Sequence[ast.stmt], name: str) -> bool:

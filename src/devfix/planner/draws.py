@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.index.file import index_of
+from devfix.analysis.index.file import File, index_of
 from devfix.analysis.index.syntax import callee_name, is_main_guard
 from devfix.facts import Fact, Site, Step, moved_variable
 from devfix.libraries import sharing
-from devfix.planner.sharing import aliases, bindings, can_follow, holders
+from devfix.planner.sharing import aliases, bindings, can_follow, holders, reads_of
 
 OTHER_NUMBERS = "a run that never comes to the failing line would draw other random numbers"
 _BRANCHES = (ast.If, ast.IfExp, ast.Try, ast.Match)
@@ -30,14 +30,19 @@ def is_avoidable(step: Step, failure: Fact) -> bool:
 def _can_leave(start: Site, end: Site) -> bool:
     """Whether a `return`, `continue` or `break` stands between the two."""
     end = next((call for call in end.stack() if call.activation == start.activation), start)
-    pending = list(ast.iter_child_nodes(start.function or start.code.tree))
+    lines = index_of(start.code).once(_exits, start.function or start.code.tree)
+    return any(start.node.lineno < line < end.statement.lineno for line in lines)
+
+
+def _exits(_: File, body: ast.AST) -> list[int]:
+    lines, pending = [], list(ast.iter_child_nodes(body))
     while pending:
         node = pending.pop()
-        if isinstance(node, _EXITS) and start.node.lineno < node.lineno < end.statement.lineno:
-            return True
-        if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.expr)):
+        if isinstance(node, _EXITS):
+            lines.append(node.lineno)
+        elif not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.expr)):
             pending += ast.iter_child_nodes(node)
-    return False
+    return lines
 
 
 def changes_draws(step: Step, failure: Fact) -> bool:
@@ -47,15 +52,13 @@ def changes_draws(step: Step, failure: Fact) -> bool:
     if not draws or not is_avoidable(step, failure):
         return False
     names = {name for target, _ in bindings(site.statement) for name in holders(target)}
-    names = aliases(site, names | holders(moved_variable(site.node)))
+    moved = moved_variable(site.node) if step.event == "dropped" else site.node
+    names = aliases(site, names | holders(moved))
     failing = [call.span for call in failure.site.stack()]
     return any(
-        isinstance(node, (ast.Name, ast.Attribute))
-        and isinstance(node.ctx, ast.Load)
-        and ast.unparse(node) in names
-        and can_follow(site, node, None)
-        and not any(call.contains(site.code.span(node)) for call in failing)
-        for node in ast.walk(site.function or site.code.tree)
+        can_follow(site, read, None)
+        and not any(call.contains(site.code.span(read)) for call in failing)
+        for read in reads_of(site, names)
     )
 
 

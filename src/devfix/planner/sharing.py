@@ -25,6 +25,8 @@ class _Scope(NamedTuple):
     borrowing: set[str]
     # For each variable, the expressions that write to it or may.
     writes: dict[str, list[ast.expr]]
+    sure_writes: dict[str, list[ast.expr]]
+    reads: dict[str, list[ast.expr]]
 
     def aliases(self, names: set[str], apart: Collection[str] = ()) -> set[str]:
         found, pending = set(names), list(names)
@@ -106,7 +108,7 @@ def _written(node: ast.AST) -> Sequence[ast.expr | None]:
 
 @lru_cache(maxsize=16)
 def _scope(body: ast.AST) -> _Scope:
-    scope = _Scope({}, set(), {})
+    scope = _Scope({}, set(), {}, {}, {})
     for node in ast.walk(body):
         for target, value in bindings(node):
             for name in holders(target):
@@ -117,6 +119,11 @@ def _scope(body: ast.AST) -> _Scope:
         for written in filter(None, _written(node)):
             for name in holders(written):
                 scope.writes.setdefault(name, []).append(written)
+        for written in filter(None, surely_written(node)):
+            for name in holders(written):
+                scope.sure_writes.setdefault(name, []).append(written)
+        if isinstance(node, (ast.Name, ast.Attribute)) and isinstance(node.ctx, ast.Load):
+            scope.reads.setdefault(getattr(node, "id", "") or ast.unparse(node), []).append(node)
     if isinstance(body, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
         scope.borrowing.update(parameter.arg for parameter, _ in parameters(body))
     return scope
@@ -129,6 +136,14 @@ def _scope_of(site: Site) -> _Scope:
 def aliases(site: Site, names: set[str], apart: Collection[str] = ()) -> set[str]:
     """The variables of the site's function that may share memory with these, not by `apart`."""
     return _scope_of(site).aliases(names, apart)
+
+
+def reads_of(site: Site, names: set[str]) -> list[ast.expr]:
+    return [it for name in names for it in _scope_of(site).reads.get(name, ())]
+
+
+def sure_writes_to(site: Site, names: set[str]) -> list[ast.expr]:
+    return [it for name in names for it in _scope_of(site).sure_writes.get(name, ())]
 
 
 def can_follow(site: Site, other: ast.expr, until: Site | None) -> bool:

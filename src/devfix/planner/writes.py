@@ -5,12 +5,20 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from devfix.analysis.index.file import index_of
+from devfix.analysis.index.file import File, index_of
 from devfix.analysis.index.syntax import callee_name, last_name
 from devfix.facts import Site
 from devfix.libraries import sharing
 from devfix.planner.kinds import is_given
-from devfix.planner.sharing import aliases, bindings, holders, is_written_later, surely_written
+from devfix.planner.sharing import (
+    aliases,
+    bindings,
+    holders,
+    is_written_later,
+    reads_of,
+    sure_writes_to,
+    surely_written,
+)
 from devfix.planner.syntax import keyword
 
 
@@ -37,30 +45,21 @@ def _works_in_place(layer: ast.expr | None) -> bool:
 
 def overwrites_its_input(site: Site) -> bool:
     """Whether the site calls a module whose first layer has `inplace=True`."""
-    name = callee_name(site.node)
-    return any(
-        last_name(target) == name and _works_in_place(value)
-        for assignment in index_of(site.code).whole.assignments
-        for target, value in bindings(assignment)
-    )
+    return callee_name(site.node) in index_of(site.code).once(_in_place_layers)
+
+
+def _in_place_layers(file: File, _: None) -> set[str]:
+    bound = (pair for assignment in file.whole.assignments for pair in bindings(assignment))
+    return {last_name(target) for target, value in bound if _works_in_place(value)}
 
 
 def _writes_after(site: Site, names: set[str]) -> Iterator[ast.expr]:
-    for node in ast.walk(site.function or site.code.tree):
-        for target in filter(None, surely_written(node)):
-            if site.code.span(target).end >= site.span.end and holders(target) & names:
-                yield target
+    return (it for it in sure_writes_to(site, names) if site.code.span(it).end >= site.span.end)
 
 
 def _is_read_after(site: Site, names: set[str], write: ast.expr) -> bool:
-    body, written = site.function or site.code.tree, site.code.span(write)
-    return any(
-        isinstance(node, (ast.Name, ast.Attribute))
-        and isinstance(node.ctx, ast.Load)
-        and site.code.span(node).start >= written.end
-        and ast.unparse(node) in names
-        for node in ast.walk(body)
-    )
+    end = site.code.span(write).end
+    return any(site.code.span(it).start >= end for it in reads_of(site, names))
 
 
 def relies_on_sharing(site: Site, tensor: ast.expr) -> bool:
