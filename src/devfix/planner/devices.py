@@ -9,6 +9,7 @@ from devfix.analysis.index.syntax import is_main_guard
 from devfix.facts import Clash, Operand, Site
 from devfix.known import UNKNOWN, Known, Place, Spelling, device_expression
 from devfix.planner.binding import is_always_bound
+from devfix.planner.kinds import starts_as_a_number
 from devfix.planner.syntax import is_pure, keyword, source_of
 
 
@@ -54,7 +55,10 @@ def device_at(
             if known.is_global and rank is Spelling.VARIABLE and follow:
                 rank = Spelling.GLOBAL
             options.append((rank, name not in near, name.count("."), position, name, text))
-    return next((text for *_, name, text in sorted(options) if is_always_bound(site, name)), None)
+    for *_, name, text in sorted(options):
+        if is_always_bound(site, name) and not starts_as_a_number(site, name):
+            return text
+    return None
 
 
 def partner_device(clash: Clash) -> str | None:
@@ -65,6 +69,8 @@ def partner_device(clash: Clash) -> str | None:
     # What a recurrent layer is given may be a packed sequence, which has no `.device`.
     may_be_packed = known.doubtful and clash.meeting == "state"
     if node is None or not is_pure(node) or known.kind != "tensor" or known.others or may_be_packed:
+        return found
+    if isinstance(node, ast.Name) and starts_as_a_number(site, node.id):
         return found
     if found is not None and not isinstance(node, (ast.Name, ast.Attribute)):
         return found

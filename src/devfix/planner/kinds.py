@@ -8,6 +8,7 @@ from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import callee_name, last_name, parameters
 from devfix.facts import Site
 from devfix.libraries import pytorch
+from devfix.planner.syntax import statements_around
 
 _ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.AugAssign)
 
@@ -53,8 +54,24 @@ def is_a_callback(site: Site) -> bool:
     )
 
 
+def starts_as_a_number(site: Site, name: str) -> bool:
+    """Whether a variable is a number in a loop's first turn, and is assigned further down it."""
+    loops = [it for it in statements_around(site) if isinstance(it, (ast.For, ast.While))]
+    if not loops:
+        return False
+    assignments = index_of(site.code).contents(site.function or site.code.tree).assignments
+    own = [it for it in assignments if name in map(last_name, getattr(it, "targets", ()))]
+    earlier = [it for it in own if it.lineno < site.statement.lineno]
+    last = max(earlier, key=lambda it: it.lineno, default=None)
+    if last is None or last.lineno > loops[-1].lineno:
+        return False
+    return isinstance(last.value, ast.Constant) and isinstance(last.value.value, (int, float))
+
+
 def is_set_to_a_number(site: Site, node: ast.expr) -> bool:
-    """Whether it is an attribute that the file may set to a number from outside its class."""
+    """Whether it starts as a number, or is an attribute that is set to one from outside."""
+    if isinstance(node, ast.Name):
+        return starts_as_a_number(site, node.id)
     if not isinstance(node, ast.Attribute):
         return False
     file = index_of(site.code)
