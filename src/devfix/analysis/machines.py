@@ -166,7 +166,9 @@ def _on_another_gpu(survey: Survey, request: ast.expr) -> set[str]:
     found = set()
     for machine in (1, 2):
         if site := survey.demands.requests.get(machine, {}).get(request):
-            asked = site.view.values().get(request, UNKNOWN).place or Place("gpu", 0)
+            asked = site.view.values().get(request, UNKNOWN).place
+            if asked is None or asked == CPU:  # a module is seen as it was before its move
+                asked = Place("gpu", 0)
             for name, known in site.view.scope().items():
                 # In a replica, `.cuda()` is the replica's GPU, and a plain attribute is not on it.
                 stays = site.in_module and name.startswith("self.") and known.kind == "tensor"

@@ -1,0 +1,96 @@
+"""Writes that a copy made in the operation itself would take for its own."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from devfix.analysis.index.file import File, index_of
+from devfix.analysis.index.syntax import callee_name, last_name
+from devfix.facts import Site
+from devfix.libraries import sharing
+from devfix.planner.kinds import is_given
+from devfix.planner.sharing import (
+    aliases,
+    bindings,
+    holders,
+    is_written_later,
+    reads_of,
+    sure_writes_to,
+    surely_written,
+)
+from devfix.planner.syntax import keyword
+
+
+def is_stored_into(site: Site, operand: ast.expr) -> bool:
+    """Whether the statement writes into the operand, or into an item of it."""
+    for target in (it for node in ast.walk(site.statement) for it in surely_written(node)):
+        while isinstance(target, ast.Subscript) and target is not operand:
+            target = target.value
+        if target is operand:
+            return True
+    return False
+
+
+def _works_in_place(layer: ast.expr | None) -> bool:
+    if not isinstance(layer, ast.Call):
+        return False
+    if callee_name(layer) in sharing.MODULE_CHAIN:
+        return _works_in_place(getattr(layer.func, "value", None))
+    if callee_name(layer) == "Sequential":
+        return _works_in_place(next(iter(layer.args), None))
+    flags = [keyword(layer, "inplace"), *layer.args[:1]]
+    return any(getattr(flag, "value", None) is True for flag in flags)
+
+
+def overwrites_its_input(site: Site) -> bool:
+    """Whether the site calls a module whose first layer has `inplace=True`."""
+    return callee_name(site.node) in index_of(site.code).once(_in_place_layers)
+
+
+def _in_place_layers(file: File, _: None) -> set[str]:
+    bound = (pair for assignment in file.whole.assignments for pair in bindings(assignment))
+    return {last_name(target) for target, value in bound if _works_in_place(value)}
+
+
+def _writes_after(site: Site, names: set[str]) -> Iterator[ast.expr]:
+    return (it for it in sure_writes_to(site, names) if site.code.span(it).end >= site.span.end)
+
+
+def _is_read_after(site: Site, names: set[str], write: ast.expr) -> bool:
+    end = site.code.span(write).end
+    return any(site.code.span(it).start >= end for it in reads_of(site, names))
+
+
+def relies_on_sharing(site: Site, tensor: ast.expr) -> bool:
+    """Whether, of a tensor and the array made of it here, one is written and the other read."""
+    return callee_name(site.node) in sharing.VIEWS and _is_shared(site, holders(tensor), False)
+
+
+def _is_shared(site: Site, sources: set[str], is_returned: bool) -> bool:
+    if not sources:
+        return False
+    if is_stored_into(site, site.node):
+        return True
+
+    def gives_array(value: ast.expr | None) -> bool:
+        return value is site.node if is_returned else bool(holders(value) & sources)
+
+    statement, caller = site.statement, site.caller
+    if isinstance(statement, ast.Return) and caller is not None and gives_array(statement.value):
+        given = {name for it in getattr(caller.node, "args", ()) for name in holders(it)}
+        is_argument = any(is_given(site, ast.Name(name)) for name in sources)
+        return is_argument and _is_shared(caller, given, True)
+    targets = (target for target, value in bindings(statement) if gives_array(value))
+    arrays = {name for target in targets for name in holders(target)}
+    if not arrays or not arrays.isdisjoint(sources):
+        return False
+    tensors = aliases(site, sources, apart=arrays)
+    arrays = aliases(site, arrays, apart=tensors)
+    # An attribute is there for every method.
+    outlives = site.function is not None and any("." in name for name in tensors)
+    if outlives and any("." in name for name in arrays) and is_written_later(site, tensors):
+        return True
+    return any(
+        outlives or _is_read_after(site, tensors, it) for it in _writes_after(site, arrays)
+    ) or any(_is_read_after(site, arrays, it) for it in _writes_after(site, tensors))
