@@ -233,3 +233,13 @@ def test_a_file_with_very_many_users_says_that_not_all_were_read(project, devfix
     ran = devfix("check", "table.py")
     assert "error[cpu-table-cuda-index]" in ran.out
     assert "only the nearest files" in ran.err
+
+
+@pytest.mark.parametrize("named", [["."], ["tables"], ["tables/table.py"]])
+def test_callers_through_a_packages_star_import_count_whatever_is_named(named, project, devfix):
+    project("pyproject.toml", "")
+    project("tables/__init__.py", "from .table import *\n")
+    project("tables/table.py", TABLE)
+    project("train.py", CALLER.replace("from table ", "from tables "))
+    found = devfix("check", "--output-format", "json", *named).json
+    assert [(it["path"], it["severity"]) for it in found] == [("tables/table.py", "error")]

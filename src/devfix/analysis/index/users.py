@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 
 from devfix.analysis.index.contents import Contents
@@ -49,9 +49,11 @@ def closure(project: Project, path: str) -> list[File]:
     return files
 
 
-def users(project: Project, paths: Iterable[str], candidates: Iterable[str]) -> Iterator[str]:
+def users(project: Project, paths: Sequence[str], candidates: Iterable[str]) -> Iterator[str]:
     """The candidates whose analysis can lead into one of these files, the nearest first."""
-    texts = {path: code.text for path in candidates if (code := project.code(path)) is not None}
+    # One of the files themselves may pass on the names of another, as `__init__.py` does.
+    codes = ((path, project.code(path)) for path in (*paths, *candidates))
+    texts = {path: code.text for path, code in codes if code is not None}
     imports = cache(lambda file: imported_files(project, file))
 
     def importers(path: str, names: set[str]) -> Iterator[File]:
@@ -67,7 +69,7 @@ def users(project: Project, paths: Iterable[str], candidates: Iterable[str]) -> 
     # For each file, those of its names that lead into the paths; and those not yet followed.
     offered = {path: set(file.binders) for path in paths if (file := project.file(path))}
     pending = {path: set(names) for path, names in offered.items()}
-    found = set()
+    found = set(paths)
 
     def leading_in() -> Iterator[tuple[File, set[str], set[str]]]:
         """Each user, the names that it may import, and those by which it gets there."""
