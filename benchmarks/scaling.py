@@ -7,7 +7,9 @@ linear from one that gave up. Times are CPU time in one process, the least of fi
 """
 
 import json
+import os
 import sys
+import tempfile
 import time
 from textwrap import indent
 
@@ -122,9 +124,9 @@ def measure(shape, size):
         start = time.process_time()
         result = devfix.check_text(text, path)
         times.append(time.process_time() - start)
-    if result.problems:
+    if any(problem.fatal for problem in result.problems):
         sys.exit(f"{shape.__name__}({size}): {result.problems}")
-    return min(times), "yes" if result.findings else "no"
+    return min(times), "yes" if result.findings else "limit named" if result.problems else "no"
 
 
 def main(names):
@@ -140,4 +142,6 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    with tempfile.TemporaryDirectory() as empty:
+        os.chdir(empty)  # or the files around would be read as the program's project
+        main(sys.argv[1:])
