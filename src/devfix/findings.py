@@ -97,8 +97,19 @@ class NoModuleCast(NamedTuple):
         return "a buffer is cast with its module, and is among its `buffers()`"
 
 
+class NoWriter(NamedTuple):
+    """No function of this name in the project writes into an argument."""
+
+    path: str
+    name: str
+
+    @property
+    def risk(self) -> str:
+        return f"`{self.name}` writes into what it is given, and would now write into a copy"
+
+
 # Something about the rest of the project that a fix is safe only with.
-Proviso = NoOtherCaller | NoModuleCast
+Proviso = NoOtherCaller | NoModuleCast | NoWriter
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,9 +9,10 @@ from functools import cache
 
 from devfix.analysis import guesses
 from devfix.analysis.index.file import File, is_package
+from devfix.analysis.index.memory import memory_of
 from devfix.analysis.index.project import Project, is_root
-from devfix.analysis.index.syntax import callee_name, last_name
-from devfix.findings import NoModuleCast, Proviso
+from devfix.analysis.index.syntax import callee_name, last_name, parameters
+from devfix.findings import NoModuleCast, NoWriter, Proviso
 from devfix.libraries import pytorch, sharing
 
 
@@ -21,6 +22,9 @@ class Provisos:
         self.holds = cache(self._holds)
 
     def _holds(self, proviso: Proviso) -> bool:
+        if isinstance(proviso, NoWriter):
+            files = self._files_with(proviso.name)
+            return not any(file.once(_writes_to_an_argument, proviso.name) for file in files)
         folder = os.path.dirname(proviso.path)
         is_published = is_package(folder) and is_root(self._root, ("pyproject.toml", "setup.py"))
         if isinstance(proviso, NoModuleCast):
@@ -39,6 +43,15 @@ class Provisos:
                 yield file
 
 
+def _writes_to_an_argument(file: File, name: str) -> bool:
+    for function in filter(None, (file.functions.get(name), *file.methods.get(name, ()))):
+        memory = memory_of(function)
+        given = {it.arg for it, _ in parameters(function)} - {"self"}
+        if not memory.aliases(given).isdisjoint(memory.sure_writes):
+            return True
+    return False
+
+
 def _handles_buffers(file: File, _: None) -> bool:
     if file.mentions(*sharing.BUFFER_USERS):
         return True
@@ -50,7 +63,7 @@ def _handles_buffers(file: File, _: None) -> bool:
     }
     walked = [it.args[0] for it in file.whole.calls if callee_name(it) == "vars" and it.args]
     walked += [it.value for it in file.whole.attribute_nodes if it.attr == "__dict__"]
-    if any(guesses.MODULE_NAME.fullmatch(last_name(it)) for it in walked):
+    if any(it in built or guesses.MODULE_NAME.fullmatch(it) for it in map(last_name, walked)):
         return True  # a buffer is not in its module's `__dict__`
     has_dtype = any(file.qualified(it) in pytorch.DTYPES for it in file.whole.attribute_nodes)
     for call in (it for it in file.whole.calls if _is_cast(it, has_dtype)):

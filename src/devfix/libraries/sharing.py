@@ -26,13 +26,19 @@ DRAWING = names(
     "normal_ uniform_ random_ bernoulli_ exponential_ geometric_ cauchy_ log_normal_"
     " trunc_normal_ xavier_normal_ xavier_uniform_ kaiming_normal_ kaiming_uniform_ orthogonal_"
     " rand_like randn_like randint_like bernoulli multinomial poisson normal gumbel_softmax rrelu"
-    " dropout dropout1d dropout2d dropout3d alpha_dropout"
+    " dropout dropout1d dropout2d dropout3d alpha_dropout sample rsample"
 )
 DRAWING_LAYERS = names("Dropout Dropout1d Dropout2d Dropout3d AlphaDropout RReLU")
 # They draw a module's weights, on the device that it is on by then.
 INITIALISING = names("apply reset_parameters") | {name for name in DRAWING if name.endswith("_")}
 # Calls that are made for their effect, and only read their arguments.
 READING = KEEPING | names("print info debug warning log save write backward to cuda add_scalar")
+# Methods that take a copy of what they are given.
+COPYING = names("load_state_dict copy_ format")
+# The starts of the names of library calls that keep their arguments, and may write to them later.
+HOLDING = ("torch.optim.", "functools.partial", "threading.")
+# They find a tensor by its identity.
+DICTS = names("dict defaultdict OrderedDict WeakKeyDictionary WeakIdKeyDictionary")
 # What the two libraries' functions are usually reached by.
 LIBRARY_NAMES = names("torch np numpy nn F init random")
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.file import File, index_of
+from devfix.analysis.index.memory import bindings, holders
 from devfix.analysis.index.syntax import callee_name, is_main_guard
-from devfix.facts import Fact, Site, Step, moved_variable
+from devfix.facts import Clash, Fact, Site, Step, history, moved_variable
 from devfix.libraries import sharing
-from devfix.planner.sharing import aliases, bindings, can_follow, holders, reads_of
+from devfix.planner.lending import imports_other_code, loans
+from devfix.planner.sharing import aliases, calls_on, can_follow, hands, reads_of
 
 OTHER_NUMBERS = "a run that never comes to the failing line would draw other random numbers"
 _BRANCHES = (ast.If, ast.IfExp, ast.Try, ast.Match)
@@ -48,18 +50,47 @@ def _exits(_: File, body: ast.AST) -> list[int]:
 def changes_draws(step: Step, failure: Fact) -> bool:
     """Whether a run that never comes to the failure may draw beside the moved tensor."""
     site = step.site
-    draws = index_of(site.code).mentions(*sharing.DRAWING, *sharing.DRAWING_LAYERS)
-    if not draws or not is_avoidable(step, failure):
+    if not is_avoidable(step, failure):
         return False
     names = {name for target, _ in bindings(site.statement) for name in holders(target)}
     moved = moved_variable(site.node) if step.event == "dropped" else site.node
-    names = aliases(site, names | holders(moved))
+    if _may_draw_with(site, names | holders(moved), failure, site):
+        return True
+    steps = history(failure) if isinstance(failure, Clash) else []
+    onwards = steps[steps.index(step) :] if step in steps else []
+    return any(
+        _may_draw_with(hand, taken, failure, hand if hand is at.site else None)
+        for at, hand, taken in hands(onwards, failure.site)
+    )
+
+
+def _may_draw_with(site: Site, names: set[str], failure: Fact, after: Site | None) -> bool:
+    file = index_of(site.code)
+    if not (file.mentions(*sharing.DRAWING, *sharing.DRAWING_LAYERS) or imports_other_code(file)):
+        return False
     failing = [call.span for call in failure.site.stack()]
     return any(
-        can_follow(site, read, None)
+        (after is None or can_follow(after, read, None))
         and not any(call.contains(site.code.span(read)) for call in failing)
-        for read in reads_of(site, names)
+        for read in reads_of(site, aliases(site, names))
     )
+
+
+def is_initialised_elsewhere(step: Step, clash: Clash) -> bool:
+    """Whether a module, or a part of it, goes to another file's code, which may draw weights."""
+    steps = history(clash)
+    on_the_way = {call.node for call in calls_on(steps, clash.site)}
+    for _, site, names in hands(steps[steps.index(step) :], clash.site):
+        file = index_of(site.code)
+        if imports_other_code(file):
+            parts = {
+                ast.unparse(it)
+                for it in file.contents(site.function or site.code.tree).attribute_nodes
+                if any(ast.unparse(it).startswith((f"{name}.", f"{name}[")) for name in names)
+            }
+            if not on_the_way.issuperset(loans(site, aliases(site, names) | parts)):
+                return True
+    return False
 
 
 def is_initialised_after(site: Site) -> bool:

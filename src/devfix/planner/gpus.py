@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from devfix.analysis.index.syntax import parameters
+from devfix.analysis.index.syntax import keyword, parameters, receiver
 from devfix.edits import Edit, Replace, ReplaceMethod, SetKeyword
 from devfix.facts import Clash, Site
 from devfix.libraries.pytorch import LEGACY_TYPES
 from devfix.planner.devices import device_of
 from devfix.planner.plans import Candidate
-from devfix.planner.syntax import arguments_text, keyword, method_name, receiver, source_of
+from devfix.planner.syntax import arguments_text, method_name, source_of
 
 
 def retarget(site: Site, device: str) -> Edit | None:

@@ -28,6 +28,18 @@ def is_given(site: Site, node: ast.expr | None) -> bool:
     )
 
 
+def is_part_of_given(site: Site, node: ast.expr) -> bool:
+    """Whether it is a named item or a field of a parameter, in a function with several callers."""
+    whole = node
+    while isinstance(whole, (ast.Subscript, ast.Attribute)) and last_name(whole):
+        whole = whole.value
+    if whole is node or last_name(whole) == "self" or not is_given(site, whole):
+        return False
+    name = getattr(site.function, "name", None)
+    calls = [it for it in index_of(site.code).whole.calls if callee_name(it) == name]
+    return len(calls) != 1 or is_a_callback(site)
+
+
 def could_be_a_number(site: Site, node: ast.expr | None) -> bool:
     """Whether it is a parameter that its function uses only as it could use a number."""
     if site.function is None or not is_given(site, node):

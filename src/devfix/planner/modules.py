@@ -14,6 +14,7 @@ from devfix.planner.devices import device_at, name_in_scope
 from devfix.planner.plans import Candidate
 from devfix.planner.syntax import is_pure, library_name, source_of, statements_around
 from devfix.planner.tensors import along_trail, at_use, like_the_partner
+from devfix.planner.writes import COPIED, copies_what_it_was_given
 
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.Expr, ast.Return, ast.AugAssign, ast.Assert)
 
@@ -56,7 +57,8 @@ def _before_its_use(clash: Clash, origin: Step) -> Iterator[Candidate]:
             stale = anchor if anchor is not site.statement else None
             if device := device_at(site, clash.partner.known.place, site.node, False, stale):
                 code = f"{name}.to({device})"
-                yield Candidate(f"Add `{code}`", Insert(site.code.span(anchor), code))
+                risk = COPIED if copies_what_it_was_given(clash) else None
+                yield Candidate(f"Add `{code}`", Insert(site.code.span(anchor), code), risk)
                 return
 
 

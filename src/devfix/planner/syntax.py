@@ -21,17 +21,6 @@ def is_pure(node: ast.AST) -> bool:
     return not any(isinstance(inner, effects) for inner in ast.walk(node))
 
 
-def keyword(call: ast.expr, name: str | None) -> ast.expr | None:
-    """The value of a call's keyword; the name None stands for `**kwargs`."""
-    keywords = call.keywords if isinstance(call, ast.Call) else []
-    return next((each.value for each in keywords if each.arg == name), None)
-
-
-def receiver(call: ast.expr) -> ast.expr | None:
-    function = call.func if isinstance(call, ast.Call) else None
-    return function.value if isinstance(function, ast.Attribute) else None
-
-
 def method_name(call: ast.expr) -> str:
     return getattr(getattr(call, "func", None), "attr", "")
 

@@ -6,6 +6,8 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from devfix.analysis.index.memory import holders
+from devfix.analysis.index.syntax import keyword, receiver
 from devfix.edits import AppendCall, Replace, SetKeyword, Wrap
 from devfix.facts import SOMETIMES, Clash, Site, Step, history
 from devfix.known import UNKNOWN, Known
@@ -13,22 +15,31 @@ from devfix.libraries import pytorch, pytorch_operations, sharing
 from devfix.planner.batches import move_batch
 from devfix.planner.callers import provisos_for, seen_callers_only
 from devfix.planner.devices import device_at, device_of, named_outright, partner_device
-from devfix.planner.draws import OTHER_NUMBERS, changes_draws, is_avoidable, is_initialised_after
+from devfix.planner.draws import (
+    OTHER_NUMBERS,
+    changes_draws,
+    is_avoidable,
+    is_initialised_after,
+    is_initialised_elsewhere,
+)
 from devfix.planner.kinds import could_be_a_number, is_a_callback, is_set_to_a_number
 from devfix.planner.plans import Candidate
-from devfix.planner.sharing import cuts_off, holders
+from devfix.planner.sharing import cuts_off
 from devfix.planner.syntax import (
     enclosing_class,
     fresh_name,
     is_pure,
-    keyword,
     library_name,
     method_name,
     quoted,
-    receiver,
     source_of,
 )
-from devfix.planner.writes import is_stored_into, overwrites_its_input
+from devfix.planner.writes import (
+    COPIED,
+    copies_what_it_was_given,
+    is_stored_into,
+    overwrites_its_input,
+)
 
 _CHAINED = (
     pytorch_operations.RESHAPING | pytorch_operations.FILLING | set(pytorch.CAST_METHODS)
@@ -110,13 +121,17 @@ def _move_at(step: Step, clash: Clash, device: str) -> Candidate | None:
     candidate = _edit_at(step, clash, device)
     if candidate is not None and _draws_otherwise(step, clash):
         return replace(candidate, risk=OTHER_NUMBERS)
+    if candidate is not None and copies_what_it_was_given(clash):
+        return replace(candidate, risk=COPIED)
     return candidate
 
 
 def _draws_otherwise(step: Step, clash: Clash) -> bool:
     site = step.site
     if site.view.values().get(site.node, UNKNOWN).kind == "module":
-        return is_avoidable(step, clash) and is_initialised_after(site)
+        return is_avoidable(step, clash) and (
+            is_initialised_after(site) or is_initialised_elsewhere(step, clash)
+        )
     is_drawn_there = step.detail in pytorch.RANDOM_FACTORIES and _takes_device(step)
     return is_avoidable(step, clash) if is_drawn_there else changes_draws(step, clash)
 

@@ -6,20 +6,29 @@ import ast
 from collections.abc import Iterator
 
 from devfix.analysis.index.file import File, index_of
-from devfix.analysis.index.syntax import callee_name, last_name
-from devfix.facts import Site
+from devfix.analysis.index.memory import bindings, holders, surely_written
+from devfix.analysis.index.syntax import callee_name, keyword, last_name
+from devfix.facts import Clash, Site, history
+from devfix.findings import NoWriter, Proviso
+from devfix.known import UNKNOWN
 from devfix.libraries import sharing
 from devfix.planner.kinds import is_given
-from devfix.planner.sharing import (
-    aliases,
-    bindings,
-    holders,
-    is_written_later,
-    reads_of,
-    sure_writes_to,
-    surely_written,
-)
-from devfix.planner.syntax import keyword
+from devfix.planner.lending import arguments_of, borrows, loans
+from devfix.planner.sharing import aliases, is_lent, is_written_later, reads_of, sure_writes_to
+
+COPIED = "the module would hold a copy of its tensor, which later writes do not reach"
+
+
+def copies_what_it_was_given(clash: Clash) -> bool:
+    """Whether the stray is a module that is built around a tensor which may change afterwards."""
+    steps = history(clash)
+    site = steps[0].site
+    if steps[0].event != "built" or not isinstance(site.node, ast.Call):
+        return False
+    values = site.view.values()
+    given = (it for it in arguments_of(site.node) if values.get(it, UNKNOWN).kind == "tensor")
+    names = {name for it in given for name in holders(it)}
+    return is_written_later(site, names) or is_lent(site, aliases(site, names), steps, clash.site)
 
 
 def is_stored_into(site: Site, operand: ast.expr) -> bool:
@@ -59,7 +68,36 @@ def _writes_after(site: Site, names: set[str]) -> Iterator[ast.expr]:
 
 def _is_read_after(site: Site, names: set[str], write: ast.expr) -> bool:
     end = site.code.span(write).end
-    return any(site.code.span(it).start >= end for it in reads_of(site, names))
+    return any(site.code.span(it).start >= end for it in reads_of(site, _with_owners(names)))
+
+
+def _with_owners(names: set[str]) -> set[str]:
+    """A call of `net` reads `net.weight`."""
+    paths = [name.split(".") for name in names]
+    owners = {".".join(path[:end]) for path in paths for end in range(1, len(path))}
+    return names | (owners - {"self"})
+
+
+def unless_written_by_a_helper(site: Site, tensor: ast.expr) -> tuple[Proviso, ...]:
+    """What a copy takes for granted of the functions that get the array which is made here."""
+    sources = holders(tensor)
+    if callee_name(site.node) not in sharing.VIEWS or not sources:
+        return ()
+    statement = site.statement
+    targets = (target for target, value in bindings(statement) if holders(value) & sources)
+    arrays = {name for target in targets for name in holders(target)}
+    calls = [*loans(site, aliases(site, arrays, apart=sources))]
+    calls += [
+        it
+        for it in ast.walk(statement)
+        if isinstance(it, ast.Call) and site.node in arguments_of(it) and borrows(site, it)
+    ]
+    tensors = aliases(site, sources, apart=arrays)
+    outlives = site.function is not None and any("." in name for name in tensors)
+    file = index_of(site.code)
+    seen = (it for it in calls if outlives or _is_read_after(site, tensors, it))
+    names = {file.original_name(it.func) for it in seen}
+    return tuple(NoWriter(site.code.path, name) for name in sorted(names) if name)
 
 
 def relies_on_sharing(site: Site, tensor: ast.expr) -> bool:

@@ -7,14 +7,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from devfix.analysis.index.syntax import callee_name, last_name
+from devfix.analysis.index.memory import bindings
+from devfix.analysis.index.syntax import callee_name, last_name, receiver
 from devfix.edits import Replace, Wrap
 from devfix.facts import BadDevice, Site
 from devfix.findings import Finding, Fix, Related
 from devfix.known import UNKNOWN
 from devfix.libraries import pytorch
-from devfix.planner.sharing import bindings
-from devfix.planner.syntax import is_pure, library_name, receiver, source_of
+from devfix.planner.syntax import is_pure, library_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import failure, stop
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from devfix.analysis.index.syntax import callee_name
+from devfix.analysis.index.syntax import callee_name, keyword
 from devfix.edits import Edit, Insert, ReplaceMethod, SetKeyword
 from devfix.facts import LoaderGpu, Site
 from devfix.findings import Finding, Fix, Related
 from devfix.known import UNKNOWN
 from devfix.planner.callers import seen_callers_only
 from devfix.planner.devices import device_at
-from devfix.planner.syntax import arguments_text, keyword, method_name
+from devfix.planner.syntax import arguments_text, method_name
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import stop, witness
 

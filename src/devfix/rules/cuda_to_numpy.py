@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
+from devfix.analysis.index.syntax import receiver
 from devfix.edits import AppendCall, Edit, Replace, Wrap
 from devfix.facts import NeedsCpu, Site
 from devfix.findings import Finding, Fix
 from devfix.known import UNKNOWN
 from devfix.planner.kinds import is_given
-from devfix.planner.syntax import is_pure, library_name, method_name, receiver, source_of
-from devfix.planner.writes import relies_on_sharing
+from devfix.planner.syntax import is_pure, library_name, method_name, source_of
+from devfix.planner.writes import relies_on_sharing, unless_written_by_a_helper
 from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import dropped_move_home, name_of, placed_by, where
@@ -71,6 +72,8 @@ def _move_tensor(fact: NeedsCpu, node: ast.expr) -> Fix | None:
         return None
     risk = _SHARED if relies_on_sharing(site, node) else None
     fix = Fix("Move it with `.cpu()` first", edits, failure(fact), risk)
+    if not risk and (provisos := unless_written_by_a_helper(site, node)):
+        fix = replace(fix, provisos=provisos, otherwise=replace(fix, risk=_SHARED))
     if receiver(site.node) is node or _may_be_other(site, node):
         return fix
     guarded = tuple(_bring_home_if_tensor(site, node))

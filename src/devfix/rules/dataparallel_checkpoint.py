@@ -5,19 +5,13 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.file import index_of
+from devfix.analysis.index.syntax import keyword, receiver
 from devfix.edits import Edit, Insert, Replace, Wrap
 from devfix.facts import KeyMismatch, PickledWrapper, SavedWrapper
 from devfix.findings import Finding, Fix, Related
 from devfix.libraries import pytorch
 from devfix.planner.modules import inner_module
-from devfix.planner.syntax import (
-    assigned_target,
-    is_pure,
-    keyword,
-    library_name,
-    receiver,
-    source_of,
-)
+from devfix.planner.syntax import assigned_target, is_pure, library_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import stop, witness
 

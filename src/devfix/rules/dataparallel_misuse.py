@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
+from devfix.analysis.index.file import index_of
+from devfix.analysis.index.syntax import last_name
 from devfix.edits import Edit, Replace, Wrap
 from devfix.facts import ReplicaParameters, Site, WrapperAttribute
 from devfix.findings import Finding, Fix, Related
@@ -49,6 +51,13 @@ def _reach_inside(fact: WrapperAttribute, owner: ast.expr) -> Edit | None:
     return Replace(site.code.span(owner) if fact.wrapped else site.span, either)
 
 
+def _risk(fact: WrapperAttribute, read: ast.Attribute) -> str | None:
+    stores = index_of(fact.site.code).stores(read.attr)
+    if fact.wrapped and any(store.owner == last_name(read.value) for store in stores):
+        return f"`{read.attr}` is also set on the wrapper, where the module inside does not see it"
+    return None
+
+
 @rule.on(WrapperAttribute)
 def _(fact: WrapperAttribute) -> Finding | None:
     site, node = fact.site, fact.site.node
@@ -62,7 +71,7 @@ def _(fact: WrapperAttribute) -> Finding | None:
         message if fact.wrapped else f"{name} is not wrapped on every machine, so has no `.module`",
         "no such attribute",
         [Related(fact.wrapped.span, "wraps the module")] if fact.wrapped else [],
-        Fix("Reach the inner module", (edit,), failure(fact)) if edit else None,
+        Fix("Reach the inner module", (edit,), failure(fact), _risk(fact, node)) if edit else None,
         "use `.module` where, and only where, the model is wrapped",
     )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from devfix.analysis.index.syntax import keyword, receiver
 from devfix.edits import AssignResult
 from devfix.facts import Clash, DroppedMove, NeedsCpu, Site, Step, history, moved_variable
 from devfix.findings import Finding, Fix, Related, Witness
@@ -14,7 +15,7 @@ from devfix.libraries.pytorch import MOVE_METHODS
 from devfix.planner.draws import changes_draws, is_avoidable
 from devfix.planner.plans import Candidate
 from devfix.planner.sharing import cuts_off
-from devfix.planner.syntax import is_pure, keyword, method_name, quoted, receiver, source_of
+from devfix.planner.syntax import is_pure, method_name, quoted, source_of
 from devfix.planner.tensors import at_use
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
@@ -72,7 +73,7 @@ def _risk(step: Step, clash: Clash) -> str | None:
     if wanted and wanted.kind == "caller" and not (sent_to and sent_to.source == wanted.source):
         return _WORKS_WITHOUT
     if cuts_off(step, clash, site.node):
-        return "the copy would miss a write to the memory that the tensor shares"
+        return "other code may hold the tensor or its memory, and would not get the copy"
     if changes_draws(step, clash) or (step.pinned and is_avoidable(step, clash)):
         return _WORKS_WITHOUT
     return None

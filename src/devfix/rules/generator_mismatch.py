@@ -4,21 +4,14 @@ from __future__ import annotations
 
 import ast
 
+from devfix.analysis.index.syntax import keyword, receiver
 from devfix.edits import AppendCall, Edit, SetKeyword
 from devfix.facts import GeneratorClash
 from devfix.findings import Finding, Fix, Related
 from devfix.known import CPU, UNKNOWN
 from devfix.libraries import pytorch
 from devfix.planner.devices import device_at
-from devfix.planner.syntax import (
-    assigned_target,
-    is_pure,
-    keyword,
-    library_name,
-    method_name,
-    receiver,
-    source_of,
-)
+from devfix.planner.syntax import assigned_target, is_pure, library_name, method_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import failure, stop
 

@@ -6,22 +6,16 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from devfix.analysis.index.memory import holders
+from devfix.analysis.index.syntax import keyword, receiver
 from devfix.edits import Edit, Replace, ReplaceMethod, SetKeyword
-from devfix.facts import Clash, LegacyDevice, history
+from devfix.facts import Clash, LegacyDevice, Site, history
 from devfix.findings import Finding, Fix
 from devfix.known import UNKNOWN
 from devfix.libraries import pytorch
 from devfix.planner.plans import Candidate
-from devfix.planner.sharing import holders, is_written_later
-from devfix.planner.syntax import (
-    assigned_target,
-    is_pure,
-    keyword,
-    library_name,
-    method_name,
-    receiver,
-    source_of,
-)
+from devfix.planner.sharing import is_written_by_a_caller, is_written_later
+from devfix.planner.syntax import assigned_target, is_pure, library_name, method_name, source_of
 from devfix.planner.tensors import moves
 from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.placing import planned
@@ -92,7 +86,12 @@ def _modernise(fact: LegacyDevice) -> tuple[str, list[Edit]] | None:
             SetKeyword(site.span, "dtype", spelt),
         ]
         return f"Use `{factory}` with `dtype={spelt}`", edits
-    # Whether the arguments are data or sizes is not known, so the constructor stays.
+    return _move_afterwards(site, call, device)
+
+
+def _move_afterwards(site: Site, call: ast.Call, device: ast.expr) -> tuple[str, list[Edit]]:
+    """The constructor stays, so its arguments may be data or sizes."""
+    arguments = ", ".join(source_of(site, argument) for argument in call.args)
     moved = f"{source_of(site, call.func)}({arguments}).to({source_of(site, device)})"
     return "Make it on the CPU, then move it", [Replace(site.span, moved)]
 
@@ -102,7 +101,8 @@ def _is_shared(fact: LegacyDevice) -> bool:
     site, data = fact.site, fact.data
     if data is None or data.known.kind in ("tensor", "sequence") or not holders(data.node):
         return False
-    return is_written_later(site, holders(data.node) | holders(assigned_target(site)))
+    names = holders(data.node) | holders(assigned_target(site))
+    return is_written_later(site, names) or is_written_by_a_caller(site, names)
 
 
 def _for_lists_too(fact: LegacyDevice, cast: Fix) -> Fix:
@@ -117,6 +117,16 @@ def _for_lists_too(fact: LegacyDevice, cast: Fix) -> Fix:
     return for_every_kind(site, data, "tensor", cast, either)
 
 
+def _for_sizes_too(fact: LegacyDevice, modern: Fix) -> Fix:
+    """`torch.tensor(2)` holds a two, where `torch.FloatTensor(2)` has two items."""
+    site, call, device = fact.site, fact.site.node, keyword(fact.site.node, "device")
+    if not isinstance(call, ast.Call) or device is None or fact.data is None or not call.args:
+        return modern
+    title, edits = _move_afterwards(site, call, device)
+    either = replace(modern, title=title, edits=tuple(edits))
+    return for_every_kind(site, call.args[0], fact.data.known.kind, modern, either)
+
+
 @rule.on(LegacyDevice)
 def _(fact: LegacyDevice) -> Finding:
     plan = _modernise(fact)
@@ -124,6 +134,8 @@ def _(fact: LegacyDevice) -> Finding:
     fix = plan and Fix(plan[0], tuple(plan[1]), failure(fact), risk)
     if fix and keyword(fact.site.node, "device") is None:
         fix = _for_lists_too(fact, fix)
+    elif fix:
+        fix = _for_sizes_too(fact, fix)
     given = "a GPU as its device" if keyword(fact.site.node, "device") else "a tensor on the GPU"
     return rule.finding(
         fact,

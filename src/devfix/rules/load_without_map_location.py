@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import ast
+
 from devfix.analysis import guesses
 from devfix.analysis.devices.signs import handles_devices
 from devfix.analysis.index.file import index_of
+from devfix.analysis.index.memory import holders
 from devfix.edits import SetKeyword
 from devfix.facts import BareLoad, Site
 from devfix.findings import Finding, Fix, Related
 from devfix.known import UNKNOWN, Known
 from devfix.libraries.pytorch import DOWNLOADS
-from devfix.planner.sharing import aliases, holders
+from devfix.planner.lending import borrows, loans
+from devfix.planner.sharing import aliases
 from devfix.planner.syntax import assigned_target, library_name
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import stop, witness
@@ -34,10 +38,29 @@ def _is_kept(site: Site) -> bool:
     return any("." in name for name in aliases(site, holders(assigned_target(site))))
 
 
+def _is_worked_on(site: Site) -> bool:
+    """Whether a part of the file goes into arithmetic or to other code, not just into a module."""
+    names = aliases(site, holders(assigned_target(site)))
+    around = site.code.enclosing(site.span)
+    is_handed_on = any(
+        isinstance(it, ast.Call) and it is not site.node and borrows(site, it) for it in around
+    )
+    operands = (
+        operand
+        for it in ast.walk(site.function or site.code.tree)
+        if isinstance(it, (ast.BinOp, ast.AugAssign))
+        for operand in ast.iter_child_nodes(it)
+        if isinstance(operand, ast.expr) and holders(operand) & names
+    )
+    values = site.view.values()
+    is_operand = any(values.get(it, UNKNOWN).kind == "tensor" for it in operands)
+    return is_handed_on or is_operand or any(loans(site, names))
+
+
 def _location(fact: BareLoad) -> tuple[str, str | None] | None:
     """What to pass, and its risk."""
     site = fact.site
-    if not (fact.direct or _is_kept(site)) or _is_all_used_on_cpu(fact):
+    if not (fact.direct or _is_kept(site) or _is_worked_on(site)) or _is_all_used_on_cpu(fact):
         return '"cpu"', None
     if not fact.machine and (available := library_name(site, "torch.cuda.is_available")):
         return f'None if {available}() else "cpu"', None

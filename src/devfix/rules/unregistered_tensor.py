@@ -6,13 +6,15 @@ import ast
 import re
 
 from devfix.analysis.index.file import index_of
-from devfix.analysis.index.syntax import bound_names
+from devfix.analysis.index.memory import holders
+from devfix.analysis.index.syntax import bound_names, last_name
 from devfix.edits import RegisterBuffer
 from devfix.facts import PLAIN_ATTRIBUTE, Site, Step
 from devfix.findings import Finding, NoModuleCast, NoOtherCaller
 from devfix.planner.kinds import is_set_to_a_number
+from devfix.planner.lending import arguments_of
 from devfix.planner.plans import Candidate
-from devfix.planner.sharing import holders, is_written_later
+from devfix.planner.sharing import is_lent, is_written_later
 from devfix.planner.syntax import assigned_target, enclosing_class, quoted
 from devfix.planner.tensors import at_use
 from devfix.rules.support.placing import planned
@@ -60,6 +62,8 @@ def _can_register(stray: Stray, step: Step, target: ast.Attribute) -> bool:
         for node in ast.walk(site.code.tree)
         if isinstance(node, ast.Attribute) and node.attr in _HARMLESS_READS
     }
+    if _is_read_from_outside(site, target.attr, seen | harmless):
+        return False
     for node in ast.walk(cls):
         if isinstance(node, ast.Attribute) and node.attr == target.attr and node is not target:
             if isinstance(node.ctx, ast.Load):
@@ -68,6 +72,18 @@ def _can_register(stray: Stray, step: Step, target: ast.Attribute) -> bool:
             elif not _is_later_update(node, target, site.function, cls):
                 return False
     return True
+
+
+def _is_read_from_outside(site: Site, name: str, allowed: set[ast.AST]) -> bool:
+    """Whether the file hands the attribute of some object to a function."""
+    given = (it for call in index_of(site.code).whole.calls for it in arguments_of(call))
+    return any(
+        isinstance(it, ast.Attribute)
+        and it.attr == name
+        and last_name(it.value) != "self"
+        and it not in allowed
+        for it in given
+    )
 
 
 def _is_class_attribute(site: Site, cls: ast.ClassDef, name: str) -> bool:
@@ -86,7 +102,11 @@ def _is_written_by_its_giver(stray: Stray, stored: Step) -> bool:
     """A buffer on the GPU is a copy, which later writes to the caller's tensor do not reach."""
     earlier = stray.steps[: stray.steps.index(stored)]
     passed = (step.site for step in earlier if step.event == "passed")
-    return any(is_written_later(site, holders(site.node)) for site in passed)
+    return any(
+        is_written_later(site, names := holders(site.node))
+        or is_lent(site, names, stray.steps, stray.first.site)
+        for site in passed
+    )
 
 
 def _is_later_update(

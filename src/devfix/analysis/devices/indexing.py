@@ -75,6 +75,8 @@ def _sample(run: Run, value: Dataset, key: Value, node: ast.Subscript) -> Value:
 
 @ITEMS_READ.on(StateDict)
 def _entry(run: Run, value: StateDict, key: Value, node: ast.Subscript) -> Value:
+    if value.checkpoint:
+        value.checkpoint.direct = True
     return Tensor(value.at, None)
 
 

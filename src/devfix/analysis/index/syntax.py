@@ -80,6 +80,17 @@ def callee_name(node: ast.AST | None) -> str:
     return last_name(node.func) if isinstance(node, ast.Call) else ""
 
 
+def keyword(call: ast.expr, name: str | None) -> ast.expr | None:
+    """The value of a call's keyword; the name None stands for `**kwargs`."""
+    keywords = call.keywords if isinstance(call, ast.Call) else []
+    return next((each.value for each in keywords if each.arg == name), None)
+
+
+def receiver(call: ast.expr) -> ast.expr | None:
+    function = call.func if isinstance(call, ast.Call) else None
+    return function.value if isinstance(function, ast.Attribute) else None
+
+
 def decorators(node: ast.AST) -> list[str]:
     return [callee_name(each) or last_name(each) for each in getattr(node, "decorator_list", ())]
 

@@ -9,7 +9,7 @@ from devfix.facts import Site
 from devfix.findings import Fix
 from devfix.known import UNKNOWN, Kind
 from devfix.planner.callers import seen_callers_only
-from devfix.planner.kinds import is_a_callback, is_given
+from devfix.planner.kinds import is_a_callback, is_given, is_part_of_given
 
 _OTHER_KIND = "another kind of value works here today, and would not afterwards"
 
@@ -20,8 +20,10 @@ def for_every_kind(site: Site, node: ast.expr, kind: Kind, plain: Fix, either: F
     known = site.view.values().get(node, UNKNOWN)
     if known.kind != kind or any(it.kind != kind for it in known.others):
         return either
+    if is_part_of_given(site, node):
+        return either  # what other callers put in their batches is not followed
     if not is_given(site, node):
         return plain
     if is_a_callback(site) or known.doubtful:
         return either
-    return replace(plain, provisos=seen_callers_only(site), otherwise=either)
+    return replace(plain, provisos=plain.provisos + seen_callers_only(site), otherwise=either)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.file import index_of
+from devfix.analysis.index.syntax import receiver
 from devfix.facts import Site
-from devfix.planner.syntax import assigned_target, receiver, statements_around
+from devfix.planner.syntax import assigned_target, statements_around
 
 
 def _mentions(node: ast.AST) -> set[str]:

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from devfix.analysis.index.syntax import receiver
 from devfix.code import Span
 from devfix.facts import (
     AFTER_MOVE,
@@ -21,7 +22,7 @@ from devfix.facts import (
 )
 from devfix.findings import Related
 from devfix.grades import doubt, grade
-from devfix.planner.syntax import assigned_target, is_pure, quoted, receiver
+from devfix.planner.syntax import assigned_target, is_pure, quoted
 
 _LEFT_BEHIND = (PLAIN_ATTRIBUTE, PLAIN_CONTAINER, MIXED_CONTAINER, AFTER_MOVE)
 _MOST_RELATED = 3
