@@ -1,6 +1,6 @@
 """A move makes a copy. Whether that would cut a value off from something that shares its memory.
 
-It is read from the syntax alone, so that it holds for the analysis and for a traced run alike.
+It is read from the syntax, so that it holds for the analysis and for a traced run alike.
 """
 
 from __future__ import annotations
@@ -165,15 +165,18 @@ def cuts_off(step: Step, clash: Clash, moved: ast.expr) -> bool:
     held = [(site, names), *(hand[1:] for hand in hands(onwards, clash.site))]
     if any(is_known_by_identity(*hand) for hand in held):
         return True
-    is_lasting = step.event == "dropped" or not _is_used_at_once(site, clash.site)
-    if is_lasting and is_lent(site, aliases(site, names), steps, clash.site):
-        return True
+    shared = aliases(site, names)
     if step.event == "dropped":
+        if any(call.lineno < site.node.lineno for call in loans(site, shared)):
+            return True  # later calls get the copy, but this one has the original
         scope = _scope_of(site)
         is_batch = steps[0].event == "batch" and steps[0].site.function is site.function
-        is_shared = scope.aliases(names) != names or not names.isdisjoint(scope.borrowing)
+        is_shared = shared != names or not names.isdisjoint(scope.borrowing)
         is_written = is_written_later(site, names) or _is_copy_written(onwards[1:], clash.site)
+        is_written = is_written or is_lent(site, shared, steps, clash.site)
         return is_shared and not is_batch and is_written
+    if not _is_used_at_once(site, clash.site) and is_lent(site, shared, steps, clash.site):
+        return True
     until = next((call for call in clash.site.stack() if call.activation == site.activation), None)
     if until is None and is_written_by_a_caller(site, names, clash.site):
         return True
