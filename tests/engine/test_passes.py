@@ -169,6 +169,19 @@ def test_the_proof_decides_what_is_written(proof, safety, require, written):
     assert (text, reports["a"].proof) == ("ok()" if written else "a()", proof)
 
 
+@pytest.mark.parametrize("unsafe", [False, True])
+def test_a_safe_fix_with_a_use_out_of_sight_waits_for_unsafe_fixes(unsafe):
+    verifier = Verdicts(lambda text, finding: Proof("unverified", cured=True))
+    text, _ = repaired("a()", {"a": Bug("ok")}, unsafe=unsafe, verifier=verifier)
+    assert text == ("ok()" if unsafe else "a()")
+
+
+def test_a_fix_whose_proof_still_fails_is_partial():
+    verifier = Verdicts(lambda text, finding: Proof("unverified", still_fails=True))
+    text, reports = repaired("a()", {"a": Bug("ok")}, verifier=verifier)
+    assert (text, reports["a"].fixed, reports["a"].fix.partial) == ("ok()", False, True)
+
+
 def test_an_internal_error_in_one_proof_spares_the_rest():
     verifier = Verdicts(lambda text, finding: {"b": Proof("verified")}[finding.message])
     text, reports = repaired("a()\nb()\n", {"a": Bug("ok"), "b": Bug("ok")}, verifier=verifier)

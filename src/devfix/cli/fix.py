@@ -17,6 +17,7 @@ from devfix.cli.session import Inputs, Session, fail, session
 from devfix.display import Paint, counted, patch, place, printable, text
 from devfix.engine import Problem, Report
 from devfix.engine.passes import UNSAFE, Policy, repair
+from devfix.engine.policy import OUT_OF_SIGHT
 from devfix.engine.result import Repair
 from devfix.sources import Source, SourceError
 from devfix.sources.files import read_bytes
@@ -185,6 +186,8 @@ def _summary(verb: str, reports: Sequence[Report], current: Session) -> list[str
     # A reason that stops every proof, such as a missing torch, says what to do about it.
     reasons = Counter(proof.reason for proof in proofs if proof.status == "unverified")
     lines += [f"{n} unverified: {printable(str(why))}" for why, n in reasons.most_common(3)]
-    if unsafe := sum(1 for report in reports if report.fix and report.fix.withheld == UNSAFE):
+    if unsafe := sum(
+        1 for report in reports if report.fix and report.fix.withheld in (UNSAFE, OUT_OF_SIGHT)
+    ):
         lines.append(f"--unsafe-fixes would try {unsafe} more.")
     return lines

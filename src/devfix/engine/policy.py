@@ -16,6 +16,8 @@ from devfix.findings import Proof
 if TYPE_CHECKING:
     from devfix.verify import Verifier
 
+OUT_OF_SIGHT = "a use of the value is out of the proof's sight; --unsafe-fixes allows it"
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -74,6 +76,7 @@ def _objection(policy: Policy, tracked: Tracked, proof: Proof) -> str | None:
     if policy.require_verified:
         return "it is unverified, and --require-verified was given"
     assert tracked.finding.fix is not None
-    # That a use is out of a proof's sight is the very risk that asking for unsafe fixes accepts.
-    unproved = tracked.finding.fix.safety == "unsafe" and not proof.cured
-    return "it is unsafe and unverified" if unproved else None
+    if proof.cured:
+        # That a use is out of a proof's sight is the very risk that asking for unsafe fixes accepts.
+        return None if policy.unsafe else OUT_OF_SIGHT
+    return "it is unsafe and unverified" if tracked.finding.fix.safety == "unsafe" else None

@@ -70,10 +70,18 @@ class Repair:
                 groups.update(dict.fromkeys(joined, joined))
         return [sorted(group) for path, group in groups.items() if path == min(group)]
 
+    def _still_failing(self, fixed: Tracked) -> Tracked | None:
+        """A proof can see a failing use that the analysis does not. Another fix may cure that."""
+        if not (fixed.applied and fixed.proof and fixed.proof.still_fails):
+            return None
+        files = files_of(fixed.finding)
+        others = (it for it in self._history.tracked if it.applied and it is not fixed)
+        return None if any(files & files_of(it.finding) for it in others) else fixed
+
     def _report(self, tracked: Tracked) -> Report:
         paths = {p.span.path for p in tracked.patches} if tracked.applied else set()
         lost = not self._unwritten.isdisjoint(paths or files_of(tracked.finding))
-        rest = self._history.remainder(tracked)
+        rest = self._history.remainder(tracked) or self._still_failing(tracked)
         fixed = not tracked.present and not lost and rest is None
         fix = None
         if proposed := tracked.finding.fix:
@@ -87,7 +95,8 @@ class Repair:
         report = replace(self._workspace.report(tracked.first), fix=fix, proof=tracked.proof)
         if rest is None or fix is None or lost:
             return replace(report, fixed=fixed)
-        proof = tracked.proof and replace(tracked.proof, status="unverified", reason=_PARTLY)
+        reason = tracked.proof.reason if tracked.proof and rest is tracked else _PARTLY
+        proof = tracked.proof and replace(tracked.proof, status="unverified", reason=reason)
         return replace(
             self._workspace.report(rest.first), fix=fix._replace(partial=True), proof=proof
         )
