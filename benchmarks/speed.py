@@ -80,12 +80,14 @@ def torchfix():
 
 
 def start():
-    measures = {
-        "django-upgrade": django_upgrade([SMALL_FILE]),
-        "devfix check FILE": partial(run, DEVFIX, "check", SMALL_FILE),
-        "devfix check --jobs 1 FILE": check(None, SMALL_FILE),
-    }
-    print_against_first("one small file", in_turns(21, **measures))
+    with tempfile.TemporaryDirectory() as folder:
+        alone = Path(shutil.copy(SMALL_FILE, folder))  # or this project would be read as evidence
+        measures = {
+            "django-upgrade": django_upgrade([alone]),
+            "devfix check FILE": partial(run, DEVFIX, "check", alone),
+            "devfix check --jobs 1 FILE": check(None, alone),
+        }
+        print_against_first("one small file", in_turns(21, **measures))
 
 
 def transformers():

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from functools import cached_property
 from itertools import accumulate
+from operator import attrgetter
 from typing import NamedTuple
 
 # Python ends lines at these alone; `str.splitlines` also splits at form feeds.
@@ -31,6 +32,7 @@ class Code:
     def __init__(self, path: str, text: str) -> None:
         self.path = path
         self.text = text
+        self._spans: dict[ast.AST, Span] = {}
 
     @cached_property
     def tree(self) -> ast.Module:
@@ -59,12 +61,12 @@ class Code:
         return line, offset - self.line_starts[line - 1] + 1
 
     def span(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> Span:
-        assert node.end_lineno is not None and node.end_col_offset is not None
-        return Span(
-            self.path,
-            self.offset(node.lineno, node.col_offset),
-            self.offset(node.end_lineno, node.end_col_offset),
-        )
+        if (found := self._spans.get(node)) is None:
+            assert node.end_lineno is not None and node.end_col_offset is not None
+            start = self.offset(node.lineno, node.col_offset)
+            end = self.offset(node.end_lineno, node.end_col_offset)
+            found = self._spans[node] = Span(self.path, start, end)
+        return found
 
     def segment(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> str:
         span = self.span(node)
@@ -73,15 +75,31 @@ class Code:
     def enclosing(self, span: Span) -> list[ast.expr | ast.stmt]:
         """The statements and expressions that hold `span`, outermost first."""
         found: list[ast.expr | ast.stmt] = []
-        pending = list(ast.iter_child_nodes(self.tree))
+        line = self.position(span.start)[0]
+        pending = _children_near(self.tree, line)
         while pending:
             node = pending.pop()
             if not isinstance(node, (ast.expr, ast.stmt)):
                 pending.extend(ast.iter_child_nodes(node))
             elif self.span(node).contains(span):
                 found.append(node)
-                pending = list(ast.iter_child_nodes(node))
+                pending = _children_near(node, line)
             else:
                 # A definition's span starts after its decorators.
                 pending.extend(getattr(node, "decorator_list", ()))
         return found
+
+
+def _children_near(node: ast.AST, line: int) -> list[ast.AST]:
+    """A node's children, but for the statements of its blocks that cannot hold the line."""
+    found: list[ast.AST] = []
+    for _, held in ast.iter_fields(node):
+        if isinstance(held, list) and held and isinstance(held[0], ast.stmt):
+            first = bisect_left(held, line, key=attrgetter("end_lineno"))
+            # The next one may have a decorator there.
+            found += held[first : bisect_right(held, line, key=attrgetter("lineno")) + 1]
+        else:
+            found += [
+                it for it in (held if isinstance(held, list) else [held]) if isinstance(it, ast.AST)
+            ]
+    return found

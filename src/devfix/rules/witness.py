@@ -29,7 +29,7 @@ def stop(event: Event, site: Site) -> Stop:
         or known.kind in ("device", "import")
         or name.partition(".")[0] in roots
     }
-    found = {span(node): known for node in near if (known := values.get(node)) is not None}
+    found = {span(node): values[node] for node in near if node in values}
     return Stop(event, site.span, kept, found)
 
 

@@ -38,6 +38,7 @@ from devfix.analysis.python.values import (
 from devfix.known import UNKNOWN, Known
 
 _DEEPEST = 3
+_TENSORS_AT_EACH_END = 24
 
 
 class _Values(Mapping[ast.expr, Known]):
@@ -53,6 +54,9 @@ class _Values(Mapping[ast.expr, Known]):
         varies = isinstance(node, ast.Name) and self._varying.get(node.id) is value
         return UNKNOWN if varies else describe(value, self._clock)
 
+    def __contains__(self, node: object) -> bool:
+        return node in self._seen and not isinstance(node, (ast.Constant, ast.Slice))
+
     def __iter__(self) -> Iterator[ast.expr]:
         return (node for node in self._seen if not isinstance(node, (ast.Constant, ast.Slice)))
 
@@ -63,11 +67,11 @@ class _Values(Mapping[ast.expr, Known]):
 class FrameView:
     """What a function call held at one time."""
 
-    __slots__ = ("_scope", "_values", "clock", "frame", "path", "survey")
+    __slots__ = ("_scope", "_values", "clock", "frame", "path", "statement", "survey")
 
     def __init__(self, run: Run) -> None:
         self.survey, self.frame, self.clock = run.survey, run.frame, run.clock
-        self.path = tuple(run.path)
+        self.path, self.statement = tuple(run.path), run.frame.statement
         self._scope: dict[str, Known] | None = None
         self._values: _Values | None = None
 
@@ -83,7 +87,7 @@ class FrameView:
             varying = self._varying(optional=True)
             frame: Frame | None = self.frame
             while frame is not None:
-                for name, value in self._variables(frame).items():
+                for name, value in self._telling(self._variables(frame)).items():
                     if name not in hidden and self._always_visible(frame, name, value):
                         self._add(name, Value() if varying.get(name) is value else value, 0)
                         if frame.closure is None and self.frame.function is not None:
@@ -94,6 +98,15 @@ class FrameView:
                 frame = frame.closure
             self._add_settings(self.frame)
         return self._scope
+
+    def _telling(self, variables: dict[str, Value]) -> dict[str, Value]:
+        """Of very many tensors only the first, the latest and those in use say anything new."""
+        tensors = [name for name, value in variables.items() if type(value) is Tensor]
+        if len(tensors) <= 2 * _TENSORS_AT_EACH_END or self.statement is None:
+            return variables
+        middle = set(tensors[_TENSORS_AT_EACH_END:-_TENSORS_AT_EACH_END])
+        middle -= self.frame.file.contents(self.statement).names
+        return {name: value for name, value in variables.items() if name not in middle}
 
     def _add_settings(self, frame: Frame) -> None:
         """Devices that are kept on a class or in another file, as the code spells them."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 from devfix.analysis.devices.values import (
     ARRAY,
@@ -68,12 +69,19 @@ def _rank(rank: int | None) -> int | None:
     return None if rank == SOME else rank
 
 
+@lru_cache(maxsize=1024)
+def _tensor(place: Place | None, source: object, rank: int | None, dtype: str | None) -> Known:
+    """A long function has many tensors that are alike. Equal places may differ in `source`."""
+    return Known("tensor", place, rank=rank, dtype=dtype)
+
+
 def describe(value: Value, clock: int, depth: int = 0, at: At | None = None) -> Known:
     """What `value` was at time `clock`."""
     if type(value) is Union:
         return _describe_union(value, clock, depth)
     if isinstance(value, Tensor):
-        return Known("tensor", _place(value.at), rank=_rank(value.rank), dtype=value.dtype)
+        place = _place(value.at)
+        return _tensor(place, place and place.source, _rank(value.rank), value.dtype)
     if isinstance(value, Weight):
         place = _place(value.cells.as_of(clock).get(HOME))
         rank = _rank(value.rank)
