@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import (
@@ -38,7 +39,7 @@ from devfix.analysis.python.values import (
 from devfix.known import UNKNOWN, Known
 
 _DEEPEST = 3
-_TENSORS_AT_EACH_END = 24
+_TENSORS_AT_EACH_END = 16
 
 
 class _Values(Mapping[ast.expr, Known]):
@@ -111,16 +112,9 @@ class FrameView:
     def _add_settings(self, frame: Frame) -> None:
         """Devices that are kept on a class or in another file, as the code spells them."""
         assert self._scope is not None
-        for node, value in frame.seen.items():
-            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
-                owner = frame.seen.get(node.value)
-                is_device = isinstance(_meant(value), Device)
-                if (
-                    is_device
-                    and isinstance(owner, (Class, Package))
-                    and node.value.id in self._scope
-                ):
-                    self._add(ast.unparse(node), value, _DEEPEST)
+        for owner, node in _settings_read(frame, len(frame.seen)):
+            if owner in self._scope:
+                self._add(ast.unparse(node), frame.seen[node], _DEEPEST)
 
     def _variables(self, frame: Frame) -> dict[str, Value]:
         bound = self._bound(frame.cells)
@@ -193,6 +187,18 @@ class FrameView:
             if varies or name in uncertain:
                 varying[name] = value
         return varying
+
+
+@lru_cache(maxsize=4)
+def _settings_read(frame: Frame, size: int) -> list[tuple[str, ast.Attribute]]:
+    """Every view of a call asks this. `size` tells when the call has seen more."""
+    return [
+        (node.value.id, node)
+        for node, value in frame.seen.items()
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
+        if isinstance(frame.seen.get(node.value), (Class, Package))
+        if isinstance(_meant(value), Device)
+    ]
 
 
 def _meant(value: Value) -> Value:

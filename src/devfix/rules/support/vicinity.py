@@ -14,7 +14,7 @@ from typing import NamedTuple
 from devfix.facts import Site
 
 # Statements on each side of the site: any that are this near, and these many that share a name.
-_NEAR = 24
+_NEAR = 16
 _SHARING = 12
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -30,7 +30,7 @@ def expressions_near(site: Site) -> list[ast.expr] | None:
     """The expressions around a site. None stands for all, in a function that is short."""
     outline = _outline(site.function or site.code.tree)
     at = outline.row_of.get(site.statement)
-    if at is None or len(outline.rows) <= 4 * _NEAR:
+    if at is None or len(outline.rows) <= 6 * _NEAR:
         return None
     kept = set(range(max(0, at - _NEAR), min(len(outline.rows), at + _NEAR + 1)))
     for name in _names(outline.rows[at]):
