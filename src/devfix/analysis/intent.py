@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.signs import is_program, uses_gpu
-from devfix.analysis.index.file import is_package
+from devfix.analysis.index.file import File, is_package
 from devfix.analysis.index.project import Project, is_root
 from devfix.analysis.index.users import Reach, closure
 from devfix.code import Span
@@ -47,11 +47,13 @@ class ProjectIntent:
         programs: Sequence[Program],
     ) -> None:
         self._project, self._root = project, root
-        self._programs = [program for program in programs if self._can_be_run(program.path)]
         self._list_files = cache(list_files)
         self._reach = cache(lambda path: Reach(closure(project, path)))
         self._uses_gpu = cache(self._any_file_uses_gpu)
+        self._has_program_above = cache(self._any_program_above)
+        self._is_package = cache(is_package)
         self._is_application = cache(self._serves_programs)
+        self._programs = [program for program in programs if self._can_be_run(program.path)]
 
     def basis_for(self, finding: Finding) -> Basis:
         entry = finding.entry
@@ -88,28 +90,27 @@ class ProjectIntent:
             return False
         if any(path in self._reach(program.path).paths for program in self._programs):
             return True
-        above = (it for it in self._list_files() if folder.startswith(os.path.dirname(it)))
-        files = (self._project.file(it) for it in above if self._can_be_run(it))
-        return any(file is not None and is_program(file) for file in files)
+        return self._has_program_above(folder)
+
+    def _any_program_above(self, folder: str) -> bool:
+        above = (it for it in self._list_files() if folder.startswith(it.rpartition(os.sep)[0]))
+        return any(self._project.asks(it, is_program) for it in above if self._can_be_run(it))
 
     def _can_be_run(self, path: str) -> bool:
         """A script inside a package is a library's own tool."""
         folder = os.path.dirname(path)
-        return folder == self._root or not is_package(folder)
+        return folder == self._root or not self._is_package(folder)
 
     def _any_file_uses_gpu(self) -> bool:
-        return any(
-            (file := self._project.file(path)) and uses_gpu(file) for path in self._list_files()
-        )
+        return any(self._project.asks(path, uses_gpu) for path in self._list_files())
 
     def _is_mentioned(self, entry: EntryName) -> bool:
         name = entry.cls if entry.cls and entry.function == "__init__" else entry.function
-        for path in self._list_files():
-            code = self._project.code(path)
-            if code and name in code.text and (file := self._project.file(path)):
-                attributes = (n for n in file.whole.attribute_nodes if n.attr == name)
-                if name in file.whole.names or any(
-                    not file.qualified(node).startswith("torch.") for node in attributes
-                ):
-                    return True
-        return False
+        return any(self._project.asks(path, _uses, name, word=name) for path in self._list_files())
+
+
+def _uses(file: File, name: str) -> bool:
+    attributes = (node for node in file.whole.attribute_nodes if node.attr == name)
+    return name in file.whole.names or any(
+        not file.qualified(node).startswith("torch.") for node in attributes
+    )

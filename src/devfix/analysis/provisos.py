@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from devfix.analysis import guesses
@@ -22,25 +22,18 @@ class Provisos:
         self.holds = cache(self._holds)
 
     def _holds(self, proviso: Proviso) -> bool:
+        asks, files = self._project.asks, self._list_files()
         if isinstance(proviso, NoWriter):
-            files = self._files_with(proviso.name)
-            return not any(file.once(_writes_to_an_argument, proviso.name) for file in files)
+            name = proviso.name
+            return not any(asks(it, _writes_to_an_argument, name, word=name) for it in files)
         folder = os.path.dirname(proviso.path)
         is_published = is_package(folder) and is_root(self._root, ("pyproject.toml", "setup.py"))
         if isinstance(proviso, NoModuleCast):
-            return not is_published and not any(
-                file.once(_handles_buffers) for file in self._files_with("")
-            )
+            return not is_published and not any(asks(it, _handles_buffers) for it in files)
         if is_published and not proviso.name.startswith("_"):
             return False
-        others = (it for it in self._files_with(proviso.name) if it.code.path not in proviso.seen)
-        return not any(file.mentions(proviso.name) for file in others)
-
-    def _files_with(self, word: str) -> Iterator[File]:
-        for path in self._list_files():
-            code = self._project.code(path)
-            if code is not None and word in code.text and (file := self._project.file(path)):
-                yield file
+        others = (it for it in files if it not in proviso.seen)
+        return not any(asks(it, File.mentions, proviso.name, word=proviso.name) for it in others)
 
 
 def _writes_to_an_argument(file: File, name: str) -> bool:
@@ -52,7 +45,7 @@ def _writes_to_an_argument(file: File, name: str) -> bool:
     return False
 
 
-def _handles_buffers(file: File, _: None) -> bool:
+def _handles_buffers(file: File) -> bool:
     if file.mentions(*sharing.BUFFER_USERS):
         return True
     built = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from devfix import libraries
 from devfix.analysis.index.file import File, is_package
@@ -23,6 +23,8 @@ class Project:
         self._characters = 0
         # What the last file needed, which an editor will need again at the next keystroke.
         self._used: set[str] = set()
+        # Answers about a file, which outlast its tree.
+        self._answers: dict[str, dict[Hashable, bool]] = {}
         self._located: dict[tuple[str, str, int], str | None] = {}
 
     def file(self, path: str) -> File | None:
@@ -42,6 +44,15 @@ class Project:
         """A file's text, with no parsing."""
         known = self._files.get(path)
         return known.code if known else self._load(path)
+
+    def asks(self, path: str, question: Callable[..., bool], *about: str, word: str = "") -> bool:
+        """A question about a file that has `word` in its text, answered once until it changes."""
+        answers, key = self._answers.setdefault(path, {}), (question, about)
+        if key not in answers:
+            code = self.code(path)
+            file = self.file(path) if code is not None and word in code.text else None
+            answers[key] = file is not None and question(file, *about)
+        return answers[key]
 
     def adopt(self, code: Code) -> File:
         """The index of a file that is being checked, reusing its tree if it was imported."""
@@ -70,6 +81,7 @@ class Project:
 
     def forget(self, path: str) -> None:
         self._drop(path)
+        self._answers.pop(path, None)
         self._located.clear()
 
     def locate(self, importer: str, module: str, level: int) -> str | None:
