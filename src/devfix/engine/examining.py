@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 
 def examine(analyser: Analyser, source: Source) -> Outcome:
     try:
-        with deep_recursion(), _collecting_once():
+        with deep_recursion(), collecting_once():
             code = source.code()
             analyser.parse(code)
             _spare_from_collection()
@@ -54,8 +54,8 @@ def examine(analyser: Analyser, source: Source) -> Outcome:
 
 
 @contextmanager
-def _collecting_once() -> Iterator[None]:
-    """Collect a file's garbage while it is all young, so that cached trees are walked only once."""
+def collecting_once() -> Iterator[None]:
+    """Collect a task's garbage while it is all young, so that cached trees are walked only once."""
     enabled = gc.isenabled()
     gc.disable()
     try:

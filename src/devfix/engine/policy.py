@@ -77,6 +77,6 @@ def _objection(policy: Policy, tracked: Tracked, proof: Proof) -> str | None:
         return "it is unverified, and --require-verified was given"
     assert tracked.finding.fix is not None
     if proof.cured:
-        # That a use is out of a proof's sight is the very risk that asking for unsafe fixes accepts.
+        # A use out of a proof's sight is the very risk that asking for unsafe fixes accepts.
         return None if policy.unsafe else OUT_OF_SIGHT
     return "it is unsafe and unverified" if tracked.finding.fix.safety == "unsafe" else None

@@ -11,7 +11,13 @@ from typing import TYPE_CHECKING
 from devfix.code import Span
 from devfix.config import Settings
 from devfix.engine.analyser import Analyser, Examined
-from devfix.engine.examining import Outcome, deep_recursion, examine, internal_error
+from devfix.engine.examining import (
+    Outcome,
+    collecting_once,
+    deep_recursion,
+    examine,
+    internal_error,
+)
 from devfix.engine.reports import FixReport, Location, Note, Problem, Report
 from devfix.engine.store import Store
 from devfix.engine.surroundings import Surroundings
@@ -141,7 +147,7 @@ class Workspace:
         return list(self._concluded[1])
 
     def _conclude(self, examined: list[Examined]) -> list[Finding]:
-        with deep_recursion():
+        with deep_recursion(), collecting_once():
             try:
                 by_file = self._analyser.conclude(examined, self.surroundings)
             except Exception:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
 
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import (
@@ -112,7 +111,7 @@ class FrameView:
     def _add_settings(self, frame: Frame) -> None:
         """Devices that are kept on a class or in another file, as the code spells them."""
         assert self._scope is not None
-        for owner, node in _settings_read(frame, len(frame.seen)):
+        for owner, node in _settings_read(frame):
             if owner in self._scope:
                 self._add(ast.unparse(node), frame.seen[node], _DEEPEST)
 
@@ -189,16 +188,19 @@ class FrameView:
         return varying
 
 
-@lru_cache(maxsize=4)
-def _settings_read(frame: Frame, size: int) -> list[tuple[str, ast.Attribute]]:
-    """Every view of a call asks this. `size` tells when the call has seen more."""
-    return [
-        (node.value.id, node)
-        for node, value in frame.seen.items()
-        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
-        if isinstance(frame.seen.get(node.value), (Class, Package))
-        if isinstance(_meant(value), Device)
-    ]
+def _settings_read(frame: Frame) -> list[tuple[str, ast.Attribute]]:
+    """Every view of a call asks this, so it is worked out again only if the call has seen more."""
+    size, found = frame.answers.get(_settings_read, (0, []))
+    if size != len(frame.seen):
+        found = [
+            (node.value.id, node)
+            for node, value in frame.seen.items()
+            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
+            if isinstance(frame.seen.get(node.value), (Class, Package))
+            if isinstance(_meant(value), Device)
+        ]
+        frame.answers[_settings_read] = len(frame.seen), found
+    return list(found)
 
 
 def _meant(value: Value) -> Value:

@@ -49,9 +49,12 @@ class Project:
         """A question about a file that has `word` in its text, answered once until it changes."""
         answers, key = self._answers.setdefault(path, {}), (question, about)
         if key not in answers:
-            code = self.code(path)
+            code, was_kept = self.code(path), path in self._files
             file = self.file(path) if code is not None and word in code.text else None
             answers[key] = file is not None and question(file, *about)
+            if not was_kept and self._characters > _CACHED_CHARACTERS:
+                self._drop(path)
+                self._used.discard(path)
         return answers[key]
 
     def adopt(self, code: Code) -> File:

@@ -111,6 +111,8 @@ class Frame:
     arguments: dict[str, Value] = field(default_factory=dict)
     # What its imported, lazy and unbound globals have turned out to be.
     imported: dict[str, Value] = field(default_factory=dict)
+    # What the domain has worked out about this call. A global cache would keep the whole run alive.
+    answers: dict[Hashable, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
