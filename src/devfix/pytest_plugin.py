@@ -1,74 +1,66 @@
-"""`pytest --emulate-cuda[=N]` runs a project's GPU tests on emulated CUDA.
+"""Two options of pytest: `--emulate-cuda[=N]` for GPU tests, `--promote-cuda[=N]` for CPU tests.
 
-Without the flag this does nothing, and imports no torch.
+Without them this does nothing, and imports no torch.
 """
 
 from __future__ import annotations
 
+import json
 import os
-import warnings
-from collections.abc import Generator
+from pathlib import Path
 
 import pytest
 
-from devfix.cuda import NotEmulated, emulate, untested_torch
-
-_FLAG = "--emulate-cuda"
-_GPUS = pytest.StashKey[int]()
+_EMULATE, _PROMOTE = "--emulate-cuda", "--promote-cuda"
+_HELP = {
+    _EMULATE: "make torch see N emulated GPUs (default 1)",
+    _PROMOTE: "put the tests' tensors and modules on the last of N emulated GPUs (default 1), "
+    "and fail a test that meets a device error in the library",
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("devfix").addoption(
-        _FLAG,
-        nargs="?",
-        const="1",
-        metavar="N",
-        help="make torch see N emulated GPUs (default 1); write the number as --emulate-cuda=N",
-    )
+    for flag, text in _HELP.items():
+        parser.getgroup("devfix").addoption(
+            flag, nargs="?", const="1", metavar="N", help=f"{text}; write the number as {flag}=N"
+        )
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
     """Start before any conftest file, which may well ask whether there is a GPU."""
-    options = early_config.known_args_namespace
-    value = options.emulate_cuda
-    if value is None:
+    emulated, promoted = (_gpus(flag, early_config, args) for flag in (_EMULATE, _PROMOTE))
+    gpus = emulated if promoted is None else promoted
+    if gpus is None:
         return
-    if not value.isdecimal():
-        if f"{_FLAG}={value}" in args:
-            raise pytest.UsageError(f"{_FLAG} takes a number of GPUs, not {value!r}")
-        # In `pytest --emulate-cuda tests`, the path is no value of the flag.
-        args[:] = [f"{_FLAG}=1" if argument == _FLAG else argument for argument in args]
-        options.file_or_dir.append(value)
-        value = "1"
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # real GPUs stay out of it
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "emulated CUDA is tested")  # the header says it
-            emulate(int(value))
-    except (ModuleNotFoundError, NotEmulated) as error:
-        raise pytest.UsageError(f"{_FLAG}: {error}") from error
-    early_config.stash[_GPUS] = int(value)
+    from devfix.cuda.suite import emulating, failing, plan, selecting
+
+    manager = early_config.pluginmanager
+    if manager.has_plugin(plan.PLUGIN):  # the project's settings, under `devfix test`
+        return
+    if listed := os.environ.get(failing.RECHECK):
+        only = json.loads(Path(listed).read_text(encoding="utf-8"))
+        manager.register(selecting.Selecting(only, quiet=False))
+        return
+    if promoted == 0:
+        raise pytest.UsageError(f"{_PROMOTE} needs at least one GPU")
+    emulating.start(gpus)
+    manager.register(emulating.Emulating(gpus))
+    if promoted:
+        from devfix.cuda.suite import promoting
+
+        unheard = plan.SuitePlan([], True, gpus, strict=False, max_steps=None, root="")
+        manager.register(failing.Failing(promoting.start(early_config, unheard)))
 
 
-def pytest_report_header(config: pytest.Config) -> list[str]:
-    if _GPUS not in config.stash:
-        return []
-    caveat = untested_torch()
-    header = f"devfix: {config.stash[_GPUS]} emulated GPU(s); nothing runs on real CUDA"
-    return [header, f"devfix: {caveat}"] if caveat else [header]
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(
-    item: pytest.Item, call: pytest.CallInfo[None]
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    """A test that needs what is not emulated is skipped, with the reason."""
-    report = yield
-    if report.failed and call.excinfo is not None and _GPUS in item.config.stash:
-        from devfix.cuda.limits import beyond_emulation
-
-        if reason := beyond_emulation(call.excinfo.value):
-            report.outcome = "skipped"
-            report.longrepr = (str(item.path), (item.location[1] or 0) + 1, reason)
-    return report
+def _gpus(flag: str, config: pytest.Config, args: list[str]) -> int | None:
+    options = config.known_args_namespace
+    value: str | None = getattr(options, flag.removeprefix("--").replace("-", "_"))
+    if value is None or value.isdecimal():
+        return None if value is None else int(value)
+    if f"{flag}={value}" in args:
+        raise pytest.UsageError(f"{flag} takes a number of GPUs, not {value!r}")
+    # In `pytest --emulate-cuda tests`, the path is no value of the flag.
+    args[:] = [f"{flag}=1" if argument == flag else argument for argument in args]
+    options.file_or_dir.append(value)
+    return 1

@@ -14,6 +14,7 @@ COMMANDS = {
     "fix": "devfix.cli.fix",
     "verify": "devfix.cli.fix",
     "run": "devfix.cli.run",
+    "test": "devfix.cli.test",
     "rule": "devfix.cli.rule",
     "server": "devfix.cli.server",
 }

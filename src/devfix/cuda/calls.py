@@ -5,7 +5,7 @@ The mode is off while a handler runs, so beneath it every tensor is plainly on t
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -60,7 +60,21 @@ _BY_NAME: dict[str, compute.Handler | None] = {
     "grad": None,
 }
 
-_handlers: dict[Any, compute.Handler | None] = dict(moves.HANDLERS)
+_handlers: dict[Any, compute.Handler | None] = {}
+_surrounding: list[Callable[[Any, compute.Handler], compute.Handler]] = []
+
+
+def surround(around: Callable[[Any, compute.Handler], compute.Handler]) -> None:
+    """`around` gets each function and its handler, and gives the handler to use."""
+    _surrounding.append(around)
+    _handlers.clear()
+
+
+def _handler_for(func: Any) -> compute.Handler | None:
+    handler = moves.HANDLERS.get(func) or _choose(func)
+    for around in _surrounding:
+        handler = handler and around(func, handler)
+    return handler
 
 
 def _choose(func: Any) -> compute.Handler | None:
@@ -84,7 +98,7 @@ class _Calls(TorchFunctionMode):
         try:
             handler = _handlers[func]
         except KeyError:
-            handler = _handlers[func] = _choose(func)
+            handler = _handlers[func] = _handler_for(func)
         if handler is None:
             return func(*args, **kwargs) if kwargs else func(*args)
         for kind in types:

@@ -154,7 +154,7 @@ def draw(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], place: int) -
         result = func(*args, **kwargs)
         generator.advance(before, generator.engine_state())
         return result
-    if place == CPU or place >= len(torch.cuda.default_generators):
+    if place == CPU or machine.draws_as_cpu or place >= len(torch.cuda.default_generators):
         return func(*args, **kwargs)
     own: Any = torch.cuda.default_generators[place]
     shared = torch.default_generator

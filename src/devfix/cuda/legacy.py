@@ -16,7 +16,7 @@ _RANGE = torch.range
 _KINDS = ("Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double", "BFloat16", "Bool")
 
 
-class _TensorType(type):
+class TensorType(type):
     original: Any
     dtype: torch.dtype
     is_cuda: bool
@@ -58,7 +58,7 @@ class _TensorType(type):
             )
 
 
-def _stand_in(module: Any, name: str, original: Any) -> _TensorType:
+def _stand_in(module: Any, name: str, original: Any) -> TensorType:
     attributes = {
         "__module__": module.__name__,
         "original": original,
@@ -67,7 +67,7 @@ def _stand_in(module: Any, name: str, original: Any) -> _TensorType:
         "layout": original.layout,
         "is_sparse": False,
     }
-    return _TensorType(name, (), attributes)
+    return TensorType(name, (), attributes)
 
 
 def _set_default_tensor_type(kind: Any) -> None:

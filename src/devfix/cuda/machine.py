@@ -83,6 +83,8 @@ class _Current(threading.local):
 class Machine:
     def __init__(self) -> None:
         self.observer: Observer | None = None
+        # Unlike hardware, GPUs draw the CPU's numbers, which a seeded CPU test expects.
+        self.draws_as_cpu = False
         self.reset(0)
 
     def reset(self, gpus: int) -> None:

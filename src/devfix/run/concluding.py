@@ -33,6 +33,8 @@ class Seen:
     lines: frozenset[tuple[str, str]]
     # It ended the run.
     fatal: bool
+    # The ids of the faults that it stands for.
+    faults: frozenset[str] = frozenset()
 
 
 def project_root(script: str | None) -> str:
@@ -90,7 +92,8 @@ def conclude(
         for finding in findings or [leftovers.unexplained(fault, site, trails)]:
             fatal = fault["id"] in ended_by
             finding = workspace.in_project(finding)
-            seen.append(_seen(finding, fault["error"], site, fault["operation"], fatal))
+            one = _seen(finding, fault["error"], site, fault["operation"], fatal)
+            seen.append(replace(one, faults=frozenset([fault["id"]])))
     if outcome.crash and not ended_by and (site := sites.of(outcome.crash["stack"])):
         found = leftovers.from_crash(outcome.crash, site, workspace)
         seen += [_seen(finding, outcome.crash["error"], site, "", True) for finding in found]
@@ -150,5 +153,6 @@ def _one_for_each_bug(seen: Sequence[Seen]) -> list[Seen]:
             failures=first.failures | one.failures,
             lines=first.lines | one.lines,
             fatal=first.fatal or one.fatal,
+            faults=first.faults | one.faults,
         )
     return sorted(bugs.values(), key=lambda one: one.finding.span)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol
 
 from devfix.run.comparing import Leeway, compare
 from devfix.run.launching import Outcome, machine_with
@@ -25,6 +25,18 @@ class Verdict(NamedTuple):
     by_numbers: bool = False
     # What could not be compared.
     gaps: tuple[str, ...] = ()
+    # Why nothing is proved, though nothing is wrong.
+    doubt: str | None = None
+    # The files that took part in the failure, where that is known.
+    files: frozenset[str] = frozenset()
+
+
+class Judging(Protocol):
+    def verdict(self, earlier: Sequence[Run], numbers: bool = True) -> Verdict: ...
+
+
+# Gives the judge of these drafts, who is told whether a fix may put a copy for shared memory.
+Judges = Callable[[Runs, dict[str, Source], bool], Judging]
 
 
 class Judge:

@@ -117,7 +117,8 @@ class Launcher:
                 Path(served[path]).write_bytes(data)
             plan = replace(plan, events=str(events), drafts=served)
             plan_file.write_text(json.dumps(asdict(plan)), encoding="utf-8")
-            status, signalled = self._wait_for([self._python, _START, str(plan_file)], name, plan)
+            command = [self._python, _START, plan.runner, str(plan_file)]
+            status, signalled = self._wait_for(command, name, plan)
             # A kill may have cut the last line short.
             lines = events.read_text(encoding="utf-8").split("\n")[:-1]
             held = held_back(name) if plan.holds_writes else Held()

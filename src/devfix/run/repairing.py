@@ -13,7 +13,7 @@ from devfix.engine.reports import FixReport
 from devfix.engine.result import Repair
 from devfix.findings import Finding, Fix, Proof
 from devfix.run.concluding import Seen
-from devfix.run.judging import Judge, Verdict
+from devfix.run.judging import Judge, Judges, Verdict
 from devfix.run.runs import Interrupted, Name, Run, Runs, name_of
 
 # What is wrong, and the fixes to suspect, likeliest first.
@@ -40,6 +40,7 @@ class Repaired:
     choice: Choice
     # Plans the repair anew.
     attempt: Callable[[Choice], Repaired]
+    judges: Judges
 
     def made(self) -> list[Report]:
         return [r for r in self.result.reports() if r.fixed and r.fix and not r.fix.withheld]
@@ -69,6 +70,8 @@ class Repaired:
             yield "its error is gone, but a strict run would stop at another device error"
         if ending := self.last.ending():
             yield f"its error is gone, but the program fails with {ending}"
+        if self._verdict.doubt:
+            yield self._verdict.doubt
 
     def _is_in_traceback(self, report: Report) -> bool:
         """Whether the last run ended in a line that this fix wrote."""
@@ -85,9 +88,11 @@ class Repaired:
         if failure := self._failure():
             return failure
         if objection := self._verdict.objection:
-            fixes = self._fixes()
+            fixes, files = self._fixes(), self._verdict.files
             # An unsafe fix has said that it may do harm, unless the harm is to be allowed.
-            return objection, sorted(fixes, key=lambda it: (fixes[it].retrains, not fixes[it].risk))
+            return objection, sorted(
+                fixes, key=lambda it: (it[1] not in files, fixes[it].retrains, not fixes[it].risk)
+            )
         return None
 
     def _fixes(self) -> dict[Name, Fix]:
@@ -120,7 +125,7 @@ class Repaired:
     def _verdict(self) -> Verdict:
         fixes = self._fixes()
         may_copy = any(fix.risk and name[0] == "legacy-constructor" for name, fix in fixes.items())
-        judge = Judge(self.runs, self.last.drafts, may_copy)
+        judge = self.judges(self.runs, self.last.drafts, may_copy)
         verdict = judge.verdict(self.earlier)
         retraining = {name: fix.risk or "" for name, fix in fixes.items() if fix.retrains}
         if not verdict.by_numbers or not retraining:
@@ -134,7 +139,9 @@ class Repaired:
         return judge.verdict(self.earlier, numbers=False)._replace(gaps=(allowed,))
 
 
-def _attempt(runs: Runs, workspace: Workspace, unsafe: bool, choice: Choice) -> Repaired:
+def _attempt(
+    runs: Runs, workspace: Workspace, unsafe: bool, judges: Judges, choice: Choice
+) -> Repaired:
     earlier: list[Run] = []
 
     def find(current: Workspace) -> list[Finding]:
@@ -152,14 +159,17 @@ def _attempt(runs: Runs, workspace: Workspace, unsafe: bool, choice: Choice) -> 
 
     result = repair(workspace, Policy(unsafe), find)
     last = runs.with_drafts({path: new for path, (_, new) in result.changes.items()})
-    return Repaired(result, runs, earlier, last, choice, partial(_attempt, runs, workspace, unsafe))
+    again = partial(_attempt, runs, workspace, unsafe, judges)
+    return Repaired(result, runs, earlier, last, choice, again, judges)
 
 
-def repair_by_running(runs: Runs, workspace: Workspace, unsafe: bool) -> Repaired:
+def repair_by_running(
+    runs: Runs, workspace: Workspace, unsafe: bool, judges: Judges = Judge
+) -> Repaired:
     """Make the fixes that the program's further runs bear out. Nothing is written."""
     if runs.first.outcome.interrupted:
         raise Interrupted(runs.first.outcome.status)
-    repaired = _attempt(runs, workspace, unsafe, Choice({}))
+    repaired = _attempt(runs, workspace, unsafe, judges, Choice({}))
     while harm := repaired.harm:
         reason, suspects = harm
         trials = [repaired.choice.without({suspect: reason}) for suspect in suspects]

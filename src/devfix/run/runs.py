@@ -74,6 +74,10 @@ class Runs:
         self.seen: dict[Name, Seen] = {}
         self.first = self.with_drafts({})
 
+    @property
+    def made(self) -> list[Run]:
+        return list(self._runs.values())
+
     def reports(self) -> list[Report]:
         """Those of the first run."""
         findings = (one.finding for one in self.first.seen)

@@ -21,7 +21,7 @@ from .stacks import frames
 from .tracer import Tracer
 
 
-def _after(owner: Any, name: str) -> Callable[[Callable[..., None]], None]:
+def after(owner: Any, name: str) -> Callable[[Callable[..., None]], None]:
     """Decorates a function that is to get the result and the arguments of each call."""
     original = getattr(owner, name)
 
@@ -58,8 +58,8 @@ def _follow_modules(tracer: Tracer) -> None:
         outside = next(f for f in frames() if not _constructs(f, module))
         record_of(module).built = tracer.stacks.here(frame=outside)
 
-    _after(nn.Module, "__init__")(note_built)
-    _after(nn.Module, "__setstate__")(note_built)
+    after(nn.Module, "__init__")(note_built)
+    after(nn.Module, "__setstate__")(note_built)
 
     def note_stored(
         _: None, module: nn.Module, name: str = "", value: Any = None, *rest: Any
@@ -68,9 +68,9 @@ def _follow_modules(tracer: Tracer) -> None:
             record_of(module).stored[name] = tracer.stacks.here()
 
     for method in ("__setattr__", "add_module", "register_buffer"):
-        _after(nn.Module, method)(note_stored)
+        after(nn.Module, method)(note_stored)
 
-    @_after(nn.Module, "_replicate_for_data_parallel")
+    @after(nn.Module, "_replicate_for_data_parallel")
     def share_record(replica: nn.Module, module: nn.Module) -> None:
         record_of(replica, shared=record_of(module))
 
@@ -81,12 +81,12 @@ def _follow_modules(tracer: Tracer) -> None:
         if sys._getframe(1).f_code.co_name in ("to", "cuda", "cpu"):
             tracer.stacks.epoch += 1
             with torch.no_grad():
-                call = (
-                    tracer.stacks.here() if convert(torch.empty(0, device="cpu")).is_cuda else None
-                )
-            if call is not None or sys._getframe(1).f_code.co_name == "cpu":
+                with torch._C.DisableTorchFunction():
+                    sample = torch.empty(0, device="cpu")
+                to_gpu = convert(sample).is_cuda
+            if to_gpu or sys._getframe(1).f_code.co_name == "cpu":
                 for part in nn.Module.modules(module):
-                    record_of(part).moved = call
+                    record_of(part).moved = to_gpu
         return apply(module, convert, *args, **kwargs)  # type: ignore[no-untyped-call]
 
     nn.Module._apply = apply_and_note  # type: ignore[assignment,method-assign]
@@ -111,7 +111,7 @@ def _leaves(batch: Any, path: str = "") -> Iterator[tuple[str, Tensor]]:
 
 
 def _follow_data(tracer: Tracer) -> None:
-    @_after(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__")
+    @after(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__")
     def note_batch(batch: Any, iterator: Any) -> None:
         call = tracer.stacks.here()
         for path, tensor in _leaves(batch):
@@ -120,22 +120,22 @@ def _follow_data(tracer: Tracer) -> None:
 
     from_numpy = torch.from_numpy
 
-    @_after(torch, "from_numpy")
+    @after(torch, "from_numpy")
     def note_array(tensor: Tensor, *args: Any) -> None:
         holder(tensor)._origin = tracer.made(from_numpy)
 
-    @_after(torch._utils, "_rebuild_tensor")
+    @after(torch._utils, "_rebuild_tensor")
     def note_loaded(tensor: Tensor, *args: Any) -> None:
         holder(tensor)._origin = origin_at(tracer.stacks.here(), "made")
 
-    @_after(generators.Generator, "__new__")
+    @after(generators.Generator, "__new__")
     def note_generator(generator: Any, *args: Any) -> None:
         call = tracer.stacks.here()
         tracer.generators[id(generator)] = origin_at(call, "made", "torch.Generator")
 
 
 def _follow_optimizers(tracer: Tracer) -> None:
-    @_after(torch.optim.Optimizer, "load_state_dict")
+    @after(torch.optim.Optimizer, "load_state_dict")
     def note_restored(_: None, optimizer: Any, *args: Any) -> None:
         record_of(optimizer).restored = tracer.stacks.here()
 

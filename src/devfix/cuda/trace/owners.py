@@ -33,7 +33,7 @@ def _is_left_on_cpu(module: nn.Module) -> bool:
 
 
 def _was_moved(module: nn.Module) -> bool:
-    return record_of(module).moved is not None
+    return record_of(module).moved
 
 
 class Family:

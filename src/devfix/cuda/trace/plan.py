@@ -5,11 +5,14 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 
 @dataclass(frozen=True)
 class Plan:
+    # The module of this package whose `main` carries it out.
+    runner: ClassVar[str] = "trace.program"
+
     # A script, or with `module` a module's name, and then its arguments.
     argv: list[str]
     module: bool
@@ -34,6 +37,8 @@ class Plan:
 
     def report(self, event: str, **details: Any) -> None:
         """One appending write, so that threads and forks do not mix and a kill loses nothing."""
+        if not self.events:  # nobody is listening
+            return
         file = os.open(self.events, os.O_WRONLY | os.O_APPEND)
         try:
             os.write(file, json.dumps({"event": event, **details}).encode() + b"\n")

@@ -48,7 +48,7 @@ class Record:
     """Of a module or an optimizer."""
 
     built: Call | None = None
-    moved: Call | None = None
+    moved: bool = False
     restored: Call | None = None
     # Where each attribute was last set.
     stored: dict[str, Call | None] = field(default_factory=dict)

@@ -22,9 +22,9 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from ..generators import CudaGenerator
 from .plan import Plan
+from .seeding import seed_everything
 from .tracer import Tracer
 
-_SEED = 0
 _MOST_LINES = 50_000
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
 _LINE_END = re.compile(r"\r?\n")
@@ -60,7 +60,7 @@ def install(tracer: Tracer) -> None:
 @contextmanager
 def of_main_process(tracer: Tracer) -> Iterator[None]:
     """Workers are left unseeded, since one seed would make them all alike."""
-    _seed()
+    seed_everything()
     for name in _CLOCKS if tracer.plan.skews_clocks else ():
         setattr(time, name, _skewed(getattr(time, name), tracer))
     output = _Output(tracer)
@@ -70,21 +70,9 @@ def of_main_process(tracer: Tracer) -> Iterator[None]:
         output.add("\n")
 
 
-def _seed() -> None:
-    """A seed that the program sets itself comes later, and wins."""
-    random.seed(_SEED)
-    torch.manual_seed(_SEED)
-    with suppress(ImportError):
-        import numpy.random
-
-        numpy.random.seed(_SEED)
-        # `default_rng()` asks this for its entropy.
-        vars(numpy.random.bit_generator)["randbits"] = random.Random(_SEED).getrandbits
-
-
 def _skewed(clock: Callable[[], float], tracer: Tracer) -> Callable[[], float]:
     """Two runs may take the same time to the digits printed. This one is sure not to."""
-    ahead, leaps = 0.0, random.Random(_SEED)
+    ahead, leaps = 0.0, random.Random(0)
 
     def read(*_: object) -> float:  # as a class's attribute it is given an instance
         nonlocal ahead

@@ -19,7 +19,7 @@ _EMULATION = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NOT_THE_USERS = (_EMULATION, os.path.join(sysconfig.get_path("stdlib"), ""))
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 # Recursion would otherwise make a tree without end.
-_DEEPEST = 48
+DEEPEST = 48
 
 
 def frames(frame: FrameType | None = None) -> Iterator[FrameType]:
@@ -76,6 +76,9 @@ class Call:
 
 
 class Stacks:
+    # For how many of its runs a call is described anew when its description is out of date.
+    patience = 64
+
     def __init__(self, root: str, describe: Callable[[FrameType], Json]) -> None:
         self._root = os.path.join(os.path.realpath(root), "")
         self._describe = describe
@@ -105,7 +108,7 @@ class Stacks:
                 mine.append((frame, frame.f_lasti))
             frame = frame.f_back
         started: Call | None = getattr(threading.current_thread(), "_devfix_started_at", None)
-        return self.enter(mine[:_DEEPEST][::-1], fresh, started)
+        return self.enter(mine[:DEEPEST][::-1], fresh, started)
 
     def enter(
         self, stack: list[tuple[FrameType, int]], fresh: bool, call: Call | None = None
@@ -116,7 +119,7 @@ class Stacks:
             call = calls.get(key) or calls.setdefault(key, Call(call, *key))
             call.count += 1
             # Describing is slow, so it is done ever more rarely.
-            stale = call.epoch != self.epoch and call.count < 64
+            stale = call.epoch != self.epoch and call.count < self.patience
             if (
                 fresh
                 or stale

@@ -143,7 +143,7 @@ class Tracer:
             owner = {"module": describe(value), "built": _stack(record_of(value).built)}
         return {"known": describe(value), "steps": origin.steps() if origin else [], "owner": owner}
 
-    def _faults_behind(self, error: BaseException) -> list[str]:
+    def faults_behind(self, error: BaseException) -> list[str]:
         if "_devfix_fault" in vars(error):
             return [vars(error)["_devfix_fault"]]
         return [fault for text, fault in self._relayed.items() if text in str(error)]
@@ -164,7 +164,7 @@ class Tracer:
             error=f"{type(error).__name__}: {error}",
             gpus=machine.count(),
             not_emulated=next(filter(None, map(beyond_emulation, causes)), None),
-            faults=[fault for cause in causes for fault in self._faults_behind(cause)],
+            faults=[fault for cause in causes for fault in self.faults_behind(cause)],
             stack=_stack(self.stacks.enter(passed[-16:], fresh=True)),
         )
 

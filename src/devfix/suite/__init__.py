@@ -1,0 +1,1 @@
+"""`devfix test`: findings from a project's own CPU tests, promoted to an emulated GPU."""
