@@ -1,5 +1,7 @@
 """CPU time of a training step under `devfix run`, as a ratio to plain `python` on the CPU.
 
+Then the same for single calls on 8 by 8 tensors, where emulation's own cost is nearly all.
+
 Usage: python benchmarks/emulation/speed.py
 """
 
@@ -8,8 +10,11 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
 
 ROUNDS = 3
+CALLS = ("x.shape", "x[0]", "x + y", "nn.functional.linear(x, y)", "x.to(device)")
+CALLS += ("torch.zeros(3, device=device)", "torch.rand(3, device=device)")
 
 
 def measure():
@@ -38,6 +43,10 @@ def measure():
             optimizer.step()
             costs.append(time.process_time() - start)
         times[name] = statistics.mean(costs[steps // 10 :])
+    x, y = torch.ones(2, 8, 8, device=device)
+    names = {"torch": torch, "nn": nn, "x": x, "y": y, "device": device}
+    for call in CALLS:
+        times[call] = min(timeit.repeat(call, globals=names, number=2000)) / 2000
     print(json.dumps(times))
 
 
@@ -53,7 +62,7 @@ def main():
     ]
     for name in rounds[0]["plain"]:
         plain, traced = (statistics.median(r[kind][name] for r in rounds) for kind in commands)
-        print(f"{name}: {plain * 1e3:.2f} ms plain, {traced * 1e3:.2f} ms, {traced / plain:.2f}x")
+        print(f"{name}: {plain * 1e6:.1f} µs plain, {traced * 1e6:.1f} µs, {traced / plain:.2f}x")
 
 
 if __name__ == "__main__":

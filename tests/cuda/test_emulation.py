@@ -135,6 +135,8 @@ def test_what_is_not_emulated_says_so(emulated, use):
 def test_the_package_imports_only_the_standard_library_torch_and_itself():
     imported = set()
     for path in Path(devfix.cuda.__file__).parent.rglob("*.py"):
+        if "suite" in path.parts[-3:]:  # it is loaded only by pytest
+            continue
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 imported |= {alias.name.partition(".")[0] for alias in node.names}

@@ -80,6 +80,8 @@ def _handler_for(func: Any) -> compute.Handler | None:
 def _choose(func: Any) -> compute.Handler | None:
     """The handler for a function, or None if it can run as it is."""
     name = getattr(func, "__name__", "")
+    if func == torch.Tensor.grad_fn.__get__:  # type: ignore[union-attr]
+        return hooks.node
     if getattr(func, "namespace", None) == "profiler":
         return None
     if (key := getattr(func, "_qualified_op_name", name)) in _BY_NAME:

@@ -46,7 +46,8 @@ def operate(func: Any, args: Args, kwargs: Kwargs) -> Any:
         error = RuntimeError("CUDA error: initialization error")
         machine.fail(Fault("fork", error, operands[:1], place=place))
         machine.bad_fork = False  # forgiven once is enough
-    tag_results(result, place, lead._origin)
+    if result is not operands[0]:
+        tag_results(result, place, lead._origin)
     return result
 
 
@@ -125,7 +126,7 @@ def create(func: Any, args: Args, kwargs: Kwargs, source: Tensor | None = None) 
     else:
         result = run_on(place, func, args, kwargs)
     if isinstance(result, Tensor) and result is not source:
-        tag(result, place, machine.observer and machine.observer.made(func))
+        tag(result, place, machine.observer and machine.observer.made(func, place))
         if pinned:
             holder(result)._pinned = True
     return result
@@ -177,7 +178,7 @@ def convert(func: Any, args: Args, kwargs: Kwargs) -> Any:
     if source is not UNTAGGABLE and place != source._place:
         assert isinstance(data, Tensor)
         return note_move(data, result, place)
-    tag(result, place, machine.observer and machine.observer.made(func))
+    tag(result, place, machine.observer and machine.observer.made(func, place))
     holder(result)._pinned = pinned
     return result
 

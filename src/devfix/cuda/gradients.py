@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -21,8 +22,13 @@ def install() -> None:
     def run_backward(outputs: Any, seeds: Any, *args: Any, **kwargs: Any) -> Any:
         with DisableTorchFunction():
             seeds = tuple(_seed(output, seed) for output, seed in zip(outputs, seeds, strict=True))
+            is_batched = any(holder(seed) is UNTAGGABLE for seed in tensors_in(seeds, []))
+        # Following each operator doubles the cost, and only a hook can see what it finds. Without
+        # it a gradient gets its place where Python meets it: at a leaf, or in a custom function.
+        is_followed = machine.may_have_hooks or is_batched
+        engine = partial(followed, seeds, run_engine) if is_followed else run_engine
         with emulating():
-            result = followed(seeds, run_engine, outputs, seeds, *args, **kwargs)
+            result = engine(outputs, seeds, *args, **kwargs)
         if not result:
             return result
         inputs = args[2] if len(args) > 2 else kwargs["inputs"]

@@ -13,8 +13,16 @@ from .machine import CPU, Fault, machine
 from .tags import copy_at, holder, type_name
 
 
+def node(func: Any, args: Any, kwargs: Any) -> Any:
+    """`grad_fn`, whose own `register_hook` no mode sees."""
+    found = func(*args)
+    machine.may_have_hooks |= found is not None
+    return found
+
+
 def register(func: Any, args: Any, kwargs: Any) -> Any:
     tensor, hook = args[0], argument(args, kwargs, 1, "hook")
+    machine.may_have_hooks = True
     if not machine.fitted:
         return func(tensor, hook)
 

@@ -51,11 +51,8 @@ class TensorType(type):
                 return made
             if place not in (CPU, None):
                 made = made.clone()  # it may share an array's memory
-            return tag(
-                made,
-                CPU if place is None else place,
-                machine.observer and machine.observer.made(cls),
-            )
+            place = CPU if place is None else place
+            return tag(made, place, machine.observer and machine.observer.made(cls, place))
 
 
 def _stand_in(module: Any, name: str, original: Any) -> TensorType:
@@ -84,7 +81,7 @@ def _after_construction(tensor: Tensor, *args: Any, **kwargs: Any) -> None:
         with DisableTorchFunction():
             if holder(tensor)._place == CPU:
                 place = machine.claim() if machine.cuda_by_default else CPU
-                tag(tensor, place, machine.observer and machine.observer.made(Tensor))
+                tag(tensor, place, machine.observer and machine.observer.made(Tensor, place))
 
 
 def _range(*args: Any, **kwargs: Any) -> Any:

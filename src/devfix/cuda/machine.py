@@ -57,7 +57,7 @@ class Fault:
 class Observer(Protocol):
     """Follows a run. Its methods are called with emulation off, but for `forgives`."""
 
-    def made(self, function: Any) -> object:
+    def made(self, function: Any, place: int) -> object:
         """The origin of a tensor that a factory has just made."""
 
     def moved(self, source: torch.Tensor, place: int) -> object:
@@ -92,6 +92,8 @@ class Machine:
         self.current = _Current()
         torch.cuda._initialized = False  # torch's own code reads this
         self.bad_fork = False
+        # The program has put a hook on a tensor, or has had a node of a graph in its hands.
+        self.may_have_hooks = False
         # What `set_default_tensor_type` chose.
         self.cuda_by_default = False
         self._visible: int | None = None

@@ -27,7 +27,7 @@ def _new(cls: type, *args: Any, device: Any = None, **kwargs: Any) -> Any:
     storage = _Base.__new__(cls, *args, **kwargs)
     if place != CPU:
         storage._place = place
-        storage._origin = machine.observer and machine.observer.made(UntypedStorage)
+        storage._origin = machine.observer and machine.observer.made(UntypedStorage, place)
     return storage
 
 

@@ -24,7 +24,7 @@ def _make_wrapper(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     else:
         with DisableTorchFunction():
             wrapper = _make(cls, *args, **{**kwargs, "device": HOST})
-            tag(wrapper, place, machine.observer and machine.observer.made(cls))
+            tag(wrapper, place, machine.observer and machine.observer.made(cls, place))
     if machine.fitted:
         _emulate_dispatch(cls)
     return wrapper

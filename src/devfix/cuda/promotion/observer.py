@@ -59,6 +59,9 @@ class SuiteTracer(Tracer):
         hooks.install(self)
         routes.install(self.visits, self.mover, self.fairness, self.roles)
 
+    def may_be_wrong(self, place: int) -> bool:
+        return place != self.mover.target
+
     def forgives(self, fault: Fault) -> bool:
         with self._reporting, torch._C.DisableTorchFunction():
             blamed = None if self.mover.state.retagging else self.fairness.blamed(fault)

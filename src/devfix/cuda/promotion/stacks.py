@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from types import FrameType
 
 from ..trace.describing import describe_scope
 from ..trace.records import Origin
-from ..trace.stacks import DEEPEST, Call, Stacks, frames
+from ..trace.stacks import Call, Stacks, frames
 from .roles import LIBRARY, TEST, Roles
-from .visits import Visit, Visits
+from .visits import BY_OTHERS, BY_TEST, Visit, Visits
 
 
 class LibraryStacks(Stacks):
@@ -22,15 +21,20 @@ class LibraryStacks(Stacks):
     def is_users(self, filename: str) -> bool:
         return self._roles[filename] == LIBRARY
 
-    def here(self, fresh: bool = False, frame: FrameType | None = None) -> Call | None:
+    def own_frames(self, frame: FrameType | None) -> list[tuple[FrameType, int]]:
         roles, mine = self._roles, []
-        frame = frame or sys._getframe(1)
         while frame is not None and (role := roles[frame.f_code.co_filename]) != TEST:
             if role == LIBRARY:
                 mine.append((frame, frame.f_lasti))
             frame = frame.f_back
-        visit = self._visits.look() if mine else None
-        if call := self.enter(mine[:DEEPEST][::-1], fresh):
+        return mine
+
+    def here(
+        self, fresh: bool = False, frame: FrameType | None = None, bare: bool = False
+    ) -> Call | None:
+        visit = self._visits.look()
+        call = None if visit in (BY_TEST, BY_OTHERS) else super().here(fresh, frame, bare)
+        if call is not None:
             call.notes[Visit] = visit
         return call
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .. import generators
+from ..machine import CPU
 from ..tags import holder
 from .catching import note_thread
 from .describing import is_a
@@ -65,7 +66,12 @@ def _follow_modules(tracer: Tracer) -> None:
         _: None, module: nn.Module, name: str = "", value: Any = None, *rest: Any
     ) -> None:
         if is_a(value, (Tensor, nn.Module, list, tuple, dict)):
-            record_of(module).stored[name] = tracer.stacks.here()
+            # What is registered before its module's move needs no fix.
+            record = record_of(module)
+            is_registered = is_a(value, (nn.Parameter, nn.Module)) or name in vars(module).get(
+                "_buffers", ()
+            )
+            record.stored[name] = tracer.stacks.here(bare=is_registered and not record.moved)
 
     for method in ("__setattr__", "add_module", "register_buffer"):
         after(nn.Module, method)(note_stored)
@@ -122,7 +128,7 @@ def _follow_data(tracer: Tracer) -> None:
 
     @after(torch, "from_numpy")
     def note_array(tensor: Tensor, *args: Any) -> None:
-        holder(tensor)._origin = tracer.made(from_numpy)
+        holder(tensor)._origin = tracer.made(from_numpy, CPU)
 
     @after(torch._utils, "_rebuild_tensor")
     def note_loaded(tensor: Tensor, *args: Any) -> None:

@@ -19,7 +19,7 @@ _EMULATION = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NOT_THE_USERS = (_EMULATION, os.path.join(sysconfig.get_path("stdlib"), ""))
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 # Recursion would otherwise make a tree without end.
-DEEPEST = 48
+_DEEPEST = 48
 
 
 def frames(frame: FrameType | None = None) -> Iterator[FrameType]:
@@ -98,25 +98,37 @@ class Stacks:
             )
         return self._users[filename]
 
-    def here(self, fresh: bool = False, frame: FrameType | None = None) -> Call | None:
-        """The innermost call of the user's. With `fresh`, its names are described anew."""
+    def here(
+        self, fresh: bool = False, frame: FrameType | None = None, bare: bool = False
+    ) -> Call | None:
+        """The innermost call of the user's. `fresh` describes its names anew, `bare` not at all."""
+        mine = self.own_frames(frame or sys._getframe(1))
+        started: Call | None = getattr(threading.current_thread(), "_devfix_started_at", None)
+        return self.enter(mine[:_DEEPEST][::-1], fresh, started, bare)
+
+    def own_frames(self, frame: FrameType | None) -> list[tuple[FrameType, int]]:
+        """From this one outwards, each with its position."""
         known, mine = self._users, []
-        frame = frame or sys._getframe(1)
         while frame is not None:
             filename = frame.f_code.co_filename
             if known[filename] if filename in known else self.is_users(filename):
                 mine.append((frame, frame.f_lasti))
             frame = frame.f_back
-        started: Call | None = getattr(threading.current_thread(), "_devfix_started_at", None)
-        return self.enter(mine[:DEEPEST][::-1], fresh, started)
+        return mine
 
     def enter(
-        self, stack: list[tuple[FrameType, int]], fresh: bool, call: Call | None = None
+        self,
+        stack: list[tuple[FrameType, int]],
+        fresh: bool,
+        call: Call | None = None,
+        bare: bool = False,
     ) -> Call | None:
         for frame, offset in stack:
             calls = call.inner if call else self._outermost
             key = frame.f_code, offset
             call = calls.get(key) or calls.setdefault(key, Call(call, *key))
+            if bare:
+                continue
             call.count += 1
             # Describing is slow, so it is done ever more rarely.
             stale = call.epoch != self.epoch and call.count < self.patience

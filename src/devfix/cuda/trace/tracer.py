@@ -48,14 +48,19 @@ class Tracer:
         self._notices: set[str] = set()
         self._reporting = threading.RLock()
 
-    def made(self, function: Any) -> Origin | None:
-        call = self.stacks.here()
+    def may_be_wrong(self, place: int) -> bool:
+        """Whether a fix may have to change the code that puts a tensor there."""
+        return True
+
+    def made(self, function: Any, place: int) -> Origin | None:
+        call = self.stacks.here(bare=not self.may_be_wrong(place))
         return origin_at(call, "made", _name(function) if _is_direct(call) else "")
 
     def moved(self, source: Tensor, place: int) -> Origin | None:
-        call = self.stacks.here()
+        call = self.stacks.here(bare=not self.may_be_wrong(place))
         storage = holder(source)
         if storage._origin and call and call.drops_result() and _is_direct(call):
+            call = self.stacks.here()
             storage._origin = origin_at(call, "dropped", "", storage._origin.first())
         return origin_at(call, "moved")
 
