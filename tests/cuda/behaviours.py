@@ -75,6 +75,23 @@ def torchscript_keeps_devices():
     assert torch.jit.load(file, map_location="cuda")(gpu(2, 3)).is_cuda
 
 
+def a_wrapper_that_is_no_tensor_keeps_devices():
+    class Wrapper:
+        def __init__(self, data):
+            self.data = data
+
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            return cls(func(*(getattr(it, "data", it) for it in args), **(kwargs or {})))
+
+    wrapped = Wrapper(torch.ones(2, device="cuda"))
+    assert (
+        torch.add(wrapped, wrapped).data.is_cuda and torch.nn.functional.relu(wrapped).data.is_cuda
+    )
+    assert torch.ones(2, device="cuda").mul(wrapped).data.is_cuda
+    assert torch.fx.symbolic_trace(lambda x: torch.relu(x) + 1)(wrapped.data).is_cuda
+
+
 def function_transforms_keep_devices():
     weight = gpu(3)
     assert torch.vmap(lambda row: row * weight)(gpu(2, 3)).is_cuda

@@ -104,8 +104,9 @@ class _Calls(TorchFunctionMode):
         if handler is None:
             return func(*args, **kwargs) if kwargs else func(*args)
         for kind in types:
-            if not issubclass(kind, torch.Tensor):  # such as the proxies of `torch.fx`
-                return func(*args, **(kwargs or {}))
+            if not issubclass(kind, torch.Tensor):
+                # A wrapper or a proxy takes the call, with the mode on for the calls that it makes.
+                return NotImplemented
         depth = _len_torch_dispatch_stack()
         if not depth or not isinstance(_get_dispatch_stack_at(depth - 1), Following):
             return handler(func, args, kwargs or {})
