@@ -115,7 +115,7 @@ def test_every_clash_of_a_group_must_be_cured(prove):
     assert whole.status == "verified", whole.reason
 
 
-@pytest.mark.parametrize(("label", "status"), [("y", "verified"), ("out", "refuted")])
+@pytest.mark.parametrize(("label", "status"), [("y", "verified"), ("out", "unverified")])
 def test_a_label_of_unknown_kind_is_a_tensor_if_a_loss_takes_it(prove, label, status):
     move = "x, y = x.to(device), y.to(device)"
     assert batch_proof(prove, "x, y", "model(x)", label, {"x": ON_CPU}, move).status == status
@@ -137,7 +137,7 @@ def test_a_batch_of_unknown_items_needs_a_guarded_move(prove):
         batch_proof(prove, "batch", "model(batch['x'])", "out", known, move)
         for move in (EACH_VALUE, guarded)
     ]
-    assert [it.status for it in proofs] == ["refuted", "verified"]
+    assert [it.status for it in proofs] == ["unverified", "verified"]
 
 
 @pytest.mark.parametrize(

@@ -23,10 +23,27 @@ DESCRIBING = names(
 )
 # A plain Python value comes of these, wherever their argument is.
 READING = names("range len int float bool str isinstance type hasattr", "builtins.")
+# These do not look at the numbers in a tensor.
+INDIFFERENT = names("len isinstance type hasattr super", "builtins.")
+# These go by a tensor's identity, as do these methods of a dict for their first argument.
+IDENTIFYING = names("id hash", "builtins.")
+LOOKING_UP = names("get pop setdefault")
+# Methods that give a module or its parts, and those that assign to the attribute that they name.
+ITSELF = pytorch.SELF_METHODS | names(
+    "cuda parameters named_parameters modules named_modules children named_children state_dict"
+)
+REGISTERING = names("register_buffer register_parameter add_module")
+# Besides classes, these give an object that holds their arguments.
+BUILDING = names("partial from_pretrained")
+# The tensors that torch's layers keep: these keywords, and the first argument of these endings.
+KEPT_BY_LAYERS = names("weight pos_weight _weight embeddings")
+KEEPING_THE_FIRST = ("Loss", "from_pretrained")
 
 # Methods that cast a module's buffers with its parameters, and those that reach all its buffers.
 MODULE_CASTS = names("half bfloat16 float double type to")
 BUFFER_WALKS = names("buffers named_buffers")
+# These tell a buffer from a plain attribute: they empty the one, or list only the other.
+BUFFER_TELLERS = names("to_empty vars __dict__ _buffers")
 
 # What a call gives, by the last name of its function, where that is no tensor.
 NON_TENSOR_RESULTS = {

@@ -16,6 +16,7 @@ from devfix.verify.challenges import Objection, first_objection
 from devfix.verify.process import Worker, WorkerError, interpreter
 from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR
 from devfix.verify.snippets.jobs import Slice, slices
+from devfix.verify.source.project import Project
 from devfix.verify.source.route import Unsliceable
 
 # Some of torch's messages are coloured for a terminal.
@@ -54,10 +55,11 @@ class Verifier:
 
     def prove(self, rewrites: Sequence[Rewrite], codes: Mapping[str, Code]) -> Iterator[Proof]:
         """A proof for each rewrite of one pass, in order."""
+        project = Project(codes)
         for rewrite in rewrites:
             assert rewrite.finding.fix
             try:
-                yield self._prove(rewrite.finding.fix.witness, rewrite, rewrites, codes)
+                yield self._prove(rewrite.finding.fix.witness, rewrite, rewrites, project)
             except (WorkerError, Unsliceable, RewriteError) as error:
                 yield Proof("unverified", reason=str(error))
             except SyntaxError as error:
@@ -70,9 +72,9 @@ class Verifier:
         witness: Witness,
         rewrite: Rewrite,
         others: Sequence[Rewrite],
-        codes: Mapping[str, Code],
+        project: Project,
     ) -> Proof:
-        worker = self._worker_for(witness.machine)
+        worker, codes = self._worker_for(witness.machine), project.codes
         attempts = [rewrite.patches]
         setbacks: list[tuple[Verdict, Slice]] = []
         for patches in attempts:
@@ -86,7 +88,7 @@ class Verifier:
                         made,
                         verdict,
                         (*patches, *more) if more else None,
-                        codes,
+                        project,
                     )
                 if verdict.result in ("differs", "no machine"):
                     return _proof(verdict, made, worker)
@@ -112,20 +114,20 @@ class Verifier:
         made: Slice,
         verdict: Verdict,
         together: Sequence[Patch] | None,
-        codes: Mapping[str, Code],
+        project: Project,
     ) -> Proof:
         """The proof of a cure, once it has been tried on the value's other kinds and uses."""
         assert finding.fix
         proof = _proof(verdict, made, worker)
-        objection = self._objection(finding, worker, made, verdict)
+        objection = self._objection(finding, worker, made, verdict, project)
         if objection is None:
             return replace(proof, cured=proof.status == "verified")
         shown = objection.verdict
         if together and shown and re.search(DEVICE_ERROR, shown.after_result or ""):
             # Another rewrite of this pass may move what the value now meets.
-            for joint in slices(finding.fix.witness, together, codes, worker.vocabulary):
+            for joint in slices(finding.fix.witness, together, project.codes, worker.vocabulary):
                 if (held := self._judge(worker, joint)).result == "holds":
-                    if self._objection(finding, worker, joint, held) is None:
+                    if self._objection(finding, worker, joint, held, project) is None:
                         return replace(proof, cured=proof.status == "verified", joint=True)
                     break
         if shown:
@@ -146,7 +148,7 @@ class Verifier:
         )
 
     def _objection(
-        self, finding: Finding, worker: Worker, made: Slice, cure: Verdict
+        self, finding: Finding, worker: Worker, made: Slice, cure: Verdict, project: Project
     ) -> Objection | None:
         def ask(job: Job) -> Verdict:
             verdict = worker.ask(job, self._seconds)
@@ -155,8 +157,8 @@ class Verifier:
             return verdict
 
         assert finding.fix
-        witness, is_possible = finding.fix.witness, finding.severity == "possible"
-        return first_objection(witness, made, cure.choice, worker.vocabulary, ask, is_possible)
+        witness = finding.fix.witness
+        return first_objection(witness, made, cure.choice, worker.vocabulary, ask, project)
 
     def _judge(self, worker: Worker, made: Slice) -> Verdict:
         verdict = worker.ask(made.job, self._seconds)

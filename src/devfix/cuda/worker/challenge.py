@@ -70,10 +70,12 @@ class _Comparison:
         self._machines = machines
         self._choice = choice
         self._changed: dict[str, set[Change]] = {}
+        self._gpu_error = ""
 
     def verdict(self) -> Verdict:
         found = self._first_fault() or Verdict("holds")
-        return replace(found, changed={name: sorted(it) for name, it in self._changed.items()})
+        changed = {name: sorted(it) for name, it in self._changed.items()}
+        return replace(found, changed=changed, gpu_error=self._gpu_error)
 
     def _first_fault(self) -> Verdict | None:
         job = self._job
@@ -98,6 +100,7 @@ class _Comparison:
             for placed in heads if gpus else heads[:1]:
                 before = self._run(placed, self._job.before, gpus)
                 if before.state is None:
+                    self._gpu_error = str(before) if gpus else self._gpu_error
                     faults.append(self._not_cured(placed, gpus, before))
                     continue
                 faults.append(fault := self._harm(placed, gpus, before.state, _on(gpus)))

@@ -92,6 +92,8 @@ class Verdict:
     step: int | None = None
     # The harm shows only if a value whose place is not known is in one of the two places.
     hypothetical: bool = False
+    # In a challenge, what the original raised on a machine with a GPU.
+    gpu_error: str = ""
     # How each exposed variable changed.
     changed: dict[str, list[Change]] = field(default_factory=dict)
 

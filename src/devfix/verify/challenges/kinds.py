@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from devfix.analysis.index.syntax import callee_name
+from devfix.findings import Witness
 from devfix.known import UNKNOWN, Known
 from devfix.libraries import aliasing
 from devfix.libraries.pytorch import MOVE_METHODS
-from devfix.verify.challenges.origins import NAMED, evident_kinds
+from devfix.verify.challenges.origins import NAMED, evident_kinds, has_unseen_callers
 from devfix.verify.challenges.reading import scratch_copier
 from devfix.verify.snippets.calls import callee_kind
 from devfix.verify.snippets.namespace import Vocabulary
@@ -22,11 +23,14 @@ from devfix.verify.source.definitions import (
     reaching,
     tests_before,
 )
+from devfix.verify.source.project import Project
 from devfix.verify.source.route import Visit
+from devfix.verify.standins.options import GPU
 
 _NONE = Known("constant", value=None)
+_PAIR = Known("sequence", name="tuple", items={"*": NAMED["number"]})
 # What a value is tried as when nothing is known of it.
-_ANYTHING = (_NONE, NAMED["number"], NAMED["list"], Known("object"), NAMED["packed"])
+_ANYTHING = (_NONE, NAMED["number"], NAMED["list"], Known("object"), NAMED["packed"], _PAIR)
 # An example of each kind, to ask whether it has an attribute.
 _EXAMPLES: dict[str, object] = {"constant": None, "number": 2, "sequence": [], "object": object()}
 # Torch's losses take nothing but tensors.
@@ -42,11 +46,14 @@ class Union:
     # What the analysis takes it for, and what else it may be.
     usual: Known
     others: tuple[Known, ...]
-    # Its use suggests a tensor, and nothing in the code suggests any of the others.
+    # Nothing in the code suggests any of the others.
     guessed: bool
 
 
-def unions(route: list[Visit], vocabulary: Vocabulary) -> Iterator[Union]:
+def unions(
+    witness: Witness, route: list[Visit], vocabulary: Vocabulary, project: Project
+) -> Iterator[Union]:
+    files = {it.code.path for it in route} | {it.path for it in witness.calls}
     seen = set()
     for visit in (it for it in route if it.is_changed):
         for node, is_asked in _candidates(visit):
@@ -58,19 +65,23 @@ def unions(route: list[Visit], vocabulary: Vocabulary) -> Iterator[Union]:
             if known.kind in ("import", "function") or not (is_asked or known.others):
                 continue
             others = [*known.others, *(evident_kinds(visit, node) if is_asked else ())]
-            guessed = known.doubtful and not others
+            guesses: list[Known] = []
             is_open = known.kind == "unknown" and not _is_computed(visit, text, route)
             is_doubtful = known.doubtful and not _is_from_tensor_method(visit, text, vocabulary)
+            is_open |= is_asked and has_unseen_callers(visit, text, files, project)
             if is_open or is_doubtful or UNKNOWN in others:
-                others += [it for it in _ANYTHING if _fits_other_uses(visit, text, it)]
-                others += [Known("tensor")] * (known.kind not in ("unknown", "tensor"))
+                guesses += [it for it in _ANYTHING if _fits_other_uses(visit, text, it)]
+                guesses += [Known("tensor")] * (known.kind not in ("unknown", "tensor"))
+            if is_asked and known.kind == "unknown" and _is_named_tuple(visit, text, vocabulary):
+                guesses.append(Known("sequence", name="tuple", items={"*": Known("tensor", GPU)}))
             if is_asked and known.kind == "mapping" and _has_unknown_items(known):
-                others += [
+                guesses += [
                     replace(known, items={**known.items, "other": it}) for it in _ANYTHING[:3]
                 ]
-            others = [it for it in others if it != UNKNOWN and not _is_ruled_out(visit, text, it)]
-            if others:
-                yield Union(visit, text, replace(known, others=()), tuple(others), guessed)
+            for guessed, kinds in ((False, others), (True, guesses)):
+                kept = [it for it in kinds if it != UNKNOWN and not _is_ruled_out(visit, text, it)]
+                if kept:
+                    yield Union(visit, text, replace(known, others=()), tuple(kept), guessed)
 
 
 def _is_stood_in(visit: Visit, node: ast.expr, vocabulary: Vocabulary) -> bool:
@@ -98,6 +109,22 @@ def _is_from_tensor_method(visit: Visit, text: str, vocabulary: Vocabulary) -> b
     methods = {getattr(getattr(it, "func", None), "attr", "") for it in calls}
     giving_tensors = vocabulary.tensor - aliasing.NON_TENSOR_RESULTS.keys() - aliasing.DESCRIBING
     return not from_outside and methods <= giving_tensors
+
+
+def _is_named_tuple(visit: Visit, text: str, vocabulary: Vocabulary) -> bool:
+    """Whether it is read by position, and has a field that no tensor has."""
+    statements = [it for _, block, _ in enclosing_blocks(visit) for it in block]
+    nodes = [it for statement in statements for it in header_nodes(statement)]
+    uses = [
+        it
+        for it in nodes
+        if isinstance(it, ast.Attribute | ast.Subscript) and binding.path_of(it.value) == text
+    ]
+    has_field = any(
+        isinstance(it, ast.Attribute) and it.attr not in vocabulary.attributes for it in uses
+    )
+    indices = (getattr(it.slice, "value", None) for it in uses if isinstance(it, ast.Subscript))
+    return has_field and any(isinstance(it, int) for it in indices)
 
 
 def _has_unknown_items(known: Known) -> bool:

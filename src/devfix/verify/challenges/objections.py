@@ -11,16 +11,17 @@ from typing import Literal
 from devfix.cuda.worker.protocol import Job, Verdict
 from devfix.findings import Witness
 from devfix.known import CPU
-from devfix.verify.challenges import kinds, places
+from devfix.verify.challenges import buffers, copies, datasets, kinds, leftovers, places
 from devfix.verify.challenges.effects import is_named
 from devfix.verify.challenges.outsiders import is_about_machine
 from devfix.verify.challenges.owners import owner_paths
 from devfix.verify.challenges.paths import Walk
 from devfix.verify.challenges.steps import Path, Step
 from devfix.verify.challenges.writing import Exposure, Script, Unwritable
-from devfix.verify.scenarios.operation import DEVICE_ERROR
+from devfix.verify.scenarios.operation import DEVICE_ERROR, NEEDS_CPU
 from devfix.verify.snippets.jobs import Slice
 from devfix.verify.snippets.namespace import Vocabulary
+from devfix.verify.source.project import Project
 
 # How many statements may prove unrunnable, one after another, before none is tried any more.
 _MOST_SETBACKS = 4
@@ -32,8 +33,6 @@ class Objection:
     reason: str
     # The run that shows it.
     verdict: Verdict | None = None
-    # It is about a kind that an unknown value might be, and that nothing in the code gives it.
-    guessed: bool = False
 
 
 def first_objection(
@@ -42,14 +41,11 @@ def first_objection(
     choice: list[int],
     vocabulary: Vocabulary,
     ask: Callable[[Job], Verdict],
-    is_possible: bool = False,
+    project: Project,
 ) -> Objection | None:
     """The gravest. `choice` has the stand-ins with which `cure` showed the bug and its cure."""
     found: list[Objection] = []
-    for objection in _Challenger(witness, cure, choice, vocabulary, ask).objections():
-        if objection.guessed and is_possible:
-            # That the value is a tensor is the very guess that --possible has asked for.
-            objection = replace(objection, kind="out of sight")
+    for objection in _Challenger(witness, cure, choice, vocabulary, ask, project).objections():
         if objection.kind == "harm":
             return objection
         found.append(objection)
@@ -69,7 +65,9 @@ class _Challenger:
         choice: list[int],
         vocabulary: Vocabulary,
         ask: Callable[[Job], Verdict],
+        project: Project,
     ) -> None:
+        self._project = project
         self._witness = witness
         self._cure = cure
         self._vocabulary = vocabulary
@@ -83,10 +81,26 @@ class _Challenger:
         self._route = cure.after[: ends[0] + 1] if ends and last.event == "fails" else cure.after
 
     def objections(self) -> Iterator[Objection]:
+        if "format" not in self._cure.job.changes:
+            yield from self._by_running()
+            if reason := next(self._by_reading(), None):
+                yield Objection("out of sight", reason)
+
+    def _by_reading(self) -> Iterator[str]:
+        """Doubts from the code that no snippet runs."""
+        witness, route, project = self._witness, self._cure.after, self._project
+        yield from leftovers.doubts(route)
+        yield from buffers.doubts(witness, route, project)
+        if places.respells_device(self._route):
+            yield from leftovers.old_spellings(self._route[0])
+        elif witness.scenario == "loader":
+            yield from datasets.doubts(route, project)
+        elif witness.machine and witness.scenario in ("operation", "placed", "resume"):
+            yield from filter(None, [copies.first_doubt(witness, route, project, self._vocabulary)])
+
+    def _by_running(self) -> Iterator[Objection]:
         witness = self._witness
         loads = witness.stops[-1].event == "loaded"
-        if "format" in self._cure.job.changes:
-            return
         if witness.scenario not in ("operation", "placed", "trained") and not loads:
             return  # the frames of the other scenarios say what is to change
         if loads and self._loads_the_same():
@@ -114,7 +128,7 @@ class _Challenger:
         return self._verdict(job).result == "holds"
 
     def _other_kinds(self) -> Iterator[Objection]:
-        for union in kinds.unions(self._cure.after, self._vocabulary):
+        for union in kinds.unions(self._witness, self._cure.after, self._vocabulary, self._project):
             on_route = union.visit in self._route
             visits = self._route[self._route.index(union.visit) :] if on_route else [union.visit]
             steps = [Step("route" if on_route else "run", it) for it in visits]
@@ -125,11 +139,12 @@ class _Challenger:
             if script.union is not None:
                 verdict = self._verdict(script.job(self._proved, [self._witness.machine]))
                 if verdict.result == "differs":
-                    reason = f"where `{union.text}` is {verdict.reason}"
-                    # Only the stand-in for a module of the user's says that it takes such a value.
-                    supposed = union.guessed and self._cure.stand_in_fails
-                    kind: Literal["out of sight", "harm"] = "out of sight" if supposed else "harm"
-                    yield Objection(kind, reason, verdict, union.guessed)
+                    reason = f"`{union.text}` is {verdict.reason}"
+                    if union.guessed:
+                        where = union.visit.where
+                        yield Objection("out of sight", f"if {reason} ({where})", verdict)
+                    else:
+                        yield Objection("harm", f"where {reason}", verdict)
 
     def _owners(self) -> Iterator[Objection]:
         for path in owner_paths(self._route):
@@ -195,6 +210,10 @@ class _Challenger:
         found = list(_exposed(script, verdict))
         at = "" if verdict.step is None else f" ({path.steps[verdict.step].visit.where})"
         reason = script.explained(f"{verdict.reason}{at}")
+        if re.search(NEEDS_CPU, verdict.gpu_error) and _may_mix_devices(script):
+            where = path.steps[-1].visit.where
+            mixed = f"the uses up to {where} may work with a file that is only partly on the GPU"
+            found.append(Objection("out of sight", mixed))
         if verdict.result == "differs" and not (verdict.hypothetical or unsure):
             found.append(Objection("harm", reason, verdict))
         elif verdict.result == "differs" and (verdict.before_result == "runs" or not unsure):
@@ -219,6 +238,14 @@ def _is_worth_running(path: Path) -> bool:
     if any(it.action in ("run", "look", "clash") for it in path.steps):
         return True
     return not path.fails or (path.updated and any(it.held for it in path.steps))
+
+
+def _may_mix_devices(script: Script) -> bool:
+    """A stand-in for a checkpoint is all on one device, where a real one's parts need not be."""
+    loads = script.witness.stops[-1].event == "loaded"
+    return (
+        loads and len(script.namespace.keys) > 1 and "cuda" in script.path.steps[0].visit.code.text
+    )
 
 
 def _not_run(step: Step) -> Objection:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from devfix.analysis.index.syntax import callee_name, parameters
+from devfix.analysis.index.syntax import callee_name, last_name, parameters
 from devfix.known import Known
-from devfix.libraries import aliasing
+from devfix.libraries import aliasing, pytorch
 from devfix.verify.source import binding
 from devfix.verify.source.definitions import (
     Nest,
@@ -15,9 +15,11 @@ from devfix.verify.source.definitions import (
     calls_by_name,
     function_of,
     header_nodes,
+    known_as,
     reaching,
     tests_before,
 )
+from devfix.verify.source.project import Project, mentioning
 from devfix.verify.source.route import Visit
 
 NAMED = {
@@ -55,6 +57,23 @@ def evident_kinds(visit: Visit, node: ast.expr | None, depth: int = 0) -> Iterat
             if depth == 0 or not any(name in binding.names_in(it) for it in tests_before(visit)):
                 for where, origin in _origins(visit, name):
                     yield from evident_kinds(where, origin, depth + 1)
+
+
+def has_unseen_callers(visit: Visit, name: str, seen: set[str], project: Project) -> bool:
+    """Whether it is a parameter, of a callback or of a function that a file not `seen` calls."""
+    function, called = function_of(visit), known_as(visit)
+    if not (function and called) or called in pytorch.FORWARD_METHODS:
+        return False
+    is_given = any(it.arg == name and not it.annotation for it, _ in parameters(function))
+    if not (is_given and reaching(visit, name).from_outside):
+        return False
+    for code in (visit.code, *mentioning(project.importers(visit.code), called)):
+        calls = calls_by_name(code)
+        given = (it for found in calls.values() for _, call in found for it in call.args)
+        is_handed_on = called == function.name and called in map(last_name, given)
+        if is_handed_on or (code.path not in seen and called in calls):
+            return True
+    return False
 
 
 def _origins(visit: Visit, name: str) -> Iterator[_Origin]:

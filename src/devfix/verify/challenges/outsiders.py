@@ -50,7 +50,7 @@ def readers(
             visit.guide = _guide(visit, last, witness)
             moved = frozenset(it for it in path.moved if binding.is_same(last, visit, it))
             yield visit, replace(path, moved=moved, sources=frozenset(), clouded=frozenset())
-        elif others and not _holds_aside(visit, witness) and not _is_moved_there(visit, others[0]):
+        elif others and not holds_aside(visit, witness) and not is_moved_there(visit, others[0]):
             moved = frozenset({attributes[others[0].attr]})
             fate = f"may be read as `{visit.code.segment(others[0])}` at {visit.where}"
             yield None, path.then(Step("look", last, moved, fate=fate, everything=True))
@@ -80,7 +80,7 @@ def escapes(path: Path, last: Visit, following: Visit | None, witness: Witness) 
     elif function and isinstance(final.visit.statement, ast.Return) and final.action == "route":
         for nest, _ in calls_by_name(last.code).get(function.name, ()):
             caller = Visit(last.version, list(nest))
-            if nest[-1] is not following.statement and not _holds_aside(caller, witness):
+            if nest[-1] is not following.statement and not holds_aside(caller, witness):
                 fate = f"is also returned to the call at {caller.where}"
                 look = replace(final, action="look", fate=fate, everything=False)
                 yield replace(path, steps=(*path.steps[:-1], look))
@@ -105,13 +105,13 @@ def _is_rebound(path: Path, name: str) -> bool:
     return any(name in binding.written(it, items=False) for it in statements)
 
 
-def _is_moved_there(visit: Visit, node: ast.expr) -> bool:
+def is_moved_there(visit: Visit, node: ast.expr) -> bool:
     """A reader that asks for a place first, or only for the size, cannot tell where it was."""
     outer = (it for it in header_nodes(visit.statement) if getattr(it, "value", None) is node)
     return any(getattr(it, "attr", "") in _INDIFFERENT for it in outer)
 
 
-def _holds_aside(visit: Visit, witness: Witness) -> bool:
+def holds_aside(visit: Visit, witness: Witness) -> bool:
     """Whether the bug is known to show in the statement's function too."""
     return _aside_in(visit, witness) is not None
 

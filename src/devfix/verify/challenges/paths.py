@@ -15,6 +15,7 @@ from devfix.known import CPU
 from devfix.verify.challenges import outsiders
 from devfix.verify.challenges.aliases import aliases_of, updates
 from devfix.verify.challenges.effects import after_use, is_named, receivers
+from devfix.verify.challenges.failure import Failure
 from devfix.verify.challenges.steps import Path, Step, most_telling
 from devfix.verify.snippets.draft import parameter
 from devfix.verify.snippets.namespace import Vocabulary
@@ -65,6 +66,7 @@ class Walk:
         # A failure ends the trail, but a load or a dropped move only begins it.
         self._failing = route[end] if last.event == "fails" else None
         self._route = route[: end + 1] if self._failing else route
+        self._failure = Failure(witness, route)
         self._aliases = {it.statement: aliases_of(it) for it in self._route if it.is_changed}
         self._links = {it.statement: it for found in self._aliases.values() for it in found.links}
         self._visits: dict[ast.stmt, Visit] = {it.statement: it for it in route[end + 1 :]}
@@ -241,7 +243,7 @@ class Walk:
         runs, after = statement not in self._unrunnable, path
         if path.tracked or visit.is_changed:
             after = after_use(path, visit, self._vocabulary, runs)
-        if self._failing and any(map(visit.old_span.contains, self._witness.calls)):
+        if self._failing and self._failure.is_certain_in(visit.old_span):
             after = replace(after, fails=True)
         aside = next((it for it in self._witness.asides if visit.old_span.contains(it.span)), None)
         if aside is None:

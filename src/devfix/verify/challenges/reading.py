@@ -113,7 +113,8 @@ class Reading:
         on_value = self._computes(receiver)
         target = self._copier.target(function) or ""
         effect = effect_of(target)
-        if target in aliasing.READING or isinstance(effect, Harmless) or self._restores(call):
+        only_reads = isinstance(effect, Harmless) and not target.endswith("_")
+        if target in aliasing.READING or only_reads or self._restores(call):
             self.shown += arguments
         elif self._is_run(call, on_value):
             return bool(on_value or arguments or self._is_edited(call))

@@ -283,6 +283,8 @@ class _StepWriter:
         statement, handed = visit.statement, list(reading.handed)
         if isinstance(statement, ast.Return):
             handed += [(it, step.fate or "is returned") for it in reading.computed]
+            for node in () if step.fate else reading.shown:
+                self._keep("seen", copier.source(node))
         elif step.fate:
             named = [it for part in header(statement) for it in mentions(part, tracked)]
             handed = [(it, step.fate) for it in {binding.path_of(it): it for it in named}.values()]

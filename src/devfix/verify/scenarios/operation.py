@@ -11,10 +11,11 @@ from devfix.verify.source import binding
 from devfix.verify.source.route import Unsliceable, Visit
 from devfix.verify.standins.options import is_wrapper
 
+NEEDS_CPU = "device type tensor to numpy|to be on cpu|1D CPU int64|RNG state must be"
 DEVICE_ERROR = "|".join(
     (
         "same device|on cpu or on the same|Input type .* and weight type|not at the same device",
-        "device type tensor to numpy|to be on cpu|1D CPU int64|RNG state must be",
+        NEEDS_CPU,
         "device type for generator|legacy constructor expects|expected TensorOptions",
         "invalid device ordinal|Invalid device id|module must have its parameters",
         "not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|not available|CUDA error",

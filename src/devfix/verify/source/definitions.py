@@ -65,6 +65,14 @@ def function_of(visit: Visit) -> Function | None:
     return inner if isinstance(inner, Function) else None
 
 
+def known_as(visit: Visit) -> str | None:
+    """The name by which the statement's function is called: a constructor's is its class's."""
+    if function_of(visit) is None:
+        return None
+    is_constructor = visit.frame[-1] == "__init__" and len(visit.definitions) > 1
+    return visit.frame[-2] if is_constructor else visit.frame[-1]
+
+
 def enclosing_blocks(visit: Visit) -> Iterator[tuple[Nest, list[ast.stmt], int]]:
     """The blocks around a statement in its function, innermost first, and its position in each."""
     for depth in reversed(range(len(visit.nest))):

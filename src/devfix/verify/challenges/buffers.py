@@ -1,0 +1,82 @@
+"""Code that no snippet runs, and that can tell a new buffer from the attribute that it was."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from devfix.analysis.index.syntax import bound_names, callee_name, last_name, receiver
+from devfix.findings import Witness
+from devfix.libraries import aliasing
+from devfix.verify.challenges.origins import evident_kinds
+from devfix.verify.challenges.outsiders import holds_aside, is_moved_there
+from devfix.verify.challenges.owners import Holders, operations, registrations
+from devfix.verify.source import binding
+from devfix.verify.source.definitions import header_nodes, nests
+from devfix.verify.source.project import Project, mentioning
+from devfix.verify.source.route import Version, Visit
+
+
+def doubts(witness: Witness, route: Sequence[Visit], project: Project) -> Iterator[str]:
+    for home, cls, name in registrations(route):
+        versions = {it.code.path: it.version for it in route}
+        on_route = {it.statement for it in route}
+        own = Holders(home.version, {cls})
+        words = (name, *aliasing.BUFFER_TELLERS, *aliasing.BUFFER_WALKS, *aliasing.MODULE_CASTS)
+        for code in (home.code, *mentioning(project.importers(home.code), *words)):
+            version = versions.get(code.path) or Version(code, ())
+            holders = own if version is home.version else Holders(version, own.makers)
+            if code.path not in versions:  # those on the route are run
+                for visit, _ in operations(version, holders):
+                    yield f"`{name}` is cast or walked with its module's buffers at {visit.where}"
+            for visit in (Visit(version, list(it)) for it in nests(version.code)):
+                is_proved = visit.statement in on_route or holds_aside(visit, witness)
+                if what := _misuse(visit, name, holders) or (
+                    not is_proved and _reading(visit, name, holders, version is home.version)
+                ):
+                    yield f"`{name}` becomes a buffer, and {visit.where} {what}"
+
+
+def _misuse(visit: Visit, name: str, holders: Holders) -> str | None:
+    statement, outer = visit.statement, visit.nest[-2] if len(visit.nest) > 1 else None
+    if isinstance(outer, ast.ClassDef) and holders.is_related(outer):
+        return "gives a class an attribute of that name" if name in bound_names(statement) else None
+    for node in header_nodes(statement):
+        for owner, value in _assignments(statement, node, name):
+            is_plain = any(
+                it.kind != "constant" or it.value is not None for it in evident_kinds(visit, value)
+            )
+            if is_plain and not visit.is_changed and holders.may_hold(owner, tuple(visit.nest)):
+                return "sets it to what is no tensor"
+        teller = last_name(node) if isinstance(node, ast.Attribute) else ""
+        whose = getattr(node, "value", None)
+        if isinstance(node, ast.Call) and node.args and not receiver(node):
+            teller, whose = callee_name(node), node.args[0]
+        if teller in aliasing.BUFFER_TELLERS and holders.may_hold(whose, tuple(visit.nest)):
+            return f"uses `{teller}`, which treats a buffer otherwise"
+    return None
+
+
+def _assignments(
+    statement: ast.stmt, node: ast.AST, name: str
+) -> Iterator[tuple[ast.expr, ast.expr]]:
+    """The object and the value, if the node sets the attribute."""
+    match node:
+        case ast.Attribute(owner, attr, ast.Store()) if isinstance(statement, ast.Assign):
+            yield from [(owner, statement.value)] * (attr == name)
+        case ast.Call(ast.Name("setattr"), [owner, ast.Constant(key), value]) if key == name:
+            yield owner, value
+
+
+def _reading(visit: Visit, name: str, holders: Holders, is_home: bool) -> str | None:
+    """The readings through `self` in the buffer's own file are run, with its other uses."""
+    for node in header_nodes(visit.statement):
+        if isinstance(node, ast.Attribute) and node.attr == name and isinstance(node.ctx, ast.Load):
+            if binding.path_of(node.value) == "self":
+                is_unseen = not is_home and holders.may_hold(node.value, tuple(visit.nest))
+            else:
+                root = binding.path_of(node).partition(".")[0]
+                is_unseen = not (root and binding.import_target(visit, root))
+            if is_unseen and not is_moved_there(visit, node):
+                return "may read it, where a proof cannot follow"
+    return None

@@ -1,0 +1,74 @@
+"""The project's own code that a name or a method may mean."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Iterator
+from functools import cache
+
+from devfix import libraries
+from devfix.analysis.index.file import File, index_of
+from devfix.analysis.index.syntax import last_name
+from devfix.code import Code
+from devfix.verify.challenges.copies.memory import Definition
+from devfix.verify.source.definitions import DEFINITIONS
+from devfix.verify.source.project import Project, mentioning
+
+_MOST_NAMESAKES = 3
+
+
+def is_familiar(dotted: str) -> bool:
+    """Whether it is torch's, NumPy's or Python's own, of which the tables know what writes."""
+    package = dotted.partition(".")[0]
+    return package in libraries.NEVER_READ or package in sys.stdlib_module_names
+
+
+class Callees:
+    def __init__(self, project: Project, rewritten: dict[str, Code]) -> None:
+        self._imported = cache(project.imported)
+        self._rewritten = rewritten
+        self.named = cache(self._named)
+        self.methods_named = cache(self._methods_named)
+
+    def _named(self, code: Code, name: str) -> list[Definition]:
+        """The function or class of this name, in the file or the nearest one that it imports."""
+        return next(filter(None, self._search(code, name, False)), [])
+
+    def _methods_named(self, code: Code, name: str) -> list[Definition]:
+        return [it for found in self._search(code, name, True) for it in found][:_MOST_NAMESAKES]
+
+    def method(self, cls: Definition, name: str, inherited: bool = False) -> list[Definition]:
+        """A class's own method, or else that of the nearest base that has it."""
+        classes = [cls]
+        for code, node in classes:
+            assert isinstance(node, ast.ClassDef)
+            own = [it for it in node.body if isinstance(it, DEFINITIONS) and it.name == name]
+            if own and not (inherited and node is cls.node):
+                return [Definition(code, own[-1])]
+            names = [it for it in node.bases if not is_familiar(index_of(code).qualified(it))]
+            bases = (it for base in names for it in self.named(code, last_name(base)))
+            classes += [b for b in bases if isinstance(b.node, ast.ClassDef) and b not in classes]
+        return []
+
+    def _search(self, code: Code, name: str, methods: bool) -> Iterator[list[Definition]]:
+        yield _definitions(code, name, methods)
+        others = [self._rewritten.get(it.path, it) for it in self._imported(code)]
+        for other in mentioning(others, f"def {name}", f"class {name}"):
+            yield _definitions(other, name, methods)
+
+
+def _definitions(code: Code, name: str, methods: bool) -> list[Definition]:
+    return [Definition(code, it) for it in index_of(code).once(_by_name, methods).get(name, ())]
+
+
+def _by_name(
+    file: File, methods: bool
+) -> dict[str, list[ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef]]:
+    found: dict[str, list[ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef]] = {}
+    for outer in ast.walk(file.code.tree):
+        if isinstance(outer, ast.ClassDef) == methods:
+            for node in ast.iter_child_nodes(outer):
+                if isinstance(node, DEFINITIONS):
+                    found.setdefault(node.name, []).append(node)
+    return found

@@ -1,0 +1,222 @@
+"""What one call does with the objects that it is given."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from typing import TYPE_CHECKING
+
+from devfix.analysis.index.file import index_of
+from devfix.analysis.index.syntax import callee_name, decorators, keyword, receiver
+from devfix.libraries import aliasing, sharing
+from devfix.verify.challenges.copies.callees import is_familiar
+from devfix.verify.challenges.copies.memory import (
+    ITEMS,
+    NOTHING,
+    Cell,
+    Definition,
+    Value,
+    fresh,
+    union,
+)
+from devfix.verify.source import binding
+
+if TYPE_CHECKING:
+    from devfix.verify.challenges.copies.following import Follower, Frame
+
+_CALLED = ("forward", "__call__")
+
+
+class Call:
+    def __init__(self, follower: Follower, node: ast.Call, frame: Frame, for_effect: bool) -> None:
+        self._follower, self._node, self._frame = follower, node, frame
+        self._memory, self._watch, self._callees = follower.memory, follower.watch, follower.callees
+        self._for_effect = for_effect
+        self._name = callee_name(node)
+        self._imported = self._import_target()
+        owner = receiver(node)
+        self._is_super = callee_name(owner) == "super"
+        owner = ast.Name("self") if self._is_super else owner
+        self._owner = follower.value(owner, frame) if owner and not self._imported else NOTHING
+        self._given = [follower.value(it, frame) for it in node.args]
+        self._named = {it.arg: follower.value(it.value, frame) for it in node.keywords}
+        self._arguments = union([*self._given, *self._named.values()])
+
+    def _import_target(self) -> str:
+        root = (binding.dotted(self._node.func) or [""])[0]
+        file = index_of(self._frame.code)
+        if root in file.imports:
+            return file.qualified(self._node.func)
+        return f"builtins.{root}" if hasattr(builtins, root) and root not in file.binders else ""
+
+    def result(self) -> Value:
+        node = self._node
+        if node in self._watch.moves:
+            return self._watch.move(node, self._subject(), self._given)
+        if is_familiar(self._imported):
+            return self._of_library()
+        if self._owner:
+            return self._of_method()
+        callee = NOTHING if self._imported else self._follower.value(node.func, self._frame)
+        if not any(it.definition or it.call for it in callee):
+            name = self._imported.rpartition(".")[2] or self._name
+            if found := self._callees.named(self._frame.code, name):
+                return union([self._run(it) for it in found])
+        return self._of_object(callee) if callee else self._of_library()
+
+    def _subject(self) -> Value:
+        return self._owner or next(iter(self._given), NOTHING)
+
+    def _run(self, what: Definition, own: Value = NOTHING, around: Cell | None = None) -> Value:
+        if isinstance(what.node, ast.ClassDef):
+            built = Cell(definition=what)
+            constructors = self._callees.method(what, "__init__")
+            for constructor in constructors:
+                self._run(constructor, frozenset({built}))
+            if not constructors:  # a dataclass, or the heir of a library's class
+                fields = [it.target for it in what.node.body if isinstance(it, ast.AnnAssign)]
+                given = zip(map(binding.path_of, fields), self._given, strict=False)
+                for name, value in (*given, *self._named.items()):
+                    self._memory.put(built, name, value)
+            return frozenset({built})
+        first = [own] if own and "staticmethod" not in decorators(what.node) else []
+        found = self._follower.enter(what, self._frame, first + self._given, self._named, around)
+        if found is None:
+            self._read(own)
+        return found or fresh()
+
+    def _of_method(self) -> Value:
+        memory, name, results = self._memory, self._name, []
+        for cell in self._owner:
+            own = frozenset({cell})
+            if methods := self._methods(cell):
+                results += [self._run(it, own) for it in methods]
+            elif memory.has(cell, name):
+                results.append(self._of_object(memory.get(cell, name)))
+            else:
+                results.append(self._of_library(own))
+        return union(results)
+
+    def _methods(self, cell: Cell) -> list[Definition]:
+        if cell.definition and isinstance(cell.definition.node, ast.ClassDef):
+            return self._callees.method(cell.definition, self._name, self._is_super)
+        if cell.kind != "any" or cell.call or self._name in self._watch.vocabulary.attributes:
+            return []
+        return self._callees.methods_named(self._frame.code, self._name)
+
+    def _of_object(self, callee: Value) -> Value:
+        """A call of a variable or an attribute: a function, a module or a callback."""
+        results = []
+        for cell in callee:
+            own, what = frozenset({cell}), cell.definition
+            if what and cell.kind == "function":
+                results.append(self._run(what, around=cell.whole))
+            elif what and (found := [it for n in _CALLED for it in self._callees.method(what, n)]):
+                results.append(self._run(found[-1], own))
+            else:
+                self._read(own)
+                self._call_unread(cell)
+                results.append(fresh())
+        return union(results)
+
+    def _call_unread(self, cell: Cell) -> None:
+        if cell.kind == "keeper":
+            self._write(cell.given)
+        elif cell.call is None and self._for_effect and self._node not in self._watch.trail:
+            self._write(self._arguments)  # a callback that is called for its effect
+        elif cell.call and _works_in_place(cell.call):
+            self._write(self._arguments)
+        if any(callee_name(it.call) in sharing.DRAWING_LAYERS for it in (cell, *cell.given)):
+            self._watch.draw(self._arguments, self._frame.code, self._node)
+
+    def _of_library(self, owner: Value = NOTHING) -> Value:
+        """A call whose code is not the project's. The tables say what it does."""
+        name, node = self._name, self._node
+        subject = owner or next(iter(self._given), NOTHING)
+        if name in aliasing.DESCRIBING or self._imported in aliasing.INDIFFERENT:
+            return fresh()
+        if self._imported in aliasing.IDENTIFYING:
+            self._watch.identify(self._arguments, self._frame.code, node)
+        if any(it.kind == "dict" for it in owner) and name in aliasing.LOOKING_UP:
+            self._watch.identify(union(self._given[:1]), self._frame.code, node)
+        if (passed_on := self._passed_on(owner, subject)) is not None:
+            return passed_on
+        self._read(owner)
+        self._call_back(owner)
+        if name in sharing.DRAWING | sharing.INITIALISING - {"apply"}:
+            self._watch.draw(owner | self._arguments, self._frame.code, node)
+        for keeper in (it for it in owner if it.kind == "keeper"):
+            self._write(keeper.given)
+        self._write(self._named.get("out", NOTHING))
+        if name in sharing.KEEPING_STATISTICS:
+            self._write(
+                union([*self._given[1:3], *filter(None, map(self._named.get, sharing.STATISTICS))])
+            )
+        if name[:1].isupper() or name in aliasing.BUILDING:
+            return self._built()
+        is_marked = name[-1:] == "_" != name[-2:-1] and name not in sharing.NOT_WRITING
+        if is_marked or name in sharing.WRITING or _works_in_place(node):
+            # `rng.shuffle(a)` changes its argument, as `np.random.shuffle(a)` does.
+            self._write(union(self._given[:1]) if name == "shuffle" else subject)
+            return subject
+        return fresh()
+
+    def _passed_on(self, owner: Value, subject: Value) -> Value | None:
+        """What a call gives that only takes a view, or puts things in or out of a container."""
+        memory, name, given = self._memory, self._name, self._given
+        key = getattr(next(iter(self._node.args), None), "value", None)
+        if name in aliasing.REGISTERING and isinstance(key, str) and given[1:]:
+            for cell in owner:
+                memory.put(cell, key, given[1])
+        elif name in sharing.KEEPING and owner and name not in self._watch.vocabulary.tensor:
+            kept = memory.item(self._arguments) if name in ("extend", "update") else self._arguments
+            for cell in owner:
+                memory.add(cell, kept)
+        elif name in ("zip", "enumerate", "items"):
+            sources = given if name == "zip" else [fresh(), subject]
+            return memory.container(
+                [(ITEMS, memory.container(enumerate(map(memory.item, sources))))]
+            )
+        elif name in ("next", "get", "pop"):
+            return memory.item(subject, key if isinstance(key, str) else ITEMS)
+        elif name in sharing.DICTS or (name == "list" and not given):
+            return memory.container(self._named.items(), is_dict=name != "list")
+        elif self._imported not in aliasing.READING and name in sharing.VIEWS | aliasing.ITSELF:
+            return subject or fresh()
+        else:
+            return None
+        return fresh()
+
+    def _built(self) -> Value:
+        given = self._memory.contents(self._arguments)
+        if self._imported.startswith("torch.nn."):  # its other arguments are sizes and settings
+            tensors = [it for key, it in self._named.items() if key in aliasing.KEPT_BY_LAYERS]
+            tensors += self._given[:1] * self._name.endswith(aliasing.KEEPING_THE_FIRST)
+            given = union(tensors) | {it for it in given if it.call or it.definition}
+        keeps = self._imported.startswith(sharing.HOLDING) or not is_familiar(self._imported)
+        cell = Cell("keeper" if keeps else "layer", call=self._node, given=given)
+        return frozenset({cell})
+
+    def _call_back(self, owner: Value) -> None:
+        """A function that is handed to a library may be called with the other arguments' items."""
+        functions = frozenset(it for it in self._arguments if it.kind == "function")
+        items = self._memory.item(self._arguments - functions) | owner
+        for cell in functions:
+            if cell.definition and not isinstance(cell.definition.node, ast.ClassDef):
+                self._follower.enter(cell.definition, self._frame, [items], {}, cell.whole)
+
+    def _read(self, owner: Value) -> None:
+        self._watch.read(owner | self._arguments, self._frame.code, self._node)
+
+    def _write(self, value: Value) -> None:
+        if value:
+            self._watch.write(value, self._frame.code, self._node)
+
+
+def _works_in_place(call: ast.Call) -> bool:
+    """Whether it, or the first layer of the `Sequential` that it builds, is told to."""
+    first = next(iter(call.args), None)
+    if callee_name(call) == "Sequential":
+        return isinstance(first, ast.Call) and _works_in_place(first)
+    flag = keyword(call, "inplace") or (first if callee_name(call)[:1].isupper() else None)
+    return getattr(flag, "value", None) is True

@@ -1,0 +1,122 @@
+"""The copies that a rewrite makes, and the uses that can tell one from its original."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from devfix.analysis.index.syntax import callee_name, keyword, receiver
+from devfix.code import Code
+from devfix.libraries import pytorch, sharing
+from devfix.verify.challenges.copies.memory import NOTHING, Cell, Memory, Value, union
+from devfix.verify.snippets.namespace import Vocabulary
+from devfix.verify.source.definitions import header_nodes
+from devfix.verify.source.route import Version, Visit, nest_at
+
+
+class Doubt(Exception):
+    """Some code can tell a copy from its original. The message says which."""
+
+
+class Move(NamedTuple):
+    visit: Visit
+    # A run that makes this move may never come to the bug.
+    is_avoidable: bool
+
+
+def added_moves(visit: Visit) -> Iterator[ast.Call]:
+    """The calls in a rewritten statement by which a value is now on another device."""
+    span = visit.code.span
+    for call in (it for it in header_nodes(visit.statement) if isinstance(it, ast.Call)):
+        name, owner = callee_name(call), receiver(call)
+        start = span(owner).end if owner else span(call).start
+        is_added = any(it.start < span(call).end and start < it.end for it in visit.edits)
+        if name in pytorch.MOVE_METHODS or name == "register_buffer":
+            is_kept = name != "register_buffer" and _was_dropped(visit)
+            if owner and (visit.whole or is_added or is_kept):
+                yield call
+        elif is_added and keyword(call, "device"):
+            yield call
+
+
+def _was_dropped(visit: Visit) -> bool:
+    was_bare = bool(visit.old_nest) and isinstance(visit.old_nest[-1], ast.Expr)
+    return was_bare and isinstance(visit.statement, ast.Assign)
+
+
+class Watch:
+    def __init__(
+        self, moves: dict[ast.Call, Move], route: Sequence[Visit], vocabulary: Vocabulary
+    ) -> None:
+        self.memory = Memory()
+        self.moves = moves
+        self.vocabulary = vocabulary
+        self.functions: set[ast.AST] = {node for it in route for node in it.definitions}
+        self.trail = {node for it in route for node in header_nodes(it.statement)}
+        self._versions = {it.code: it.version for it in route}
+        self._made_by: dict[Cell, Move] = {}
+
+    def move(self, call: ast.Call, subject: Value, given: list[Value]) -> Value:
+        move, memory, name = self.moves[call], self.memory, callee_name(call)
+        owner = receiver(call)
+        is_module = owner and move.visit.known(move.visit.code.segment(owner)).kind == "module"
+        if name == "register_buffer":
+            buffer = self._copy(Cell(), union(given[1:2]), move)
+            for cell in subject:
+                memory.put(cell, getattr(call.args[0], "value", None), buffer)
+            return buffer
+        if name not in pytorch.MOVE_METHODS:
+            return self._copy(Cell(), subject if name in sharing.VIEWS else NOTHING, move)
+        if is_module or all(it.definition or it.kind == "layer" for it in subject):
+            # A module stays itself, and parts from the tensors that it was built around.
+            for module in (it for it in subject if it not in memory.copies):
+                self._copy(module, originals := _tensors(module.given), move)
+                module.given -= originals
+            return subject
+        return self._copy(Cell(), _tensors(subject), move)
+
+    def _copy(self, cell: Cell, originals: Value, move: Move) -> Value:
+        self.memory.copies[cell], self._made_by[cell] = originals, move
+        return frozenset({cell})
+
+    def write(self, value: Value, code: Code, node: ast.expr) -> None:
+        if self.memory.copies:
+            self.memory.write(value, self._where(code, node))
+
+    def read(self, value: Value, code: Code, node: ast.expr) -> None:
+        if written := self.memory.missed_write(value):
+            raise Doubt(
+                f"the rewrite makes a copy, so what is read at {self._where(code, node)} "
+                f"may miss what is written at {written}"
+            )
+
+    def identify(self, value: Value, code: Code, node: ast.expr) -> None:
+        if any(self.memory.copies.get(it) and it.kind == "any" for it in value):
+            where = self._where(code, node)
+            raise Doubt(f"the rewrite makes a copy, and {where} goes by the tensor's identity")
+
+    def draw(self, value: Value, code: Code, node: ast.expr) -> None:
+        moves = (self._made_by.get(whole) for it in value for whole in it.wholes())
+        if any(it and it.is_avoidable for it in moves):
+            raise Doubt(
+                f"a run that never comes to the bug would draw other random numbers at "
+                f"{self._where(code, node)}"
+            )
+
+    def leave(self, returned: Value) -> None:
+        """The end of all that is read: whoever has called it may look at what it has left."""
+        memory = self.memory
+        outside = frozenset(it for it in memory.stale if it.is_outside)
+        if written := memory.missed_write(outside | returned):
+            raise Doubt(
+                f"the rewrite makes a copy, so a caller may miss what is written at {written}"
+            )
+
+    def _where(self, code: Code, node: ast.expr) -> str:
+        version = self._versions.get(code) or Version(code, ())
+        return Visit(version, nest_at(code, code.span(node))).where
+
+
+def _tensors(value: Value) -> Value:
+    return frozenset(it for it in value if it.kind == "any" and not it.definition)

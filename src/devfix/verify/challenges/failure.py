@@ -1,0 +1,55 @@
+"""Whether a run can get past the bug, and so may work today."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from devfix.analysis.index.syntax import flatten, is_main_guard
+from devfix.code import Span
+from devfix.findings import Witness
+from devfix.verify.source.definitions import enclosing_blocks
+from devfix.verify.source.route import Version, Visit, nest_at
+
+_CHOICES = (ast.If, ast.IfExp, ast.Try, ast.Match)
+_EXITS = (ast.Return, ast.Continue, ast.Break)
+
+
+class Failure:
+    def __init__(self, witness: Witness, route: Sequence[Visit]) -> None:
+        files = {it.code.path: it.version.original for it in route}
+        # The failing operation, then each call around it. None is in a file off the route.
+        self._spans = [witness.stops[-1].span, *witness.calls]
+        self._levels = [_visit(files.get(it.path), it) for it in self._spans]
+
+    def is_certain_in(self, call: Span) -> bool:
+        """Whether the statement holds a call in which every way leads to the bug."""
+        at = next((at for at, it in enumerate(self._spans) if at and call.contains(it)), None)
+        return at is not None and not self._has_way_round(at, None)
+
+    def is_avoidable_after(self, start: Visit) -> bool:
+        frames = [it and it.frame for it in self._levels]
+        depth = frames.index(start.frame) + 1 if start.frame in frames else len(frames)
+        return self._has_way_round(depth, start)
+
+    def _has_way_round(self, depth: int, start: Visit | None) -> bool:
+        for level, span in zip(self._levels[:depth], self._spans, strict=False):
+            if level is not None:
+                since = start.origin if start and start.frame == level.frame else -1
+                if any(level.code.span(it).start > since for it in _turnings(level, span)):
+                    return True
+        return False
+
+
+def _visit(version: Version | None, span: Span) -> Visit | None:
+    nest = nest_at(version.code, span) if version else []
+    return Visit(version, nest) if version and nest else None
+
+
+def _turnings(visit: Visit, span: Span) -> Iterator[ast.stmt | ast.expr]:
+    """The choices around the span in its function, and the exits above it."""
+    around = visit.code.enclosing(span)
+    inside = around[around.index(visit.definitions[-1]) :] if visit.definitions else around
+    yield from (it for it in inside if isinstance(it, _CHOICES) and not is_main_guard(it))
+    for _, block, at in enclosing_blocks(visit):
+        yield from (it for it in flatten(block[:at]) if isinstance(it, _EXITS))
