@@ -25,6 +25,7 @@ DESCRIBING = names(
 READING = names("range len int float bool str isinstance type hasattr", "builtins.")
 # These do not look at the numbers in a tensor.
 INDIFFERENT = names("len isinstance type hasattr super", "builtins.")
+ASKING_FOR_ATTRIBUTES = names("getattr hasattr vars", "builtins.")
 # These go by a tensor's identity, as do these methods of a dict for their first argument.
 IDENTIFYING = names("id hash", "builtins.")
 LOOKING_UP = names("get pop setdefault")
@@ -42,8 +43,8 @@ KEEPING_THE_FIRST = ("Loss", "from_pretrained")
 # Methods that cast a module's buffers with its parameters, and those that reach all its buffers.
 MODULE_CASTS = names("half bfloat16 float double type to")
 BUFFER_WALKS = names("buffers named_buffers")
-# These tell a buffer from a plain attribute: they empty the one, or list only the other.
-BUFFER_TELLERS = names("to_empty vars __dict__ _buffers")
+# These tell a buffer from a plain attribute: they empty or share the one, or list the other.
+BUFFER_TELLERS = names("to_empty copy vars __dict__ _buffers")
 
 # What a call gives, by the last name of its function, where that is no tensor.
 NON_TENSOR_RESULTS = {

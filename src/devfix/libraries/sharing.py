@@ -16,7 +16,10 @@ VIEWS = names(
 KEEPING = names("append extend insert add setdefault update")
 # Besides those whose name ends in an underscore: methods that change their receiver, and
 # functions that change their first argument.
-WRITING = names("fill sort put resize itemset partition copyto shuffle fill_diagonal putmask")
+WRITING = names(
+    "fill sort put resize itemset partition copyto shuffle fill_diagonal putmask at place"
+    " put_along_axis"
+)
 # Functions that update their running statistics: their second and third arguments.
 KEEPING_STATISTICS = names("batch_norm instance_norm")
 STATISTICS = ("running_mean", "running_var")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.file import File, index_of
-from devfix.analysis.index.memory import bindings, holders
+from devfix.analysis.index.memory import bindings, holders, is_counted_by_caller
 from devfix.analysis.index.syntax import callee_name, is_main_guard
 from devfix.facts import Clash, Fact, Site, Step, history, moved_variable
 from devfix.libraries import sharing
@@ -13,7 +13,7 @@ from devfix.planner.lending import imports_other_code, loans
 from devfix.planner.sharing import aliases, calls_on, can_follow, hands, reads_of
 
 OTHER_NUMBERS = "a run that never comes to the failing line would draw other random numbers"
-_BRANCHES = (ast.If, ast.IfExp, ast.Try, ast.Match)
+_BRANCHES = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.Match)
 _EXITS = (ast.Return, ast.Continue, ast.Break)
 
 
@@ -21,7 +21,7 @@ def is_avoidable(step: Step, failure: Fact) -> bool:
     """Whether a run can pass this step and never come to the failure."""
     before = [call.span for call in step.site.stack()]
     return any(
-        isinstance(node, _BRANCHES)
+        (isinstance(node, _BRANCHES) or is_counted_by_caller(node, call.function))
         and not any(map(call.code.span(node).contains, before))
         and not is_main_guard(node)
         for call in failure.site.stack()

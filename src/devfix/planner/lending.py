@@ -13,7 +13,7 @@ from devfix.analysis.index.memory import holders
 from devfix.analysis.index.syntax import callee_name, receiver
 from devfix.facts import Site
 from devfix.known import UNKNOWN
-from devfix.libraries import sharing
+from devfix.libraries import pytorch, sharing
 
 
 def arguments_of(call: ast.Call) -> list[ast.expr]:
@@ -69,6 +69,10 @@ def _identities(file: File, body: ast.AST) -> set[str]:
         match node:
             case ast.Call(ast.Name("id" | "hash"), keys) | ast.Set(keys):
                 found += keys
+            case ast.Attribute(ast.Name(name) as owner, field, ast.Store()):
+                # A copy lacks an attribute that was put on the tensor.
+                is_own = field in pytorch.TENSOR_ATTRIBUTES | pytorch.PLAIN_ATTRIBUTES
+                found += [] if is_own or name == "self" else [owner]
             case ast.Dict():
                 found += node.keys
             case ast.Subscript(owner, key) | ast.Call(ast.Attribute(owner, "get"), [key, *_]):

@@ -10,8 +10,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.memory import Memory, bindings, holders, memory_of
-from devfix.analysis.index.syntax import DEFINITIONS, parameters
+from devfix.analysis.index.syntax import DEFINITIONS, flatten, parameters
 from devfix.facts import Clash, Site, Step, history, moved_variable
+from devfix.libraries import sharing
 from devfix.planner.lending import arguments_of, is_known_by_identity, loans
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
@@ -54,11 +55,25 @@ def is_written_later(site: Site, names: set[str], until: Site | None = None) -> 
     shared = scope.aliases(names)
     if any(can_follow(site, it, until) for name in shared for it in scope.writes.get(name, ())):
         return True
+    if any(can_follow(site, it, until) for it in _commands_to_owners(site, shared)):
+        return True
     # An attribute is there for every method.
     everywhere = memory_of(site.code.tree).writes
     own = {it for name in shared for it in scope.writes.get(name, ())}
     outlives = until is None and site.function is not None
     return outlives and any(set(everywhere.get(name, ())) - own for name in shared if "." in name)
+
+
+def _commands_to_owners(site: Site, names: set[str]) -> Iterator[ast.expr]:
+    """The calls, made for their effect, on the objects whose attributes these are."""
+    owners = {name.rpartition(".")[0] for name in names} - {"", "self"}
+    for statement in (
+        flatten(getattr(site.function or site.code.tree, "body", [])) if owners else ()
+    ):
+        match statement:
+            case ast.Expr(ast.Call(ast.Attribute(owner, name)) as call):
+                is_command = name not in sharing.READING | sharing.MODULE_CHAIN
+                yield from [call] * (is_command and ast.unparse(owner) in owners)
 
 
 def is_written_by_a_caller(site: Site, names: set[str], use: Site | None = None) -> bool:

@@ -99,6 +99,14 @@ def _written(node: ast.AST) -> Sequence[ast.expr | None]:
     return surely_written(node)
 
 
+def is_counted_by_caller(loop: ast.AST, function: ast.AST | None) -> bool:
+    """Whether it is a loop over `range(n)` for a parameter `n`, which may be zero."""
+    match loop, function:
+        case ast.For(iter=ast.Call(ast.Name("range"), [ast.Name(count)])), ast.FunctionDef() as own:
+            return any(it.arg == count for it, _ in parameters(own))
+    return False
+
+
 @lru_cache(maxsize=16)
 def memory_of(body: ast.AST) -> Memory:
     memory = Memory({}, set(), {}, {}, {})

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
-from devfix.analysis.index.syntax import bound_names, callee_name, last_name, receiver
+from devfix.analysis.index.syntax import bound_names, callee_name, last_name
+from devfix.code import Code
 from devfix.findings import Witness
 from devfix.libraries import aliasing
 from devfix.verify.challenges.origins import evident_kinds
@@ -16,25 +17,42 @@ from devfix.verify.source.definitions import header_nodes, nests
 from devfix.verify.source.project import Project, mentioning
 from devfix.verify.source.route import Version, Visit
 
+_READS = "may read it, where a proof cannot follow"
+
 
 def doubts(witness: Witness, route: Sequence[Visit], project: Project) -> Iterator[str]:
+    versions = {it.code.path: it.version for it in route}
+    on_route = {it.statement for it in route}
     for home, cls, name in registrations(route):
-        versions = {it.code.path: it.version for it in route}
-        on_route = {it.statement for it in route}
-        own = Holders(home.version, {cls})
-        words = (name, *aliasing.BUFFER_TELLERS, *aliasing.BUFFER_WALKS, *aliasing.MODULE_CASTS)
-        for code in (home.code, *mentioning(project.importers(home.code), *words)):
-            version = versions.get(code.path) or Version(code, ())
-            holders = own if version is home.version else Holders(version, own.makers)
-            if code.path not in versions:  # those on the route are run
+        for version, holders in _reached(home, cls, name, versions, project):
+            if version is not home.version:  # those of its own file are run
                 for visit, _ in operations(version, holders):
                     yield f"`{name}` is cast or walked with its module's buffers at {visit.where}"
             for visit in (Visit(version, list(it)) for it in nests(version.code)):
-                is_proved = visit.statement in on_route or holds_aside(visit, witness)
-                if what := _misuse(visit, name, holders) or (
-                    not is_proved and _reading(visit, name, holders, version is home.version)
-                ):
+                what = _misuse(visit, name, holders)
+                reading = _reading(visit, name, holders, version is home.version)
+                if reading and not (visit.statement in on_route or holds_aside(visit, witness)):
+                    what = what or reading
+                if what:
                     yield f"`{name}` becomes a buffer, and {visit.where} {what}"
+
+
+def _reached(
+    home: Visit, cls: str, name: str, versions: dict[str, Version], project: Project
+) -> Iterator[tuple[Version, Holders]]:
+    """The files that can get an instance: by an import, or as an argument from one that does."""
+
+    def version_of(code: Code) -> Version:
+        return versions.get(code.path) or Version(code, ())
+
+    own = Holders(home.version, {cls})
+    importers = map(version_of, mentioning(project.importers(home.code), *own.makers, name))
+    for version in (home.version, *importers):
+        holders = own if version is home.version else Holders(version, own.makers)
+        yield version, holders
+        for helper in mentioning(project.imported(version.code), *holders.callees()):
+            if helper.path != home.code.path and (given := holders.parameters_in(helper)):
+                yield version_of(helper), Holders(version_of(helper), (), given)
 
 
 def _misuse(visit: Visit, name: str, holders: Holders) -> str | None:
@@ -50,7 +68,7 @@ def _misuse(visit: Visit, name: str, holders: Holders) -> str | None:
                 return "sets it to what is no tensor"
         teller = last_name(node) if isinstance(node, ast.Attribute) else ""
         whose = getattr(node, "value", None)
-        if isinstance(node, ast.Call) and node.args and not receiver(node):
+        if isinstance(node, ast.Call) and node.args:
             teller, whose = callee_name(node), node.args[0]
         if teller in aliasing.BUFFER_TELLERS and holders.may_hold(whose, tuple(visit.nest)):
             return f"uses `{teller}`, which treats a buffer otherwise"
@@ -78,5 +96,10 @@ def _reading(visit: Visit, name: str, holders: Holders, is_home: bool) -> str | 
                 root = binding.path_of(node).partition(".")[0]
                 is_unseen = not (root and binding.import_target(visit, root))
             if is_unseen and not is_moved_there(visit, node):
-                return "may read it, where a proof cannot follow"
+                return _READS
+        match node:
+            case ast.Call(ast.Name("getattr"), [owner, key, *_]):
+                may_name_it = not isinstance(key, ast.Constant) or key.value == name
+                if may_name_it and holders.may_hold(owner, tuple(visit.nest)):
+                    return _READS
     return None

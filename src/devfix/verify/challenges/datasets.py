@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
+from itertools import permutations
 
 from devfix.analysis.index.syntax import callee_name, flatten
 from devfix.verify.challenges.owners import Holders
@@ -35,7 +36,7 @@ def _always_precedes(loop: Visit, reader: Visit) -> bool:
 
 
 def _meetings(moved: Visit) -> Iterator[str]:
-    """Arithmetic on what was moved, with another value that may still be on the GPU."""
+    """An operation on what was moved, with another value that may still be on the GPU."""
     function, stop = function_of(moved), moved.stops[-1]
     sample, names = moved.node(stop), binding.written(moved.statement)
     later = [
@@ -44,13 +45,24 @@ def _meetings(moved: Visit) -> Iterator[str]:
         if it.lineno >= moved.statement.lineno
     ]
     for node in (it for statement in later for it in header_nodes(statement)):
-        sides = [node.left, node.right] if isinstance(node, ast.BinOp) else []
-        for one, other in zip(sides, reversed(sides), strict=True):
+        for one, other in permutations(_operands(moved, node), 2):
             is_sample = any(it is sample or binding.path_of(it) in names for it in ast.walk(one))
             kind = moved.known(moved.code.segment(other)).kind
             is_number = isinstance(other, ast.Constant) or kind in ("number", "constant")
             if is_sample and not is_number:
                 yield f"{_STAYS}, and meets `{ast.unparse(other)[:40]}` after {moved.where}"
+
+
+def _operands(visit: Visit, node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.BinOp(left, _, right) | ast.Compare(left, _, [right]):
+            return [left, right]
+        case ast.Call(function, given):
+            values = [getattr(function, "value", function), *given]
+            parts = [it for value in values for it in getattr(value, "elts", [value])]
+            tensors = [it for it in parts if visit.known(visit.code.segment(it)).kind == "tensor"]
+            return [it for it in parts if it in tensors or isinstance(it, ast.Call)] * bool(tensors)
+    return []
 
 
 def _readers(version: Version, holders: Holders) -> Iterator[Visit]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
+from devfix.analysis.index.memory import is_counted_by_caller
 from devfix.analysis.index.syntax import flatten, is_main_guard
 from devfix.code import Span
 from devfix.findings import Witness
-from devfix.verify.source.definitions import enclosing_blocks
+from devfix.verify.source.definitions import enclosing_blocks, function_of
 from devfix.verify.source.route import Version, Visit, nest_at
 
-_CHOICES = (ast.If, ast.IfExp, ast.Try, ast.Match)
+_CHOICES = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.Match)
 _EXITS = (ast.Return, ast.Continue, ast.Break)
 
 
@@ -51,5 +52,6 @@ def _turnings(visit: Visit, span: Span) -> Iterator[ast.stmt | ast.expr]:
     around = visit.code.enclosing(span)
     inside = around[around.index(visit.definitions[-1]) :] if visit.definitions else around
     yield from (it for it in inside if isinstance(it, _CHOICES) and not is_main_guard(it))
+    yield from (it for it in visit.nest[:-1] if is_counted_by_caller(it, function_of(visit)))
     for _, block, at in enclosing_blocks(visit):
         yield from (it for it in flatten(block[:at]) if isinstance(it, _EXITS))

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Collection, Iterator, Sequence
 
 from devfix.analysis.index.syntax import callee_name, last_name
+from devfix.code import Code
 from devfix.libraries import aliasing, pytorch
 from devfix.verify.challenges.effects import receivers
 from devfix.verify.challenges.steps import Path, Step
@@ -83,6 +84,8 @@ class Holders:
         # Classes and functions whose calls give one, and the variables and attributes that are one.
         self.makers = set(makers)
         self._variables = set(variables)
+        # The calls that are given one.
+        self._handed: dict[ast.Call, Nest] = {}
         size = 0
         while size < (size := len(self.makers) + len(self._variables)):
             for nest in nests(self._code):
@@ -137,13 +140,26 @@ class Holders:
                 self._pass(call, nest)
 
     def _pass(self, call: ast.Call, nest: Nest) -> None:
+        self._handed[call] = nest
         name = callee_name(call)
         if name in aliasing.COLLECTING and isinstance(call.func, ast.Attribute):
             self._variables.add(last_name(call.func.value))
-        is_class = any(
-            isinstance(it, ast.ClassDef) and it.name == name for *_, it in nests(self._code)
-        )
-        for function in functions_named(self._code, "__init__" if is_class else name):
+        self._variables.update(self._receiving(self._code, call, nest))
+
+    def callees(self) -> set[str]:
+        """The names of what is called with an instance."""
+        return set(map(callee_name, self._handed))
+
+    def parameters_in(self, other: Code) -> set[str]:
+        """The parameters of another file's functions to which this one hands an instance."""
+        return {
+            it for call, nest in self._handed.items() for it in self._receiving(other, call, nest)
+        }
+
+    def _receiving(self, code: Code, call: ast.Call, nest: Nest) -> Iterator[str]:
+        name = callee_name(call)
+        is_class = any(isinstance(it, ast.ClassDef) and it.name == name for *_, it in nests(code))
+        for function in functions_named(code, "__init__" if is_class else name):
             for parameter in (*function.args.args, *function.args.kwonlyargs):
                 if self.may_hold(argument_for(call, function, parameter.arg), nest):
-                    self._variables.add(parameter.arg)
+                    yield parameter.arg

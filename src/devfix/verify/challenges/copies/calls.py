@@ -98,8 +98,8 @@ class Call:
         return union(results)
 
     def _methods(self, cell: Cell) -> list[Definition]:
-        if cell.definition and isinstance(cell.definition.node, ast.ClassDef):
-            return self._callees.method(cell.definition, self._name, self._is_super)
+        if cell.cls:
+            return self._callees.method(cell.cls, self._name, self._is_super)
         if cell.kind != "any" or cell.call or self._name in self._watch.vocabulary.attributes:
             return []
         return self._callees.methods_named(self._frame.code, self._name)
@@ -133,6 +133,8 @@ class Call:
         """A call whose code is not the project's. The tables say what it does."""
         name, node = self._name, self._node
         subject = owner or next(iter(self._given), NOTHING)
+        if self._imported in aliasing.ASKING_FOR_ATTRIBUTES:
+            self._watch.read_tag(subject, self._frame.code, node)
         if name in aliasing.DESCRIBING or self._imported in aliasing.INDIFFERENT:
             return fresh()
         if self._imported in aliasing.IDENTIFYING:
@@ -159,7 +161,9 @@ class Call:
             # `rng.shuffle(a)` changes its argument, as `np.random.shuffle(a)` does.
             self._write(union(self._given[:1]) if name == "shuffle" else subject)
             return subject
-        return fresh()
+        if self._for_effect and self._imported.startswith("numpy.") and name not in sharing.READING:
+            self._write(subject)  # it has no other use
+        return self._watch.computed(owner | self._arguments, node)
 
     def _passed_on(self, owner: Value, subject: Value) -> Value | None:
         """What a call gives that only takes a view, or puts things in or out of a container."""

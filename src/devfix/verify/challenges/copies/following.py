@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from devfix.analysis.index.syntax import blocks, parameters
+from devfix.analysis.index.syntax import blocks, decorators, parameters
 from devfix.code import Code
 from devfix.libraries import aliasing, pytorch
 from devfix.verify.challenges.copies.callees import Callees
@@ -154,6 +154,7 @@ class Follower:
             case ast.Attribute(owner, name):
                 for cell in self.value(owner, frame):
                     self.memory.put(cell, name, value)
+                    cell.is_tagged |= name not in pytorch.PLAIN_ATTRIBUTES
             case ast.Subscript(owner, index):
                 for cell in self._indexed(owner, index, frame):
                     self._store(cell, target, value, frame)
@@ -165,6 +166,8 @@ class Follower:
         if not (cell.kind in ("list", "dict") or isinstance(key, str) or is_put_back):
             self.watch.read(value, frame.code, target)
             self.watch.write(frozenset({cell}), frame.code, target)
+            if cell.is_outside:  # it may as well be a container, which keeps what it is given
+                self.memory.add(cell, value)
         elif key is ITEMS:
             self.memory.add(cell, value)
         else:
@@ -190,13 +193,9 @@ class Follower:
                 whole = self.value(owner, frame)
                 if name in aliasing.DESCRIBING or name == "device":
                     return fresh()
-                is_view = name in pytorch.TENSOR_ATTRIBUTES
-                return union(
-                    frozenset({it})
-                    if is_view and not memory.has(it, name)
-                    else memory.get(it, name)
-                    for it in whole
-                )
+                if name not in self.watch.vocabulary.attributes:
+                    self.watch.read_tag(whole, frame.code, node)
+                return union([self._attribute(it, name, frame) for it in whole])
             case ast.Subscript(owner, index):
                 return memory.item(self._indexed(owner, index, frame), _key(index))
             case ast.Call():
@@ -233,10 +232,18 @@ class Follower:
                     both = first | second if isinstance(op, ast.Is | ast.IsNot) else first
                     self.watch.identify(both, frame.code, node)
                 return fresh()
-        for child in ast.iter_child_nodes(node):
-            if isinstance(child, ast.expr):
-                self._used(child, frame)
-        return fresh()
+        children = [it for it in ast.iter_child_nodes(node) if isinstance(it, ast.expr)]
+        return self.watch.computed(union([self._used(it, frame) for it in children]), node)
+
+    def _attribute(self, cell: Cell, name: str, frame: Frame) -> Value:
+        own = frozenset({cell})
+        if not self.memory.has(cell, name):
+            for method in self.callees.method(cell.cls, name) if cell.cls else ():
+                if any(it.endswith("property") for it in decorators(method.node)):
+                    return self.enter(method, frame, [own], {}) or fresh()
+            if name in pytorch.TENSOR_ATTRIBUTES:
+                return own
+        return self.memory.get(cell, name)
 
     def _comprehension(
         self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp, frame: Frame

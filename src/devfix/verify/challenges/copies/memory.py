@@ -33,7 +33,14 @@ class Cell:
     call: ast.Call | None = None
     # What a library's object was built around.
     given: frozenset[Cell] = frozenset()
+    # The program has put an attribute on it.
+    is_tagged: bool = False
     keys: dict[Hashable, None] = field(default_factory=dict)
+
+    @property
+    def cls(self) -> Definition | None:
+        is_instance = self.definition and isinstance(self.definition.node, ast.ClassDef)
+        return self.definition if is_instance else None
 
     def wholes(self) -> Iterator[Cell]:
         cell: Cell | None = self
@@ -102,6 +109,8 @@ class Memory:
             if cell.kind in ("list", "dict"):
                 is_there = key is not ITEMS and self.has(cell, key)
                 return self.get(cell, key) if is_there else self.parts(cell) or fresh()
+            if cell.cls:  # its `__getitem__` or `__iter__` may give a view of any part
+                return self.parts(cell) or fresh()
             if cell.call:
                 return fresh()
             return self.get(cell, ITEMS) | ({cell} if key is ITEMS else self.get(cell, key))
@@ -139,6 +148,8 @@ class Memory:
         return any(whole in self.copies for cell in value for whole in cell.wholes())
 
     def write(self, value: Value, where: str) -> None:
+        # What the project's own `__setitem__` or `__iadd__` changes is a part of its object.
+        value |= union(self.contents(self.parts(it)) for it in value if it.cls)
         written = [it for it in value if it.kind not in ("list", "dict")]
         for copy, originals in self.copies.items():
             if any(copy.overlaps(it) for it in written):

@@ -56,11 +56,13 @@ class Watch:
         self.trail = {node for it in route for node in header_nodes(it.statement)}
         self._versions = {it.code: it.version for it in route}
         self._made_by: dict[Cell, Move] = {}
+        # Copies of tensors that the program had put attributes on.
+        self._untagged = NOTHING
 
     def move(self, call: ast.Call, subject: Value, given: list[Value]) -> Value:
         move, memory, name = self.moves[call], self.memory, callee_name(call)
         owner = receiver(call)
-        is_module = owner and move.visit.known(move.visit.code.segment(owner)).kind == "module"
+        kind = move.visit.known(move.visit.code.segment(owner)).kind if owner else None
         if name == "register_buffer":
             buffer = self._copy(Cell(), union(given[1:2]), move)
             for cell in subject:
@@ -68,13 +70,33 @@ class Watch:
             return buffer
         if name not in pytorch.MOVE_METHODS:
             return self._copy(Cell(), subject if name in sharing.VIEWS else NOTHING, move)
-        if is_module or all(it.definition or it.kind == "layer" for it in subject):
+        if kind == "module" or all(it.definition or it.kind == "layer" for it in subject):
             # A module stays itself, and parts from the tensors that it was built around.
             for module in (it for it in subject if it not in memory.copies):
                 self._copy(module, originals := _tensors(module.given), move)
                 module.given -= originals
             return subject
-        return self._copy(Cell(), _tensors(subject), move)
+        copy = self._copy(Cell(), _tensors(subject), move)
+        if kind == "tensor" and any(it.is_tagged for it in subject):
+            self._untagged |= copy
+        return copy
+
+    def read_tag(self, value: Value, code: Code, node: ast.expr) -> None:
+        """A reading of an attribute that is not one of torch's."""
+        if value & self._untagged:
+            where = self._where(code, node)
+            raise Doubt(f"the rewrite makes a copy, which lacks the attribute read at {where}")
+
+    def computed(self, operands: Value, node: ast.expr) -> Value:
+        """A new tensor, which is on the device of its operands."""
+        cell = Cell()
+        if node not in self.trail and (move := self._avoidable_move(_tensors(operands))):
+            self._made_by[cell] = move
+        return frozenset({cell})
+
+    def _avoidable_move(self, value: Value) -> Move | None:
+        moves = (self._made_by.get(whole) for it in value for whole in it.wholes())
+        return next((it for it in moves if it and it.is_avoidable), None)
 
     def _copy(self, cell: Cell, originals: Value, move: Move) -> Value:
         self.memory.copies[cell], self._made_by[cell] = originals, move
@@ -97,8 +119,7 @@ class Watch:
             raise Doubt(f"the rewrite makes a copy, and {where} goes by the tensor's identity")
 
     def draw(self, value: Value, code: Code, node: ast.expr) -> None:
-        moves = (self._made_by.get(whole) for it in value for whole in it.wholes())
-        if any(it and it.is_avoidable for it in moves):
+        if self._avoidable_move(value):
             raise Doubt(
                 f"a run that never comes to the bug would draw other random numbers at "
                 f"{self._where(code, node)}"
