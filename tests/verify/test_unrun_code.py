@@ -1,7 +1,6 @@
 """Code that a proof reads and does not run: it doubts a copy only where that code can tell."""
 
 import pytest
-from recklessness import checks_off
 
 HEAD = """import numpy as np
 import torch
@@ -54,6 +53,5 @@ def test_a_helper_that_does_not_parse_is_passed_over(found, tmp_path):
 @pytest.mark.parametrize(("use", "status"), [("", "verified"), ("if flag: ", "unverified")])
 def test_a_call_may_work_if_its_bug_lies_on_a_branch(found, use, status):
     step = f"def step(x, flag):\n    work(x)\n    {use}net(x)\nstep(torch.ones(2), input())\n"
-    with checks_off():
-        (proof,) = found(HEAD + step)
+    (proof,) = found(HEAD + step, ("ones(2)", "ones(2, device=device)"))
     assert proof.status == status, proof.reason

@@ -29,7 +29,7 @@ class _Block:
     imports: dict[str, str]
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _block(root: ast.AST) -> _Block:
     block, outer = _Block({}, {}), set()
     for node in own_nodes(root):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from itertools import islice
 
-from devfix.analysis.index.file import is_package
+from devfix.analysis.index.file import File, is_package
 from devfix.analysis.index.project import is_root
 from devfix.code import Code
 from devfix.sources import SourceError, read
@@ -29,10 +29,13 @@ class Project:
     def __init__(self, codes: Mapping[str, Code]) -> None:
         self.codes = codes
         self._code = cache(self._read)
+        self.index = cache(File)
         self._files = cache(_files_under)
         self._imports = cache(self._imported_names)
+        self.importers = cache(self._importers)
+        self.imported = cache(self._imported)
 
-    def importers(self, code: Code) -> list[Code]:
+    def _importers(self, code: Code) -> list[Code]:
         """The other files that can reach what this one defines."""
         files, found = self._beside(code), {code.path}
         for _ in range(_FURTHEST):
@@ -40,7 +43,7 @@ class Project:
             found |= {it for it in files if not names.isdisjoint(self._imports(it))}
         return [it for path in sorted(found - {code.path}) if (it := self._code(path))]
 
-    def imported(self, code: Code) -> list[Code]:
+    def _imported(self, code: Code) -> list[Code]:
         """The other files that this one can reach, nearest first."""
         files, found = self._beside(code), {code.path}
         for _ in range(_FURTHEST):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from devfix import libraries
-from devfix.analysis.index.file import File, index_of
+from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import last_name
 from devfix.code import Code
 from devfix.verify.challenges.copies.memory import Definition
@@ -26,7 +26,7 @@ def is_familiar(dotted: str) -> bool:
 
 class Callees:
     def __init__(self, project: Project, rewritten: dict[str, Code]) -> None:
-        self._imported = cache(project.imported)
+        self._imported, self.index = project.imported, project.index
         self._rewritten = rewritten
         self.named = cache(self._named)
         self.methods_named = cache(self._methods_named)
@@ -46,20 +46,20 @@ class Callees:
             own = [it for it in node.body if isinstance(it, DEFINITIONS) and it.name == name]
             if own and not (inherited and node is cls.node):
                 return [Definition(code, own[-1])]
-            names = [it for it in node.bases if not is_familiar(index_of(code).qualified(it))]
+            names = [it for it in node.bases if not is_familiar(self.index(code).qualified(it))]
             bases = (it for base in names for it in self.named(code, last_name(base)))
             classes += [b for b in bases if isinstance(b.node, ast.ClassDef) and b not in classes]
         return []
 
     def _search(self, code: Code, name: str, methods: bool) -> Iterator[list[Definition]]:
-        yield _definitions(code, name, methods)
+        yield _definitions(self.index(code), name, methods)
         others = [self._rewritten.get(it.path, it) for it in self._imported(code)]
         for other in mentioning(others, f"def {name}", f"class {name}"):
-            yield _definitions(other, name, methods)
+            yield _definitions(self.index(other), name, methods)
 
 
-def _definitions(code: Code, name: str, methods: bool) -> list[Definition]:
-    return [Definition(code, it) for it in index_of(code).once(_by_name, methods).get(name, ())]
+def _definitions(file: File, name: str, methods: bool) -> list[Definition]:
+    return [Definition(file.code, it) for it in file.once(_by_name, methods).get(name, ())]
 
 
 def _by_name(

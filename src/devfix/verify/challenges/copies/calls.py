@@ -6,7 +6,6 @@ import ast
 import builtins
 from typing import TYPE_CHECKING
 
-from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import callee_name, decorators, keyword, receiver
 from devfix.libraries import aliasing, sharing
 from devfix.verify.challenges.copies.callees import is_familiar
@@ -44,7 +43,7 @@ class Call:
 
     def _import_target(self) -> str:
         root = (binding.dotted(self._node.func) or [""])[0]
-        file = index_of(self._frame.code)
+        file = self._callees.index(self._frame.code)
         if root in file.imports:
             return file.qualified(self._node.func)
         return f"builtins.{root}" if hasattr(builtins, root) and root not in file.binders else ""

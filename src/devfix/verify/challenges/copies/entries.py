@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
-from devfix.analysis.index.syntax import decorators, parameters
+from devfix.analysis.index.syntax import callee_name, decorators, parameters
 from devfix.code import Code
 from devfix.findings import Witness
+from devfix.libraries import pytorch, sharing
 from devfix.verify.challenges.copies.callees import Callees
 from devfix.verify.challenges.copies.following import Follower
 from devfix.verify.challenges.copies.memory import NOTHING, Cell, Definition
@@ -19,6 +20,7 @@ from devfix.verify.source.project import Project, mentioning
 from devfix.verify.source.route import Frame, Function, Version, Visit
 
 _MOST_ENTRIES = 8
+_MAKING_AFRESH = {it.rpartition(".")[2] for it in pytorch.FACTORIES} - sharing.VIEWS
 
 
 def first_doubt(
@@ -32,7 +34,10 @@ def first_doubt(
         if visit.is_changed
         for call in added_moves(visit)
     }
-    if not moves:
+    # A tensor that is made on another device has no original, and can only change a draw.
+    if all(
+        callee_name(call) in _MAKING_AFRESH and not it.is_avoidable for call, it in moves.items()
+    ):
         return None
     versions = {it.code.path: it.version for it in route}
     callees = Callees(project, {path: it.code for path, it in versions.items()})
@@ -83,6 +88,8 @@ def _read_method(code: Code, cls: ast.ClassDef, method: Function, follower: Foll
         if constructor.node is not method:
             follower.enter(constructor, top, own)
     follower.watch.leave(follower.enter(Definition(code, method), top, own) or NOTHING)
+    if not follower.watch.is_at_stake(method):
+        return
     others = [it for it in cls.body if isinstance(it, Function) and it.name != "__init__"]
     for other in filter(_is_method, others):
         if other is not method:

@@ -27,7 +27,7 @@ from devfix.verify.source.definitions import DEFINITIONS, header
 
 _DEEPEST = 5
 # Past this many statements, only the functions on the bug's trail are entered.
-_MOST_STATEMENTS = 3000
+_MOST_STATEMENTS = 1500
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
 
 

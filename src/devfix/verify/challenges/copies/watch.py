@@ -81,6 +81,12 @@ class Watch:
             self._untagged |= copy
         return copy
 
+    def is_at_stake(self, method: ast.AST) -> bool:
+        """Whether a method of the bug's trail has left a copy that later calls could tell."""
+        copies = self.memory.copies.items()
+        matters = any(originals or self._made_by[it].is_avoidable for it, originals in copies)
+        return matters and method in self.functions
+
     def read_tag(self, value: Value, code: Code, node: ast.expr) -> None:
         """A reading of an attribute that is not one of torch's."""
         if value & self._untagged:
