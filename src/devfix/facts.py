@@ -12,6 +12,7 @@ from devfix.findings import EntryName, Event
 from devfix.grades import PROVED, Basis
 from devfix.known import Known, Place
 from devfix.libraries.pytorch import CAST_METHODS
+from devfix.machine import Backend, Machine
 
 
 class View(Protocol):
@@ -103,6 +104,11 @@ class Fact:
     basis: Basis = field(default=PROVED, kw_only=True)
     # The function that was being read for any caller; None for a program.
     entry: EntryName | None = field(default=None, kw_only=True)
+    backend: Backend = field(default="cuda", kw_only=True)
+
+    @property
+    def on(self) -> Machine:
+        return Machine(self.machine, self.backend)
 
 
 Meeting = Literal[
@@ -181,6 +187,34 @@ class MissingGpu(Fact):
     certain: bool = True
     # Wherever there are GPUs, the first alternative is the one that the literal names.
     is_same_gpu: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class NeedsCuda(Fact):
+    """A call such as `torch.cuda.synchronize()`, on a machine without CUDA."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class TooWide(Fact):
+    """A call would put a tensor on MPS whose dtype it lacks."""
+
+    dtype: str
+    # That of the CPU tensor which is moved, if one is.
+    trail: Step | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class MissingOperator(Fact):
+    """A call on MPS reaches an ATen operator that has no kernel there."""
+
+    operator: str
+
+
+@dataclass(frozen=True, slots=True)
+class TypeString(Fact):
+    """`.type(...)` is given what `.type()` says of a tensor on MPS."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -294,6 +328,8 @@ class BareLoad(Fact):
     # What becomes of the result: it restores a module or optimizer; its tensors are used as well.
     restores: bool
     direct: bool
+    # The kind of GPU that the file is seen to name.
+    tag: Backend = "cuda"
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from devfix.code import Span
 from devfix.edits import Edit
 from devfix.grades import Basis, Severity, grade
 from devfix.known import Known
+from devfix.machine import Backend
 
 Safety = Literal["safe", "unsafe"]
 
@@ -73,6 +74,7 @@ class Witness:
     fellow: Known | None = None
     # The calls into the user's code within which the last stop lies.
     calls: tuple[Span, ...] = ()
+    backend: Backend = "cuda"
 
 
 class NoOtherCaller(NamedTuple):
@@ -124,7 +126,7 @@ class Fix:
     provisos: tuple[Proviso, ...] = ()
     # What takes its place where a proviso does not hold.
     otherwise: Fix | None = None
-    # Its risk is that other parameters are trained, so a program's numbers are meant to change.
+    # A program's numbers are meant to change: other parameters are trained, or in another dtype.
     retrains: bool = False
 
     @property
@@ -161,6 +163,7 @@ class Finding:
     # The operand that fails, where two findings may blame different causes for it.
     operand: Span | None = None
     entry: EntryName | None = None
+    backend: Backend = "cuda"
 
     @property
     def severity(self) -> Severity:
@@ -206,3 +209,5 @@ class Proof:
     still_fails: bool = False
     # It holds only if the pass's other rewrites of the same files are made too.
     joint: bool = False
+    # The kind of GPU that `cuda` speaks of.
+    backend: Backend = "cuda"

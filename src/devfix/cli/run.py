@@ -51,9 +51,12 @@ def run(
         list[str] | None, Argument(metavar="ARG", help="The program's own.", show_default=False)
     ] = None,
     module: Annotated[bool, Option("-m", help="Run a module, as `python -m` does.")] = False,
-    gpus: Annotated[int, Option(min=0, max=64, metavar="N", help="Emulated GPUs.")] = 1,
+    gpus: Annotated[
+        int | None, Option(min=0, max=64, metavar="N", help="Emulated GPUs; 1 by default.")
+    ] = None,
+    mps: Annotated[bool, Option("--mps", help="Emulate a Mac: MPS, and no CUDA.")] = False,
     strict: Annotated[
-        bool, Option("--strict", help="Raise at the first error, as CUDA would.")
+        bool, Option("--strict", help="Raise at the first error, as a GPU would.")
     ] = False,
     max_steps: Annotated[
         int | None, Option(min=1, metavar="N", help="Stop after this many optimizer steps.")
@@ -72,12 +75,15 @@ def run(
     output_format: options.OutputFormat = Format.full,
     output_file: tracing.OutputFile = None,
 ) -> None:
-    """Run a program on emulated CUDA, and report every device error in it.
+    """Run a program on emulated CUDA or MPS, and report every device error in it.
 
     This executes the program; with --fix or --diff, more than once.
 
     With --fix, --diff or --max-steps, what it does to files is held back and then dropped.
     """
+    if mps and gpus is not None:
+        fail("--mps and --gpus cannot be used together")
+    gpus = 1 if gpus is None else gpus
     if not module and not os.path.exists(script):
         fail(f"{script}: no such file")
     if not module and script.endswith(".ipynb"):
@@ -88,7 +94,15 @@ def run(
     holds_writes = is_trial and not allow_writes and tracing.can_hold_writes()
     argv = [script, *(arguments or ())]
     plan = Plan(
-        argv, module, gpus, strict, max_steps, root, holds_writes=holds_writes, compared=fix or diff
+        argv,
+        module,
+        gpus,
+        strict,
+        max_steps,
+        root,
+        holds_writes=holds_writes,
+        compared=fix or diff,
+        mps=mps,
     )
     launcher = Launcher(interpreter(python), plan, repeats=fix or diff, keeps_stdout=not diff)
     try:
@@ -108,7 +122,10 @@ def run(
     tracing.show(reports, problems, output_format, output_file)
     lines = [*holding.describe(launcher.held), *tracing.notices(outcome)]
     if outcome.of("started"):
-        lines += [*_how_it_went(outcome), tracing.conclusion(outcome, reports, gpus, fix, diff)]
+        lines += [
+            *_how_it_went(outcome),
+            tracing.conclusion(outcome, reports, gpus, fix, diff, mps),
+        ]
     for line in lines:
         console.say(f"devfix: {line}")
     if outcome.interrupted:

@@ -89,8 +89,11 @@ def notices(outcome: Outcome) -> list[str]:
     return list(dict.fromkeys(notice["message"] for notice in outcome.of("notice")))
 
 
-def conclusion(outcome: Outcome, reports: list[Report], gpus: int, fix: bool, diff: bool) -> str:
+def conclusion(
+    outcome: Outcome, reports: list[Report], gpus: int, fix: bool, diff: bool, mps: bool = False
+) -> str:
     machine = f"with {counted(gpus, 'emulated GPU')}" if gpus else "with no GPU"
+    machine = "on emulated MPS" if mps else machine
     if not reports and outcome.faults:
         met = counted(len(outcome.faults), "device error")
         return f"{met} {machine}, suppressed or not shown as a finding"

@@ -46,21 +46,25 @@ def untested_torch() -> str | None:
     )
 
 
-def emulate(gpus: int) -> None:
+def emulate(gpus: int, mps: bool = False) -> None:
     """Make this process a machine with `gpus` GPUs. A later call starts a fresh machine.
+
+    With `mps` it is a Mac, whose one GPU is `mps`, and which has no CUDA.
 
     Warns on a release of torch that is not tested, and raises `NotEmulated` on one that is too
     old or lacks what emulation needs.
     """
     if gpus < 0:
         raise ValueError(f"the number of GPUs cannot be {gpus}")
+    if mps and gpus != 1:
+        raise ValueError(f"a Mac has one GPU, not {gpus}")
     if reason := too_old_torch():
         raise NotEmulated(reason)
     caveat = untested_torch()
     try:
         from .install import start
 
-        start(gpus)
+        start(gpus, mps)
     except (ImportError, AttributeError) as error:
         if caveat is None:
             raise

@@ -27,12 +27,20 @@ def _current_device() -> int:
     return max(machine.claim(), 0)
 
 
-def _exchange_device(index: int) -> int:
-    if index < 0:
+def _exchange_device(index: int | None) -> int:
+    if index is None or index < 0:  # with no GPU, torch finds no current one
         return -1
     previous = machine.current.index
     machine.current.index = max(machine.claim(index), 0)
     return previous
+
+
+def _exchange_accelerator(index: int) -> int:
+    return 0 if machine.is_mac else _exchange_device(index)
+
+
+def _accelerator() -> torch.device | None:
+    return torch.device(machine.backend.name) if machine.fitted else None
 
 
 def _properties(index: int) -> SimpleNamespace:
@@ -65,7 +73,7 @@ def _properties(index: int) -> SimpleNamespace:
 
 def _call_now(callback: Callable[[], None], **kwargs: Any) -> None:
     """Seeding is queued until CUDA starts, so it must neither start it nor fail without it."""
-    if machine.count() and not machine.bad_fork:
+    if machine.has_cuda() and not machine.bad_fork:
         callback()
 
 
@@ -78,8 +86,8 @@ def _no_statistics(*args: Any, **kwargs: Any) -> dict[str, int]:
 
 
 _CUDA: dict[str, Any] = {
-    "is_available": lambda: machine.available(),
-    "device_count": lambda: machine.count(),
+    "is_available": lambda: not machine.is_mac and machine.available(),
+    "device_count": lambda: machine.cuda_count(),
     "current_device": _current_device,
     "_lazy_init": _start,
     "_lazy_call": _call_now,
@@ -118,11 +126,11 @@ _BINDINGS: dict[str, Any] = {
     "_cuda_setDevice": _exchange_device,
     "_cuda_synchronize": _answer(None),
     "_cuda_clearCublasWorkspaces": _answer(None),
-    "_accelerator_getAccelerator": lambda: torch.device("cuda") if machine.fitted else None,
-    "_accelerator_getDeviceIndex": _current_device,
-    "_accelerator_setDeviceIndex": _exchange_device,
-    "_accelerator_exchangeDevice": _exchange_device,
-    "_accelerator_maybeExchangeDevice": _exchange_device,
+    "_accelerator_getAccelerator": _accelerator,
+    "_accelerator_getDeviceIndex": lambda: max(machine.claim_own(), 0),
+    "_accelerator_setDeviceIndex": _exchange_accelerator,
+    "_accelerator_exchangeDevice": _exchange_accelerator,
+    "_accelerator_maybeExchangeDevice": _exchange_accelerator,
     "_accelerator_getStream": streams.current_stream,
     "_accelerator_setStream": streams.set_stream,
     "_accelerator_synchronizeDevice": _answer(None),
@@ -130,7 +138,7 @@ _BINDINGS: dict[str, Any] = {
     "_accelerator_resetPeakStats": _answer(None),
     "_accelerator_resetAccumulatedStats": _answer(None),
     "_accelerator_getMemoryInfo": _answer((_MEMORY, _MEMORY)),
-    "_get_accelerator": lambda *args: torch.device("cuda" if machine.fitted else "cpu"),
+    "_get_accelerator": lambda *args: _accelerator() or torch.device("cpu"),
 }
 
 
@@ -138,8 +146,13 @@ def _is_built() -> bool:
     return torch.version.cuda is not None
 
 
-def reset(gpus: int) -> None:
-    torch.version.cuda = BUILT_FOR or (_CUDA_RELEASE if gpus else None)
+def _is_fitted() -> bool:
+    return bool(machine.fitted) and not machine.is_mac
+
+
+def reset() -> None:
+    claimed = BUILT_FOR or (_CUDA_RELEASE if machine.fitted else None)
+    torch.version.cuda = None if machine.is_mac else claimed
 
 
 def install() -> None:
@@ -156,15 +169,15 @@ def install() -> None:
     # Argument parsing comes before the function mode, and would refuse an emulated stream.
     torch.Tensor.record_stream = _answer(None)  # type: ignore[method-assign]
     torch.backends.cudnn.is_acceptable = _answer(False)
-    torch.backends.cudnn.version = lambda: _CUDNN_RELEASE if machine.fitted else None
+    torch.backends.cudnn.version = lambda: _CUDNN_RELEASE if _is_fitted() else None
     torch.backends.cudnn.is_available = torch.backends.cuda.is_built = _is_built
 
     add_default = DeviceContext.__torch_function__
 
-    def skip_cuda(mode: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        """The default device's mode may lie beneath ours, where `cuda` is the real thing."""
-        if mode.device.type == "cuda" and not is_on():
+    def skip_gpu(mode: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """The default device's mode may lie beneath ours, where a GPU is the real thing."""
+        if mode.device.type in ("cuda", machine.backend.name) and not is_on():
             return func(*args, **(kwargs or {}))
         return add_default(mode, func, types, args, kwargs)  # type: ignore[no-untyped-call]
 
-    DeviceContext.__torch_function__ = skip_cuda  # type: ignore[method-assign]
+    DeviceContext.__torch_function__ = skip_gpu  # type: ignore[method-assign]

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _get_function_stack_at, _is_any_autocast_enabled, _len_torch_function_stack
+from torch._C import _get_function_stack_at, _len_torch_function_stack
 from torch.utils._device import DeviceContext
 
 from . import autocast, kernels, placement
@@ -54,7 +54,7 @@ def operate(func: Any, args: Args, kwargs: Kwargs) -> Any:
 def run_on(place: int, func: Any, args: Args, kwargs: Kwargs, around: Any = None) -> Any:
     """Run a call as the device at `place` would, and through `around` if that is given."""
     call = func if around is None else partial(around, func)
-    if place != CPU and _is_any_autocast_enabled():
+    if place != CPU and autocast.may_apply():
         call = partial(autocast.on_gpu if _is_torchs(func) else autocast.as_on_cpu, call)
     try:
         return draw(call, args, kwargs, place) if is_random(func) else call(*args, **kwargs)
@@ -100,7 +100,7 @@ def default_device() -> Any:
     """What `set_default_device` or `with torch.device(...)` chose in this thread, or None."""
     if _len_torch_function_stack() and isinstance(mode := _get_function_stack_at(0), DeviceContext):
         return mode.device
-    return "cuda" if machine.cuda_by_default else None
+    return machine.backend.name if machine.cuda_by_default else None
 
 
 def create(func: Any, args: Args, kwargs: Kwargs, source: Tensor | None = None) -> Any:

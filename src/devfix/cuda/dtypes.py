@@ -23,10 +23,10 @@ _AUTOCAST: dict[Policy, str] = {
         """,
     "float32": """
         _upsample_bicubic2d_aa _upsample_bilinear2d_aa _upsample_nearest_exact1d
-        _upsample_nearest_exact2d _upsample_nearest_exact3d acos asin
-        binary_cross_entropy_with_logits cdist cosh cosine_embedding_loss cosine_similarity dist
-        erfinv exp expm1 frobenius_norm group_norm hinge_embedding_loss huber_loss kl_div l1_loss
-        linalg_matrix_sqrth
+        _upsample_nearest_exact2d _upsample_nearest_exact3d acos asin batch_norm
+        binary_cross_entropy_with_logits cdist cosh cosine_embedding_loss cosine_similarity
+        dist erfinv exp expm1 frobenius_norm group_norm hinge_embedding_loss huber_loss kl_div
+        l1_loss linalg_matrix_sqrth
         layer_norm log log10 log1p log2 logsumexp margin_ranking_loss mse_loss multi_margin_loss
         multilabel_margin_loss native_layer_norm nll_loss nll_loss2d norm nuclear_norm pdist
         poisson_nll_loss pow reciprocal renorm rms_norm rsqrt sinh smooth_l1_loss soft_margin_loss

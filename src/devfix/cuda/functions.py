@@ -31,7 +31,7 @@ def _note_places() -> None:
 
     def noted(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = apply.__get__(None, cls)(*args, **kwargs)
-        if not (torch.cuda._initialized and is_on()):
+        if not (machine.started and is_on()):
             return result
         with DisableTorchFunction():
             outputs = _as_tuple(result)

@@ -20,9 +20,11 @@ _CpuGenerator = torch._C.Generator
 _STRIDE = 4
 _NOT_BYTES = "RNG state must be a torch.ByteTensor"
 _swapping = threading.RLock()
+# One for each GPU.
+defaults: list[GpuGenerator] = []
 
 
-class CudaGenerator(_CpuGenerator):
+class GpuGenerator(_CpuGenerator):
     """Its state is CUDA's, a seed and an offset, from which the CPU's engine is seeded anew.
 
     So its numbers differ from the CPU's for one seed, and a rewrite that would change the numbers
@@ -33,7 +35,7 @@ class CudaGenerator(_CpuGenerator):
     _seed: int
     _offset: int
 
-    def __new__(cls, device: torch.device) -> CudaGenerator:
+    def __new__(cls, device: torch.device) -> GpuGenerator:
         generator = super().__new__(cls)
         generator._device = device
         return generator.manual_seed(67280421310721)
@@ -45,7 +47,7 @@ class CudaGenerator(_CpuGenerator):
     def device(self) -> torch.device:  # type: ignore[override]
         return self._device
 
-    def manual_seed(self, seed: int) -> CudaGenerator:
+    def manual_seed(self, seed: int) -> GpuGenerator:
         super().manual_seed(seed)  # for its checks, and its way with negative seeds
         self._seed = super().initial_seed()
         return self.set_offset(0)
@@ -59,7 +61,7 @@ class CudaGenerator(_CpuGenerator):
     def get_offset(self) -> int:
         return self._offset
 
-    def set_offset(self, offset: int) -> CudaGenerator:
+    def set_offset(self, offset: int) -> GpuGenerator:
         if offset % _STRIDE:
             raise RuntimeError(f"offset must be a multiple of {_STRIDE}")
         self._offset = offset
@@ -68,19 +70,22 @@ class CudaGenerator(_CpuGenerator):
 
     def get_state(self) -> Tensor:
         state = struct.pack("Qq", self._seed, self._offset)
+        state = state.ljust(machine.backend.rng_state_bytes, b"\0")
         return torch.tensor(list(state), dtype=torch.uint8, device=HOST)
 
-    def set_state(self, state: Tensor) -> CudaGenerator:
+    def set_state(self, state: Tensor) -> GpuGenerator:
         _check_state(state)
         if state.dtype != torch.uint8:
             raise TypeError(_NOT_BYTES)
-        if state.numel() not in (8, 16):  # the offset may be left out
+        size = machine.backend.rng_state_bytes
+        if state.numel() not in (size - 8, size):  # the offset may be left out
             raise RuntimeError("RNG state is wrong size")
-        self._seed, offset = struct.unpack("Qq", bytes(state.tolist()).ljust(16, b"\0"))
-        return self.set_offset(offset)
+        self._seed, offset = struct.unpack_from("Qq", bytes(state.tolist()).ljust(16, b"\0"))
+        # What a real Mac saved holds other numbers there.
+        return self.set_offset(offset - offset % _STRIDE if machine.is_mac else offset)
 
-    def clone_state(self) -> CudaGenerator:
-        return CudaGenerator(self._device).set_state(self.get_state())
+    def clone_state(self) -> GpuGenerator:
+        return GpuGenerator(self._device).set_state(self.get_state())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return torch.Generator, (self._device,), (self._seed, self._offset, self.get_state())
@@ -111,13 +116,15 @@ class Generator(_CpuGenerator, metaclass=_EitherGenerator):
 
     def __new__(cls, device: Any = "cpu") -> Any:
         device = (
-            torch.device("cuda", device)
+            torch.device(machine.backend.name, device)
             if isinstance(device, int)
             else torch.device(device or "cpu")
         )
-        if device.type != "cuda":
+        if device.type not in ("cuda", machine.backend.name):
             return super().__new__(cls, device)  # type: ignore[call-arg]
-        return _CpuGenerator() if machine.claim(device.index) == CPU else CudaGenerator(device)
+        if machine.place(device) == CPU:
+            return _CpuGenerator()
+        return GpuGenerator(device if device.type == machine.backend.name else device_at(0))
 
     def set_state(self, state: Tensor) -> Generator:
         _check_state(state)
@@ -148,15 +155,15 @@ def draw(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], place: int) -
             )
             name = getattr(func, "__name__", "")
             machine.fail(Fault("generator", error, [generator], place=place, operation=name))
-        if not isinstance(generator, CudaGenerator):
+        if not isinstance(generator, GpuGenerator):
             return func(*args, **kwargs)
         before = generator.engine_state()
         result = func(*args, **kwargs)
         generator.advance(before, generator.engine_state())
         return result
-    if place == CPU or machine.draws_as_cpu or place >= len(torch.cuda.default_generators):
+    if place == CPU or machine.draws_as_cpu or place >= len(defaults):
         return func(*args, **kwargs)
-    own: Any = torch.cuda.default_generators[place]
+    own = defaults[place]
     shared = torch.default_generator
     with _swapping:
         cpu_state, before = shared.get_state(), own.engine_state()
@@ -178,7 +185,6 @@ def install() -> None:
 
 
 def reset(gpus: int) -> None:
-    generators: Any = tuple(CudaGenerator(device_at(index)) for index in range(gpus))
-    for generator in generators:
-        generator.manual_seed(torch.initial_seed())
-    torch.cuda.default_generators = generators
+    seed = torch.initial_seed()
+    defaults[:] = [GpuGenerator(device_at(index)).manual_seed(seed) for index in range(gpus)]
+    vars(torch.cuda)["default_generators"] = () if machine.is_mac else tuple(defaults)

@@ -83,7 +83,7 @@ def _seed(output: Any, seed: Tensor | None) -> Tensor | None:
 
 def followed(given: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Run code that Python does not see, on the device of the tensors that it is `given`."""
-    if not torch.cuda._initialized:
+    if not machine.started:
         return function(*args, **kwargs)
     place = next((p for p in map(place_of, tensors_in(given, [])) if p != CPU), CPU)
     return Following(place).run(function, *args, **kwargs)

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from . import (
+    absence,
     api,
     calls,
     compiling,
@@ -29,22 +30,25 @@ from . import (
     tags,
     versions,
 )
+from .backends import CUDA, MPS
 from .machine import machine
+from .mps import api as mps_api
 
 _BOOT = os.path.join(os.path.dirname(__file__), "boot.py")
 _PARTS = (
     *(tags, api, compiling, exchange, functions, generators, gradients, legacy, limits, parallel),
-    *(scripts, storages, streams, subclasses, versions),
+    *(scripts, storages, streams, subclasses, versions, absence, mps_api),
 )
 
 
-def start(gpus: int) -> None:
+def start(gpus: int, mps: bool = False) -> None:
     _install()
     calls.switch_on()
     torch.set_default_device(None)
-    machine.reset(gpus)
+    machine.reset(gpus, MPS if mps else CUDA)
     generators.reset(gpus)
-    api.reset(gpus)
+    api.reset()
+    mps_api.reset()
     versions.forget_device_module()
 
 
@@ -80,7 +84,7 @@ def _install() -> None:
     prepare = multiprocessing.spawn.get_preparation_data
 
     def get_preparation_data(name: str) -> dict[str, Any]:
-        steps = [Inheritance("install", "start", machine.count()), *inherited]
+        steps = [Inheritance("install", "start", machine.count(), machine.is_mac), *inherited]
         return {**prepare(name), "devfix": steps}
 
     multiprocessing.spawn.get_preparation_data = get_preparation_data

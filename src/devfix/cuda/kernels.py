@@ -31,7 +31,8 @@ _NAME_OF = {dtype: name for name, dtype in {**_HALF_NAMES, **_INTEGER_NAMES}.ite
 
 def refuse(message: str, operand: Tensor, operation: str) -> None:
     """Fail as CUDA does where the CPU would not."""
-    machine.fail(Fault("kernel", RuntimeError(message), [operand], operation=operation))
+    if not machine.is_mac:
+        machine.fail(Fault("kernel", RuntimeError(message), [operand], operation=operation))
 
 
 def refuse_dtype(kernel: str, operand: Tensor, operation: str) -> None:
@@ -72,4 +73,4 @@ def make_up_for(
 
 def _not_emulated(text: str) -> NotEmulated:
     reason = text.partition(". ")[0]
-    return NotEmulated(f"emulated CUDA computes on the CPU, which has no such kernel: {reason}")
+    return NotEmulated(f"emulation computes on the CPU, which has no such kernel: {reason}")

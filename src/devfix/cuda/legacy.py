@@ -22,7 +22,9 @@ class TensorType(type):
     is_cuda: bool
 
     def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, cls.original) and (place_of(value) != CPU) == cls.is_cuda
+        if not isinstance(value, cls.original) or (cls.is_cuda and machine.is_mac):
+            return False
+        return (place_of(value) != CPU) == cls.is_cuda
 
     def __call__(cls, *args: Any, device: Any = None, **kwargs: Any) -> Tensor:
         wanted = "cuda" if cls.is_cuda else "cpu"
@@ -80,7 +82,7 @@ def _after_construction(tensor: Tensor, *args: Any, **kwargs: Any) -> None:
     if type(tensor) is Tensor and not (args and isinstance(args[0], Tensor)):
         with DisableTorchFunction():
             if holder(tensor)._place == CPU:
-                place = machine.claim() if machine.cuda_by_default else CPU
+                place = machine.claim_own() if machine.cuda_by_default else CPU
                 tag(tensor, place, machine.observer and machine.observer.made(Tensor, place))
 
 

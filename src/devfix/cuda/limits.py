@@ -36,7 +36,7 @@ def beyond_emulation(error: BaseException) -> str | None:
     """Why emulation, and not the program, is to blame for an error; None if it is not."""
     if isinstance(error, NotEmulated):
         return str(error)
-    if machine.count() and (match := _REACHES_FOR_HARDWARE.search(str(error))):
+    if machine.has_cuda() and (match := _REACHES_FOR_HARDWARE.search(str(error))):
         return f'CUDA extensions and Triton kernels are not emulated ("{match[0]}")'
     return None
 
@@ -51,7 +51,7 @@ def _refuse(what: str) -> Callable[..., NoReturn]:
 def _without_nccl(start: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(start)
     def init_process_group(backend: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if machine.fitted and "nccl" in str(backend or "nccl").lower():
+        if machine.fitted and not machine.is_mac and "nccl" in str(backend or "nccl").lower():
             _refuse("NCCL is")()
         return start(backend, *args, **kwargs)
 

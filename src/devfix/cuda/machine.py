@@ -12,13 +12,14 @@ from typing import Any, Literal, Protocol
 
 import torch
 
+from .backends import CUDA, MPS, Backend
+
 # A place is a GPU's index, or this.
 CPU = -1
 HOST = torch.device("cpu")
 # The release of CUDA that torch was really built for, or None.
 BUILT_FOR = torch.version.cuda
 
-SAME = "Expected all tensors to be on the same device"
 _REINITIALISED = (
     "Cannot re-initialize CUDA in forked subprocess. To use CUDA with multiprocessing, "
     "you must use the 'spawn' start method"
@@ -39,12 +40,15 @@ FaultKind = Literal[
     "checkpoint",  # a storage is to be restored to GPU `place`, which is not there
     "kernel",  # only the CPU's kernel takes the call, though the stray is rightly on a GPU
     "replicate",  # the stray is a module that `DataParallel` needs on GPU `place`
+    "float64",  # the partner, which the call made from the strays, is of a dtype that MPS lacks
+    "operator",  # MPS lacks the operator, and the strays are on it
+    "type",  # the stray is cast to a tensor type of MPS, and there is none
 ]
 
 
 @dataclass(frozen=True)
 class Fault:
-    """What CUDA would raise, and the values to blame."""
+    """What the hardware would raise, and the values to blame."""
 
     kind: FaultKind
     error: Exception
@@ -78,6 +82,7 @@ class _Current(threading.local):
     # Where a tensor of a wrapper class is being sent.
     destination: int | None = None
     checking = True
+    forgiven = False
 
 
 class Machine:
@@ -87,8 +92,13 @@ class Machine:
         self.draws_as_cpu = False
         self.reset(0)
 
-    def reset(self, gpus: int) -> None:
-        self.fitted = gpus
+    def reset(self, gpus: int, backend: Backend = CUDA) -> None:
+        self.fitted, self.backend, self.is_mac = gpus, backend, backend is MPS
+        # A GPU has been used.
+        self.started = False
+        self._wants_mps = False
+        # Where a Mac puts what was meant for CUDA.
+        self._instead_of_cuda: int | None = None
         self.current = _Current()
         torch.cuda._initialized = False  # torch's own code reads this
         self.bad_fork = False
@@ -104,7 +114,7 @@ class Machine:
         """The number of visible GPUs. Asking does not start CUDA."""
         if self._visible is not None:
             return self._visible
-        if os.environ.get("CUDA_VISIBLE_DEVICES") in (None, self._inherited_mask):
+        if self.is_mac or os.environ.get("CUDA_VISIBLE_DEVICES") in (None, self._inherited_mask):
             return self.fitted
         wanted = torch.cuda._parse_visible_devices()[: self.fitted]
         absent = [i for i, gpu in enumerate(wanted) if isinstance(gpu, int) and gpu >= self.fitted]
@@ -121,8 +131,38 @@ class Machine:
                 )
         return self._visible > 0
 
+    def has_cuda(self) -> bool:
+        return self.cuda_count() > 0
+
+    def cuda_count(self) -> int:
+        return 0 if self.is_mac else self.count()
+
+    def ask_for_mps(self) -> None:
+        """The program has asked whether there is MPS, and so is likely to use it."""
+        self._wants_mps = True
+
+    def works_on_gpu(self) -> bool:
+        """Whether the program has used its GPU, or seems about to."""
+        return self._wants_mps or self.started
+
+    def instead_of_cuda(self) -> int:
+        """Where the rest of the program's work is, on a machine that lacks the GPU asked for."""
+        if not self.is_mac:
+            return self.current.index if self.count() else CPU
+        if self._instead_of_cuda is None:  # the first answer stands, or the two would clash
+            self._instead_of_cuda = 0 if self.works_on_gpu() else CPU
+        return self._instead_of_cuda
+
     def forked(self) -> None:
-        self.bad_fork = bool(self._visible)
+        # A Mac spawns its workers, so there a fork stands for a fresh process.
+        self.bad_fork = bool(self._visible) and not self.is_mac
+
+    def claim_own(self, index: int | None = None) -> int:
+        """As `claim`, for a GPU of whichever kind this machine has."""
+        if not self.is_mac:
+            return self.claim(index)
+        self.started = True
+        return 0
 
     def claim(self, index: int | None = None) -> int:
         """Start CUDA for GPU `index`, by default the current one, and give the place to use."""
@@ -131,10 +171,10 @@ class Machine:
         if self.bad_fork:
             self.fail(Fault("fork", RuntimeError(_REINITIALISED), place=index))
             self.bad_fork = False  # forgiven once is enough
-        if not self.available():
-            self.fail(Fault("missing", _no_gpu(), place=index))
-            return CPU
-        torch.cuda._initialized = True
+        if self.is_mac or not self.available():
+            self.fail(Fault("missing", no_cuda(), place=index))
+            return self.instead_of_cuda()
+        torch.cuda._initialized = self.started = True
         if index >= self.count():
             self.fail(
                 Fault("missing", RuntimeError("CUDA error: invalid device ordinal"), place=index)
@@ -145,11 +185,13 @@ class Machine:
     def place(self, device: Any) -> int | None:
         """The place that a `device=` argument asks for; None for `meta` and other backends."""
         if isinstance(device, Integral):
-            device = torch.device("cuda", int(device))
+            device = torch.device(self.backend.name, int(device))
         elif not isinstance(device, torch.device):
             device = torch.device(device)
         if device.type == "cuda":
             return self.claim(device.index)
+        if device.type == self.backend.name:
+            return self.claim_own()
         return CPU if device.type == "cpu" else None
 
     @contextmanager
@@ -169,9 +211,20 @@ class Machine:
         finally:
             self.current.checking = previous
 
+    @contextmanager
+    def forgiven(self) -> Iterator[None]:
+        """For the rest of a call whose want of CUDA has been reported."""
+        previous, self.current.forgiven = self.current.forgiven, True
+        try:
+            yield
+        finally:
+            self.current.forgiven = previous
+
     def fail(self, fault: Fault) -> None:
         """Raise as CUDA would. Where an observer forgives the fault, the caller carries on."""
         if not self.current.checking and fault.kind in ("combine", "update", "index"):
+            return
+        if self.current.forgiven and fault.kind == "missing":
             return
         if self.observer is None or not self.observer.forgives(fault):
             raise fault.error
@@ -181,18 +234,18 @@ class Machine:
             self.observer.notice(message)
 
 
-def _no_gpu() -> Exception:
-    if BUILT_FOR is None:
+def no_cuda() -> Exception:
+    if BUILT_FOR is None or machine.is_mac:
         return AssertionError("Torch not compiled with CUDA enabled")
     return RuntimeError("No CUDA GPUs are available")
 
 
 def device_at(place: int) -> torch.device:
-    return HOST if place == CPU else torch.device("cuda", place)
+    return HOST if place == CPU else torch.device(machine.backend.name, place)
 
 
 def name_of(place: int) -> str:
-    return "cpu" if place == CPU else f"cuda:{place}"
+    return "cpu" if place == CPU else f"{machine.backend.name}:{place}"
 
 
 machine = Machine()

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .backends import CUDA, MPS, Backend
 from .machine import CPU, HOST, Fault, device_at, machine, name_of
 from .tags import copy_at, holder, is_wrapper, tag, type_name
 
@@ -90,11 +92,15 @@ def type_(func: Any, args: Args, kwargs: Kwargs) -> Any:
     name = wanted if isinstance(wanted, str) else f"{wanted.__module__}.{wanted.__name__}"
     if name == "torch.Tensor" and machine.cuda_by_default:
         name = f"torch.cuda.{torch.empty(0).type().removeprefix('torch.')}"
+    if machine.is_mac and ".mps." in name:
+        error = ValueError(f"invalid type: '{name}'")
+        machine.fail(Fault("type", error, [tensor], place=0, operation="type"))
+        return move(tensor, 0, dtype=func(torch.empty(0), name.replace(".mps", "")).dtype)
     dtype = func(torch.empty(0), name.replace(".cuda", "").replace(".sparse", "")).dtype
     here = holder(tensor)._place
     if ".cuda." not in name:
         return move(tensor, CPU, dtype=dtype)
-    return move(tensor, machine.claim() if here == CPU else here, dtype=dtype)
+    return move(tensor, machine.claim() if here == CPU or machine.is_mac else here, dtype=dtype)
 
 
 def numpy(func: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -122,7 +128,7 @@ def pin_memory(func: Any, args: Args, kwargs: Kwargs) -> Any:
         )
         machine.fail(Fault("pinning", error, [tensor], operation="pin_memory"))
         return tensor
-    if holder(tensor)._pinned or machine.claim() == CPU:
+    if holder(tensor)._pinned or machine.claim_own() == CPU:
         return tensor
     pinned = tag(tensor.clone(), CPU, holder(tensor)._origin)
     holder(pinned)._pinned = True
@@ -134,12 +140,16 @@ def device(func: Any, args: Args, kwargs: Kwargs) -> Any:
     return func(*args) if place == CPU else device_at(place)
 
 
+def is_on(backend: Backend, func: Any, args: Args, kwargs: Kwargs) -> bool:
+    return machine.backend is backend and holder(args[0])._place != CPU
+
+
 def device_from_index(func: Any, args: Args, kwargs: Kwargs) -> Any:
     """`torch.device(0)` and `Module.to(0)`, which ask the build for its accelerator."""
     if len(args) >= 1 and type(args[0]) is int:
-        args = (torch.device("cuda", args[0]), *args[1:])
+        args = (torch.device(machine.backend.name, args[0]), *args[1:])
     elif type(kwargs.get("device")) is int:
-        kwargs = {**kwargs, "device": torch.device("cuda", kwargs["device"])}
+        kwargs = {**kwargs, "device": torch.device(machine.backend.name, kwargs["device"])}
     elif args and isinstance(args[0], Tensor) and holder(args[0])._place != CPU:
         args = (device_at(holder(args[0])._place), args[0].dtype, *args[1:])
     return func(*args, **kwargs)
@@ -187,7 +197,8 @@ HANDLERS: dict[Any, Any] = {
     Tensor.get_device: lambda func, args, kwargs: holder(args[0])._place,
     Tensor.__deepcopy__: deepcopy,
     Tensor.device.__get__: device,
-    Tensor.is_cuda.__get__: lambda func, args, kwargs: holder(args[0])._place != CPU,  # type: ignore[attr-defined]
+    Tensor.is_cuda.__get__: partial(is_on, CUDA),  # type: ignore[attr-defined]
+    Tensor.is_mps.__get__: partial(is_on, MPS),  # type: ignore[attr-defined]
     Tensor.is_cpu.__get__: lambda func, args, kwargs: holder(args[0])._place == CPU and func(*args),  # type: ignore[attr-defined]
     Tensor.grad.__get__: grad,  # type: ignore[union-attr]
     Tensor.grad.__set__: set_grad,  # type: ignore[union-attr]

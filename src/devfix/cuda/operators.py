@@ -13,7 +13,8 @@ from torch._C import DispatchKey, _pop_torch_dispatch_stack, _push_on_torch_disp
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from . import kernels, placement
-from .machine import CPU, HOST, SAME, Fault, machine, name_of
+from .backends import SAME
+from .machine import CPU, HOST, Fault, machine, name_of
 from .tags import UNTAGGABLE, holder, tag_results, tensors_in, type_name
 from .versions import RELEASE
 
@@ -59,9 +60,9 @@ class Following(Mode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with torch._C.DisableTorchFunction():
             device = kwargs.get("device") if kwargs else None
-            if device is not None and device.type == "cuda":
+            if device is not None and device.type in ("cuda", machine.backend.name):
                 result = func(*args, **{**kwargs, "device": HOST})
-                tag_results(result, machine.claim(device.index), None)
+                tag_results(result, machine.place(device) or 0, None)
                 return result
             result = func._op(*args, **kwargs) if kwargs else func._op(*args)
             if _rule(func).view:
@@ -86,6 +87,7 @@ class _Rule:
     composite: bool
     view: bool
     follows_first: bool
+    elementwise: bool
     # How many of `scalar_arguments` may be 0-dim CPU tensors.
     cpu_scalars: int
     scalar_arguments: frozenset[str]
@@ -127,6 +129,7 @@ def _rule(operator: Any) -> _Rule:
         and torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), _COMPOSITE),
         view=operator.is_view,
         follows_first=name in placement.FOLLOW_FIRST,
+        elementwise=elementwise,
         cpu_scalars=cpu_scalars,
         scalar_arguments=scalar_arguments,
     )
@@ -137,7 +140,7 @@ class Checking(Mode):
 
     def __init__(self, operation: str, operands: Sequence[Tensor]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.operation = operation
+        self.operation, self.first = operation, operands[0]
         # The memory that is surely on the CPU. The call also makes helpers "on the input's
         # device", which it takes for the CPU: those may be anywhere.
         self.on_cpu = {id(s): s for s in map(holder, operands) if s._place == CPU}
@@ -198,6 +201,8 @@ class Checking(Mode):
         if rule.name in placement.INDEXING:
             return self._check_index(operands)
         strays = [(name, t) for name, t in operands if self.place(t) != self.place(lead)]
+        if rule.elementwise and machine.backend.takes_cpu_scalars:
+            strays = [(name, t) for name, t in strays if t.dim() or name in rule.written]
         excused = [
             (name, id(t))
             for name, t in strays
@@ -242,14 +247,20 @@ class Checking(Mode):
         self, rule: _Rule, operands: list[Tensor], stray: tuple[str, Tensor], lead: Tensor
     ) -> str:
         devices = [name_of(holder(tensor)._place) for tensor in operands]
-        if rule.name in placement.MESSAGES and devices[0] != devices[1]:
-            types = [type_name(tensor) for tensor in operands]
-            if rule.name != "convolution" or types[0] != types[1]:
-                return placement.MESSAGES[rule.name].format(device=devices, type=types)
+        types = [type_name(tensor) for tensor in operands]
         here, there = name_of(holder(lead)._place), name_of(holder(stray[1])._place)
-        if rule.cpu_scalars:
+        messages = machine.backend.messages
+        own, argument = messages.get(rule.name), stray[0]
+        if devices[0] == devices[1] or (rule.name == "convolution" and types[0] == types[1]):
+            own = None
+        if self.operation == "linear" and "linear" in messages:  # one kernel, not the CPU's parts
+            own = messages["linear"]
+            argument = "input" if self.place(self.first) == CPU else "weight"
+        if own is None and rule.cpu_scalars:
             return f"{SAME}, but found at least two devices, {here} and {there}!"
-        return f"{SAME}, but got {stray[0]} is on {there}, different from other tensors on {here}"
+        return (own or messages["*"]).format(
+            device=devices, type=types, argument=argument, here=here, there=there
+        )
 
 
 def _rows(named: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -84,7 +84,7 @@ def _check_replicated(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
                     f"(device_ids[0]) but found one of them on device: {tensor.device}"
                 )
                 machine.fail(Fault("replicate", error, [wrapper.module], place=wanted.index))
-                if not machine.count():
+                if not machine.has_cuda():
                     return wrapper.module(*args, **kwargs)
                 wrapper.module.to(wanted)
                 break

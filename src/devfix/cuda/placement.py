@@ -79,13 +79,6 @@ INDEXED_WRITES = frozenset({"index_put", "_index_put_impl"})
 
 INDEXING = frozenset({"index", "_unsafe_index"})
 
-# Operators with a message of their own, in terms of their tensors' devices and types.
-MESSAGES = {
-    "masked_fill": "expected self and mask to be on the same device, but got mask on {device[1]} "
-    "and self on {device[0]}",
-    "convolution": "Input type ({type[0]}) and weight type ({type[1]}) should be the same",
-}
-
 # The rest goes by the names of Python functions and methods.
 
 # They move their other tensors to the first one's device, which no operator shows on the CPU.

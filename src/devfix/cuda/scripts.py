@@ -12,9 +12,10 @@ from typing import Any
 
 import torch
 
-from . import autocast, versions
+from . import autocast
 from .gradients import followed
-from .machine import CPU, HOST, Fault, device_at, machine, name_of
+from .machine import CPU, HOST, device_at, machine, name_of
+from .storages import instead_of
 from .tags import place_of, tensors_in
 
 _load: Any = torch.jit.load
@@ -29,7 +30,7 @@ def _follow_calls(script: Any) -> None:
 
     def __call__(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         given = [*args, *kwargs.values()]
-        if torch._C._is_any_autocast_enabled() and any(
+        if autocast.may_apply() and any(
             place_of(tensor) != CPU for tensor in tensors_in(given, [])
         ):
             return followed(given, autocast.on_gpu, call, self, *args, **kwargs)
@@ -111,12 +112,8 @@ def _load_script(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) ->
         if start is not None:
             f.seek(start)
         map_location = _saved_device(Path(f).read_bytes() if start is None else f.read())
-        if map_location.startswith("cuda"):
-            try:
-                versions.check_location(map_location)
-            except RuntimeError as error:
-                machine.fail(Fault("checkpoint", error, place=torch.device(map_location).index))
-                map_location = "cuda" if machine.count() else "cpu"
+        if (other := instead_of(map_location)) is not None:
+            map_location = device_at(other)
     place = machine.place(map_location)
     return module if place in (CPU, None) else module.to(device_at(place))
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import autocast, dtypes, kernels, versions
+from . import autocast, dtypes, kernels
 from .compute import Args, Kwargs, argument, operate, run_on
 from .machine import CPU, Fault, machine, name_of
 from .tags import holder, tag, tag_results, tensors_in
@@ -28,10 +28,10 @@ def recur(func: Any, args: Args, kwargs: Kwargs) -> Any:
         return operate(func, args, kwargs)
     lead = _check_together(func.__name__, args[0], args[1 + packed], args[2 + packed])
     source = holder(lead)
-    by_cudnn = source._place != CPU and torch.backends.cudnn.enabled
-    if source._place != CPU and torch.is_autocast_enabled():
+    by_cudnn = source._place != CPU and torch.backends.cudnn.enabled and not machine.is_mac
+    if source._place != CPU and autocast.is_enabled():
         # cuDNN's layers run in float16 whichever dtype autocast was given.
-        dtype = torch.float16 if by_cudnn else versions.autocast_dtype("cuda")
+        dtype = torch.float16 if by_cudnn else autocast.dtype_in_use()
         result = run_on(source._place, func, args, kwargs, partial(autocast.lowered, dtype))
     else:
         result = run_on(source._place, func, args, kwargs)

@@ -30,7 +30,7 @@ def with_cpu_argument(name: str, func: Any, args: Args, kwargs: Kwargs) -> Any:
 
 
 def on_cpu_only(name: str, func: Any, args: Args, kwargs: Kwargs) -> Any:
-    for operand in filter(_on_gpu, tensors_in(args[:1], [])):
+    for operand in () if machine.is_mac else filter(_on_gpu, tensors_in(args[:1], [])):
         message = f"Could not run '{name}' with arguments from the 'CUDA' backend."
         machine.fail(Fault("kernel", NotImplementedError(message), [operand], operation=name))
         source = holder(operand)
@@ -50,7 +50,8 @@ def with_integers_checked(func: Any, args: Args, kwargs: Kwargs) -> Any:
 
 def unscale(func: Any, args: Args, kwargs: Kwargs) -> Any:
     gradients = tensors_in(args[:1], [])
-    if gradients and _on_gpu(gradients[0]) and gradients[0].dtype == torch.bfloat16:
+    is_bfloat = gradients and gradients[0].dtype == torch.bfloat16
+    if is_bfloat and _on_gpu(gradients[0]) and not machine.is_mac:
         raise RuntimeError(f"\"{dtypes.UNSCALE}cuda\" not implemented for 'BFloat16'")
     return operate(func, args, kwargs)
 

@@ -76,14 +76,28 @@ def _receive(copy: bytes, device: torch.device, requires_grad: bool, parameter: 
 
 def _restore(storage: Any, location: str) -> Any:
     """Where `torch.load` puts a storage if the GPU that it was saved from is not there."""
-    if not location.startswith("cuda"):
-        return None
+    place = instead_of(location)
+    if place is None:
+        return None  # torch's own reader does the rest
+    return (
+        storage
+        if place == CPU
+        else _new(UntypedStorage, storage.size(), device=device_at(place)).copy_(storage)
+    )
+
+
+def instead_of(location: str) -> int | None:
+    """Fail if a file names a GPU that is not there, and give the place to use for it."""
     try:
-        versions.check_location(location)
+        if location.startswith("cuda"):
+            versions.check_location(location)
+        elif location.startswith("mps") and not machine.is_mac:
+            raise RuntimeError("torch.UntypedStorage(): Storage device not recognized: mps")
     except RuntimeError as error:
-        machine.fail(Fault("checkpoint", error, place=torch.device(location).index or 0))
-        return storage.cuda() if machine.count() else storage
-    return None  # torch's own reader does the rest
+        device = torch.device(location)
+        machine.fail(Fault("checkpoint", error, place=device.index or 0, operation=device.type))
+        return machine.instead_of_cuda()
+    return None
 
 
 def install() -> None:

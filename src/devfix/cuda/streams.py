@@ -9,40 +9,47 @@ from typing import Any
 import torch
 
 from . import versions
+from .absence import require_cuda
 from .machine import device_at, machine
 
 
-class Event:
+class AnyEvent:
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._time = time.perf_counter()
 
-    def record(self, stream: Stream | None = None) -> None:
+    def record(self, stream: AnyStream | None = None) -> None:
         self._time = time.perf_counter()
 
-    def elapsed_time(self, end_event: Event) -> float:
+    def elapsed_time(self, end_event: AnyEvent) -> float:
         return (end_event._time - self._time) * 1000
 
     def query(self) -> bool:
         return True
 
-    def wait(self, stream: Stream | None = None) -> None:
+    def wait(self, stream: AnyStream | None = None) -> None:
         pass
 
     def synchronize(self) -> None:
         pass
 
 
-class Stream:
+class Event(AnyEvent):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        require_cuda("Event")
+        super().__init__()
+
+
+class AnyStream:
     cuda_stream = 0
     stream_id = 0
 
     def __init__(self, device: Any = None, priority: int = 0, **kwargs: Any) -> None:
-        place = machine.place("cuda" if device is None else device)
-        self.device_index = machine.claim() if place is None else place
+        place = None if device is None else machine.place(device)
+        self.device_index = machine.claim_own() if place is None else place
         self.device = device_at(self.device_index)
         self.priority = priority
 
-    def __enter__(self) -> Stream:
+    def __enter__(self) -> AnyStream:
         self._previous = current_stream(self.device_index)
         set_stream(self)
         return self
@@ -50,8 +57,8 @@ class Stream:
     def __exit__(self, *error: object) -> None:
         set_stream(self._previous)
 
-    def record_event(self, event: Event | None = None) -> Event:
-        event = event or Event()
+    def record_event(self, event: AnyEvent | None = None) -> AnyEvent:
+        event = event or (Event if machine.has_cuda() else AnyEvent)()
         event.record(self)
         return event
 
@@ -61,42 +68,55 @@ class Stream:
     def is_capturing(self) -> bool:
         return False
 
-    def wait_event(self, event: Event) -> None:
+    def wait_event(self, event: AnyEvent) -> None:
         pass
 
-    def wait_stream(self, stream: Stream) -> None:
+    def wait_stream(self, stream: AnyStream) -> None:
         pass
 
     def synchronize(self) -> None:
         pass
 
 
-_default_on = cache(Stream)
+class Stream(AnyStream):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        require_cuda("Stream")
+        with machine.forgiven():
+            super().__init__(*args, **kwargs)
 
 
-def default_stream(device: Any = None) -> Stream:
-    return _default_on(machine.claim(torch.cuda._get_device_index(device, optional=True)))  # type: ignore[attr-defined]
+@cache
+def _default_on(place: int, is_cuda: bool) -> AnyStream:
+    return Stream(place) if is_cuda else AnyStream()
 
 
-def current_stream(device: Any = None) -> Stream:
+def default_stream(device: Any = None) -> AnyStream:
+    index = None if machine.is_mac else torch.cuda._get_device_index(device, optional=True)  # type: ignore[attr-defined]
+    return _default_on(machine.claim_own(index), machine.has_cuda())
+
+
+def current_stream(device: Any = None) -> AnyStream:
     default = default_stream(device)
-    chosen: Stream = vars(machine.current).get(f"stream{default.device_index}", default)
+    chosen: AnyStream = vars(machine.current).get(f"stream{default.device_index}", default)
     return chosen
 
 
-def set_stream(stream: Stream | None) -> None:
+def set_stream(stream: AnyStream | None) -> None:
     if stream is not None:
         machine.current.index = max(stream.device_index, 0)
         setattr(machine.current, f"stream{stream.device_index}", stream)
 
 
-def _on_accelerator(original: Any, emulated: type) -> type:
-    """`torch.Stream` or `torch.Event`, which is CUDA's unless it is given another device."""
+def _on_accelerator(original: Any, of_cuda: type) -> type:
+    """`torch.Stream` or `torch.Event`, which is the GPU's unless it is given another device."""
+    of_any = of_cuda.__bases__[0]
 
     class Either(type(original)):  # type: ignore[misc]
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
             device = args[0] if args else kwargs.get("device")
-            on_gpu = machine.count() if device is None else torch.device(device).type == "cuda"
+            kind = machine.backend.name if device is None else torch.device(device).type
+            on_gpu = machine.count() if device is None else kind in ("cuda", machine.backend.name)
+            emulated = of_cuda if kind == "cuda" else of_any
             if cls is not stand_in:
                 return super().__call__(*args, **kwargs)
             return (emulated if on_gpu and "stream_id" not in kwargs else original)(*args, **kwargs)
@@ -107,7 +127,7 @@ def _on_accelerator(original: Any, emulated: type) -> type:
         def __subclasscheck__(cls, kind: type) -> bool:
             if cls is not stand_in:
                 return bool(super().__subclasscheck__(kind))
-            return issubclass(kind, (original, emulated))
+            return issubclass(kind, (original, of_any))
 
     stand_in: type = Either(original.__name__, (original,), {"__module__": "torch"})
     return stand_in

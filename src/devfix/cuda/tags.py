@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch._C import DisableTorchFunction, _DisableTorchDispatch, _functorch
 
-from .machine import CPU
+from .machine import CPU, machine
 
 _PLAIN = (Tensor, torch.nn.Parameter)
 _NO_DISPATCH: Any = Tensor.__torch_dispatch__
@@ -111,4 +111,6 @@ def copy_at(tensor: Tensor, place: int) -> Tensor:
 def type_name(tensor: Tensor) -> str:
     """What `tensor.type()` says."""
     name = tensor.type()
-    return name if holder(tensor)._place == CPU else name.replace("torch.", "torch.cuda.", 1)
+    if holder(tensor)._place == CPU:
+        return name
+    return name.replace("torch.", f"torch.{machine.backend.name}.", 1)

@@ -112,6 +112,7 @@ def _finding(report: Report) -> dict[str, Any]:
         else {
             "status": proof.status,
             "cuda": proof.cuda,
+            "backend": proof.backend,
             "reason": proof.reason,
             "before": proof.before,
             "after": proof.after,

@@ -55,7 +55,7 @@ def outcome(proof: Proof) -> str:
 
 def verdict(proof: Proof) -> str:
     ran = proof.cuda and proof.status != "unverified"
-    return f"{proof.status} on {proof.cuda} CUDA" if ran else proof.status
+    return f"{proof.status} on {proof.cuda} {proof.backend.upper()}" if ran else proof.status
 
 
 def _outcome_of(fix: FixReport) -> str:

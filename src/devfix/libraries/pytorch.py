@@ -98,6 +98,11 @@ CAST_METHODS = {
     "byte": "uint8",
     "bool": "bool",
 }
+COMPLEX_CASTS = {"cfloat": "complex64", "cdouble": "complex128"}
+# They pick or reorder a tensor's values and change none, so a cast may come before or after them.
+REARRANGING_METHODS = names(
+    "unsqueeze squeeze reshape flatten permute transpose t contiguous clone detach"
+)
 DTYPES = names("complex64 complex128 cfloat cdouble", "torch.") | {
     f"torch.{name}"
     for pair in CAST_METHODS.items()

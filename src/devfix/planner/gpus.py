@@ -11,7 +11,7 @@ from devfix.facts import Clash, Site
 from devfix.libraries.pytorch import LEGACY_TYPES
 from devfix.planner.devices import device_of
 from devfix.planner.plans import Candidate
-from devfix.planner.syntax import arguments_text, method_name, source_of
+from devfix.planner.syntax import arguments_text, library_name, method_name, source_of
 
 
 def retarget(site: Site, device: str) -> Edit | None:
@@ -34,6 +34,12 @@ def retarget(site: Site, device: str) -> Edit | None:
         if all(isinstance(part, ast.Constant) for part in parts):
             return Replace(site.code.span(argument), device)
     return None
+
+
+def mps_or_cpu(site: Site) -> str | None:
+    """The device of a program that picks MPS, where it has no CUDA and no name for it."""
+    available = library_name(site, "torch.backends.mps.is_available")
+    return available and f'"mps" if {available}() else "cpu"'
 
 
 def _retarget_legacy(site: Site, call: ast.Call, device: str) -> Edit | None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.syntax import last_name
-from devfix.edits import Edit, Replace
-from devfix.facts import DeviceLeftOut, MissingGpu, Site
+from devfix.edits import Edit, Replace, Wrap
+from devfix.facts import DeviceLeftOut, MissingGpu, NeedsCuda, Site
 from devfix.findings import Finding, Fix, Related
 from devfix.planner.gpus import retarget
 from devfix.planner.syntax import is_pure, library_name, source_of
@@ -38,21 +38,24 @@ def _guard(literal: Site) -> str | None:
     return available and f"{available}()"
 
 
-def _guarded(fact: MissingGpu) -> tuple[str, Edit] | None:
+def _guarded(fact: MissingGpu, otherwise: str) -> tuple[str, Edit] | None:
     literal = fact.literal
     is_string = isinstance(literal.node, (ast.Constant, ast.JoinedStr))
     # Under a test of its own, it is the test that is wrong.
     is_tested = any(isinstance(it, ast.IfExp) for it in literal.code.enclosing(literal.span))
     if is_tested or (guard := _guard(literal)) is None or getattr(literal.node, "args", None):
         return None
-    device = f'{source_of(literal, literal.node) if is_string else _CUDA} if {guard} else "cpu"'
+    device = (
+        f"{source_of(literal, literal.node) if is_string else _CUDA} if {guard} else {otherwise}"
+    )
     edit = Replace(literal.span, device) if is_string else retarget(fact.site, device)
     return (device, edit) if edit else None
 
 
 def _fix(fact: MissingGpu) -> Fix | None:
     own = [(it, edit) for it in fact.alternatives[:1] if (edit := retarget(fact.site, it))]
-    guarded = _guarded(fact)
+    # A Mac's program has its own GPU to fall back on.
+    guarded = _guarded(fact, next(iter(fact.alternatives if fact.on.is_mac else ()), '"cpu"'))
     risk = None if fact.certain else "which device the function should follow is a guess"
     if fact.certain and not fact.is_same_gpu:
         own = own if guarded is None else []
@@ -66,18 +69,38 @@ def _fix(fact: MissingGpu) -> Fix | None:
 
 @rule.on(MissingGpu)
 def _(fact: MissingGpu) -> Finding | None:
-    if fact.machine:
+    if fact.on.cuda_gpus:
         return None
     reason = "the program can run without one" if fact.certain else "the arguments may be elsewhere"
+    message, label = f"this always asks for a GPU, though {reason}", "fails without a GPU"
+    if fact.on.is_mac:
+        message, label = "this asks for `cuda`, which a Mac does not have", "fails on a Mac"
     is_inline = fact.site.span.contains(fact.literal.span)
     return rule.finding(
         fact,
         fact.site.span if is_inline else fact.literal.span,
-        f"this always asks for a GPU, though {reason}",
-        "fails without a GPU",
+        message,
+        label,
         [Related(fact.site.span, "fails here")],
         _fix(fact),
         "use the device that the program has chosen",
+    )
+
+
+@rule.on(NeedsCuda)
+def _(fact: NeedsCuda) -> Finding:
+    site, fix = fact.site, None
+    available = library_name(site, "torch.cuda.is_available")
+    if available and isinstance(site.statement, ast.Expr) and site.statement.value is site.node:
+        edit = Wrap(site.span, f"__it__ if {available}() else None")
+        fix = Fix(f"Call it only if `{available}()`", (edit,), failure(fact))
+    return rule.finding(
+        fact,
+        site.span,
+        f"`{fact.name}` is called on a machine that cannot run it",
+        "fails on a Mac" if fact.on.is_mac else "fails without a GPU",
+        fix=fix,
+        advice="call it only if `torch.cuda.is_available()`",
     )
 
 

@@ -21,6 +21,8 @@ from devfix.rules.witness import stop, witness
 
 rule = Rule(__name__)
 
+_ELSEWHERE = "where the load works today, its tensors may now land on another device"
+
 
 def _holds_module(known: Known) -> bool:
     return known.kind == "module" or any(map(_holds_module, known.items.values()))
@@ -62,12 +64,15 @@ def _location(fact: BareLoad) -> tuple[str, str | None] | None:
     site = fact.site
     if not (fact.direct or _is_kept(site) or _is_worked_on(site)) or _is_all_used_on_cpu(fact):
         return '"cpu"', None
-    if not fact.machine and (available := library_name(site, "torch.cuda.is_available")):
+    # A Mac loads its own files today, and that test would send them to the CPU.
+    minds_macs = fact.on.is_mac or fact.tag == "mps" or index_of(site.code).mentions("mps")
+    available = library_name(site, "torch.cuda.is_available")
+    if available and not fact.machine and not minds_macs:
         return f'None if {available}() else "cpu"', None
     for name, known in site.view.scope().items():
         if known.kind == "device" and guesses.DEVICE_NAME.fullmatch(name.rpartition(".")[2]):
-            return name, "where the load works today, its tensors may now land on another device"
-    return None
+            return name, _ELSEWHERE
+    return ('"cpu"', _ELSEWHERE) if minds_macs else None
 
 
 @rule.on(BareLoad)

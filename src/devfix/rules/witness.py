@@ -48,7 +48,14 @@ def witness(
 ) -> Witness:
     calls = tuple(site.span for site in fact.site.stack())[1:]
     return Witness(
-        scenario, fact.machine, tuple(stops), subject, saved, frozenset(changes), calls=calls
+        scenario,
+        fact.machine,
+        tuple(stops),
+        subject,
+        saved,
+        frozenset(changes),
+        calls=calls,
+        backend=fact.backend,
     )
 
 

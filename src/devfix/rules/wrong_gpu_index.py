@@ -65,7 +65,7 @@ def _use_default(fact: MissingGpu) -> Fix | None:
 
 @rule.on(MissingGpu)
 def _(fact: MissingGpu) -> Finding | None:
-    if not fact.machine:
+    if not fact.on.cuda_gpus:
         return None
     return rule.finding(
         fact,

@@ -25,7 +25,7 @@ _INCIDENTAL = re.compile(
     "|".join(
         (
             r"device\(type='\w+'(?:, index=\d+)?\)",
-            r"\b(?:device=)?'?(?:cuda|cpu|gpu)s?\b(?:[:= ]+-?\d+\b(?!\.\d))?'?",
+            r"\b(?:device=)?'?(?:cuda|mps|cpu|gpu)s?\b(?:[:= ]+-?\d+\b(?!\.\d))?'?",
             r"grad_fn=<\w+>|requires_grad=True",
             r"\b0x[0-9a-f]+",
             r"devfix-\w+\S*",

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from devfix.analysis.index.syntax import keyword
 from devfix.code import Code
 from devfix.engine import Problem, Workspace
 from devfix.facts import Clash, Fact, Site
@@ -72,6 +74,7 @@ def conclude(
     trails = Trails(sites, {site.span for site in pinned if site}, at_uses)
     translator = Translator(sites, trails, outcome.faults)
     placed = [(fault, sites.of(fault["stack"], fault["operation"])) for fault in outcome.faults]
+    placed = _without_copied_dtypes(placed)
     facts = [translator.facts(fault, site) if site else [] for fault, site in placed]
     # Read together, the faults of one value give one finding, whose fix covers them all.
     merged = {finding.span: finding for finding in review(_without_echoes(facts))}
@@ -98,6 +101,23 @@ def conclude(
         found = leftovers.from_crash(outcome.crash, site, workspace)
         seen += [_seen(finding, outcome.crash["error"], site, "", True) for finding in found]
     return _one_for_each_bug(seen)
+
+
+def _without_copied_dtypes(
+    placed: list[tuple[Json, Site | None]],
+) -> list[tuple[Json, Site | None]]:
+    """After a float64 tensor was let onto MPS, `dtype=x.dtype` only hands its fault on."""
+    wide = [fault for fault, _ in placed if fault["kind"] == "float64"][1:]
+    return [
+        (fault, site)
+        for fault, site in placed
+        if not (site and any(fault is it for it in wide) and _copies_a_dtype(site.node))
+    ]
+
+
+def _copies_a_dtype(call: ast.expr) -> bool:
+    arguments = [*getattr(call, "args", ()), keyword(call, "dtype")]
+    return any(isinstance(it, ast.Attribute) and it.attr == "dtype" for it in arguments)
 
 
 def _mends_the_cause(finding: Finding) -> bool:

@@ -6,15 +6,16 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
+from devfix.machine import MAC, Machine
 from devfix.run.comparing import Leeway, compare
 from devfix.run.launching import Outcome, machine_with
 from devfix.run.runs import Run, Runs
 from devfix.sources import Source
 
-_MACHINES = (0, 1, 2)
+_MACHINES = (Machine(0), Machine(1), Machine(2), MAC)
 # A program that asks this may print the answer, which a move is meant to change.
 _ASKS_WHERE = re.compile(
-    r"\.(is_cuda|is_cpu|is_pinned|get_device|device\.index)\b|\.device(\.type)? *[=!]="
+    r"\.(is_cuda|is_mps|is_cpu|is_pinned|get_device|device\.index)\b|\.device(\.type)? *[=!]="
 )
 
 
@@ -60,48 +61,55 @@ class Judge:
 
     def _verdicts(self, earlier: Sequence[Run], numbers: bool) -> Iterator[Verdict]:
         """Lazily, since each may cost a run."""
-        runs = self._runs
+        runs, here = self._runs, self._runs.machine
         last = runs.with_drafts(self._drafts)
         # Past an error that ended the first run, the first run to get further says what is meant.
         further = next((run for run in earlier if not run.is_cut_short), runs.first)
         for meant in [runs.first] if further is runs.first else [runs.first, further]:
             if numbers and meant is not last:
-                yield self._same(meant.outcome, meant.drafts, runs.gpus, last.outcome, runs.gpus)
-        for gpus, original in self._other_machines():
-            rewritten = runs.aside(self._drafts, gpus)
+                yield self._same(meant.outcome, meant.drafts, here, last.outcome, here)
+        for machine, original in self._other_machines():
+            rewritten = self._aside(self._drafts, machine)
             if failure := rewritten.failure:
                 yield Verdict(
-                    f"on {machine_with(gpus)}, where the program ran, it failed: {failure}"
+                    f"on {machine_with(*machine)}, where the program ran, it failed: {failure}"
                 )
             elif numbers:
-                yield self._same(original, {}, gpus, rewritten, gpus)
-                if self._may_copy and not gpus:
-                    yield self._same(original, {}, gpus, last.outcome, runs.gpus)
+                yield self._same(original, {}, machine, rewritten, machine)
+                if self._may_copy and not machine.gpus:
+                    yield self._same(original, {}, machine, last.outcome, here)
 
-    def _other_machines(self) -> Iterator[tuple[int, Outcome]]:
+    def _aside(self, drafts: dict[str, Source], machine: Machine, again: bool = False) -> Outcome:
+        return self._runs.aside(drafts, machine.gpus, again, machine.is_mac)
+
+    def _other_machines(self) -> Iterator[tuple[Machine, Outcome]]:
         """Those on which the original runs, each with that run."""
-        runs, with_one = self._runs, self._runs.first.outcome
-        for gpus in _MACHINES:
-            if gpus == runs.gpus or (gpus == 2 and runs.gpus < 2 and not _could_use_more(with_one)):
-                continue
-            original = runs.aside({}, gpus)
-            with_one = original if gpus == 1 else with_one
-            if not original.failure:
-                yield gpus, original
+        here = self._runs.machine
+        originals = {here: self._runs.first.outcome}
+        for machine in _MACHINES:
+            if machine != here and _could_differ(machine, here, originals):
+                originals[machine] = original = self._aside({}, machine)
+                if not original.failure:
+                    yield machine, original
 
     def _same(
-        self, meant: Outcome, text: dict[str, Source], meant_on: int, got: Outcome, got_on: int
+        self,
+        meant: Outcome,
+        text: dict[str, Source],
+        meant_on: Machine,
+        got: Outcome,
+        got_on: Machine,
     ) -> Verdict:
-        """`meant` is a run of `text`. Each run comes with its number of GPUs."""
-        is_here = got_on == self._runs.gpus
+        """`meant` is a run of `text`. Each run comes with its machine."""
+        is_here = got_on == self._runs.machine
         leeway: Leeway = "places" if meant_on != got_on else self._leeway
         leeway = "labels" if is_here and _missed_a_gpu(meant) else leeway
-        where = "" if is_here else f"on {machine_with(got_on)} "
-        where = f"compared with {machine_with(meant_on)} " if meant_on != got_on else where
+        where = "" if is_here else f"on {machine_with(*got_on)} "
+        where = f"compared with {machine_with(*meant_on)} " if meant_on != got_on else where
         found = compare(meant, got, leeway, moved=is_here)
         gap = found.gap
         if found.differences:
-            again = self._runs.aside(text, meant_on, again=True)
+            again = self._aside(text, meant_on, again=True)
             difference = found.beyond(compare(meant, again, leeway))
             if difference and again.status == meant.status:
                 return Verdict(f"{where}the results changed: {difference.reason}", by_numbers=True)
@@ -113,6 +121,11 @@ def _missed_a_gpu(outcome: Outcome) -> bool:
     return any(fault["kind"] == "missing" for fault in outcome.of("fault"))
 
 
-def _could_use_more(outcome: Outcome) -> bool:
-    """Whether one more GPU could change the run: otherwise it would only be repeated."""
-    return bool(outcome.of("counted")) or _missed_a_gpu(outcome)
+def _could_differ(machine: Machine, here: Machine, originals: dict[Machine, Outcome]) -> bool:
+    """Whether a run there could be other than those made: otherwise it would only repeat one."""
+    if machine.is_mac:
+        return any(outcome.of("asked for mps") for outcome in originals.values())
+    if machine.gpus < 2 or here.gpus >= 2:
+        return True
+    with_one = originals[Machine(1)]
+    return bool(with_one.of("counted")) or _missed_a_gpu(with_one)

@@ -17,6 +17,7 @@ from devfix.cuda import layer, trace
 from devfix.cuda.layer.held import Held, held_back
 from devfix.cuda.trace.plan import Plan
 from devfix.display import counted
+from devfix.machine import MAC, Backend, Machine
 from devfix.run.stdin import Replay
 from devfix.run.supervising import supervised
 
@@ -28,8 +29,14 @@ _START = str(Path(trace.__file__).with_name("start.py"))
 _NO_REAL_GPU = "-2"
 
 
-def machine_with(gpus: int) -> str:
+def machine_with(gpus: int, backend: Backend = "cuda") -> str:
+    if backend == "mps":
+        return "emulated MPS"
     return f"a machine with {counted(gpus, 'GPU') if gpus else 'no GPU'}"
+
+
+def machine_of(plan: Plan) -> Machine:
+    return MAC if plan.mps else Machine(plan.gpus)
 
 
 @dataclass(frozen=True)
@@ -88,18 +95,21 @@ class Launcher:
         self.held |= held
         return outcome
 
-    def run_aside(self, drafts: Mapping[str, bytes], gpus: int, again: bool) -> Outcome:
+    def run_aside(
+        self, drafts: Mapping[str, bytes], gpus: int, again: bool, mps: bool = False
+    ) -> Outcome:
         """A run to compare with: on another machine, or `again` to see what varies by itself."""
         plan = replace(
             self.plan,
             gpus=gpus,
-            strict=self.plan.strict or gpus != self.plan.gpus,
+            mps=mps,
+            strict=self.plan.strict or (gpus, mps) != (self.plan.gpus, self.plan.mps),
             holds_writes=layer.SUPPORTED,
             aside=True,
             skews_clocks=again,
         )
         text = "with rewrites" if drafts else "as it was"
-        purpose = f"{text}, {'once more ' * again}on {machine_with(gpus)}"
+        purpose = f"{text}, {'once more ' * again}on {machine_with(*machine_of(plan))}"
         return self._launch(plan, drafts, purpose)[0]
 
     def _launch(

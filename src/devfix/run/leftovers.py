@@ -12,7 +12,8 @@ from devfix.engine import Workspace
 from devfix.facts import Site
 from devfix.findings import Finding, Related
 from devfix.grades import PROVED
-from devfix.run.sites import Json
+from devfix.machine import Machine
+from devfix.run.sites import Json, cuda_gpus
 from devfix.run.trails import Trails
 
 # For a fault that no rule takes from the run, the rules under which flow may have found it.
@@ -32,6 +33,9 @@ _CAUSES = {
     "replicate": ("dataparallel-misuse",),
     "checkpoint": ("load-without-map-location",),
     "missing": ("wrong-gpu-index", "hardcoded-cuda", "bad-device-expression"),
+    "float64": ("float64-on-mps",),
+    "operator": ("operator-missing-on-mps",),
+    "type": ("type-string-on-mps",),
 }
 _ABOUT_CHECKPOINTS = ("dataparallel-checkpoint", "load-without-map-location")
 ABSENT = "this machine has no"
@@ -46,7 +50,7 @@ _FATAL = {
     r"'DataParallel' object has no attribute": ("dataparallel-misuse",),
     r"(Missing|Unexpected) key\(s\) in state_dict: \"module\.": ("dataparallel-checkpoint",),
     r"AssertionError: Invalid device id": ("wrong-gpu-index",),
-    r"cannot assign 'torch\.cuda\.\w+' as parameter": ("non-leaf-after-move",),
+    r"cannot assign 'torch\.(cuda|mps)\.\w+' as parameter": ("non-leaf-after-move",),
 }
 # These have other causes too, so they count only where flow sees the device bug.
 _FATAL_IF_SEEN = {
@@ -70,10 +74,17 @@ def or_by_flow(
     if fault["kind"] not in ("missing", "checkpoint") and any(finding.fix for finding in found):
         return found
     by_flow = _found_by_flow(_likely_rules(fault), site, workspace)
+    if fault["kind"] == "missing" and fault["backend"] == "mps":
+        # What cures a machine with no GPU may leave a value behind on a Mac.
+        by_flow = [f for f in by_flow if f.backend == "mps" or f.rule != "hardcoded-cuda"]
     if fault["kind"] == "missing" and not fault["pickled"]:
         # A bug that takes more GPUs to show than this machine has is another bug.
-        by_flow = [finding for finding in by_flow if finding.machine <= fault["gpus"]]
+        by_flow = [finding for finding in by_flow if _cuda_gpus(finding) <= cuda_gpus(fault)]
     return by_flow if any(finding.fix for finding in by_flow) else found or by_flow
+
+
+def _cuda_gpus(finding: Finding) -> int:
+    return Machine(finding.machine, finding.backend).cuda_gpus
 
 
 def _likely_rules(fault: Json) -> tuple[str, ...]:
@@ -110,14 +121,18 @@ def unexplained(fault: Json, site: Site, trails: Trails) -> Finding:
     rule = _likely_rules(fault)[0]
     message = _message(fault["error"])
     if fault["kind"] == "missing":
-        rule = rule if fault["gpus"] or fault["pickled"] else "hardcoded-cuda"
+        rule = rule if cuda_gpus(fault) or fault["pickled"] else "hardcoded-cuda"
         message = f"{ABSENT} cuda:{fault['place']}: {message}"
     related = []
     for operand in (*fault["strays"], fault["partner"]):
         if fault["stack"] and operand and (trail := trails.of(operand, site)):
             first, place = trail.history()[0], operand["known"].get("place")
             where = (
-                "the CPU" if place == -1 else "another device" if place is None else f"cuda:{place}"
+                "the CPU"
+                if place == -1
+                else "another device"
+                if place is None
+                else f"{fault['backend']}:{place}"
             )
             related.append(
                 Related(

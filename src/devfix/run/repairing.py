@@ -52,14 +52,17 @@ class Repaired:
         seen = self.runs.seen.get(name_of(report))
         if seen is None or (fix := seen.finding.fix) is None:
             return report
+        backend = self.runs.machine.backend
         if reason := self.choice.objections.get(name_of(report)):
             withheld = FixReport.of(fix)._replace(withheld="it was refuted")
-            return replace(report, fix=withheld, proof=Proof("refuted", "emulated", reason))
+            return replace(
+                report, fix=withheld, proof=Proof("refuted", "emulated", reason, backend=backend)
+            )
         if not report.fixed or report.fix is None or report.fix.withheld:
             return report
         doubt = next(self._doubts(seen), None)
         reason = "; ".join(filter(None, (doubt, *self._verdict.gaps))) or None
-        proof = Proof("unverified" if doubt else "verified", "emulated", reason)
+        proof = Proof("unverified" if doubt else "verified", "emulated", reason, backend=backend)
         return replace(report, proof=replace(proof, before_result=seen.error))
 
     def _doubts(self, seen: Seen) -> Iterator[str]:

@@ -12,7 +12,7 @@ from devfix.engine import Problem, Report, Workspace
 from devfix.engine.store import Codes
 from devfix.findings import Finding, Fix
 from devfix.run.concluding import Seen, conclude, user_files
-from devfix.run.launching import Launcher, Outcome
+from devfix.run.launching import Launcher, Outcome, machine_of
 from devfix.sources import Source, encode
 from devfix.sources.files import read_bytes
 
@@ -70,7 +70,7 @@ class Runs:
         self._launcher, self._workspace = launcher, workspace
         self._runs: dict[object, Run] = {}
         self._asides: dict[object, Outcome] = {}
-        self.gpus = launcher.plan.gpus
+        self.gpus, self.machine = launcher.plan.gpus, machine_of(launcher.plan)
         self.seen: dict[Name, Seen] = {}
         self.first = self.with_drafts({})
 
@@ -103,10 +103,12 @@ class Runs:
         seen = conclude(run.outcome, self._workspace, codes, at_uses=True)
         return {one.finding.span: one.finding.fix for one in seen}
 
-    def aside(self, drafts: dict[str, Source], gpus: int, again: bool = False) -> Outcome:
-        key = _key(drafts), gpus, again
+    def aside(
+        self, drafts: dict[str, Source], gpus: int, again: bool = False, mps: bool = False
+    ) -> Outcome:
+        key = _key(drafts), gpus, again, mps
         if key not in self._asides:
-            outcome = self._launcher.run_aside(self._served(drafts), gpus, again)
+            outcome = self._launcher.run_aside(self._served(drafts), gpus, again, mps)
             if outcome.interrupted:
                 raise Interrupted(outcome.status)
             self._asides[key] = outcome

@@ -14,6 +14,7 @@ from devfix.analysis.index.syntax import parameters
 from devfix.code import Code, Span
 from devfix.facts import Site
 from devfix.known import CPU, Known, Place
+from devfix.machine import Machine
 from devfix.run.binding import dotted, mentioned, surely_bound
 from devfix.sources import SourceError
 
@@ -26,6 +27,11 @@ _OPERATIONS = (ast.Call, ast.BinOp, ast.Compare, ast.Subscript)
 
 def place_at(index: int | None) -> Place | None:
     return None if index is None else CPU if index < 0 else Place("gpu", index)
+
+
+def cuda_gpus(fault: Json) -> int:
+    """How many of them the machine has on which a fault was seen."""
+    return Machine(fault["gpus"], fault["backend"]).cuda_gpus
 
 
 def known(described: Json) -> Known:

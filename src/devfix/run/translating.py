@@ -16,15 +16,21 @@ from devfix.facts import (
     LegacyDevice,
     Meeting,
     MissingGpu,
+    MissingOperator,
     NeedsCpu,
+    NeedsCuda,
     Operand,
     PickledWrapper,
     Saved,
     Site,
     StaleState,
     Step,
+    TooWide,
+    TypeString,
 )
 from devfix.known import CPU, Known, Place
+from devfix.planner.devices import device_at
+from devfix.planner.gpus import mps_or_cpu
 from devfix.run.binding import dotted
 from devfix.run.operands import carrier, operands_of
 from devfix.run.sites import Json, Sites, chosen_by, known, learn, look_up, place_at
@@ -50,6 +56,9 @@ class Translator:
             "legacy": self._legacy,
             "missing": self._missing,
             "checkpoint": self._load,
+            "float64": self._too_wide,
+            "operator": lambda fault, site: iter([MissingOperator(site, 1, fault["operation"])]),
+            "type": lambda fault, site: iter([TypeString(site, 1)]),
         }
 
     def facts(self, fault: Json, site: Site) -> list[Fact]:
@@ -57,7 +66,8 @@ class Translator:
         translate = (
             self._stale if fault["optimizer"] else self._pickled if fault["pickled"] else translate
         )
-        return list(translate(fault, site)) if translate else []
+        facts = translate(fault, site) if translate else ()
+        return [replace(fact, backend=fault["backend"]) for fact in facts]
 
     def _operand(self, traced: Json, site: Site, taken: ast.expr | None = None) -> Operand:
         trail = self._trails.of(traced, site)
@@ -164,16 +174,26 @@ class Translator:
 
     def _missing(self, fault: Json, site: Site) -> Iterator[Fact]:
         literal = _gpu_literal(site.node)
-        if literal is not None:
-            here = Place("gpu", 0) if fault["gpus"] else CPU
+        if fault["operation"]:
+            yield NeedsCuda(site, fault["gpus"], fault["operation"])
+        elif literal is not None:
+            is_on_gpu = fault["works_on_gpu"] if fault["backend"] == "mps" else fault["gpus"]
+            here = Place("gpu", 0) if is_on_gpu else CPU
             scope = site.view.scope().items()
             # With no GPU, only a name that says so is known to follow the machine.
             devices = [
                 n for n, v in scope if v.kind == "device" and v.place == here and "device" in n
             ]
+            if fault["backend"] == "mps" and is_on_gpu and not devices:
+                devices = list(filter(None, [device_at(site, here) or mps_or_cpu(site)]))
             yield MissingGpu(
                 site, fault["gpus"], fault["place"], replace(site, node=literal), tuple(devices)
             )
+
+    def _too_wide(self, fault: Json, site: Site) -> Iterator[Fact]:
+        moved = [it for it in fault["strays"][:1] if it["known"]["place"] == -1 and not it["owner"]]
+        trail = self._trails.of(moved[0], site) if moved else None
+        yield TooWide(site, 1, fault["partner"]["known"]["dtype"], trail)
 
     def _load(self, fault: Json, site: Site) -> Iterator[Fact]:
         if callee_of(site) != "torch.load" or not isinstance(site.node, ast.Call):
@@ -181,7 +201,7 @@ class Translator:
         keywords = {keyword.arg for keyword in site.node.keywords}
         if len(site.node.args) < 2 and keywords.isdisjoint(("map_location", None)):
             # What becomes of the result is for the analysis to say, whose finding is preferred.
-            yield BareLoad(site, fault["gpus"], None, restores=False, direct=True)
+            yield BareLoad(site, fault["gpus"], None, False, direct=True, tag=fault["operation"])
 
     def _stale(self, fault: Json, site: Site) -> Iterator[Fact]:
         traced = fault["optimizer"]

@@ -21,7 +21,9 @@ class SuiteLauncher(Launcher):
     def run(self, drafts: Mapping[str, bytes], watched: dict[str, list[int]]) -> Outcome:
         return self._to_the_end(replace(self.plan, watched=watched), drafts)
 
-    def run_aside(self, drafts: Mapping[str, bytes], gpus: int, again: bool) -> Outcome:
+    def run_aside(
+        self, drafts: Mapping[str, bytes], gpus: int, again: bool, mps: bool = False
+    ) -> Outcome:
         return self._to_the_end(replace(self.plan, gpus=gpus, aside=True), drafts)
 
     def _to_the_end(self, plan: SuitePlan, drafts: Mapping[str, bytes]) -> Outcome:

@@ -6,8 +6,10 @@ Each event has an "event" key:
 - "pinned": the tensor made at a site has a use that needs it on the CPU.
 - "crash": an exception ended the program.
 - "reached": a watched line ran.
-- "stepped", "printed": a result, with the number of random draws on each GPU so far.
+- "stepped", "printed": a result, with the number of random draws on each GPU so far. A step also
+  has the "devices" of its parameters, by type.
 - "autocast", "counted": the program used mixed precision; it asked how many GPUs there are.
+- "asked for mps": it tested whether there is MPS.
 - "notice": something for the user to read.
 - "started", "stopped": emulation is in place; the step limit ended the program.
 """

@@ -15,7 +15,7 @@ from ..machine import CPU, machine
 from ..tags import holder
 from .stacks import Json
 
-_DEVICE_NAME = re.compile(r"cpu|cuda(:\d+)?")
+_DEVICE_NAME = re.compile(r"cpu|(cuda|mps)(:\d+)?")
 _MOST_ITEMS = 16
 _MOST_NAMES = 600
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
@@ -58,7 +58,7 @@ def _place(device: torch.device) -> int | None:
     if device.type == "cpu":
         return CPU
     index = machine.current.index if device.index is None else device.index
-    return index if device.type == "cuda" else None
+    return index if device.type == machine.backend.name else None
 
 
 def torch_name(kind: type) -> str | None:
@@ -99,8 +99,9 @@ def describe(value: Any, depth: int = 0) -> Json:
     if is_a(value, torch.device):
         return {"kind": "device", "place": _place(value)}
     if type(value) is str and _DEVICE_NAME.fullmatch(value):
-        index = value.partition(":")[2] or machine.current.index
-        return {"kind": "device", "place": CPU if value == "cpu" else int(index), "value": value}
+        kind, _, index = value.partition(":")
+        place = int(index or machine.current.index) if kind == machine.backend.name else None
+        return {"kind": "device", "place": CPU if value == "cpu" else place, "value": value}
     if is_a(value, torch._C.Generator):
         return {"kind": "generator", "place": _place(value.device), "origin": id(value)}
     if is_a(value, torch.optim.Optimizer):

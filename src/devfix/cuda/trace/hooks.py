@@ -14,7 +14,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .. import generators
 from ..machine import CPU
-from ..tags import holder
+from ..tags import holder, place_of
 from .catching import note_thread
 from .describing import is_a
 from .records import origin_at, record_of
@@ -89,7 +89,7 @@ def _follow_modules(tracer: Tracer) -> None:
             with torch.no_grad():
                 with torch._C.DisableTorchFunction():
                     sample = torch.empty(0, device="cpu")
-                to_gpu = convert(sample).is_cuda
+                to_gpu = place_of(convert(sample)) != CPU
             if to_gpu or sys._getframe(1).f_code.co_name == "cpu":
                 for part in nn.Module.modules(module):
                     record_of(part).moved = to_gpu

@@ -34,6 +34,8 @@ class Plan:
     drafts: dict[str, str] = field(default_factory=dict)
     # For a file of the project, the lines whose running is to be reported.
     watched: dict[str, list[int]] = field(default_factory=dict)
+    # The machine is a Mac: its one GPU is `mps`, and it has no CUDA.
+    mps: bool = False
 
     def report(self, event: str, **details: Any) -> None:
         """One appending write, so that threads and forks do not mix and a kill loses nothing."""

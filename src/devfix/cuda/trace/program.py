@@ -27,6 +27,7 @@ _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 def main(plan_file: str) -> None:
     plan = _read(plan_file)
+    backend = "MPS" if plan.mps else "CUDA"
     try:
         if plan.holds_writes:
             from ..layer.entering import enter
@@ -34,20 +35,23 @@ def main(plan_file: str) -> None:
             enter(os.path.dirname(plan_file), plan.argv)  # before torch takes any file function
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "emulated CUDA is tested")
-            emulate(plan.gpus)
+            emulate(plan.gpus, plan.mps)
     except (ImportError, NotEmulated) as error:
-        plan.report("notice", message=f"{sys.executable} cannot emulate CUDA: {error}")
+        plan.report("notice", message=f"{sys.executable} cannot emulate {backend}: {error}")
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     if caveat := untested_torch():
-        plan.report("notice", message=caveat)
+        plan.report("notice", message=caveat.replace("CUDA", backend))
+    from ..mps import fallback
     from . import results
 
     tracer = follow(plan_file)
     plan.report("started")
     try:
         with results.of_main_process(tracer) if plan.compared else nullcontext():
+            if plan.mps:
+                fallback.read_at_next_import()
             _execute(plan)
     except SystemExit as stop:
         if stop.code and stop.__context__ is not None:

@@ -20,7 +20,9 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from ..generators import CudaGenerator
+from ..generators import GpuGenerator
+from ..machine import device_at, machine
+from ..tags import holder
 from .plan import Plan
 from .seeding import seed_everything
 from .tracer import Tracer
@@ -35,9 +37,9 @@ _draws: Counter[str] = Counter()
 def install(tracer: Tracer) -> None:
     """For each process of the program."""
     note = cache(lambda event: tracer.plan.report(event))
-    advance, enter, count = CudaGenerator.advance, torch.autocast.__enter__, torch.cuda.device_count
+    advance, enter, count = GpuGenerator.advance, torch.autocast.__enter__, torch.cuda.device_count
 
-    def count_draw(generator: CudaGenerator, before: Tensor, after: Tensor) -> None:
+    def count_draw(generator: GpuGenerator, before: Tensor, after: Tensor) -> None:
         _draws[str(generator.device)] += not torch.equal(before, after)
         advance(generator, before, after)
 
@@ -51,7 +53,15 @@ def install(tracer: Tracer) -> None:
             note("counted")
         return count()
 
-    CudaGenerator.advance = count_draw  # type: ignore[assignment,method-assign]
+    ask = machine.ask_for_mps
+
+    def ask_for_mps() -> None:
+        if tracer.stacks.is_users(sys._getframe(2).f_code.co_filename):
+            note("asked for mps")
+        ask()
+
+    machine.ask_for_mps = ask_for_mps  # type: ignore[method-assign]
+    GpuGenerator.advance = count_draw  # type: ignore[assignment,method-assign]
     torch.autocast.__enter__ = enter_autocast  # type: ignore[method-assign]
     torch.cuda.device_count = device_count
     _follow_steps(tracer.plan)
@@ -135,9 +145,13 @@ def _follow_steps(plan: Plan) -> None:
         if steps % (1 << max(0, steps.bit_length() - 4)) and steps != plan.max_steps:
             return
         with torch._C.DisableTorchFunction(), torch.no_grad():
-            sums = [_sums(tensor) for group in optimizer.param_groups for tensor in group["params"]]
+            stepped = [tensor for group in optimizer.param_groups for tensor in group["params"]]
+            sums = [_sums(tensor) for tensor in stepped]
+            devices = sorted({device_at(holder(tensor)._place).type for tensor in stepped})
         process = multiprocessing.current_process().name
-        plan.report("stepped", process=process, step=steps, sums=sums, draws=+_draws)
+        plan.report(
+            "stepped", process=process, step=steps, sums=sums, devices=devices, draws=+_draws
+        )
 
     register_optimizer_step_post_hook(report_step)
 

@@ -130,6 +130,8 @@ class Tracer:
             "operation": fault.operation,
             "place": fault.place,
             "gpus": machine.count(),
+            "backend": machine.backend.name,
+            "works_on_gpu": machine.works_on_gpu(),
             "stack": call.stack() if call else [],
             "direct": _is_direct(call),
             "library": _library_site(live),
@@ -168,6 +170,7 @@ class Tracer:
             "crash",
             error=f"{type(error).__name__}: {error}",
             gpus=machine.count(),
+            backend=machine.backend.name,
             not_emulated=next(filter(None, map(beyond_emulation, causes)), None),
             faults=[fault for cause in causes for fault in self.faults_behind(cause)],
             stack=_stack(self.stacks.enter(passed[-16:], fresh=True)),
@@ -181,7 +184,10 @@ def _stack(call: Call | None) -> list[Json]:
 def _unpickled_wrapper(layers: list[Any]) -> Call | None:
     """The load that gave a `DataParallel` with more GPUs than there are."""
     for layer in layers:
-        if is_a(layer, nn.DataParallel) and max(layer.device_ids, default=-1) >= machine.count():
+        if (
+            is_a(layer, nn.DataParallel)
+            and max(layer.device_ids, default=-1) >= machine.cuda_count()
+        ):
             return record_of(layer).built
     return None
 

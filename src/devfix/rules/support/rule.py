@@ -56,7 +56,7 @@ class Rule:
         )
         advice = None if fix else advice
         found = Finding(name, fact.basis, message, span, fact.machine, label, others, fix, advice)
-        return replace(found, entry=fact.entry).resting_on(fact.basis)
+        return replace(found, entry=fact.entry, backend=fact.backend).resting_on(fact.basis)
 
     def stray_finding(
         self, stray: Stray, message: str, label: str, fix: Fix | None, advice: str
@@ -73,7 +73,7 @@ def _coincides(first: Span, second: Span) -> bool:
 def apply_rules(rules: Sequence[Rule], facts: Sequence[Fact]) -> Iterator[Finding]:
     seen = set()
     for fact in sorted(facts, key=lambda fact: doubt(fact.basis)):
-        key = (type(fact), fact.site.node, fact.machine, fact.site.caller is None)
+        key = (type(fact), fact.site.node, fact.on, fact.site.caller is None)
         if key not in seen:
             seen.add(key)
             for rule in rules:

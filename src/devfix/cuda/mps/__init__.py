@@ -1,0 +1,1 @@
+"""What an emulated Mac has beyond the placement rules that it shares with CUDA."""
