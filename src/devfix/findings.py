@@ -164,6 +164,8 @@ class Finding:
     operand: Span | None = None
     entry: EntryName | None = None
     backend: Backend = "cuda"
+    # The classes and functions around it, if a run has shown it.
+    within: str = ""
 
     @property
     def severity(self) -> Severity:

@@ -42,6 +42,7 @@ def test_gpu_tests_run_fail_or_are_skipped_as_they_should(run_pytest, tmp_path):
     assert "devfix: 2 emulated GPU(s)" in output
     assert "1 failed, 2 passed, 1 skipped" in output
     assert "Expected all tensors to be on the same device" in output
+    assert "\ntest_gpu.py:13: RuntimeError\n" in output
     assert "CUDA graphs are not emulated" in output
 
 

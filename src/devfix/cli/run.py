@@ -118,7 +118,7 @@ def run(
     except KeyboardInterrupt:
         console.say(tracing.INTERRUPTED)
         raise typer.Exit(tracing.CTRL_C) from None
-    problems = workspace.problems()
+    problems = tracing.problems(workspace)
     tracing.show(reports, problems, output_format, output_file)
     lines = [*holding.describe(launcher.held), *tracing.notices(outcome)]
     if outcome.of("started"):

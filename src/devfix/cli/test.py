@@ -101,7 +101,7 @@ def test(
     except KeyboardInterrupt:
         console.say(tracing.INTERRUPTED)
         raise typer.Exit(tracing.CTRL_C) from None
-    reports, problems = [with_its_test(it, runs) for it in reports], workspace.problems()
+    reports, problems = [with_its_test(it, runs) for it in reports], tracing.problems(workspace)
     if reports or not obstacle:
         tracing.show(reports, problems, output_format, output_file)
     lines = [*holding.describe(launcher.held), *tracing.notices(first)]

@@ -65,6 +65,12 @@ def repaired(
     return done.reports(), done.last.outcome
 
 
+def problems(workspace: Workspace) -> list[Problem]:
+    """How far the code could be read has no bearing on what a run shows."""
+    limits = workspace.limits()
+    return [problem for problem in workspace.problems() if problem not in limits]
+
+
 def show(
     reports: list[Report], problems: list[Problem], output_format: Format, file: Path | None
 ) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 
 _STYLES = {
     "error": "1;31",
@@ -46,3 +47,9 @@ def place(path: str, cell: int | None, *numbers: int | None) -> str:
 def counted(number: int, noun: str) -> str:
     ending = "" if number == 1 else "es" if noun.endswith("x") else "s"
     return f"{number:,} {noun}{ending}"
+
+
+def listed(names: Iterable[str], most: int) -> str:
+    every = list(map(printable, names))
+    more = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(every[:most]) + more

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from devfix.findings import Fix, Proof, Safety
@@ -66,6 +66,7 @@ class Report:
     fixed: bool = False
     # The ids of the guesses that it rests on; an error has none.
     guesses: tuple[str, ...] = ()
+    within: str = field(default="", repr=False)
 
 
 class Problem(NamedTuple):

@@ -238,6 +238,7 @@ class Workspace:
             finding.advice,
             FixReport.of(finding.fix) if finding.fix else None,
             guesses=tuple(sorted(guess.id for guess in finding.basis)),
+            within=finding.within,
         )
 
     def draft(self, drafts: Mapping[str, Source]) -> None:

@@ -146,6 +146,8 @@ def _edit_at(step: Step, clash: Clash, device: str) -> Candidate | None:
         return None
     if step.event == "made" and _takes_device(step):
         return _make_there(site, node, device)
+    if step.event == "made" and (unset := _unset_device(step)):
+        return _make_there(site, node, _in_place_of(site, unset, device))
     is_variable = isinstance(node, (ast.Name, ast.Attribute, ast.Subscript))
     is_variable = is_variable and step.event != "returned"  # `model(x)[0]` is only a result
     if known.others:
@@ -174,8 +176,28 @@ def _chain(site: Site, node: ast.expr) -> list[ast.expr]:
 
 
 def _takes_device(step: Step) -> bool:
+    return keyword(step.site.node, "device") is None and _can_be_made_elsewhere(step)
+
+
+def _unset_device(step: Step) -> ast.Name | None:
+    """The variable that a factory has for its `device`, if that is `None`."""
+    given = keyword(step.site.node, "device")
+    if not isinstance(given, ast.Name) or not _can_be_made_elsewhere(step):
+        return None
+    known = step.site.view.scope().get(given.id, UNKNOWN)
+    return given if known.kind == "constant" and known.value is None else None
+
+
+def _in_place_of(site: Site, unset: ast.Name, device: str) -> str:
+    """A parameter that nothing else reads is to keep its effect."""
+    names = (it for it in ast.walk(site.function or site.code.tree) if isinstance(it, ast.Name))
+    is_read_elsewhere = any(it.id == unset.id and it is not unset for it in names)
+    return device if is_read_elsewhere else f"{device} if {unset.id} is None else {unset.id}"
+
+
+def _can_be_made_elsewhere(step: Step) -> bool:
     node = step.site.node
-    if step.detail not in pytorch.FACTORIES or keyword(node, None) or keyword(node, "device"):
+    if step.detail not in pytorch.FACTORIES or keyword(node, None):
         return False
     if keyword(node, "pin_memory") or keyword(node, "generator"):
         return False

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from devfix.analysis.index.syntax import keyword
-from devfix.code import Code
+from devfix.code import Code, Span
 from devfix.engine import Problem, Workspace
 from devfix.facts import Clash, Fact, Site
 from devfix.findings import Finding
@@ -21,6 +21,8 @@ from devfix.run.sites import Json, Sites
 from devfix.run.trails import Trails
 from devfix.run.translating import Translator
 from devfix.sources.discovery import repository
+
+_DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,7 @@ def conclude(
 ) -> list[Seen]:
     """With `at_uses`, no fix moves a value any earlier than it has to."""
     sites = Sites(codes)
-    files = set(user_files(outcome))
-    pinned = (sites.of([{**e, "scope": {}}]) for e in outcome.of("pinned") if e["path"] in files)
-    trails = Trails(sites, {site.span for site in pinned if site}, at_uses)
+    trails = Trails(sites, _pinned(outcome, sites), at_uses)
     translator = Translator(sites, trails, outcome.faults)
     placed = [(fault, sites.of(fault["stack"], fault["operation"])) for fault in outcome.faults]
     placed = _without_copied_dtypes(placed)
@@ -100,7 +100,25 @@ def conclude(
     if outcome.crash and not ended_by and (site := sites.of(outcome.crash["stack"])):
         found = leftovers.from_crash(outcome.crash, site, workspace)
         seen += [_seen(finding, outcome.crash["error"], site, "", True) for finding in found]
-    return _one_for_each_bug(seen)
+    return [_located(one, codes) for one in _one_for_each_bug(seen)]
+
+
+def _pinned(outcome: Outcome, sites: Sites) -> set[Span]:
+    """What makes values that meet others on the CPU, at an operation that never failed."""
+    files = set(user_files(outcome))
+    failed = [
+        {"path": frame["path"], "position": frame["position"]}
+        for fault in outcome.faults
+        for frame in fault["stack"][-1:]
+    ]
+    pins = (it for it in outcome.of("pinned") if it["path"] in files and it.get("at") not in failed)
+    return {site.span for it in pins if (site := sites.of([{**it, "scope": {}}]))}
+
+
+def _located(seen: Seen, codes: Mapping[str, Code]) -> Seen:
+    span = seen.finding.span
+    around = (it.name for it in codes[span.path].enclosing(span) if isinstance(it, _DEFINITIONS))
+    return replace(seen, finding=replace(seen.finding, within=".".join(around)))
 
 
 def _without_copied_dtypes(

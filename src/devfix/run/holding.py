@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from textwrap import shorten
 
 from devfix.cuda.layer.held import Held
-from devfix.display import printable, relative
+from devfix.display import listed, relative
 
 _MOST_NAMED = 6
 _LONGEST_COMMAND = 60
@@ -16,7 +16,7 @@ _LONGEST_COMMAND = 60
 def describe(held: Held) -> list[str]:
     lines = []
     changes = [
-        f"{verb} {_listed(map(_short, sorted(paths, key=_nearest_first)))}"
+        f"{verb} {listed(map(_short, sorted(paths, key=_nearest_first)), _MOST_NAMED)}"
         for verb, paths in (("writing", held.written), ("deleting", held.deleted))
         if paths
     ]
@@ -39,10 +39,5 @@ def _short(path: str) -> str:
 
 
 def _commands(commands: Iterable[str]) -> str:
-    return _listed(f"`{shorten(each, _LONGEST_COMMAND, placeholder=' ...')}`" for each in commands)
-
-
-def _listed(names: Iterable[str]) -> str:
-    every = list(map(printable, names))
-    more = len(every) - _MOST_NAMED
-    return ", ".join(every[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    quoted = (f"`{shorten(each, _LONGEST_COMMAND, placeholder=' ...')}`" for each in commands)
+    return listed(quoted, _MOST_NAMED)

@@ -17,7 +17,7 @@ from devfix.sources import Source, encode
 from devfix.sources.files import read_bytes
 
 # What tells a finding from the others while the text shifts under it.
-Name = tuple[str, str, str]
+Name = tuple[str, str, str, str]
 
 
 class Interrupted(Exception):
@@ -58,7 +58,7 @@ class Run:
 
 def name_of(finding: Finding | Report) -> Name:
     path = finding.span.path if isinstance(finding, Finding) else finding.location.path
-    return finding.rule, path, finding.message
+    return finding.rule, path, finding.within, finding.message
 
 
 def _key(drafts: dict[str, Source]) -> object:

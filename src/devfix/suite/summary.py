@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from devfix.cuda.promotion.roles import is_test_code
-from devfix.display import counted, printable, relative
+from devfix.display import counted, listed, printable, relative
 from devfix.engine import Workspace
 from devfix.run.launching import Outcome
 from devfix.sources.discovery import walk
@@ -21,16 +21,16 @@ def describe(outcome: Outcome, workspace: Workspace, time_limit: float) -> Itera
     tests = tests_of(outcome).values()
     hung = named(outcome, "hung")
     if hung:
-        yield f"stopped after {time_limit:g} s (--time-limit): {_listed(hung, _MOST_TESTS_NAMED)}"
+        yield f"stopped after {time_limit:g} s (--time-limit): {listed(hung, _MOST_TESTS_NAMED)}"
     if ended := [it for it in unfinished(outcome) if it not in hung and not outcome.interrupted]:
-        yield f"hung in native code, or crashed Python: {_listed(ended, _MOST_TESTS_NAMED)}"
+        yield f"hung in native code, or crashed Python: {listed(ended, _MOST_TESTS_NAMED)}"
     ran = [it for it in tests if it.has_run]
     if not ran:
         return
     if failed := [it.test for it in tests if it.error and not it.faults and it.test not in hung]:
         yield (
             f"{counted(len(failed), 'test')} failed with no device error in the package, "
-            f"which is no finding: {_listed(sorted(failed), _MOST_TESTS_NAMED)}"
+            f"which is no finding: {listed(sorted(failed), _MOST_TESTS_NAMED)}"
         )
     yield from _never_reached(outcome, workspace)
     on_gpu = sum(it.used_gpu for it in ran)
@@ -55,7 +55,7 @@ def _never_reached(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
     if missed:
         share = f"{len(missed):,} of {counted(len(missed | worked), 'file')}"
         names = map(relative, sorted(_by_folder(missed, worked, root)))
-        yield f"never reached with a tensor, {share}: {_listed(names, _MOST_FILES_NAMED)}"
+        yield f"never reached with a tensor, {share}: {listed(names, _MOST_FILES_NAMED)}"
 
 
 def _top_of(path: Path, root: Path) -> Path:
@@ -82,9 +82,3 @@ def _by_folder(missed: set[str], worked: set[str], root: Path) -> set[str]:
         untouched = [folder for folder in Path(path).parents if folder not in touched]
         groups.setdefault(os.path.join(untouched[-1], "") if untouched else path, []).append(path)
     return {name for top, paths in groups.items() for name in ([top] if len(paths) > 3 else paths)}
-
-
-def _listed(names: Iterable[str], most: int) -> str:
-    every = list(map(printable, names))
-    more = f" and {len(every) - most:,} more" if len(every) > most else ""
-    return ", ".join(every[:most]) + more

@@ -13,6 +13,8 @@ from stat import S_IFDIR, S_IFREG
 from .layout import Layout
 from .view import ABSENT, Node, View
 
+_CACHES = frozenset({"__pycache__", ".pytest_cache"})
+
 
 @dataclass(frozen=True)
 class Held:
@@ -70,8 +72,8 @@ def _is_in_place(node: Node) -> bool:
 
 def _is_news(node: Node) -> bool:
     unchanged = node.source == node.path and not node.changed
-    is_byte_code = "__pycache__" in node.path.split("/")
-    return _is_in_place(node.folder) and not unchanged and not is_byte_code
+    is_cache = not _CACHES.isdisjoint(node.path.split("/"))
+    return _is_in_place(node.folder) and not unchanged and not is_cache
 
 
 def _deleted_from(view: View, folder: Node) -> Iterator[str]:

@@ -13,6 +13,7 @@ from ..tags import holder
 from ..trace import hooks
 from ..trace.describing import is_a
 from ..trace.plan import Plan
+from ..trace.records import Origin
 from ..trace.stacks import frames, position
 from ..trace.tracer import Tracer
 from . import routes
@@ -61,6 +62,14 @@ class SuiteTracer(Tracer):
 
     def may_be_wrong(self, place: int) -> bool:
         return place != self.mover.target
+
+    def _pin(self, origins: list[Origin | None]) -> None:
+        """With the place: one test may give an operation the GPU operand that another does not."""
+        call = self.stacks.here(bare=True)
+        for first in (origin.first() for origin in origins if origin):
+            if call and (key := ("pinned", first)) not in call.notes:
+                call.notes[key] = True
+                self.plan.report("pinned", **first.call.site(), at=call.site())
 
     def forgives(self, fault: Fault) -> bool:
         with self._reporting, torch._C.DisableTorchFunction():

@@ -9,7 +9,8 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType
 
-from .roles import INSTALLED, TEST_FOLDERS
+from ..trace.stacks import INSTALLED
+from .roles import TEST_FOLDERS
 
 _MARKERS = ("pyproject.toml", "setup.py", "setup.cfg")
 

@@ -8,10 +8,11 @@ from fnmatch import fnmatch
 from importlib.util import find_spec
 from pathlib import Path
 
+from ..trace.stacks import INSTALLED
+
 # Plain numbers, since each frame of each call into torch is compared with them.
 TEST, LIBRARY, NEUTRAL, FOREIGN = range(4)
 
-INSTALLED = frozenset({"site-packages", "dist-packages", "__pypackages__", ".eggs"})
 TEST_FOLDERS = frozenset({"test", "tests", "testing", "_testing", "unittests", "test_utils"})
 _TEST_FILES = (
     *("test_*.py", "*_test.py", "*_tests.py", "test.py", "tests.py", "conftest.py"),

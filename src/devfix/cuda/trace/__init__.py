@@ -3,7 +3,7 @@
 Each event has an "event" key:
 
 - "fault": a placement rule failed; the user's stack, and where each operand came from.
-- "pinned": the tensor made at a site has a use that needs it on the CPU.
+- "pinned": the tensor made at a site has a use that needs it on the CPU; in a suite, "at" where.
 - "crash": an exception ended the program.
 - "reached": a watched line ran.
 - "stepped", "printed": a result, with the number of random draws on each GPU so far. A step also

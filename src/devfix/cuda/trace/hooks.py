@@ -21,6 +21,8 @@ from .records import origin_at, record_of
 from .stacks import frames
 from .tracer import Tracer
 
+_CONSTRUCTORS = ("__init__", "__setstate__")
+
 
 def after(owner: Any, name: str) -> Callable[[Callable[..., None]], None]:
     """Decorates a function that is to get the result and the arguments of each call."""
@@ -56,7 +58,7 @@ def install(tracer: Tracer) -> None:
 def _follow_modules(tracer: Tracer) -> None:
     def note_built(_: None, module: nn.Module, *args: Any) -> None:
         # The call that built it lies outside the constructors of its own classes.
-        outside = next(f for f in frames() if not _constructs(f, module))
+        outside = next(f for f in frames() if not _is_own(f, module, _CONSTRUCTORS))
         record_of(module).built = tracer.stacks.here(frame=outside)
 
     after(nn.Module, "__init__")(note_built)
@@ -71,7 +73,9 @@ def _follow_modules(tracer: Tracer) -> None:
             is_registered = is_a(value, (nn.Parameter, nn.Module)) or name in vars(module).get(
                 "_buffers", ()
             )
-            record.stored[name] = tracer.stacks.here(bare=is_registered and not record.moved)
+            setter = next(f for f in frames() if not _is_own(f, module, ("__setattr__",)))
+            bare = is_registered and not record.moved
+            record.stored[name] = tracer.stacks.here(frame=setter, bare=bare)
 
     for method in ("__setattr__", "add_module", "register_buffer"):
         after(nn.Module, method)(note_stored)
@@ -98,10 +102,10 @@ def _follow_modules(tracer: Tracer) -> None:
     nn.Module._apply = apply_and_note  # type: ignore[assignment,method-assign]
 
 
-def _constructs(frame: Any, module: nn.Module) -> bool:
+def _is_own(frame: Any, module: nn.Module, methods: tuple[str, ...]) -> bool:
     code = frame.f_code
     return (
-        code.co_name in ("__init__", "__setstate__")
+        code.co_name in methods
         and code.co_argcount > 0
         and frame.f_locals.get(code.co_varnames[0]) is module
     )

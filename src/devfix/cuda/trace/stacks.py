@@ -14,7 +14,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
-_INSTALLED = {"site-packages", "dist-packages", "__pypackages__", ".eggs"}
+INSTALLED = frozenset({"site-packages", "dist-packages", "__pypackages__", ".eggs"})
 _EMULATION = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NOT_THE_USERS = (_EMULATION, os.path.join(sysconfig.get_path("stdlib"), ""))
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
@@ -93,7 +93,7 @@ class Stacks:
             self._users[filename] = (
                 path.startswith(self._root)
                 and not filename.startswith(_NOT_THE_USERS)
-                and _INSTALLED.isdisjoint(path.split(os.sep))
+                and INSTALLED.isdisjoint(path.split(os.sep))
                 and os.path.isfile(path)
             )
         return self._users[filename]
