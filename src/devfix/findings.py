@@ -86,7 +86,7 @@ class NoOtherCaller(NamedTuple):
 
     @property
     def risk(self) -> str:
-        return f"`{self.name}` has callers out of sight, which may need the value where it is"
+        return f"`{self.name}` has callers out of sight, which may need it as it is"
 
 
 class NoModuleCast(NamedTuple):

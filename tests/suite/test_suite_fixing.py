@@ -3,7 +3,7 @@
 import json
 import shutil
 
-SHIFTED = "import torch\n\n\ndef shifted(x):\n    return x + torch.ones(2)\n"
+SHIFTED = "import torch\n\n\ndef shifted(x: torch.Tensor):\n    return x + torch.ones(2)\n"
 TEST = "import torch, kit\n\n\ndef test_shifted():\n    kit.shifted(torch.ones(2))\n"
 
 
@@ -24,7 +24,7 @@ def test_bugs_are_cured_at_their_cause_and_only_the_package_changes(project):
         "return self.layer(x) * self.gain.to(x.device)",
     ]
     assert tests.read_text() == before[1] and not (library.folder / "log.txt").exists()
-    assert [it["verification"]["status"] for it in ran.findings] == ["verified"] * 4
+    assert [it["proof"]["status"] for it in ran.findings] == ["verified"] * 4
     assert "4 tests with rewrites, promoted" in ran.stderr
     assert "4 tests with rewrites, on the plain CPU" in ran.stderr
     assert "held back: writing log.txt\n" in ran.stderr
@@ -32,7 +32,7 @@ def test_bugs_are_cured_at_their_cause_and_only_the_package_changes(project):
 
 
 def test_a_rewrite_that_fails_a_test_on_the_cpu_is_left_out_of_the_patch(project):
-    functions = SHIFTED + "\n\ndef scaled(x):\n    return x + torch.ones(2)\n"
+    functions = SHIFTED + "\n\ndef scaled(x: torch.Tensor):\n    return x + torch.ones(2)\n"
     tests = TEST + (
         "\n\nclass Bare:\n    def __add__(self, other):\n        return other\n"
         "\n\ndef test_scaled():\n    kit.scaled(torch.ones(2))\n"
@@ -42,8 +42,8 @@ def test_a_rewrite_that_fails_a_test_on_the_cpu_is_left_out_of_the_patch(project
     ran = library.devfix_test("--diff")
     added = [line for line in ran.stdout.splitlines() if line.startswith("+ ")]
     assert added == ["+    return x + torch.ones(2, device=x.device)"]
-    assert [it["verification"]["status"] for it in ran.findings] == ["verified", "refuted"]
-    assert "test_with_no_device" in ran.findings[1]["verification"]["reason"]
+    assert [it["proof"]["status"] for it in ran.findings] == ["verified", "refuted"]
+    assert "test_with_no_device" in ran.findings[1]["proof"]["reason"]
     assert (library.folder / "kit/__init__.py").read_text() == functions and ran.status == 1
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from devfix.machine import MAC, Machine
 from devfix.run.comparing import Leeway, compare
 from devfix.run.launching import Outcome, machine_with
-from devfix.run.runs import Run, Runs
+from devfix.run.runs import Name, Run, Runs
 from devfix.sources import Source
 
 _MACHINES = (Machine(0), Machine(1), Machine(2), MAC)
@@ -35,6 +35,9 @@ class Verdict(NamedTuple):
 class Judging(Protocol):
     def verdict(self, earlier: Sequence[Run], numbers: bool = True) -> Verdict: ...
 
+    def meets_another(self, name: Name) -> bool:
+        """Whether what showed this finding would still stop at a device error."""
+
 
 # Gives the judge of these drafts, who is told whether a fix may put a copy for shared memory.
 Judges = Callable[[Runs, dict[str, Source], bool], Judging]
@@ -58,6 +61,9 @@ class Judge:
                 return verdict
             gaps += verdict.gaps
         return Verdict(gaps=tuple(gaps[:1]))
+
+    def meets_another(self, name: Name) -> bool:
+        return bool(self._runs.with_drafts(self._drafts).seen)
 
     def _verdicts(self, earlier: Sequence[Run], numbers: bool) -> Iterator[Verdict]:
         """Lazily, since each may cost a run."""

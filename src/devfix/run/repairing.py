@@ -13,7 +13,7 @@ from devfix.engine.reports import FixReport
 from devfix.engine.result import Repair
 from devfix.findings import Finding, Fix, Proof
 from devfix.run.concluding import Seen
-from devfix.run.judging import Judge, Judges, Verdict
+from devfix.run.judging import Judge, Judges, Judging, Verdict
 from devfix.run.runs import Interrupted, Name, Run, Runs, name_of
 
 # What is wrong, and the fixes to suspect, likeliest first.
@@ -69,7 +69,7 @@ class Repaired:
         """A run that met no fault had nothing forgiven, so it is the strict run."""
         if not any(self.last.came_to(*line) for line in seen.lines):
             yield "the next run did not come to the line that failed"
-        if self.last.seen:
+        if self._judge.meets_another(name_of(seen.finding)):
             yield "its error is gone, but a strict run would stop at another device error"
         if ending := self.last.ending():
             yield f"its error is gone, but the program fails with {ending}"
@@ -125,10 +125,14 @@ class Repaired:
         return f"with it the program failed: {ending}", [*suspects]
 
     @cached_property
-    def _verdict(self) -> Verdict:
+    def _judge(self) -> Judging:
         fixes = self._fixes()
         may_copy = any(fix.risk and name[0] == "legacy-constructor" for name, fix in fixes.items())
-        judge = self.judges(self.runs, self.last.drafts, may_copy)
+        return self.judges(self.runs, self.last.drafts, may_copy)
+
+    @cached_property
+    def _verdict(self) -> Verdict:
+        fixes, judge = self._fixes(), self._judge
         verdict = judge.verdict(self.earlier)
         retraining = {name: fix.risk or "" for name, fix in fixes.items() if fix.retrains}
         if not verdict.by_numbers or not retraining:

@@ -12,7 +12,7 @@ from devfix.engine import Location, Report, Workspace
 from devfix.engine.reports import Note
 from devfix.engine.store import Codes
 from devfix.run.concluding import Seen
-from devfix.run.runs import Runs, name_of
+from devfix.run.runs import Name, Runs, name_of
 from devfix.suite.results import Tested, tests_of
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -23,18 +23,25 @@ def showing(seen: Seen, tests: Iterable[Tested]) -> list[Tested]:
     return sorted(it for it in tests if not seen.faults.isdisjoint(it.faults))
 
 
+def tests_showing(name: Name, runs: Runs) -> list[Tested]:
+    """In the first run that showed the finding."""
+    for run in runs.made:
+        seen = [one for one in run.seen if name_of(one.finding) == name]
+        if tests := [it for one in seen for it in showing(one, tests_of(run.outcome).values())]:
+            return list({it.test: it for it in tests}.values())
+    return []
+
+
 def with_its_test(report: Report, runs: Runs) -> Report:
     """The message names the test, since some formats show nothing else."""
-    for run in runs.made:
-        seen = [one for one in run.seen if name_of(one.finding) == name_of(report)]
-        tests = [it for one in seen for it in showing(one, tests_of(run.outcome).values())]
-        if tests:
-            first, *others = tests
-            also = f", like {counted(len(others), 'other test')}" if others else ""
-            note = Note(Location(first.path, None, first.line, 1, first.line, 1), f"shows it{also}")
-            message = f"{report.message}, in {first.test}"
-            return replace(report, message=message, related=(*report.related, note))
-    return report
+    tests = tests_showing(name_of(report), runs)
+    if not tests:
+        return report
+    first, *others = tests
+    also = f", like {counted(len(others), 'other test')}" if others else ""
+    note = Note(Location(first.path, None, first.line, 1, first.line, 1), f"shows it{also}")
+    message = f"{report.message}, in {first.test}"
+    return replace(report, message=message, related=(*report.related, note))
 
 
 def affected(runs: Runs, workspace: Workspace) -> dict[str, str]:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from devfix.display import counted
 from devfix.run.judging import Verdict
 from devfix.run.launching import Outcome
-from devfix.run.runs import Run, Runs
+from devfix.run.runs import Name, Run, Runs
 from devfix.sources import Source
+from devfix.suite.affected import tests_showing
 from devfix.suite.results import Tested, named, tests_of, unfinished, why_nothing_is_known
 
 
@@ -31,6 +32,11 @@ class SuiteJudge:
         if not (passed := sum(it.outcome == "passed" for it in tests)):
             return Verdict(doubt="none of the affected tests passes on the plain CPU")
         return Verdict(gaps=(f"{counted(passed, 'affected test')} passed on the plain CPU",))
+
+    def meets_another(self, name: Name) -> bool:
+        """Each test is a run of its own, so one that is now clean will do."""
+        now = tests_of(self._runs.with_drafts(self._drafts).outcome)
+        return all(it.test in now and now[it.test].faults for it in tests_showing(name, self._runs))
 
 
 def _failures(outcome: Outcome) -> list[Tested]:

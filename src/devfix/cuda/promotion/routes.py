@@ -96,7 +96,10 @@ class _Routes:
                 self.mover.promote(args[0])
             return handler(func, args, kwargs)
         result = handler(func, args, kwargs)
-        if not isinstance(result, Tensor) or (storage := holder(result))._place != CPU:
+        if not isinstance(result, Tensor):
+            return result
+        if (storage := holder(result))._place != CPU:
+            self.mover.used_gpu = True
             return result
         if args and isinstance(args[0], Tensor) and holder(args[0]) is storage:
             return result
