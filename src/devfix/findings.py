@@ -178,11 +178,18 @@ class Finding:
             fix = replace(fix, risk=fix.risk or "the finding is only possible")
         return replace(self, basis=basis, fix=fix)
 
-    def in_project(self, holds: Callable[[Proviso], bool]) -> Finding:
-        """The finding with the fix that suits what the rest of its project does."""
+    def in_project(self, holds: Callable[[Proviso], bool], bold: bool = False) -> Finding:
+        """The finding with the fix that suits what the rest of its project does.
+
+        If `bold`, a fix whose proviso fails does not give way, and is unsafe instead.
+        """
         if self.fix is None or not self.fix.provisos:
             return self
-        fix = self.fix if all(map(holds, self.fix.provisos)) else self.fix.otherwise
+        fix: Fix | None = self.fix
+        if failed := next((it for it in self.fix.provisos if not holds(it)), None):
+            fix = (
+                replace(self.fix, risk=self.fix.risk or failed.risk) if bold else self.fix.otherwise
+            )
         settled = replace(self, fix=fix and replace(fix, provisos=(), otherwise=None))
         return settled.resting_on(self.basis)
 

@@ -21,14 +21,23 @@ def test_bugs_are_cured_at_their_cause_and_only_the_package_changes(project):
         "weights = torch.ones(len(x), device=x.device)",
         "middle = torch.tensor([1.0], device=sigma.device)",
         "return x * torch.arange(len(x), device=x.device if device is None else device)",
+        "mask = (x > 0).float()",
         "return self.layer(x) * self.gain.to(x.device)",
     ]
     assert tests.read_text() == before[1] and not (library.folder / "log.txt").exists()
-    assert [it["proof"]["status"] for it in ran.findings] == ["verified"] * 4
-    assert "4 tests with rewrites, promoted" in ran.stderr
-    assert "4 tests with rewrites, on the plain CPU" in ran.stderr
+    assert [it["proof"]["status"] for it in ran.findings] == ["verified"] * 5
+    assert "5 tests with rewrites, promoted" in ran.stderr
+    assert "5 tests with rewrites, on the plain CPU" in ran.stderr
     assert "held back: writing log.txt\n" in ran.stderr
     assert ran.status == 0
+
+
+def test_a_buffer_that_a_user_might_cast_needs_unsafe_fixes(project):
+    ran = project("mend").devfix_test("--diff", "--unsafe-fixes", "-k", "gain")
+    assert '+        self.register_buffer("gain", torch.full((2,), 3.0), persistent' in ran.stdout
+    assert [(it["fix"]["safety"], it["proof"]["status"]) for it in ran.findings] == [
+        ("unsafe", "verified")
+    ]
 
 
 def test_a_rewrite_that_fails_a_test_on_the_cpu_is_left_out_of_the_patch(project):

@@ -312,7 +312,7 @@ def bring_partner_home(clash: Clash) -> Iterator[Candidate]:
     known = site.view.values().get(partner, UNKNOWN) if partner else UNKNOWN
     if partner is None or known.kind != "tensor" or known.others or clash.meeting != "combine":
         return
-    if is_set_to_a_number(site, partner):
+    if is_set_to_a_number(site, partner) or is_stored_into(site, partner):
         return
     is_plain = move.activation == site.activation and not clash.stray.sometimes
     if is_plain and method_name(move.node) == "cpu":

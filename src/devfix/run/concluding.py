@@ -67,9 +67,16 @@ def _frames(value: Any) -> Iterator[Json]:
 
 
 def conclude(
-    outcome: Outcome, workspace: Workspace, codes: Mapping[str, Code], at_uses: bool = False
+    outcome: Outcome,
+    workspace: Workspace,
+    codes: Mapping[str, Code],
+    at_uses: bool = False,
+    bold: bool = False,
 ) -> list[Seen]:
-    """With `at_uses`, no fix moves a value any earlier than it has to."""
+    """With `at_uses`, no fix moves a value any earlier than it has to.
+
+    With `bold`, a fix at the cause is preferred to a safer one elsewhere.
+    """
     sites = Sites(codes)
     trails = Trails(sites, _pinned(outcome, sites), at_uses)
     translator = Translator(sites, trails, outcome.faults)
@@ -94,7 +101,7 @@ def conclude(
             workspace.files.setdefault(site.code.path, False)  # to be reported, never changed
         for finding in findings or [leftovers.unexplained(fault, site, trails)]:
             fatal = fault["id"] in ended_by
-            finding = workspace.in_project(finding)
+            finding = workspace.in_project(finding, bold)
             one = _seen(finding, fault["error"], site, fault["operation"], fatal)
             seen.append(replace(one, faults=frozenset([fault["id"]])))
     if outcome.crash and not ended_by and (site := sites.of(outcome.crash["stack"])):

@@ -66,8 +66,8 @@ def _key(drafts: dict[str, Source]) -> object:
 
 
 class Runs:
-    def __init__(self, launcher: Launcher, workspace: Workspace) -> None:
-        self._launcher, self._workspace = launcher, workspace
+    def __init__(self, launcher: Launcher, workspace: Workspace, bold: bool = False) -> None:
+        self._launcher, self._workspace, self._is_bold = launcher, workspace, bold
         self._runs: dict[object, Run] = {}
         self._asides: dict[object, Outcome] = {}
         self.gpus, self.machine = launcher.plan.gpus, machine_of(launcher.plan)
@@ -131,7 +131,7 @@ class Runs:
             if os.path.exists(path) and os.path.getmtime(path) > started:
                 note = "it changed while the program ran, so the positions in it may be wrong"
                 self._workspace.complain(Problem(path, note, fatal=False))
-        seen = conclude(outcome, self._workspace, Codes(store))
+        seen = conclude(outcome, self._workspace, Codes(store), bold=self._is_bold)
         for one in seen:
             self.seen.setdefault(name_of(one.finding), one)
 

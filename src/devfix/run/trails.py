@@ -13,7 +13,8 @@ from dataclasses import replace
 
 from devfix.code import Span
 from devfix.facts import AFTER_MOVE, PART_OF_BATCH, PLAIN_ATTRIBUTE, PLAIN_CONTAINER, Site, Step
-from devfix.known import UNKNOWN
+from devfix.known import UNKNOWN, Known, Place
+from devfix.libraries import pytorch
 from devfix.run.operands import carrier, operands_of
 from devfix.run.sites import Json, Sites, known, learn, look_up
 
@@ -84,6 +85,8 @@ class Trails:
             return Step("loaded", site)
         if event == "made":
             return Step("made", site, detail=detail and _factory(site, detail))
+        if event == "moved" and (legacy := _legacy_type(site)):
+            return Step("made", site, detail=legacy)
         return Step(event, site, previous if event == "dropped" else None)
 
     def _onwards(self, step: Step, use: Site) -> Step:
@@ -158,6 +161,18 @@ def _factory(site: Site, traced: str) -> str:
         return ""
     # The user's own spelling tells `torch.fft.fftfreq` from what torch calls it.
     return callee_of(site) or traced
+
+
+def _legacy_type(site: Site) -> str | None:
+    """The CPU type in `x.type(torch.FloatTensor)`, which has taken `x` off the GPU."""
+    match site.node:
+        case ast.Call(ast.Attribute(tensor, "type"), [wanted]):
+            name = wanted.value if isinstance(wanted, ast.Constant) else None
+            name = str(name or (look_up(site, wanted) or {}).get("name"))
+            if name.removeprefix("torch.") in pytorch.LEGACY_TYPES:
+                learn(site, tensor, Known("tensor", place=Place("gpu", 0)))
+                return name
+    return None
 
 
 def _builds_one(site: Site) -> bool:

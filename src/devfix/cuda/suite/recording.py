@@ -105,7 +105,8 @@ class Recording:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: Any) -> tuple[str, str, Any] | None:
-        if report.when == "call" and report.passed and getattr(report, _MARK, False):
+        is_whole_test = report.when == "call" and not hasattr(report, "context")  # no subtest
+        if is_whole_test and report.passed and getattr(report, _MARK, False):
             return "with device errors", "D", ("DEVICE ERROR", {"red": True})
         return None
 
