@@ -13,10 +13,11 @@ _STORES = ("STORE_FAST", "STORE_DEREF")
 
 
 def arguments_of(frame: FrameType) -> dict[str, Any]:
-    """With those of `**kwargs` under their own names."""
+    """With those of `**kwargs` under their own names, and the `self` of a method's wrapper."""
     code, held = frame.f_code, frame.f_locals
     count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & inspect.CO_VARARGS)
-    named = {name: held[name] for name in code.co_varnames[:count] if name in held}
+    names = (*code.co_varnames[:count], *{"self"}.intersection(code.co_freevars))
+    named = {name: held[name] for name in names if name in held}
     rest = held.get(code.co_varnames[count]) if code.co_flags & inspect.CO_VARKEYWORDS else None
     return {**rest, **named} if type(rest) is dict else named
 

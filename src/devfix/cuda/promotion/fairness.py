@@ -19,7 +19,7 @@ from ..trace.owners import Family
 from ..trace.records import Origin, record_of
 from ..trace.stacks import Json, frames
 from .arguments import arguments_of
-from .moving import has_own_move, held_by, is_being_built
+from .moving import has_own_move, held_by, is_being_built, moves_more_than_weights
 from .stacks import visit_of
 from .visits import BY_OTHERS, BY_TEST, Visit, Visits, made_at_import
 
@@ -99,7 +99,7 @@ def _was_left_behind(owner: Json, stray: Tensor, family: Family) -> bool:
         return bool(owner.get("holder_moved") and owner["stored"])
     origin = holder(stray)._origin
     could_be_moved = any(
-        has_own_move(module)
+        (has_own_move(module) or moves_more_than_weights(module))
         and not record_of(module).moved
         and any(holder(tensor)._origin is origin for tensor in held_by(module, 2))
         for module in family.modules.values()

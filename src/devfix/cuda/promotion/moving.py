@@ -76,7 +76,7 @@ class Mover:
         # Nobody moves a loss or a transform, unless it has state that it moves itself.
         family = Family([value]).modules.values()
         return any(
-            type(part)._apply is not nn.Module._apply or next(weights(part), None) is not None
+            moves_more_than_weights(part) or next(weights(part), None) is not None
             for part in family
         )
 
@@ -95,6 +95,10 @@ class Mover:
 def has_own_move(value: Any) -> bool:
     method = next((vars(it)["to"] for it in type(value).__mro__ if "to" in vars(it)), None)
     return is_a(method, FunctionType) and method is not nn.Module.to
+
+
+def moves_more_than_weights(module: nn.Module) -> bool:
+    return type(module)._apply is not nn.Module._apply
 
 
 def is_being_built(value: Any) -> bool:
