@@ -20,4 +20,5 @@ class Machine(NamedTuple):
         return 0 if self.is_mac else self.gpus
 
 
+NO_GPU, ONE_GPU, TWO_GPUS = Machine(0), Machine(1), Machine(2)
 MAC = Machine(1, "mps")

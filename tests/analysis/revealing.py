@@ -11,6 +11,7 @@ from devfix.analysis.python.interpreter import Reading
 from devfix.analysis.python.values import alternatives
 from devfix.analysis.survey import Reader
 from devfix.code import Code
+from devfix.machine import ONE_GPU
 
 PREAMBLE = """\
 import numpy as np
@@ -42,7 +43,7 @@ def _watch(program, see):
                 see(self, node, value)
             return value
 
-    Reader(Survey(Reading(project, file)), Watching).read(1)
+    Reader(Survey(Reading(project, file)), Watching).read(ONE_GPU)
 
 
 def options(program):

@@ -17,6 +17,7 @@ from devfix.analysis.python.values import Value
 from devfix.analysis.survey import Reader
 from devfix.code import Span
 from devfix.known import Place
+from devfix.machine import ONE_GPU
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def describe_at(project: Project, file: File, offset: int) -> Description | None
             if node is target:
                 see(value, self.clock)
 
-    Reader(Survey(Reading(project, file)), Watching, chain.__contains__).read(1)
+    Reader(Survey(Reading(project, file)), Watching, chain.__contains__).read(ONE_GPU)
     for value, at, clock in sightings:
         known = describe(value, clock)
         if known.kind in ("tensor", "module") and known.place is not None:

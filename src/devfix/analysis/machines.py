@@ -17,6 +17,7 @@ from devfix.facts import BareLoad, Clash, Fact, MissingGpu, Site
 from devfix.grades import PROVED, stands
 from devfix.known import CPU, UNKNOWN, Place, device_expression
 from devfix.libraries import pytorch
+from devfix.machine import NO_GPU, ONE_GPU, TWO_GPUS
 
 
 def settle_machines(survey: Survey, entries: list[Entry]) -> tuple[list[Fact], bool]:
@@ -24,7 +25,7 @@ def settle_machines(survey: Survey, entries: list[Entry]) -> tuple[list[Fact], b
     demands = survey.demands
     chooses = _chooses_device(survey)
     needs_gpu = demands.insists_on_gpu or (
-        not chooses and any(demands.requests.get(0, {}).values())
+        not chooses and any(demands.requests.get(NO_GPU, {}).values())
     )
     settled = [(entry, fact) for entry in entries for settle in entry.pending if (fact := settle())]
     always = {f.literal.node for _, f in settled if isinstance(f, MissingGpu) and not f.machine}
@@ -56,7 +57,10 @@ def _chooses_device(survey: Survey) -> bool:
     if survey.demands.insists_on_gpu:
         return False
     file = survey.reading.file
-    with_gpu, without = survey.demands.requests.get(1, {}), survey.demands.requests.get(0, {})
+    with_gpu, without = (
+        survey.demands.requests.get(ONE_GPU, {}),
+        survey.demands.requests.get(NO_GPU, {}),
+    )
     sites = [site for node, site in with_gpu.items() if site and not isinstance(node, ast.List)]
     fixed = [site for site in sites if without.get(site.node) and not _is_numbered_by_option(site)]
     if own := [site for site in fixed if site.code is file.code]:
@@ -107,7 +111,7 @@ def _is_about_gpu_only_code(fact: Fact, survey: Survey) -> bool:
     if [place and place.kind for place in places] != ["gpu", "caller"]:
         return False
     cause = fact.stray.trail.history()[0].site.node
-    return survey.demands.requests.get(0, {}).get(cause) is not None
+    return survey.demands.requests.get(NO_GPU, {}).get(cause) is not None
 
 
 def _is_called(survey: Survey, node: Definition) -> bool:
@@ -139,7 +143,7 @@ def _without_gpu(survey: Survey, entry: Entry, fact: MissingGpu, chooses: bool) 
         names = [os.path.basename(file.code.path), node.name, *decorators(node)]
         if any(map(guesses.FOR_GPUS.is_in, names)):
             return gpu_only
-    with_gpu = survey.demands.requests.get(1, {}).get(fact.site.node)
+    with_gpu = survey.demands.requests.get(ONE_GPU, {}).get(fact.site.node)
     chosen = _following(fact.site, with_gpu, "cpu", "gpu")
     has_device = any(fact.site.view.scope().get(text, UNKNOWN).kind == "device" for text in chosen)
     if has_device or (chooses and (node is None or chosen)):
@@ -164,7 +168,7 @@ def _without_gpu(survey: Survey, entry: Entry, fact: MissingGpu, chooses: bool) 
 def _on_another_gpu(survey: Survey, request: ast.expr) -> set[str]:
     """The device expressions that, with one GPU or two, are not where the request goes."""
     found = set()
-    for machine in (1, 2):
+    for machine in (ONE_GPU, TWO_GPUS):
         if site := survey.demands.requests.get(machine, {}).get(request):
             asked = site.view.values().get(request, UNKNOWN).place
             if asked is None or asked == CPU:  # a module is seen as it was before its move
@@ -210,7 +214,9 @@ def _may_have_one_gpu(survey: Survey, fact: MissingGpu) -> bool:
     file = survey.reading.file
     if file.mentions("CUDA_VISIBLE_DEVICES"):
         return False
-    sites = [site for site in survey.demands.requests.get(2, {}).values() if site is not None]
+    sites = [
+        site for site in survey.demands.requests.get(TWO_GPUS, {}).values() if site is not None
+    ]
     places = [site.view.values().get(site.node, UNKNOWN).place for site in sites]
     indices = {place.index for place in places if place is not None and place.kind == "gpu"}
     is_list = isinstance(fact.literal.node, ast.List)

@@ -40,6 +40,7 @@ from devfix.analysis.python.values import Class, Function, Instance, Value, alte
 from devfix.facts import Clash, DroppedMove, Fact, GeneratorClash, Saved, Step
 from devfix.findings import EntryName
 from devfix.libraries import pytorch
+from devfix.machine import NO_GPU, ONE_GPU, TWO_GPUS, Machine
 
 # How many statements of callees are read for a whole program, and for one function.
 _PROGRAM_FUEL = 30_000
@@ -52,7 +53,7 @@ class Reader:
     def __init__(
         self,
         survey: Survey,
-        make_run: Callable[[Survey, int], Run] = DeviceRun,
+        make_run: Callable[[Survey, Machine], Run] = DeviceRun,
         only: Callable[[ast.stmt], bool] | None = None,
     ) -> None:
         self.survey, self.make_run, self.only = survey, make_run, only
@@ -60,13 +61,13 @@ class Reader:
         # The entries that were read, on all machines.
         self.entries: list[Entry] = []
         # By machine, the functions that can go differently on it; None stands for the top level.
-        self.again: dict[int, set[ast.stmt | None]] = {0: set(), 2: set()}
+        self.again: dict[Machine, set[ast.stmt | None]] = {NO_GPU: set(), TWO_GPUS: set()}
         # The functions that the top level calls.
         self.ran: set[ast.AST] = set()
         # It ends by raising even with a GPU, as `sys.exit(main())` does.
         self.raises = False
 
-    def read(self, machine: int) -> None:
+    def read(self, machine: Machine) -> None:
         run = self.make_run(self.survey, machine)
         with self._entry(run, Entry(eager=is_script(self.file))):
             body = self.file.code.tree.body
@@ -77,10 +78,10 @@ class Reader:
             ended = run.execute(body)
             if run.has_unbound:
                 run.entry.basis |= guesses.PASTED
-        if machine == 1:
+        if machine == ONE_GPU:
             self.ran, self.raises = set(self.survey.reading.calls), ended is Exit.RAISE
         elif ended is Exit.RAISE and not self.raises:
-            self.survey.demands.insists_on_gpu |= machine == 0
+            self.survey.demands.insists_on_gpu |= machine == NO_GPU
             return
         if self.file.mentions("set_default_device", "set_default_tensor_type"):
             run.world.default = None
@@ -98,7 +99,7 @@ class Reader:
     def _is_wanted(self, run: Run, node: Definition, matters: bool = False) -> bool:
         if self.only is not None:
             return self.only(node)
-        if run.machine != 1:
+        if run.machine != ONE_GPU:
             return node in self.again[run.machine]
         return matters or bool(relevance(run, Function(node, self.file, run.globals)))
 
@@ -120,7 +121,7 @@ class Reader:
         for wrapper in run.world.pickled:
             report_unused_wrapper(run, wrapper)
         self.entries.append(entry)
-        for machine in entry.sensitive if run.machine == 1 else ():
+        for machine in entry.sensitive if run.machine == ONE_GPU else ():
             self.again[machine].add(entry.node)
 
     def _read_function(self, run: Run, node: Definition, function: Function) -> None:
@@ -213,8 +214,8 @@ class Surveyed(NamedTuple):
 def survey_file(project: Project, file: File, saves: Sequence[Saved] = ()) -> Surveyed:
     survey = Survey(Reading(project, file), Checkpoints(saves))
     reader = Reader(survey)
-    reader.read(1)
-    for machine in (0, 2):
+    reader.read(ONE_GPU)
+    for machine in (NO_GPU, TWO_GPUS):
         if reader.again[machine]:
             reader.read(machine)
     facts, needs_gpu = settle_machines(survey, reader.entries)

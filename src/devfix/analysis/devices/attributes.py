@@ -185,9 +185,9 @@ def _set_on_loader(
 def _report_non_leaf(run: Run, value: Tensor, node: ast.expr) -> None:
     assert value.copied is not None and value.at is not None
     # A copy of a parameter that is kept elsewhere is legal; one made in this statement is lost.
-    if value.copied.statement is run.frame.statement and value.trainable and run.machine:
+    if value.copied.statement is run.frame.statement and value.trainable and run.machine.gpus:
         run.report(
-            NonLeaf(run.site(node), run.machine, value.copied, "attribute", value.at.place),
+            NonLeaf(run.site(node), run.machine.gpus, value.copied, "attribute", value.at.place),
             value.at.basis,
         )
 

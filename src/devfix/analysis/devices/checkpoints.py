@@ -55,6 +55,7 @@ from devfix.facts import BareLoad, Fact, KeyMismatch, Saved, SavedWrapper
 from devfix.grades import PROVED
 from devfix.known import CPU, Known, Place
 from devfix.libraries import pytorch
+from devfix.machine import NO_GPU, TWO_GPUS
 
 
 def _places(known: Known) -> Iterator[Place]:
@@ -93,12 +94,16 @@ def _save(run: Run, name: str, call: Call) -> Value:
     contents = describe(value, run.clock)
     objects = tuple(_whole_objects(run, value, argument.node))
     span = run.frame.file.code.span(call.node)
-    saved = Saved(file_name(path), span, run.machine, contents, objects)
+    saved = Saved(file_name(path), span, run.machine.gpus, contents, objects)
     run.world.files[saved.name or _identity(path)] = saved, tuple(run.path)
     if run.frame.file is run.reading.file or run.frame.caller is not None:
         run.checkpoints.saves.append(saved)
     for item in (value, *members(value)):
-        if isinstance(item, Module) and item.layer == pytorch.DATA_PARALLEL and run.machine == 2:
+        if (
+            isinstance(item, Module)
+            and item.layer == pytorch.DATA_PARALLEL
+            and run.machine == TWO_GPUS
+        ):
             shapes = {
                 str(_outline(s.contents)).count("DataParallel")
                 for s in run.checkpoints.saves
@@ -106,7 +111,7 @@ def _save(run: Run, name: str, call: Call) -> Value:
             }
             always = not item.settings.get("conditional") and len(shapes) == 1
             run.report(
-                SavedWrapper(run.site(call.node), run.machine, saved, always),
+                SavedWrapper(run.site(call.node), run.machine.gpus, saved, always),
                 guesses.LOADED_ELSEWHERE,
             )
     return NONE
@@ -176,7 +181,7 @@ def _load(run: Run, function: str, call: Call) -> Value:
         _report_bare(run, checkpoint)
     target = None if mapping is None or bare else _mapped_to(run, mapping, call)
     if saved is not None:
-        run.may_differ(0, 2)
+        run.may_differ(NO_GPU, TWO_GPUS)
         return _unpack(run, saved.contents, checkpoint, target, bare)
     result = run.opaque(target)
     result.checkpoint, result.rank = checkpoint, None
@@ -214,8 +219,8 @@ def _mapped_to(run: Run, mapping: Argument, call: Call) -> At | None:
 
 
 def _report_bare(run: Run, checkpoint: Checkpoint, is_download: bool = False) -> None:
-    run.may_differ(0)
-    saved, machine, site = checkpoint.saved, run.machine, checkpoint.site
+    run.may_differ(NO_GPU)
+    saved, machine, site = checkpoint.saved, run.machine.gpus, checkpoint.site
     gpus = [place for place in _places(saved.contents) if place.kind != "cpu"] if saved else []
     if saved is not None and not gpus and _is_understood(saved.contents):
         return
@@ -252,7 +257,7 @@ def _unpack(run: Run, known: Known, checkpoint: Checkpoint, target: At | None, b
     at = target
     if bare and known.place is not None and known.place.kind != "caller":
         # What comes back on a second GPU is reported at the load, not at each use.
-        exists = known.place.kind == "cpu" or (run.machine > 0 and not known.place.index)
+        exists = known.place.kind == "cpu" or (run.machine.gpus > 0 and not known.place.index)
         step = run.step("loaded", checkpoint.site.node)
         at = At(Place(known.place.kind, known.place.index), step, basis=checkpoint.basis)
         at = at if exists else None
@@ -321,9 +326,9 @@ def restore(run: Run, receiver: Module | Opaque, call: Call) -> Value:
         if is_wrapped(run, receiver) is (not state.prefixed):
             given = operand(run, call.get(0, "state_dict") or Argument(state, None))
             basis = state.checkpoint.basis if state.checkpoint else PROVED
-            if saved is not None and saved.machine != run.machine:
+            if saved is not None and saved.machine != run.machine.gpus:
                 basis |= guesses.LOADED_ELSEWHERE
-            fact = KeyMismatch(run.site(call.node), run.machine, saved, given, state.prefixed)
+            fact = KeyMismatch(run.site(call.node), run.machine.gpus, saved, given, state.prefixed)
             run.report(fact, basis | of_one_option(run))
     if getattr(call.value(None, "assign"), "value", None) is True:
         run.store(receiver.cells, HOME, UNKNOWN)

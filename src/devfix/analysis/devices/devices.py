@@ -35,6 +35,7 @@ from devfix.facts import BadDevice, MissingGpu
 from devfix.grades import PROVED
 from devfix.known import CPU, Place
 from devfix.libraries import pytorch
+from devfix.machine import NO_GPU, TWO_GPUS
 
 _DEVICE_STRING = re.compile(r"([a-z]+)(?::(0|[1-9]\d*|\*))?")
 # Strings that are worth remembering the site of: devices, well or badly spelt.
@@ -49,7 +50,7 @@ def device_string(run: Run, value: Const | Text, node: ast.expr) -> Value:
     if MAYBE_DEVICE.fullmatch(pattern_of(value)):
         value.site = run.site(node)
         run.may_differ()
-        if not run.machine:
+        if not run.machine.gpus:
             run.demands.unguarded.add(node)
             if any(may_guard_gpu(guard.test) for guard in run.path) or _is_compared(run, node):
                 run.demands.guarded.add(node)
@@ -64,7 +65,7 @@ def _is_compared(run: Run, node: ast.expr) -> bool:
 
 def gpu(run: Run, index: int | None, literal: ast.expr | None = None) -> At:
     if index:
-        run.may_differ(2)
+        run.may_differ(TWO_GPUS)
         run.demands.names_others = True
     site = run.site(literal) if literal is not None else None
     return At(Place("gpu", index, run.tick()), literal=site)
@@ -108,7 +109,7 @@ def read_device(run: Run, argument: Argument) -> Device:
             return Device(gpu(run, value.value, argument.node if written else None))
         if value.site is not None and argument.node is not None:
             fault: Literal["spelling", "number"] = "number" if value.value == -1 else "spelling"
-            run.report(BadDevice(run.site(argument.node), run.machine, fault, value.site))
+            run.report(BadDevice(run.site(argument.node), run.machine.gpus, fault, value.site))
     elif isinstance(value, (Tensor, Weight)):
         return Device(place_only(value.at))
     elif guesses.GPU_INDEX_NAME.fullmatch(last_name(argument.node)):
@@ -174,19 +175,19 @@ def request(run: Run, at: At | None, node: ast.expr) -> At | None:
     )
     if index or (at.literal and not run.gpu_tests):
         run.may_differ(
-            *((0, 2) if index else (0,)),
+            *((NO_GPU, TWO_GPUS) if index else (NO_GPU,)),
             through=at.literal.node if at.literal and is_string else None,
         )
     else:
-        run.entry.sensitive.add(0)
-    if index < run.machine:
+        run.entry.sensitive.add(NO_GPU)
+    if index < run.machine.gpus:
         return at
     flags = [guard.test for guard in run.path if may_guard_gpu(guard.test)]
     is_guarded = at.guards or any(map(is_about_devices, flags))
     if at.literal and at.literal.node not in run.demands.guarded and not is_guarded:
         if not flags:
             run.demands.required.add(at.literal.node)
-        fact = MissingGpu(run.site(node), run.machine, index, at.literal)
+        fact = MissingGpu(run.site(node), run.machine.gpus, index, at.literal)
         run.report(fact, guesses.UNRELATED_FLAG if flags else PROVED)
     return At(Place("gpu", None, at.place.source))
 
@@ -218,7 +219,7 @@ def _device_attribute(run: Run, device: Device, name: str, node: ast.expr | None
 
 
 def is_on_gpu(run: Run, at: At | None) -> Value:
-    if not run.machine and not (at and at.place.kind == "gpu"):
+    if not run.machine.gpus and not (at and at.place.kind == "gpu"):
         return FALSE
     if at is None or at.presumed:
         return UNKNOWN
@@ -230,20 +231,20 @@ def is_on_gpu(run: Run, at: At | None) -> Value:
 def _is_available(run: Run, name: str, call: Call) -> Value:
     # A use of the GPU asks for a run without one by itself; a misspelling there would not.
     is_needed = run.entry.eager or run.frame.file.mentions("CPU", "Cpu")
-    run.may_differ(*[0] * is_needed)
-    return HAS_GPU if run.machine and not hides_gpus(run.reading.file) else FALSE
+    run.may_differ(*[NO_GPU] * is_needed)
+    return HAS_GPU if run.machine.gpus and not hides_gpus(run.reading.file) else FALSE
 
 
 @LIBRARY.on("torch.cuda.device_count", "torch.accelerator.device_count")
 def _device_count(run: Run, name: str, call: Call) -> Value:
-    run.may_differ(0, 2)
-    return Const(0 if hides_gpus(run.reading.file) else run.machine)
+    run.may_differ(NO_GPU, TWO_GPUS)
+    return Const(0 if hides_gpus(run.reading.file) else run.machine.gpus)
 
 
 @LIBRARY.on("torch.accelerator.current_accelerator")
 def _current_accelerator(run: Run, name: str, call: Call) -> Value:
-    run.may_differ(0)
-    return Device(gpu(run, run.world.current_gpu)) if run.machine else NONE
+    run.may_differ(NO_GPU)
+    return Device(gpu(run, run.world.current_gpu)) if run.machine.gpus else NONE
 
 
 @LIBRARY.on("torch.cuda.current_device")

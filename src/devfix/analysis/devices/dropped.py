@@ -39,7 +39,7 @@ def dropped_move(run: Run, call: ast.Call, result: Value) -> None:
     known = source.place if source and not source.presumed else None
     moved = target is not None and target.trail is not (source and source.trail)
     scope = run.frame.function or run.frame.file.code.tree
-    file, site, machine = run.frame.file, step.site, run.machine
+    file, site, machine = run.frame.file, step.site, run.machine.gpus
     destination = target.place if target and moved else None
 
     def settle() -> Fact | None:
@@ -50,7 +50,7 @@ def dropped_move(run: Run, call: ast.Call, result: Value) -> None:
         basis |= guesses.MEANT_TO_MOVE if read or _outlives(site, node) else guesses.NEVER_READ
         return DroppedMove(site, machine, step, known, destination, casts, read, basis=basis)
 
-    if run.machine:
+    if run.machine.gpus:
         run.report_later(settle)
 
 

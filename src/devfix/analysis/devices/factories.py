@@ -71,7 +71,7 @@ def _finish(run: Run, name: str, call: Call, at: At | None, rank: int | None) ->
 
 def check_generator(run: Run, name: str, call: Call, at: At | None) -> bool:
     argument = call.keywords.get("generator")
-    if argument is None or not isinstance(argument.value, Generator) or not run.machine:
+    if argument is None or not isinstance(argument.value, Generator) or not run.machine.gpus:
         return False
     there = argument.value.at
     if not at or not there or at.presumed or at.is_conditional or there.is_conditional:
@@ -80,7 +80,7 @@ def check_generator(run: Run, name: str, call: Call, at: At | None) -> bool:
         return False
     site = run.site(call.node)
     fact = GeneratorClash(
-        site, run.machine, operand(run, argument, there), at.place, name, at.trail
+        site, run.machine.gpus, operand(run, argument, there), at.place, name, at.trail
     )
     run.report(fact, at.basis | there.basis)
     return True
@@ -195,10 +195,11 @@ def _legacy(run: Run, name: str, call: Call) -> Value:
         if name == "torch.Tensor":
             return Tensor(whereabouts(data), data.rank, data.dtype)
         asked = data.at if data.at and data.at.place.kind == "gpu" else None
-    if asked is not None and asked.place.kind != "cpu" and run.machine:
+    if asked is not None and asked.place.kind != "cpu" and run.machine.gpus:
         given = operand(run, argument) if argument else None
         run.report(
-            LegacyDevice(run.site(call.node), run.machine, name, given, asked.place), asked.basis
+            LegacyDevice(run.site(call.node), run.machine.gpus, name, given, asked.place),
+            asked.basis,
         )
         return Tensor(place_only(asked), rank, dtype)
     on_default = name == "torch.Tensor" and (

@@ -19,6 +19,7 @@ from devfix.analysis.python.values import UNKNOWN, Const, Ref, Value, is_number
 from devfix.facts import BadDevice
 from devfix.grades import PROVED, Basis
 from devfix.libraries import pytorch
+from devfix.machine import ONE_GPU
 
 _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
     ast.Eq: operator.eq,
@@ -39,10 +40,10 @@ def assume(run: Run, node: ast.expr, value: Value) -> bool | None:
         if len(name) > 2 and guesses.PLACES.is_in(name):
             for pattern, wants_gpu in ((guesses.GPU_FLAG, True), (guesses.CPU_FLAG, False)):
                 if pattern.fullmatch(name):
-                    return wants_gpu == bool(run.machine)
+                    return wants_gpu == bool(run.machine.gpus)
     elif isinstance(value, Ref) and value.name in pytorch.AVAILABILITY | pytorch.OTHER_AVAILABILITY:
         run.report(BadDevice(value.site or run.site(node), 0, "uncalled"))
-        return bool(run.machine)  # go on as was meant, so that one slip is one finding
+        return bool(run.machine.gpus)  # go on as was meant, so that one slip is one finding
     return True if isinstance(value, Optimizer) else None
 
 
@@ -96,13 +97,13 @@ def _comparison(run: Run, node: ast.Compare) -> bool | None:
     answers = [
         _COMPARISONS[op](number, right.value) for number in ((0, 1, 2) if counts else (-1, 0, 1))
     ]
-    return answers[bool(run.machine)] if answers[0] != answers[1] == answers[2] else None
+    return answers[bool(run.machine.gpus)] if answers[0] != answers[1] == answers[2] else None
 
 
 def execute_chosen(run: Run, test: ast.expr, body: list[ast.stmt]) -> Exit | None:
     value = run.frame.seen[test]
     is_flag = not isinstance(value, Const) and guesses.GPU_FLAG.fullmatch(last_name(test))
-    for_gpu = run.machine == 1 and (value is HAS_GPU or bool(is_flag))
+    for_gpu = run.machine == ONE_GPU and (value is HAS_GPU or bool(is_flag))
     run.gpu_tests += for_gpu
     left = run.execute(body)
     run.gpu_tests -= for_gpu

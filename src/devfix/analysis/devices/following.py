@@ -57,6 +57,7 @@ from devfix.analysis.python.values import (
 )
 from devfix.grades import PROVED, Basis
 from devfix.libraries import pytorch
+from devfix.machine import ONE_GPU, TWO_GPUS
 
 # With no value of known place to follow, a call matters only for what it makes.
 _DEEPEST_BLIND = 4
@@ -98,7 +99,7 @@ def call_function(run: Run, function: Function, call: Call, detail: str = "") ->
         if is_alone
         else key_of(run, function, call)
     )
-    if run.machine == 1:
+    if run.machine == ONE_GPU:
         run.demands.inside.setdefault(call.node, set())
     if (result := recall(run, key, call)) is not None:
         return result
@@ -109,7 +110,7 @@ def call_function(run: Run, function: Function, call: Call, detail: str = "") ->
     is_pure = before == (run.epoch, len(run.entry.pending)) and not _is_constructor(function)
     if _is_text(result) if is_alone else is_pure:
         remember(run, key, call, result)
-    if run.machine == 1 and (_is_constructor(function) or not is_data(result)):
+    if run.machine == ONE_GPU and (_is_constructor(function) or not is_data(result)):
         run.demands.builds.add(call.node)
     return result
 
@@ -125,11 +126,11 @@ def _is_constructor(function: Function) -> bool:
 def _goes_as_with_one_gpu(run: Run, function: Function, call: Call) -> bool:
     """On another machine, a call that did nothing about devices with one GPU has nothing to add."""
     inside = run.demands.inside.get(call.node)
-    if run.machine == 1 or not run.is_saving or inside is None or None in inside:
+    if run.machine == ONE_GPU or not run.is_saving or inside is None or None in inside:
         return False
-    if run.machine == 2 and (inside or run.demands.names_others or run.replica_is_split):
+    if run.machine == TWO_GPUS and (inside or run.demands.names_others or run.replica_is_split):
         return False
-    if not run.machine and not inside.isdisjoint(run.demands.unguarded):
+    if not run.machine.gpus and not inside.isdisjoint(run.demands.unguarded):
         return False
     is_part = (
         _is_constructor(function) and isinstance(function.receiver, Module) and run.frame.in_module
@@ -202,7 +203,7 @@ def cut_short(run: Run, function: Function, call: Call, detail: str, limit: str)
     if is_inert and relevance(run, function) == IRRELEVANT and is_plain_function(run, function):
         return _pass_through(run, call, bool(detail))
     # With no GPU a call can only repeat what the run with one has said of its limit.
-    if run.machine == 1:
+    if run.machine == ONE_GPU:
         return Interpreter.cut_short(run, function, call, detail, limit)
     run.escape(function)
     return unknown_call(run, call, foreign=True)
@@ -213,12 +214,12 @@ def inside(run: Run, frame: Frame) -> Iterator[None]:
     node = frame.function
     assert node is not None and frame.closure is not None
     frame.in_module |= isinstance(frame.receiver, Module)
-    if frame.caller and not run.machine and not any(looks_at_device(g.test) for g in run.path):
+    if frame.caller and not run.machine.gpus and not any(looks_at_device(g.test) for g in run.path):
         run.demands.reached.add(node)
     tensors = (it for it in frame.arguments.values() if isinstance(it, Tensor))
-    if run.machine and run.entry.node is None and any(on_cpu(it.at) for it in tensors):
+    if run.machine.gpus and run.entry.node is None and any(on_cpu(it.at) for it in tensors):
         run.uses.given_cpu.add((frame.file.code.path, getattr(node, "name", "")))
-    if frame.caller and run.machine == 1:
+    if frame.caller and run.machine == ONE_GPU:
         check_default_device(run, frame)
     outer = run.assumed
     if frame.caller and getattr(node, "decorator_list", None):

@@ -55,9 +55,9 @@ def _build(run: Run, driver: effects.Driver, name: str, call: Call) -> Value:
 
 def _set_up(run: Run, framework: Framework, driver: effects.Driver, call: Call) -> None:
     switches = [call.keywords[name].value for name in driver.switches & call.keywords.keys()]
-    at: At | None = gpu(run, None) if run.machine else At(Place("cpu", None, run.tick()))
+    at: At | None = gpu(run, None) if run.machine.gpus else At(Place("cpu", None, run.tick()))
     is_switched = not all(getattr(value, "value", None) in _FOR_GPU for value in switches)
-    if run.machine and (is_switched or _is_switched_in_settings(run, driver)):
+    if run.machine.gpus and (is_switched or _is_switched_in_settings(run, driver)):
         at = None
     run.store(framework.cells, HOME, request(run, at, call.node) or UNKNOWN)
     if driver.keeps and (kept := call.get(0, driver.keeps)):

@@ -8,6 +8,7 @@ from devfix.analysis.devices.trails import made_on_cpu
 from devfix.analysis.devices.values import CERTAIN, Opaque, Tensor
 from devfix.analysis.python.values import Call, Seq, Value, alternatives, members
 from devfix.facts import HandedOver
+from devfix.machine import ONE_GPU
 
 
 def _is_received(value: Value) -> bool:
@@ -17,14 +18,14 @@ def _is_received(value: Value) -> bool:
 
 def _report(run: Run, whole: Value, to: str) -> None:
     node = run.entry.node
-    if node is None or run.machine != 1 or guesses.CPU_WORK.is_in(node.name):
+    if node is None or run.machine != ONE_GPU or guesses.CPU_WORK.is_in(node.name):
         return
     for value in alternatives(whole):
         for item in members(value) if isinstance(value, Seq) and value.kind == "tuple" else [value]:
             if isinstance(item, Tensor) and item.at and item.at.trail and made_on_cpu(item.at):
                 site = item.at.trail.history()[0].site
                 if site.function is node:
-                    run.report(HandedOver(site, run.machine, to), guesses.WANTED_THERE)
+                    run.report(HandedOver(site, run.machine.gpus, to), guesses.WANTED_THERE)
 
 
 def check_result(run: Run, result: Value) -> None:

@@ -120,7 +120,7 @@ def _join_devices(run: Run, a: Value, b: Value, sides: Sides) -> Value | None:
             return Device(first)
         if (first.place.kind == "cpu") != (second.place.kind == "cpu"):
             # The program lets its user choose, and a user picks what the machine has.
-            pick = (first.place.kind == "cpu") == bool(run.machine)
+            pick = (first.place.kind == "cpu") == bool(run.machine.gpus)
             chosen = second if pick else first
             return Device(At(chosen.place, None, sides[pick], floating=chosen.floating))
     return Device(None) if any(isinstance(value, Device) for value in (a, b)) else None
@@ -175,7 +175,7 @@ def _join_places(
             continue
         if other and _descends(one, other):
             # Follow a move to the GPU; where one back is optional, either place may be meant.
-            return one.given(given) if run.machine and one.place.kind != "cpu" else None
+            return one.given(given) if run.machine.gpus and one.place.kind != "cpu" else None
         if (
             is_fresh
             and made_on_cpu(one)

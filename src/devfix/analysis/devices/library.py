@@ -61,7 +61,7 @@ def _next(run: Run, name: str, call: Call) -> Value:
             and _is_part_of(source.owner, run.replica)
             and not source.buffers
         ):
-            run.report(ReplicaParameters(run.site(call.node), run.machine))
+            run.report(ReplicaParameters(run.site(call.node), run.machine.gpus))
     return first_item(run, name, call)
 
 

@@ -173,7 +173,7 @@ def _loader(run: Run, name: str, call: Call) -> Value:
     loader = Loader(run.site(call.node), batch, call.value(0, "dataset") or UNKNOWN)
     loader.gpu_moves = _gpu_moves(batch, 0)
     run.world.loaders.append(loader)
-    if loader.gpu_moves and run.machine:
+    if loader.gpu_moves and run.machine.gpus:
         _report_gpu_samples(run, loader, call)
     return loader
 
@@ -194,7 +194,7 @@ def _report_gpu_samples(run: Run, loader: Loader, call: Call) -> None:
     forks = isinstance(workers, Const) and bool(workers.value) and not spawns
     if not forks and not (isinstance(pinning, Const) and pinning.value):
         return
-    loaders, machine = run.world.loaders, run.machine
+    loaders, machine = run.world.loaders, run.machine.gpus
     move = loader.gpu_moves[0]
     place = move.view.values().get(move.node, UNDESCRIBED).place
     basis = PROVED if place is not None and place.kind == "gpu" else guesses.NAMED_DEVICE

@@ -211,7 +211,7 @@ def _result_on_cpu(run: Run, strays: list[At], scalars: list[At], unknown: bool)
         # A move at a step that all of them share keeps them together.
         histories = [{step.site.node for step in at.trail.history()} for at in strays if at.trail]
         shared = set.intersection(*histories) if len(histories) == len(strays) else set()
-        for nodes in histories if run.machine else ():
+        for nodes in histories if run.machine.gpus else ():
             run.uses.pinned |= nodes if unknown else nodes - shared
     if strays or unknown or len(scalars) > 1:
         for at in scalars:
@@ -256,7 +256,7 @@ def clash(
     partner: Argument,
     there: At,
 ) -> None:
-    if not run.machine or here.trail is None:
+    if not run.machine.gpus or here.trail is None:
         return
     if run.entry.is_partial and on_cpu(here) and meeting != "replicate":
         return
@@ -272,7 +272,7 @@ def clash(
         partner.value.suspected = True
     fact = Clash(
         run.site(node),
-        run.machine if on_cpu(here) else 2,
+        run.machine.gpus if on_cpu(here) else 2,
         meeting,
         operand(run, stray, here),
         operand(run, partner, there),
@@ -323,8 +323,8 @@ def require_cpu(
         run.entry.habitual.add(at.place.source)  # the function asks its callers for CPU tensors
     elif at.place.kind == "caller" and run.path[run.frame.path_start :] and sink == "numpy":
         return  # the test may be what tells a CPU input from the others
-    elif run.machine and (basis := together(run.path, at.guards)) is not None:
-        fact = NeedsCpu(run.site(node), run.machine, sink, name, operand(run, argument, at))
+    elif run.machine.gpus and (basis := together(run.path, at.guards)) is not None:
+        fact = NeedsCpu(run.site(node), run.machine.gpus, sink, name, operand(run, argument, at))
         standing = _standing(run, node, at)
         run.report_later(
             lambda: (

@@ -256,9 +256,9 @@ def module_attribute(run: Run, module: Module, name: str, node: ast.expr | None)
     if name in ("module", "device") and node is not None and _surely_lacks(run, module, name):
         site = run.site(node)
         if name == "device":
-            run.report(BadDevice(site, run.machine, "attribute"))
+            run.report(BadDevice(site, run.machine.gpus, "attribute"))
         elif run.frame.file.mentions(*WRAPPER_NAMES):
-            run.report(WrapperAttribute(site, run.machine, None, False), of_one_option(run))
+            run.report(WrapperAttribute(site, run.machine.gpus, None, False), of_one_option(run))
         return module if name == "module" else Device(place_only(module.at))
     if name.startswith("_") and name[1:] in ("modules", "parameters", "buffers"):
         run.escape(module)
@@ -319,7 +319,7 @@ def _through_wrapper(run: Run, wrapper: Module, name: str, node: ast.expr | None
     if node is not None and len(run.path) == run.frame.path_start and "module" in wrapper.assigned:
         always = not wrapper.settings.get("conditional")
         run.report(
-            WrapperAttribute(run.site(node), run.machine, wrapper.assigned["module"], always),
+            WrapperAttribute(run.site(node), run.machine.gpus, wrapper.assigned["module"], always),
             of_one_option(run),
         )
     return run.attribute(inner, name, node)

@@ -66,7 +66,7 @@ def _named_gpu(run: Run, argument: Argument | None, call: Call) -> At:
     if argument is None or is_none(argument.value):
         return gpu(run, run.world.current_gpu, call.node)
     if isinstance(argument.node, ast.Constant) and isinstance(argument.node.value, bool):
-        run.report(BadDevice(run.site(argument.node), run.machine, "flag"))
+        run.report(BadDevice(run.site(argument.node), run.machine.gpus, "flag"))
     at = read_device(run, argument).at
     if at is None or at.place.kind != "gpu":
         return gpu(run, None, call.node)
@@ -143,7 +143,7 @@ def retype(run: Run, tensor: Tensor | Weight | Opaque, name: str, call: Call) ->
         # The name of a tensor's type says "cuda" but not which GPU.
         at = kind.meaning.at
         if at is not None and at.place.kind != "cpu":
-            at = gpu(run, run.world.current_gpu, call.node) if run.machine else None
+            at = gpu(run, run.world.current_gpu, call.node) if run.machine.gpus else None
         return Tensor(arrive(run, None, at, call), tensor.rank)
     text = kind.name if isinstance(kind, Ref) else str(getattr(kind, "value", ""))
     prefix, _, legacy = text.rpartition(".")

@@ -73,8 +73,10 @@ def _collect(run: Run, value: Value, homes: list[Cells], node: ast.expr, depth: 
     elif isinstance(value, Weight):
         homes.append(value.cells)
     elif isinstance(value, Tensor):
-        if value.copied and value.at and run.machine:
-            fact = NonLeaf(run.site(node), run.machine, value.copied, "optimizer", value.at.place)
+        if value.copied and value.at and run.machine.gpus:
+            fact = NonLeaf(
+                run.site(node), run.machine.gpus, value.copied, "optimizer", value.at.place
+            )
             run.report(fact, value.at.basis)
         elif not value.trainable:
             pin(run, value.at)
@@ -132,7 +134,7 @@ def strand_state(run: Run, moved: Module | Opaque, node: ast.expr) -> None:
 def report_stale(run: Run, optimizer: Optimizer, node: ast.expr | None) -> bool:
     """Report state that was left behind, at a step or, with no node, at the program's end."""
     state = optimizer.cells.get(STATE)
-    if not isinstance(state, OptimizerState) or state.move is None or not run.machine:
+    if not isinstance(state, OptimizerState) or state.move is None or not run.machine.gpus:
         return False
     later = (
         run.world.optimizers[run.world.optimizers.index(optimizer) + 1 :]
@@ -151,7 +153,14 @@ def report_stale(run: Run, optimizer: Optimizer, node: ast.expr | None) -> bool:
     if module.place is not None:
         run.report(
             StaleState(
-                site, run.machine, state.site, state.move, known, module, state.busy, bool(node)
+                site,
+                run.machine.gpus,
+                state.site,
+                state.move,
+                known,
+                module,
+                state.busy,
+                bool(node),
             ),
             state.basis | (PROVED if node else guesses.WILL_BE_STEPPED),
         )
@@ -190,7 +199,7 @@ def _method(run: Run, optimizer: Optimizer, method: Method, call: Call) -> Value
         return StateDict(home(optimizer.homes[0]) if optimizer.homes else None, None)
     elif method.name in pytorch.MOVE_METHODS and optimizer.name in pytorch.OPTIMIZERS:
         receiver = operand(run, Argument(optimizer, method.node))
-        run.report(MoveOnNonTensor(run.site(call.node), run.machine, receiver))
+        run.report(MoveOnNonTensor(run.site(call.node), run.machine.gpus, receiver))
         run.store(optimizer.cells, STATE, NONE)
         return optimizer
     return run.opaque()

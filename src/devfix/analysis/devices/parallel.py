@@ -30,6 +30,7 @@ from devfix.facts import PickledWrapper, Site
 from devfix.grades import PROVED, Basis
 from devfix.known import Place
 from devfix.libraries import pytorch
+from devfix.machine import NO_GPU, ONE_GPU, TWO_GPUS
 
 
 @LIBRARY.on(pytorch.DATA_PARALLEL, pytorch.DISTRIBUTED)
@@ -44,10 +45,10 @@ def _wrap(run: Run, name: str, call: Call) -> Value:
         wrapper.cells[HOME] = (inner.at if isinstance(inner, Module) else None) or UNKNOWN
     if name == pytorch.DISTRIBUTED:
         return wrapper
-    run.may_differ(0, 2)
+    run.may_differ(NO_GPU, TWO_GPUS)
     chosen = call.value(1, "device_ids")
-    count: int | None = run.machine
-    if not is_none(chosen) and run.machine:
+    count: int | None = run.machine.gpus
+    if not is_none(chosen) and run.machine.gpus:
         exact = isinstance(chosen, Seq) and chosen.items.exact
         count = len(chosen.items.members) if isinstance(chosen, Seq) and exact else None
         _request_listed(run, call)
@@ -77,14 +78,14 @@ def _request_listed(run: Run, call: Call) -> None:
 
 def _is_short_of_gpus(run: Run, wrapper: Module) -> bool:
     count = wrapper.settings.get("gpus")
-    return wrapper in run.world.pickled and isinstance(count, int) and count > run.machine
+    return wrapper in run.world.pickled and isinstance(count, int) and count > run.machine.gpus
 
 
 def _report_pickled(run: Run, wrapper: Module, call: Site, moves: bool, basis: Basis) -> None:
     checkpoint = run.world.pickled[wrapper]
     assert checkpoint.saved is not None
     bound = wrapper.assigned.get("bound", checkpoint.site)
-    fact = PickledWrapper(bound, run.machine, checkpoint.saved, checkpoint.site, call, moves)
+    fact = PickledWrapper(bound, run.machine.gpus, checkpoint.saved, checkpoint.site, call, moves)
     run.report(fact, basis | checkpoint.basis)
 
 
@@ -119,7 +120,7 @@ def call_wrapper(run: Run, wrapper: Module, call: Call) -> Value:
             partner = Argument(Tensor(there), first.node)
             clash(run, call.node, "replicate", Argument(wrapper, callee), here, partner, there)
         return run.opaque(there if there is not here else None)
-    if wrapper.settings.get("conditional") and run.machine == 1 and here and not here.guards:
+    if wrapper.settings.get("conditional") and run.machine == ONE_GPU and here and not here.guards:
         # An option leaves the module bare, and then nothing moves its inputs.
         is_stray = any(on_cpu(getattr(argument.value, "at", None)) for argument in call)
         outer, run.assumed = run.assumed, run.assumed | guesses.SOME_PATHS
@@ -130,7 +131,7 @@ def call_wrapper(run: Run, wrapper: Module, call: Call) -> Value:
     if wrapper.layer == pytorch.DISTRIBUTED or wrapper.settings.get("conditional"):
         there = None if on_cpu(there) else there
     is_on_first = there is not None and there.place == Place("gpu", 0)
-    if count == run.machine == 2 and is_on_first and isinstance(inner, Module):
+    if count == run.machine.gpus == 2 and is_on_first and isinstance(inner, Module):
         _call_replica(run, inner, call)
     return _call_with_inputs_at(run, inner, call, there)
 

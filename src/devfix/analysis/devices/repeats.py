@@ -25,6 +25,7 @@ from devfix.analysis.python.values import (
     alternatives,
     members,
 )
+from devfix.machine import ONE_GPU
 
 
 def likeness(value: Value, depth: int = 0) -> Hashable:
@@ -85,7 +86,7 @@ def recall(run: Run, key: Hashable, call: Call) -> Value | None:
     for argument, evidence in zip(call, outcome.evidence, strict=True):
         if isinstance(argument.value, Opaque):
             argument.value.evidence = max(argument.value.evidence, evidence)
-    if run.machine == 1:
+    if run.machine == ONE_GPU:
         for through in tuple(run.demands.inside[outcome.call]):
             run.demands.inside[call.node].add(through)
             run.may_differ(through=through)

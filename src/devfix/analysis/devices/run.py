@@ -26,6 +26,7 @@ from devfix.facts import Fact, Saved, Site, Step
 from devfix.findings import EntryName, Event
 from devfix.grades import PROVED, Basis
 from devfix.known import CPU
+from devfix.machine import ONE_GPU, Machine
 
 
 class Outcome(NamedTuple):
@@ -71,7 +72,7 @@ class Entry:
     # What calls have given, by what they were given.
     outcomes: dict[Hashable, Outcome] = field(default_factory=dict)
     # The other machines on which it may go differently.
-    sensitive: set[int] = field(default_factory=set)
+    sensitive: set[Machine] = field(default_factory=set)
 
 
 @dataclass(eq=False)
@@ -115,9 +116,9 @@ class Demands:
     """What the code asks of the machine, on all machines."""
 
     # By machine: each move or factory that names a device, and whether that was a GPU.
-    requests: dict[int, dict[ast.expr, Site | None]] = field(default_factory=dict)
+    requests: dict[Machine, dict[ast.expr, Site | None]] = field(default_factory=dict)
     # Those that a whole program has made, by machine, which say more than a function's own.
-    by_program: set[tuple[int, ast.expr]] = field(default_factory=set)
+    by_program: set[tuple[Machine, ast.expr]] = field(default_factory=set)
     # `"cuda"` strings that are reached without a GPU; those under an unknown test; those then used.
     unguarded: set[ast.expr] = field(default_factory=set)
     guarded: set[ast.expr] = field(default_factory=set)
@@ -161,11 +162,10 @@ class Survey:
 
 
 class Run(Interpreter):
-    def __init__(self, survey: Survey, machine: int) -> None:
+    def __init__(self, survey: Survey, machine: Machine) -> None:
         super().__init__(survey.reading)
         self.survey = survey
         self.uses, self.demands, self.checkpoints = survey.uses, survey.demands, survey.checkpoints
-        # Its number of GPUs.
         self.machine = machine
         self.entry = Entry()
         self.world = World()
@@ -192,16 +192,16 @@ class Run(Interpreter):
     ) -> Step:
         return Step(event, self.site(node), previous, detail)
 
-    def may_differ(self, *machines: int, through: ast.expr | None = None) -> None:
+    def may_differ(self, *machines: Machine, through: ast.expr | None = None) -> None:
         """What is being read may go differently on these machines, if they come to `through`."""
         self.entry.sensitive.update(machines)
-        if self.machine == 1:
+        if self.machine == ONE_GPU:
             for call in self.calls:
                 self.demands.inside[call].add(through)
 
     def note_on_cpu(self, node: ast.expr) -> None:
         """An operation has all its operands on the CPU."""
-        if self.machine:
+        if self.machine.gpus:
             self.uses.on_cpu.add(node)
             if self.entry.node is None and node not in self.uses.run_on_cpu:
                 self.uses.run_on_cpu[node] = self.site(node)

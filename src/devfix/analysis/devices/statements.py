@@ -138,7 +138,7 @@ def discard(run: Run, node: ast.expr) -> Exit | None:
     )
     if any(isinstance(run.seen(context), Device) for context in entered):
         run.world.default = None  # until the `with` statement of its `ExitStack` ends
-    return Exit.RAISE if run.fatal_call is node and not run.machine else None
+    return Exit.RAISE if run.fatal_call is node and not run.machine.gpus else None
 
 
 @contextmanager
@@ -161,7 +161,9 @@ def call_unknown_method(run: Run, method: Method, call: Call) -> Value:
         # Under an undecided test the program may well have looked at the type first.
         if is_known and not any(tests_type(guard.test) for guard in run.path):
             moved = operand(run, Argument(receiver, method.node))
-            run.report(MoveOnNonTensor(run.site(call.node), run.machine, moved), of_one_option(run))
+            run.report(
+                MoveOnNonTensor(run.site(call.node), run.machine.gpus, moved), of_one_option(run)
+            )
         if isinstance(receiver, Seq):
             return run.opaque()
     elif receiver is ARRAY:

@@ -74,7 +74,7 @@ def _kept_in_list(run: Run, value: Value, node: ast.expr) -> Value:
 
 def pin(run: Run, at: At | None) -> None:
     """Note a use that may need the value where it is, so that no fix moves it any earlier."""
-    if at is not None and at.trail is not None and run.machine:
+    if at is not None and at.trail is not None and run.machine.gpus:
         run.uses.pinned.update(step.site.node for step in at.trail.history())
 
 
