@@ -47,7 +47,7 @@ def real_cuda(pytestconfig):
 
 @pytest.fixture(scope="session")
 def run_program(real_cuda):
-    """`run_program(script, gpus, cwd=its folder, args=())` is `python script` on that machine."""
+    """`run_program(script, gpus, cwd=its folder, args=(), mps=False)` runs it on that machine."""
     command = [sys.executable, Path(__file__).with_name("program_server.py")]
     command += ["--real-cuda"] * real_cuda
     with subprocess.Popen(
@@ -57,12 +57,14 @@ def run_program(real_cuda):
         if real_gpus == 0:
             pytest.exit("--real-cuda needs a GPU, and torch reports none", returncode=4)
 
-        def run(script, gpus, cwd=None, args=()):
+        def run(script, gpus, cwd=None, args=(), mps=False):
+            if real_gpus is not None and mps:
+                pytest.skip("a Mac is only emulated")
             if real_gpus is not None and gpus > real_gpus:
                 pytest.skip(f"needs {gpus} GPUs")
             script = Path(cwd or ".", script).absolute()
             request = {"script": script, "gpus": gpus, "cwd": cwd or script.parent, "args": args}
-            print(json.dumps(request, default=str), file=server.stdin, flush=True)
+            print(json.dumps(request | {"mps": mps}, default=str), file=server.stdin, flush=True)
             return Ran(*json.loads(server.stdout.readline()))
 
         run.real_gpus = real_gpus  # None under emulation, which has as many as a test asks for

@@ -12,12 +12,13 @@ import traceback
 import torch
 
 from devfix.cuda import emulate
+from devfix.cuda.mps import fallback
 
 REAL = "--real-cuda" in sys.argv
 SECONDS = 120
 
 
-def become(script, gpus, cwd, args):
+def become(script, gpus, cwd, args, mps):
     """Be `python script args` on a machine with that many GPUs, and give the exit status."""
     signal.alarm(SECONDS)
     os.chdir(cwd)
@@ -25,7 +26,9 @@ def become(script, gpus, cwd, args):
         visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(gpus)))
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(visible.split(",")[:gpus])
     else:
-        emulate(gpus)
+        emulate(gpus, mps)
+        if mps:
+            fallback.read_at_next_import()
     sys.argv = [script, *args]
     sys.path[0] = os.path.dirname(os.path.abspath(script))
     try:

@@ -187,6 +187,8 @@ class MissingGpu(Fact):
     certain: bool = True
     # Wherever there are GPUs, the first alternative is the one that the literal names.
     is_same_gpu: bool = False
+    # The rest of the program's work is on MPS.
+    works_on_mps: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -318,6 +320,8 @@ class Saved:
     contents: Known
     # The expressions that hold a whole module or optimizer, by their key in the checkpoint.
     objects: tuple[tuple[str | int | None, Span], ...] = ()
+    # The kind of GPU that the file names.
+    tag: Backend = "cuda"
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from devfix.code import Span
 from devfix.edits import Edit
 from devfix.grades import Basis, Severity, grade
 from devfix.known import Known
-from devfix.machine import Backend
+from devfix.machine import Backend, Machine
 
 Safety = Literal["safe", "unsafe"]
 
@@ -40,6 +40,7 @@ Scenario = Literal[
     "checkpoint",  # the file that is loaded holds `saved`, written on another machine
     "replica",  # the last stop runs in a replica that `DataParallel` has made of `self`
     "loader",  # the first stop runs in a loader's worker, or its result is pinned
+    "startup",  # the fix acts while torch is being loaded, which no snippet can repeat
 ]
 
 
@@ -75,6 +76,10 @@ class Witness:
     # The calls into the user's code within which the last stop lies.
     calls: tuple[Span, ...] = ()
     backend: Backend = "cuda"
+    # The kind of GPU that `saved` names.
+    tag: Backend = "cuda"
+    # The fix is for a Mac, and leaves every value where it is on the other machines.
+    moves_nothing: bool = False
 
 
 class NoOtherCaller(NamedTuple):
@@ -164,6 +169,10 @@ class Finding:
     operand: Span | None = None
     entry: EntryName | None = None
     backend: Backend = "cuda"
+
+    @property
+    def on(self) -> Machine:
+        return Machine(self.machine, self.backend)
 
     @property
     def severity(self) -> Severity:

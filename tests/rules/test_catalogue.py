@@ -20,6 +20,7 @@ class Failure(NamedTuple):
     gpus: int
     error: str
     prepared_with: int | None = None
+    mps: bool = False
 
 
 FAILURES = {
@@ -32,6 +33,7 @@ FAILURES = {
     "dataparallel-misuse": Failure(1, "'DataParallel' object has no attribute 'decoder'"),
     "discarded-move": Failure(1, TWO_DEVICES),
     "factory-on-cpu": Failure(1, TWO_DEVICES),
+    "float64-on-mps": Failure(1, "MPS Tensor to float64", mps=True),
     "generator-mismatch": Failure(1, "Expected a 'cuda' device type for generator"),
     "hardcoded-cuda": Failure(0, NO_GPU),
     "input-not-moved": Failure(1, TWO_DEVICES),
@@ -42,13 +44,17 @@ FAILURES = {
     "module-added-after-move": Failure(1, TWO_DEVICES),
     "move-on-non-tensor": Failure(1, "'dict' object has no attribute 'to'"),
     "non-leaf-after-move": Failure(1, "can't optimize a non-leaf Tensor"),
+    "operator-missing-on-mps": Failure(1, "not currently implemented for the MPS", mps=True),
     "optimizer-state-before-move": Failure(1, TWO_DEVICES, 0),
     "rnn-state-on-cpu": Failure(1, TWO_DEVICES),
+    "type-string-on-mps": Failure(1, "invalid type: 'torch.mps.FloatTensor'", mps=True),
     "unregistered-submodule": Failure(1, TWO_DEVICES),
     "unregistered-tensor": Failure(1, TWO_DEVICES),
     "wrong-gpu-index": Failure(2, TWO_DEVICES),
 }
 UNSAFE = {"unregistered-submodule"}
+# The bug depends on the environment in which torch is loaded, and so does its fix.
+AT_STARTUP = {"operator-missing-on-mps"}
 # The GPUs with which each `before.py` works. Two of them work on no machine.
 WORKS_WITH = {
     rule: 0 if failure.gpus else 1
@@ -85,9 +91,10 @@ def test_a_verified_fix_turns_before_into_after(rule, fix, tmp_path):
     script, after = tmp_path / "before.py", (CODEMODS / rule / "after.py").read_bytes()
 
     [report] = fix(tmp_path, unsafe=rule in UNSAFE)
-    assert (report.rule, report.severity) == (rule, "error")
+    assert (report.rule, report.severity) == (rule, "warning" if rule in AT_STARTUP else "error")
     assert report.fix.safety == ("unsafe" if rule in UNSAFE else "safe")
-    assert report.proof.status == "verified", report.proof.reason
+    verdict = "unverified" if rule in AT_STARTUP else "verified"
+    assert report.proof.status == verdict, report.proof.reason
     assert script.read_bytes() == after
 
     assert check_paths(tmp_path).findings == ()
@@ -99,8 +106,8 @@ def test_a_verified_fix_turns_before_into_after(rule, fix, tmp_path):
 def run(rule, run_program, tmp_path):
     """Runs one of the rule's programs, in a folder that has the files which it loads."""
 
-    def run(name, gpus):
-        return run_program(CODEMODS / rule / name, gpus, tmp_path)
+    def run(name, gpus, mps=False):
+        return run_program(CODEMODS / rule / name, gpus, tmp_path, mps=mps)
 
     if (gpus := FAILURES[rule].prepared_with) is not None:
         prepared = run("prepare.py", gpus)
@@ -110,11 +117,11 @@ def run(rule, run_program, tmp_path):
 
 @pytest.mark.parametrize("rule", RULE_NAMES)
 def test_before_fails_and_after_runs(rule, run):
-    gpus, error, _ = FAILURES[rule]
-    before = run("before.py", gpus)
+    gpus, error, _, mps = FAILURES[rule]
+    before = run("before.py", gpus, mps)
     assert before.status == 1
     assert re.search(error, before.stderr), before.stderr
-    after = run("after.py", gpus)
+    after = run("after.py", gpus, mps)
     assert after.status == 0, after.stderr
 
 

@@ -105,6 +105,19 @@ CALLERS_DEVICE = _strong("callers-device")
 # A device's text can end in something other than one digit.
 ANY_DEVICE_TEXT = _strong("any-device-text")
 
+# ---- Macs
+
+# In a file that picks MPS, a caller's device or an option's can be that.
+GIVEN_MPS = _strong("given-mps")
+# ... or in one that only imports such a file.
+MAYBE_GIVEN_MPS = _weak("maybe-given-mps")
+# Data of which NumPy chooses the dtype is float64, or a cast on some path is made on a Mac.
+DEFAULT_DTYPE = _weak("default-dtype")
+# A script that does not allow the CPU fallback is not started with it, or on a later torch.
+NO_FALLBACK = _strong("no-fallback")
+# ... nor does the script that calls a function allow it.
+NO_CALLERS_FALLBACK = _weak("no-callers-fallback")
+
 # ---- Checkpoints
 
 # A load reads what a save of a matching name wrote.
@@ -135,6 +148,8 @@ GPU_FLAG = re.compile(
     r"(?:_?(?:available|enabled|flag|mode))?"
 )
 CPU_FLAG = re.compile(r"(?i)_*(?:(?:no|disable)_?(?:cuda|gpu)|(?:(?:use|force|on)_)?cpu(?:_only)?)")
+MPS_FLAG = re.compile(r"(?i)_*(?:(?:use|using|has|have|is|with|on|enable)_?)?mps(?:_?available)?")
+NO_MPS_FLAG = re.compile(r"(?i)_*(?:no|disable)_?mps")
 # An option that numbers, counts or lists GPUs.
 GPU_OPTION = re.compile(r"(?i)(?:n_?|num_)?(?:gpu|cuda)s?(?:_?(?:ids?|idx|index|num|no|device))?")
 
@@ -161,6 +176,8 @@ class Hint:
 _PLACES = "cuda* gpu* ngpu* usecuda usegpu nocuda cpu* device* mps xpu"
 PLACES = Hint(_PLACES)
 DEVICES = Hint(f"{_PLACES} nccl accelerat* backend* rank* distributed")
+# What a test may ask about to keep a Mac from what it cannot do.
+MAC_TESTS = Hint("mac macos darwin apple platform metal dtype* float* double fp precision support*")
 # Functions that are for GPUs by their nature, or that are skipped without one.
 FOR_GPUS = Hint("cuda gpu* nccl triton kernel* skip* require* test tests testing bench* profil*")
 # Code whose work is on the CPU by habit, whatever device the model is on.

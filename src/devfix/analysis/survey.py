@@ -1,6 +1,7 @@
 """The facts about one file: its top level runs as a program, then each function for any caller.
 
 All of it is done on a machine with one GPU, and again with none or two where that can differ.
+A file that picks MPS, or imports one that does, is then read on a Mac.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from devfix.analysis.devices.parallel import report_unused_wrapper
 from devfix.analysis.devices.relevance import relevance
 from devfix.analysis.devices.run import Checkpoints, Entry, Intent, Run, Survey
 from devfix.analysis.devices.semantics import DeviceRun
-from devfix.analysis.devices.signs import is_main, is_script
+from devfix.analysis.devices.signs import is_main, is_script, picks_mps
 from devfix.analysis.devices.values import Optimizer, Tensor
 from devfix.analysis.entries import (
     any_instance,
@@ -32,6 +33,8 @@ from devfix.analysis.entries import (
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project
 from devfix.analysis.index.syntax import DEFINITIONS, IMPORTS, Definition, flatten
+from devfix.analysis.mac.run import MacRun
+from devfix.analysis.mac.settling import with_mac
 from devfix.analysis.machines import settle_machines
 from devfix.analysis.python.interpreter import Exit, Reading
 from devfix.analysis.python.names import lookup
@@ -40,7 +43,7 @@ from devfix.analysis.python.values import Class, Function, Instance, Value, alte
 from devfix.facts import Clash, DroppedMove, Fact, GeneratorClash, Saved, Step
 from devfix.findings import EntryName
 from devfix.libraries import pytorch
-from devfix.machine import NO_GPU, ONE_GPU, TWO_GPUS, Machine
+from devfix.machine import MAC, NO_GPU, ONE_GPU, TWO_GPUS, Machine
 
 # How many statements of callees are read for a whole program, and for one function.
 _PROGRAM_FUEL = 30_000
@@ -66,9 +69,11 @@ class Reader:
         self.ran: set[ast.AST] = set()
         # It ends by raising even with a GPU, as `sys.exit(main())` does.
         self.raises = False
+        # The machine that is read first, and in full.
+        self.first: Machine | None = None
 
     def read(self, machine: Machine) -> None:
-        run = self.make_run(self.survey, machine)
+        run, self.first = self.make_run(self.survey, machine), self.first or machine
         with self._entry(run, Entry(eager=is_script(self.file))):
             body = self.file.code.tree.body
             if not run.entry.eager and self.only is None:
@@ -78,7 +83,7 @@ class Reader:
             ended = run.execute(body)
             if run.has_unbound:
                 run.entry.basis |= guesses.PASTED
-        if machine == ONE_GPU:
+        if machine == self.first:
             self.ran, self.raises = set(self.survey.reading.calls), ended is Exit.RAISE
         elif ended is Exit.RAISE and not self.raises:
             self.survey.demands.insists_on_gpu |= machine == NO_GPU
@@ -99,7 +104,7 @@ class Reader:
     def _is_wanted(self, run: Run, node: Definition, matters: bool = False) -> bool:
         if self.only is not None:
             return self.only(node)
-        if run.machine != ONE_GPU:
+        if run.machine != self.first:
             return node in self.again[run.machine]
         return matters or bool(relevance(run, Function(node, self.file, run.globals)))
 
@@ -219,12 +224,26 @@ def survey_file(project: Project, file: File, saves: Sequence[Saved] = ()) -> Su
         if reader.again[machine]:
             reader.read(machine)
     facts, needs_gpu = settle_machines(survey, reader.entries)
+    pinned = survey.uses.pinned
+    if _picks_mps(survey.reading):
+        # A survey of its own, so that what a Mac does changes no fact of another machine.
+        mac = Reader(Survey(Reading(project, file), Checkpoints(saves)), MacRun)
+        mac.read(MAC)
+        survey.reading.imports |= mac.survey.reading.imports
+        if reader.raises or not mac.raises:
+            facts = with_mac(survey, facts, reader.entries, mac.entries)
+            pinned = pinned | mac.survey.uses.pinned
     for fact in facts:
         step = _trail_to_move(fact)
         while step is not None:
-            step.pinned = step.site.node in survey.uses.pinned
+            step.pinned = step.site.node in (pinned if fact.on.is_mac else survey.uses.pinned)
             step = step.previous
     return Surveyed(survey, facts, needs_gpu)
+
+
+def _picks_mps(reading: Reading) -> bool:
+    imported = (reading.project.file(path) for path in reading.imports)
+    return any(picks_mps(file) for file in (reading.file, *imported) if file)
 
 
 def _trail_to_move(fact: Fact) -> Step | None:

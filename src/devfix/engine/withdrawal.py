@@ -11,6 +11,10 @@ from devfix.engine.drafts import Withheld, by_path, files_of, patched
 from devfix.engine.history import History, Identity, Pass, Tracked, identify, patches_in
 from devfix.engine.workspace import Workspace
 from devfix.findings import Finding
+from devfix.machine import MAC, NO_GPU, ONE_GPU, TWO_GPUS
+
+# What fails on the first fails on the second.
+_FAIL_ALIKE = ((ONE_GPU, TWO_GPUS), (ONE_GPU, MAC), (NO_GPU, MAC))
 
 Find = Callable[[Workspace], Sequence[Finding]]
 
@@ -46,9 +50,8 @@ def _is_silent(finding: Finding) -> bool:
 
 def _worked_before(workspace: Workspace, fix: Tracked, new: Tracked) -> bool:
     """Whether the code where `new` fails used to run, in spite of the bug that `fix` cured."""
-    cured, machine = fix.finding.machine, new.finding.machine
-    # What fails with one GPU fails with two.
-    if _is_silent(fix.finding) or (machine != cured and (cured, machine) != (1, 2)):
+    cured, machine = fix.finding.on, new.finding.on
+    if _is_silent(fix.finding) or (machine != cured and (cured, machine) not in _FAIL_ALIKE):
         return True
     return _runs_first(workspace, new.failure, fix.failure)
 

@@ -1,6 +1,8 @@
 """NumPy, and the libraries that take their data through it."""
 
-from devfix.libraries.effects import Effects, Makes, NeedsCpu, each
+from typing import Literal, NamedTuple
+
+from devfix.libraries.effects import Effects, Makes, NeedsCpu, each, names
 
 EFFECTS: Effects = {
     **each(
@@ -27,3 +29,52 @@ EFFECTS: Effects = {
         "sklearn.metrics.",
     ),
 }
+
+
+# ---- Which arrays are float64, for a machine that has no such dtype
+
+
+class DtypeRule(NamedTuple):
+    # With no dtype given: float64, that of its first argument, or that of the numbers it is given.
+    default: Literal["double", "data", "numbers"]
+    # Where `dtype` is among its parameters, if it can be given by position.
+    position: int | None = None
+    # Whether the result surely has a dimension; None if it has where its first argument has.
+    is_sized: bool | None = True
+
+
+def _rule(text: str, rule: DtypeRule, prefix: str = "numpy.") -> dict[str, DtypeRule]:
+    return dict.fromkeys(names(text, prefix), rule)
+
+
+RANDOM = "numpy.random"
+GENERATORS = names("default_rng RandomState", RANDOM + ".")
+DOUBLE_NAMES = names(
+    "numpy.float64 numpy.double numpy.float_ builtins.float float64 double float f8"
+)
+DTYPE_RULES = {
+    **_rule("zeros ones empty identity loadtxt genfromtxt", DtypeRule("double", 1)),
+    **_rule("eye", DtypeRule("double", 3)),
+    **_rule("linspace logspace geomspace hanning hamming blackman", DtypeRule("double")),
+    **_rule("float64 interp", DtypeRule("double", None, False)),
+    **_rule("random standard_normal", DtypeRule("double", 1, False), RANDOM + "."),
+    **_rule(
+        "rand randn random_sample normal uniform beta exponential dirichlet laplace lognormal"
+        " multivariate_normal",
+        DtypeRule("double", None, False),
+        RANDOM + ".",
+    ),
+    **_rule("arange", DtypeRule("numbers", 3)),
+    **_rule("full", DtypeRule("numbers", 2)),
+    **_rule("array asarray ascontiguousarray zeros_like ones_like", DtypeRule("data", 1, None)),
+    **_rule("concatenate stack vstack hstack column_stack expand_dims tile pad", DtypeRule("data")),
+    **_rule(
+        "sin cos tanh exp log sqrt abs clip copy transpose flip roll", DtypeRule("data", None, None)
+    ),
+    **_rule("mean sum std cumsum cumprod reshape squeeze repeat", DtypeRule("data", None, False)),
+}
+# Methods of an array that keep its dtype, and those of them that leave it a dimension.
+SIZED_METHODS = names("astype copy transpose flatten ravel swapaxes clip cumsum cumprod repeat")
+KEEPING_METHODS = SIZED_METHODS | names("reshape squeeze mean sum std var max min round")
+# They give float64 features, and their labels.
+LABELLED_SAMPLES = names("make_moons make_circles make_classification", "sklearn.datasets.")

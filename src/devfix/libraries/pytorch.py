@@ -42,9 +42,19 @@ ACCELERATORS = names("cuda mps xpu")
 # What people write for a device type, in lower case, and what they mean.
 MISSPELT_DEVICES = {"gpu": "cuda", "cuda": "cuda", "cpu": "cpu", "mps": "mps"}
 AVAILABILITY = names("torch.cuda.is_available torch.accelerator.is_available")
-OTHER_AVAILABILITY = names(
-    "torch.backends.mps.is_available torch.mps.is_available torch.xpu.is_available"
+MPS_AVAILABILITY = names("torch.backends.mps.is_available torch.mps.is_available")
+OTHER_AVAILABILITY = MPS_AVAILABILITY | {"torch.xpu.is_available"}
+# These say that torch was built for MPS, which programs take to mean the same.
+MPS_BUILT = names("torch.backends.mps.is_built")
+# They raise where torch has no CUDA.
+NEEDS_CUDA = names(
+    "synchronize mem_get_info ipc_collect current_stream default_stream set_device Event Stream"
+    " reset_peak_memory_stats reset_accumulated_memory_stats memory_summary current_device"
+    " get_device_name get_device_properties get_device_capability",
+    "torch.cuda.",
 )
+# How the name starts that `.type()` gives for a tensor on MPS.
+MPS_TYPES = "torch.mps."
 
 # ---- Making tensors
 
@@ -99,9 +109,19 @@ CAST_METHODS = {
     "bool": "bool",
 }
 COMPLEX_CASTS = {"cfloat": "complex64", "cdouble": "complex128"}
+CASTS = CAST_METHODS | COMPLEX_CASTS
+# With no `dtype=`, these give the default floating dtype.
+FLOAT_FACTORIES = names("zeros ones empty rand randn eye linspace logspace", "torch.")
 # They pick or reorder a tensor's values and change none, so a cast may come before or after them.
 REARRANGING_METHODS = names(
     "unsqueeze squeeze reshape flatten permute transpose t contiguous clone detach"
+)
+# Functions and methods whose result is float64 if their first argument is.
+KEEPING_DTYPE = REARRANGING_METHODS | names(
+    "to cpu view view_as expand expand_as repeat flip roll narrow index_select gather cat concat"
+    " stack hstack vstack sum mean std var cumsum cumprod sqrt exp log sin cos tanh abs clamp clip"
+    " pow mul div add sub neg softmax sigmoid pin_memory zeros_like ones_like empty_like rand_like"
+    " randn_like full_like new_zeros new_ones new_tensor new_full diag tril triu"
 )
 DTYPES = names("complex64 complex128 cfloat cdouble", "torch.") | {
     f"torch.{name}"

@@ -9,13 +9,13 @@ from devfix.facts import TooWide
 from devfix.findings import Finding, Fix, Related
 from devfix.planner.narrowing import cast_first, narrowings
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import failure, stops_of
+from devfix.rules.witness import lack
 
 rule = Rule(__name__)
 
 
 def _fix(fact: TooWide) -> Fix | None:
-    witness = failure(fact, *stops_of(fact.trail))
+    witness = lack(fact)
     if plan := cast_first(fact.site):
         return Fix(*plan, witness)
     if plan := next(narrowings(fact.site, fact.dtype), None):

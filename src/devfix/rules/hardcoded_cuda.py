@@ -8,10 +8,10 @@ from devfix.analysis.index.syntax import last_name
 from devfix.edits import Edit, Replace, Wrap
 from devfix.facts import DeviceLeftOut, MissingGpu, NeedsCuda, Site
 from devfix.findings import Finding, Fix, Related
-from devfix.planner.gpus import retarget
+from devfix.planner.gpus import mps_or_cpu, retarget
 from devfix.planner.syntax import is_pure, library_name, source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import failure, stop
+from devfix.rules.witness import lack, stop
 
 rule = Rule(__name__)
 
@@ -52,10 +52,16 @@ def _guarded(fact: MissingGpu, otherwise: str) -> tuple[str, Edit] | None:
     return (device, edit) if edit else None
 
 
+def _fallback(fact: MissingGpu) -> str | None:
+    """A Mac's program has its own GPU to fall back on."""
+    if fact.on.is_mac and fact.alternatives:
+        return fact.alternatives[0]
+    return mps_or_cpu(fact.literal) if fact.works_on_mps else None
+
+
 def _fix(fact: MissingGpu) -> Fix | None:
     own = [(it, edit) for it in fact.alternatives[:1] if (edit := retarget(fact.site, it))]
-    # A Mac's program has its own GPU to fall back on.
-    guarded = _guarded(fact, next(iter(fact.alternatives if fact.on.is_mac else ()), '"cpu"'))
+    guarded = _guarded(fact, _fallback(fact) or '"cpu"')
     risk = None if fact.certain else "which device the function should follow is a guess"
     if fact.certain and not fact.is_same_gpu:
         own = own if guarded is None else []
@@ -64,7 +70,7 @@ def _fix(fact: MissingGpu) -> Fix | None:
     if plan is None or fact.index:
         return None
     before = [] if fact.site.span.contains(fact.literal.span) else [stop("made", fact.literal)]
-    return Fix(f"Use `{plan[0]}`", (plan[1],), failure(fact, *before), risk)
+    return Fix(f"Use `{plan[0]}`", (plan[1],), lack(fact, *before), risk)
 
 
 @rule.on(MissingGpu)
@@ -93,7 +99,7 @@ def _(fact: NeedsCuda) -> Finding:
     available = library_name(site, "torch.cuda.is_available")
     if available and isinstance(site.statement, ast.Expr) and site.statement.value is site.node:
         edit = Wrap(site.span, f"__it__ if {available}() else None")
-        fix = Fix(f"Call it only if `{available}()`", (edit,), failure(fact))
+        fix = Fix(f"Call it only if `{available}()`", (edit,), lack(fact))
     return rule.finding(
         fact,
         site.span,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.signs import handles_devices
@@ -84,6 +85,7 @@ def _(fact: BareLoad) -> Finding:
     if location is not None and is_local and len(getattr(site.node, "args", ())) < 2:
         contents = saved.contents if saved else None
         proof = witness("checkpoint", fact, [stop("loaded", site)], saved=contents)
+        proof = replace(proof, tag=fact.tag)
         edit = SetKeyword(site.span, "map_location", location[0])
         fix = Fix(f"Pass `map_location={location[0]}`", (edit,), proof, location[1])
     subject = "this checkpoint is saved from a GPU, and" if saved else "a checkpoint from a GPU"

@@ -11,7 +11,7 @@ from devfix.edits import Insert
 from devfix.facts import MissingOperator
 from devfix.findings import Finding, Fix
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import failure
+from devfix.rules.witness import stop, witness
 
 rule = Rule(__name__)
 
@@ -44,8 +44,9 @@ def _fix(fact: MissingOperator) -> Fix | None:
     code = f'os.environ.setdefault("{FALLBACK_VARIABLE}", "1")'
     if not any(map(_imports_os, body[: body.index(first)])):
         code = f"import os\n{code}"
+    proof = witness("startup", fact, [stop("fails", fact.site)])
     edit = Insert(outermost.code.span(first), code)
-    return Fix(f"Set `{FALLBACK_VARIABLE}` before torch is imported", (edit,), failure(fact))
+    return Fix(f"Set `{FALLBACK_VARIABLE}` before torch is imported", (edit,), proof)
 
 
 @rule.on(MissingOperator)

@@ -11,7 +11,7 @@ from devfix.findings import Finding, Fix
 from devfix.libraries.pytorch import LEGACY_TYPES
 from devfix.planner.syntax import is_pure, library_name, method_name, source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import failure
+from devfix.rules.witness import lack
 
 rule = Rule(__name__)
 
@@ -42,14 +42,14 @@ def _fix(fact: TypeString) -> Fix | None:
         case ast.Call(ast.Attribute(attr="type"), [ast.Constant(str(name))], []):
             dtype = library_name(site, f"torch.{LEGACY_TYPES.get(name.rpartition('.')[2])}")
             edit = ReplaceMethod(site.span, "to", f'"mps", {dtype}')
-            return Fix("Move it with `.to`", (edit,), failure(fact)) if dtype else None
+            return Fix("Move it with `.to`", (edit,), lack(fact)) if dtype else None
         case ast.Call(ast.Attribute(attr="type"), [named], []):
             is_variable = isinstance(named, ast.Name)
             model = _asked_earlier(site, named) if is_variable else _asked_of(named)  # type: ignore[arg-type]
             if model is not None:
                 text = source_of(site, model)
                 edit = ReplaceMethod(site.span, "type_as", text)
-                return Fix(f"Use `.type_as({text})`", (edit,), failure(fact))
+                return Fix(f"Use `.type_as({text})`", (edit,), lack(fact))
     return None
 
 

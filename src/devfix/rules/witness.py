@@ -64,6 +64,11 @@ def failure(fact: Fact, *before: Stop) -> Witness:
     return witness("operation", fact, (*before, stop("fails", fact.site)))
 
 
+def lack(fact: Fact, *before: Stop) -> Witness:
+    """The fact's own site asks for something that the machine does not have."""
+    return replace(failure(fact, *before), moves_nothing=fact.on.is_mac)
+
+
 def clash_witness(clash: Clash, *further: Clash, casts: bool = False) -> Witness:
     """The first use that fails, with the further ones if the fix changes them too."""
     asides = tuple(stop("fails", other.site) for other in further)

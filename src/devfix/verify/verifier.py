@@ -11,6 +11,7 @@ from devfix.code import Code
 from devfix.cuda.worker.protocol import Job, Verdict
 from devfix.edits import Patch
 from devfix.findings import Finding, Proof, Witness
+from devfix.machine import Machine
 from devfix.rewrite import RewriteError, overlap
 from devfix.verify.challenges import Objection, first_objection
 from devfix.verify.process import Worker, WorkerError, interpreter
@@ -58,8 +59,10 @@ class Verifier:
         project = Project(codes)
         for rewrite in rewrites:
             assert rewrite.finding.fix
+            witness = rewrite.finding.fix.witness
             try:
-                yield self._prove(rewrite.finding.fix.witness, rewrite, rewrites, project)
+                proof = self._prove(witness, rewrite, rewrites, project)
+                yield replace(proof, backend=witness.backend)
             except (WorkerError, Unsliceable, RewriteError) as error:
                 yield Proof("unverified", reason=str(error))
             except SyntaxError as error:
@@ -74,7 +77,9 @@ class Verifier:
         others: Sequence[Rewrite],
         project: Project,
     ) -> Proof:
-        worker, codes = self._worker_for(witness.machine), project.codes
+        if witness.scenario == "startup":
+            raise Unsliceable("no snippet can load torch anew: `devfix run --mps` shows the effect")
+        worker, codes = self._worker_for(Machine(witness.machine, witness.backend)), project.codes
         attempts = [rewrite.patches]
         setbacks: list[tuple[Verdict, Slice]] = []
         for patches in attempts:
@@ -169,8 +174,11 @@ class Verifier:
                 return replace(verdict, result="differs", reason=elsewhere.reason)
         return verdict
 
-    def _worker_for(self, gpus: int) -> Worker:
-        if self._cuda == "emulated":
+    def _worker_for(self, machine: Machine) -> Worker:
+        gpus = machine.gpus
+        if machine.is_mac and self._cuda == "real":
+            raise WorkerError("a Mac is only ever emulated: use --cuda auto to allow that")
+        if machine.is_mac or self._cuda == "emulated":
             return self._worker(hide_gpus=True)
         worker = self._worker(hide_gpus=False)
         if self._cuda == "real" and worker.gpus < max(gpus, 1):

@@ -6,7 +6,7 @@ import ast
 from dataclasses import replace
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import is_on_gpu, place_only
+from devfix.analysis.devices.devices import is_on_cuda, place_only
 from devfix.analysis.devices.guards import is_about_devices
 from devfix.analysis.devices.indexing import part_of
 from devfix.analysis.devices.loaders import moved_sample
@@ -64,7 +64,7 @@ def _tensor_attribute(run: Run, value: Tensor | Weight, name: str, node: ast.exp
     if name in pytorch.TENSOR_ATTRIBUTES:
         return Tensor(whereabouts(value), value.rank)
     if name == "is_cuda":
-        return is_on_gpu(run, value.at)
+        return is_on_cuda(run, value.at)
     if name in ("values", "indices"):
         return Tensor(whereabouts(value))
     return dimensions(value) if name == "ndim" else UNKNOWN
@@ -85,7 +85,7 @@ def _opaque_attribute(run: Run, value: Opaque, name: str, node: ast.expr | None)
         return _device_of(run, value, node)
     if name == "is_cuda":
         used_as_tensor(value)
-        return is_on_gpu(run, value.at)
+        return is_on_cuda(run, value.at)
     if name in pytorch.TENSOR_ATTRIBUTES and value.tensor_level():
         return run.opaque(value.at, value)
     if name == "state" and value._cells:

@@ -55,7 +55,7 @@ from devfix.facts import BareLoad, Fact, KeyMismatch, Saved, SavedWrapper
 from devfix.grades import PROVED
 from devfix.known import CPU, Known, Place
 from devfix.libraries import pytorch
-from devfix.machine import NO_GPU, TWO_GPUS
+from devfix.machine import NO_GPU, TWO_GPUS, Backend
 
 
 def _places(known: Known) -> Iterator[Place]:
@@ -94,7 +94,8 @@ def _save(run: Run, name: str, call: Call) -> Value:
     contents = describe(value, run.clock)
     objects = tuple(_whole_objects(run, value, argument.node))
     span = run.frame.file.code.span(call.node)
-    saved = Saved(file_name(path), span, run.machine.gpus, contents, objects)
+    tag: Backend = "mps" if run.entry.uses_mps else "cuda"
+    saved = Saved(file_name(path), span, run.machine.gpus, contents, objects, tag)
     run.world.files[saved.name or _identity(path)] = saved, tuple(run.path)
     if run.frame.file is run.reading.file or run.frame.caller is not None:
         run.checkpoints.saves.append(saved)
@@ -224,8 +225,11 @@ def _report_bare(run: Run, checkpoint: Checkpoint, is_download: bool = False) ->
     gpus = [place for place in _places(saved.contents) if place.kind != "cpu"] if saved else []
     if saved is not None and not gpus and _is_understood(saved.contents):
         return
-    if machine > max((place.index or 0 for place in gpus), default=0):
+    tag = saved.tag if saved and gpus else "cuda"
+    has_gpu = run.machine.cuda_gpus > max((place.index or 0 for place in gpus), default=0)
+    if run.machine.is_mac if tag == "mps" else has_gpu:
         return
+    entry = run.entry
     if any(looks_at_device(guard.test) for guard in run.path):
         return
     reloads, reads = run.checkpoints.reloads, run.checkpoints.read[site.node]
@@ -237,10 +241,12 @@ def _report_bare(run: Run, checkpoint: Checkpoint, is_download: bool = False) ->
         uses = any(it.restores for it in reads), any(it.direct for it in reads)
         if site.node in reloads or not (uses[0] or elsewhere or is_own):
             return None
+        if has_gpu and (entry.uses_mps or not entry.eager):
+            return None  # this machine stands in for a Mac, or the caller may have one
         is_likely = uses[0] and not is_download
         unpaired = guesses.SAVED_ON_GPU if is_likely else guesses.MAYBE_SAVED_ON_GPU
         basis = checkpoint.basis if elsewhere else unpaired
-        return BareLoad(site, machine, saved if gpus else None, *uses, basis=basis)
+        return BareLoad(site, machine, saved if gpus else None, *uses, tag, basis=basis)
 
     run.report_later(settle)
 

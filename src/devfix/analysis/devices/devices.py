@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Literal
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.guards import is_about_devices, may_guard_gpu
+from devfix.analysis.devices.guards import is_about_devices, may_guard_gpu, may_rule_out_macs
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.signs import hides_gpus
+from devfix.analysis.devices.signs import asks_for_cuda, hides_gpus
 from devfix.analysis.devices.values import At, Device, Opaque, Tensor, Weight
 from devfix.analysis.index.syntax import last_name
 from devfix.analysis.python.expressions import pattern_of
@@ -50,7 +50,7 @@ def device_string(run: Run, value: Const | Text, node: ast.expr) -> Value:
     if MAYBE_DEVICE.fullmatch(pattern_of(value)):
         value.site = run.site(node)
         run.may_differ()
-        if not run.machine.gpus:
+        if not run.machine.cuda_gpus:
             run.demands.unguarded.add(node)
             if any(may_guard_gpu(guard.test) for guard in run.path) or _is_compared(run, node):
                 run.demands.guarded.add(node)
@@ -63,12 +63,17 @@ def _is_compared(run: Run, node: ast.expr) -> bool:
     return node in listed and any(getattr(each, "value", None) == "cpu" for each in listed)
 
 
-def gpu(run: Run, index: int | None, literal: ast.expr | None = None) -> At:
+def gpu(run: Run, index: int | None, literal: ast.expr | None = None, backend: str = "cuda") -> At:
     if index:
         run.may_differ(TWO_GPUS)
         run.demands.names_others = True
     site = run.site(literal) if literal is not None else None
-    return At(Place("gpu", index, run.tick()), literal=site)
+    return At(Place("gpu", index, run.tick()), literal=site, backend=backend)
+
+
+def is_absent(run: Run, at: At) -> bool:
+    """Whether a device names a kind of GPU that a Mac lacks. Elsewhere any kind will do."""
+    return run.machine.is_mac and at.backend not in (None, "mps")
 
 
 def caller_place(run: Run) -> Place:
@@ -89,7 +94,8 @@ def as_device(run: Run, value: Value) -> Device | None:
         at = At(Place("cpu", None, run.tick())) if match[1] == "cpu" else None
         if match[1] in pytorch.ACCELERATORS:
             index = run.world.current_gpu if match[2] is None else None
-            at = gpu(run, int(match[2]) if match[2] and match[2] != "*" else index)
+            index = int(match[2]) if match[2] and match[2] != "*" else index
+            at = gpu(run, index, backend=match[1])
             at.literal = value.site if match[1] == "cuda" else None
             at.floating = match[2] is None
         value.meaning = Device(at)
@@ -105,6 +111,8 @@ def read_device(run: Run, argument: Argument) -> Device:
         value = next((it for it in alternatives(value) if isinstance(it, Opaque)), value)
     if isinstance(value, Const):
         if type(value.value) is int and value.value >= 0:
+            if run.machine.is_mac:
+                return Device(None)  # what a bare number means there depends on the release
             written = isinstance(argument.node, ast.Constant)
             return Device(gpu(run, value.value, argument.node if written else None))
         if value.site is not None and argument.node is not None:
@@ -113,7 +121,7 @@ def read_device(run: Run, argument: Argument) -> Device:
     elif isinstance(value, (Tensor, Weight)):
         return Device(place_only(value.at))
     elif guesses.GPU_INDEX_NAME.fullmatch(last_name(argument.node)):
-        return Device(gpu(run, None))
+        return Device(None if run.machine.is_mac else gpu(run, None))
     elif isinstance(value, Opaque):
         if value.device is None and guesses.DEVICE_NAME.fullmatch(last_name(argument.node)):
             basis = PROVED if value.is_option else guesses.NAMED_DEVICE
@@ -165,6 +173,9 @@ def request(run: Run, at: At | None, node: ast.expr) -> At | None:
         requests[node] = run.site(node) if wants_gpu else earlier
     if not wants_gpu:
         return at
+    if at.backend == "mps":
+        run.entry.uses_mps = True
+        run.demands.takes_gpu_for_mps |= not run.machine.is_mac
     if at.floating and at.place.index != run.world.current_gpu:
         at = replace(at, place=Place("gpu", run.world.current_gpu, at.place.source))
     index = at.place.index or 0
@@ -180,16 +191,19 @@ def request(run: Run, at: At | None, node: ast.expr) -> At | None:
         )
     else:
         run.entry.sensitive.add(NO_GPU)
-    if index < run.machine.gpus:
+    if run.machine.is_mac and not is_absent(run, at):
+        return at
+    if index < run.machine.cuda_gpus:
         return at
     flags = [guard.test for guard in run.path if may_guard_gpu(guard.test)]
     is_guarded = at.guards or any(map(is_about_devices, flags))
+    is_guarded = is_guarded or (run.machine.is_mac and any(map(may_rule_out_macs, flags)))
     if at.literal and at.literal.node not in run.demands.guarded and not is_guarded:
         if not flags:
             run.demands.required.add(at.literal.node)
         fact = MissingGpu(run.site(node), run.machine.gpus, index, at.literal)
         run.report(fact, guesses.UNRELATED_FLAG if flags else PROVED)
-    return At(Place("gpu", None, at.place.source))
+    return None if run.machine.is_mac else At(Place("gpu", None, at.place.source))
 
 
 @LIBRARY.on("torch.device")
@@ -201,7 +215,7 @@ def _device(run: Run, name: str, call: Call) -> Value:
     if is_none(index) or device.at is None or device.at.place.kind != "gpu":
         return Device(device.at, is_object=True)
     number = index.value if isinstance(index, Const) else None
-    at = gpu(run, number if isinstance(number, int) else None)
+    at = gpu(run, number if isinstance(number, int) else None, backend=device.at.backend or "cuda")
     at.literal = run.site(call.node) if device.at.literal else None
     return Device(at, is_object=True)
 
@@ -214,11 +228,14 @@ def _device_attribute(run: Run, device: Device, name: str, node: ast.expr | None
     if at.place.kind == "cpu":
         return Const("cpu")
     if at.place.kind == "gpu":
-        return Const("cuda", meaning=Device(At(Place("gpu", None, run.tick()))))
+        kind = (at.backend or "mps") if run.machine.is_mac else "cuda"
+        return Const(kind, meaning=Device(At(Place("gpu", None, run.tick()), backend=kind)))
     return UNKNOWN
 
 
-def is_on_gpu(run: Run, at: At | None) -> Value:
+def is_on_cuda(run: Run, at: At | None) -> Value:
+    if run.machine.is_mac:
+        return FALSE
     if not run.machine.gpus and not (at and at.place.kind == "gpu"):
         return FALSE
     if at is None or at.presumed:
@@ -226,25 +243,39 @@ def is_on_gpu(run: Run, at: At | None) -> Value:
     return FALSE if at.place.kind == "cpu" else TRUE
 
 
-# The machine's one accelerator is of whichever kind the program asks about.
+def _has_kind(run: Run, question: str) -> bool:
+    """Off a Mac, the GPU is of whichever kind a file asks about, unless it asks about CUDA too."""
+    is_for_mps = question in pytorch.MPS_AVAILABILITY
+    if run.machine.is_mac:
+        return is_for_mps or question.startswith("torch.accelerator.")
+    return not (is_for_mps and asks_for_cuda(run.frame.file)) and not hides_gpus(run.reading.file)
+
+
 @LIBRARY.on(*pytorch.AVAILABILITY, *pytorch.OTHER_AVAILABILITY)
 def _is_available(run: Run, name: str, call: Call) -> Value:
     # A use of the GPU asks for a run without one by itself; a misspelling there would not.
     is_needed = run.entry.eager or run.frame.file.mentions("CPU", "Cpu")
     run.may_differ(*[NO_GPU] * is_needed)
-    return HAS_GPU if run.machine.gpus and not hides_gpus(run.reading.file) else FALSE
+    return HAS_GPU if run.machine.gpus and _has_kind(run, name) else FALSE
+
+
+@LIBRARY.on(*pytorch.MPS_BUILT)
+def _is_built(run: Run, name: str, call: Call) -> Value:
+    return TRUE if run.machine.is_mac else run.opaque()
 
 
 @LIBRARY.on("torch.cuda.device_count", "torch.accelerator.device_count")
 def _device_count(run: Run, name: str, call: Call) -> Value:
     run.may_differ(NO_GPU, TWO_GPUS)
-    return Const(0 if hides_gpus(run.reading.file) else run.machine.gpus)
+    count = run.machine.cuda_gpus if name.startswith("torch.cuda.") else run.machine.gpus
+    return Const(0 if hides_gpus(run.reading.file) else count)
 
 
 @LIBRARY.on("torch.accelerator.current_accelerator")
 def _current_accelerator(run: Run, name: str, call: Call) -> Value:
     run.may_differ(NO_GPU)
-    return Device(gpu(run, run.world.current_gpu)) if run.machine.gpus else NONE
+    at = gpu(run, run.world.current_gpu, backend=run.machine.backend)
+    return Device(at) if run.machine.gpus else NONE
 
 
 @LIBRARY.on("torch.cuda.current_device")

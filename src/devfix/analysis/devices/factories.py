@@ -15,10 +15,10 @@ from devfix.analysis.devices.meetings import (
 from devfix.analysis.devices.moves import arrive, dtype_name
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import (
-    ARRAY,
     CERTAIN,
     HOME,
     SHAPE,
+    Array,
     At,
     Device,
     Generator,
@@ -109,7 +109,7 @@ def _rank_of_data(data: Value | None, depth: int = 0) -> int | None:
         return SOME if inner is None or inner == SOME else inner + 1
     if isinstance(data, (Tensor, Weight)):
         return data.rank
-    return SOME if data is ARRAY or data is SHAPE else None
+    return SOME if data is SHAPE or (isinstance(data, Array) and data.is_sized) else None
 
 
 @LIBRARY.on(*pytorch.FACTORIES)

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import HAS_GPU, MAYBE_DEVICE
+from devfix.analysis.devices.devices import HAS_GPU, MAYBE_DEVICE, is_absent
 from devfix.analysis.devices.meetings import is_tensor, kind_basis, used_as_number
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import Device, Opaque, Optimizer, Tensor, Weight
@@ -38,13 +38,28 @@ def assume(run: Run, node: ast.expr, value: Value) -> bool | None:
     if value is UNKNOWN or isinstance(value, Opaque):
         name = last_name(node)
         if len(name) > 2 and guesses.PLACES.is_in(name):
+            if run.machine.is_mac:
+                return _flag_on_mac(name)
             for pattern, wants_gpu in ((guesses.GPU_FLAG, True), (guesses.CPU_FLAG, False)):
                 if pattern.fullmatch(name):
                     return wants_gpu == bool(run.machine.gpus)
     elif isinstance(value, Ref) and value.name in pytorch.AVAILABILITY | pytorch.OTHER_AVAILABILITY:
         run.report(BadDevice(value.site or run.site(node), 0, "uncalled"))
-        return bool(run.machine.gpus)  # go on as was meant, so that one slip is one finding
+        # Go on as was meant, so that one slip is one finding.
+        return (
+            value.name in pytorch.MPS_AVAILABILITY if run.machine.is_mac else bool(run.machine.gpus)
+        )
     return True if isinstance(value, Optimizer) else None
+
+
+def _flag_on_mac(name: str) -> bool | None:
+    """One that speaks of "the GPU" may mean either kind, and is left open."""
+    if guesses.MPS_FLAG.fullmatch(name):
+        return True
+    if guesses.GPU_FLAG.fullmatch(name):
+        return False if "cuda" in name.lower() else None
+    is_for_cpu = guesses.CPU_FLAG.fullmatch(name) and "cuda" not in name.lower()
+    return False if is_for_cpu or guesses.NO_MPS_FLAG.fullmatch(name) else None
 
 
 def _check_against_text(run: Run, node: ast.Compare) -> None:
@@ -77,6 +92,8 @@ def _comparison(run: Run, node: ast.Compare) -> bool | None:
     left = run.seen(node.left)
     if isinstance(left, Device) and isinstance(right, Device) and left.at and right.at:
         kinds = {left.at.place.kind, right.at.place.kind}
+        if is_absent(run, left.at) != is_absent(run, right.at) and kinds == {"gpu"}:
+            return op is ast.NotEq if op in (ast.Eq, ast.NotEq) else None
         known = kinds in ({"cpu", "gpu"}, {"cpu"}) and op in (ast.Eq, ast.NotEq)
         return (kinds == {"cpu"}) == (op is ast.Eq) if known else None
     if not isinstance(right, Const):
@@ -90,7 +107,7 @@ def _comparison(run: Run, node: ast.Compare) -> bool | None:
         return None
     is_length = callee_name(node.left) == "len" and bool(getattr(node.left, "args", ()))
     name = last_name(node.left.args[0] if is_length else node.left)  # type: ignore[attr-defined]
-    if not guesses.GPU_OPTION.fullmatch(name):
+    if run.machine.is_mac or not guesses.GPU_OPTION.fullmatch(name):
         return None
     # An index is -1 for the CPU, and a count 0. Only a test that tells that from a GPU is decided.
     counts = is_length or name.lower().startswith("n") or (op, right.value) == (ast.Gt, 0)

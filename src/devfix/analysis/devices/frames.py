@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import (
-    ARRAY,
+    Array,
     At,
     Device,
     Module,
@@ -212,11 +212,11 @@ def _meant(value: Value) -> Value:
 def _is_other(value: Value | None, none_counts: bool) -> bool:
     if isinstance(value, Const):
         return none_counts or value.value is not None
-    return value is NUMBER or value is ARRAY or isinstance(value, Seq)
+    return value is NUMBER or isinstance(value, (Array, Seq))
 
 
 def _is_collection(value: Value | None) -> bool:
-    return value is ARRAY or isinstance(value, (Seq, Map))
+    return isinstance(value, (Array, Seq, Map))
 
 
 def _is_unlike(collection: Value, other: Value | None) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 from fnmatch import filter as filter_names
 
 from devfix.analysis.devices.devices import gpu, request
@@ -55,7 +56,9 @@ def _build(run: Run, driver: effects.Driver, name: str, call: Call) -> Value:
 
 def _set_up(run: Run, framework: Framework, driver: effects.Driver, call: Call) -> None:
     switches = [call.keywords[name].value for name in driver.switches & call.keywords.keys()]
-    at: At | None = gpu(run, None) if run.machine.gpus else At(Place("cpu", None, run.tick()))
+    at: At | None = At(Place("cpu", None, run.tick()))
+    if run.machine.gpus:
+        at = replace(gpu(run, None), backend=None)  # of whichever kind the machine has
     is_switched = not all(getattr(value, "value", None) in _FOR_GPU for value in switches)
     if run.machine.gpus and (is_switched or _is_switched_in_settings(run, driver)):
         at = None

@@ -27,6 +27,11 @@ def looks_at_device(test: ast.expr | None) -> bool:
     return test is not None and any(map(guesses.PLACES.is_in, words_of(test)))
 
 
+@lru_cache(maxsize=2048)
+def may_rule_out_macs(test: ast.expr | None) -> bool:
+    return test is not None and any(map(guesses.MAC_TESTS.is_in, words_of(test)))
+
+
 def tests_type(test: ast.expr | None) -> bool:
     is_match = isinstance(test, ast.Tuple)
     return is_match or (test is not None and not _TYPE_TESTS.isdisjoint(words_of(test)))

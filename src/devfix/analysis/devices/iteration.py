@@ -21,6 +21,7 @@ from devfix.analysis.devices.values import (
     Shape,
     Tensor,
     Weight,
+    array_of,
     home,
 )
 from devfix.analysis.devices.views import children, leaves
@@ -74,6 +75,8 @@ def _weights(run: Run, value: Parameters, node: ast.expr | None) -> Items:
 
 @ITERATIONS.on(Shape, Array)
 def _numbers(run: Run, value: Shape | Array, node: ast.expr | None) -> Items:
+    if isinstance(value, Array) and value.dtype:
+        return one_of(array_of(value.dtype, False))
     return one_of(NUMBER if value is SHAPE else ARRAY)
 
 

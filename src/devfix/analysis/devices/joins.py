@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import replace
 
-from devfix.analysis.devices.devices import as_device
+from devfix.analysis.devices.devices import as_device, is_absent
 from devfix.analysis.devices.guards import is_about_devices, tests_type
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import made_on_cpu, pin
 from devfix.analysis.devices.values import (
+    ARRAY,
     CERTAIN,
+    Array,
     At,
     Dataset,
     Device,
@@ -22,6 +24,7 @@ from devfix.analysis.devices.values import (
     StateDict,
     Tensor,
     Weight,
+    array_of,
 )
 from devfix.analysis.python.interpreter import Fresh, Sides
 from devfix.analysis.python.values import (
@@ -47,6 +50,15 @@ def blend(run: Run, a: Value, b: Value, sides: Sides, fresh: Fresh) -> Value | N
         return _join_tensors(run, a, b, sides, fresh)
     if isinstance(a, (Const, Text, Device)) and isinstance(b, (Const, Text, Device)):
         return _join_devices(run, a, b, sides)
+    if isinstance(a, Array) and isinstance(b, Array):
+        is_sized = a.is_sized and b.is_sized
+        return (
+            array_of(a.dtype, is_sized)
+            if a.dtype and a.dtype == b.dtype
+            else ARRAY
+            if is_sized
+            else UNKNOWN
+        )
     if isinstance(a, At) and isinstance(b, At):
         return _join_places(run, a, b, sides, (False, False)) or UNKNOWN
     if isinstance(a, OptimizerState) and isinstance(b, OptimizerState):
@@ -116,14 +128,34 @@ def _join_devices(run: Run, a: Value, b: Value, sides: Sides) -> Value | None:
     devices = [as_device(run, value) for value in (a, b)]
     first, second = (device and device.at for device in devices)
     if first and second and sides[0]:
+        if run.machine.is_mac and (on_mac := _chosen_on_mac(run, first, second, sides)):
+            return on_mac
         if first.place == second.place:
             return Device(first)
         if (first.place.kind == "cpu") != (second.place.kind == "cpu"):
             # The program lets its user choose, and a user picks what the machine has.
             pick = (first.place.kind == "cpu") == bool(run.machine.gpus)
             chosen = second if pick else first
-            return Device(At(chosen.place, None, sides[pick], floating=chosen.floating))
+            return Device(
+                At(
+                    chosen.place,
+                    None,
+                    sides[pick],
+                    floating=chosen.floating,
+                    backend=chosen.backend,
+                )
+            )
     return Device(None) if any(isinstance(value, Device) for value in (a, b)) else None
+
+
+def _chosen_on_mac(run: Run, first: At, second: At, sides: Sides) -> Device | None:
+    """A user with a Mac picks MPS before the CPU, and the CPU before a GPU that is not there."""
+    merits = [-1 if is_absent(run, at) else at.place.kind == "gpu" for at in (first, second)]
+    if merits[0] == merits[1] or "caller" in (first.place.kind, second.place.kind):
+        return None
+    pick = merits[1] > merits[0]
+    chosen = second if pick else first
+    return Device(At(chosen.place, None, sides[pick], backend=chosen.backend))
 
 
 def _join_wrapper(wrapper: Module, inner: Value, sides: Sides) -> Value:

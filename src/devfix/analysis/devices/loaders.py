@@ -13,8 +13,9 @@ from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import handles_devices, moves_batches
 from devfix.analysis.devices.trails import on_cpu, pin, unknown_call
 from devfix.analysis.devices.values import (
-    ARRAY,
+    FLOAT,
     LIKELY,
+    Array,
     At,
     Batch,
     Dataset,
@@ -42,6 +43,7 @@ from devfix.analysis.python.values import (
     Union,
     Value,
     is_none,
+    is_number,
     members,
 )
 from devfix.facts import Fact, LoaderGpu, Site
@@ -54,13 +56,19 @@ from devfix.libraries.pytorch import SOME
 DATA = "torch.utils.data."
 
 
+def _dtype_of(run: Run, sample: Value) -> str | None:
+    """Only a Mac minds the dtype of a batch."""
+    return sample.dtype if run.machine.is_mac and isinstance(sample, (Tensor, Array)) else None
+
+
 @LIBRARY.on(DATA + "TensorDataset")
 def _tensor_dataset(run: Run, name: str, call: Call) -> Value:
     columns = []
     for argument in call.arguments:
         at = getattr(argument.value, "at", None)
         pin(run, at)  # whole datasets are kept off the GPU on purpose
-        columns.append(Tensor(at, lower_rank(getattr(argument.value, "rank", None))))
+        rank = lower_rank(getattr(argument.value, "rank", None))
+        columns.append(Tensor(at, rank, _dtype_of(run, argument.value)))
     return Dataset(run.opaque() if call.spread else run.sequence("tuple", columns))
 
 
@@ -125,9 +133,14 @@ def _collate(run: Run, sample: Value, batch: At, sure: bool, depth: int = 0) -> 
     if at is None and isinstance(sample, Opaque) and sample.moved:
         return run.opaque()
     pin(run, at)
-    number = sample is NUMBER or type(getattr(sample, "value", None)) in (int, float)
-    if sample is ARRAY or number or (isinstance(sample, Tensor) and (at or sure)):
-        return Tensor(batch, SOME)
+    if sample is FLOAT or (run.machine.is_mac and type(getattr(sample, "value", 0)) is float):
+        return Tensor(batch, SOME, "float64")
+    if (
+        isinstance(sample, Array)
+        or is_number(sample)
+        or (isinstance(sample, Tensor) and (at or sure))
+    ):
+        return Tensor(batch, SOME, _dtype_of(run, sample))
     if isinstance(sample, (Const, Text, Instance, Seq)):
         return UNKNOWN
     presumed = Presumption(not moves_batches(run.frame.file), guesses.SAMPLES_ON_CPU)

@@ -17,6 +17,7 @@ from devfix.analysis.devices.values import (
     CERTAIN,
     LIKELY,
     SHAPE,
+    Array,
     At,
     Module,
     Opaque,
@@ -105,7 +106,8 @@ def compute(run: Run, node: ast.expr, op: ast.AST, *operands: Argument) -> Value
     """The result of arithmetic, or of a comparison, on values of any kind."""
     values = [each.value for each in operands]
     if not any(isinstance(value, _TENSORS) for value in values):
-        return ARRAY if ARRAY in values else SHAPE if SHAPE in values else UNKNOWN
+        is_array = any(isinstance(value, Array) and value.is_sized for value in values)
+        return ARRAY if is_array else SHAPE if SHAPE in values else UNKNOWN
     if isinstance(op, (ast.FloorDiv, ast.Mod)):
         used_as_number(*values)
     if not isinstance(op, ast.MatMult) or not any(isinstance(v, (Tensor, Weight)) for v in values):

@@ -6,7 +6,14 @@ import ast
 from dataclasses import dataclass
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import as_device, gpu, place_only, read_device, request
+from devfix.analysis.devices.devices import (
+    as_device,
+    gpu,
+    is_absent,
+    place_only,
+    read_device,
+    request,
+)
 from devfix.analysis.devices.meetings import used_as_tensor, whereabouts
 from devfix.analysis.devices.optimizers import strand_state
 from devfix.analysis.devices.run import Run
@@ -47,7 +54,7 @@ def destination(run: Run, name: str, call: Call, is_torch: bool = True) -> Desti
     if name == "cpu":
         return Destination(At(CPU))
     if name == "xpu":
-        return Destination(gpu(run, None))
+        return Destination(None if run.machine.is_mac else gpu(run, None))
     if name == "cuda":
         return Destination(request(run, _named_gpu(run, argument, call), call.node))
     dtype = call.get(1, "dtype")
@@ -68,7 +75,7 @@ def _named_gpu(run: Run, argument: Argument | None, call: Call) -> At:
     if isinstance(argument.node, ast.Constant) and isinstance(argument.node.value, bool):
         run.report(BadDevice(run.site(argument.node), run.machine.gpus, "flag"))
     at = read_device(run, argument).at
-    if at is None or at.place.kind != "gpu":
+    if at is None or at.place.kind != "gpu" or (run.machine.is_mac and not is_absent(run, at)):
         return gpu(run, None, call.node)
     return at
 

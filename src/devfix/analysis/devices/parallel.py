@@ -47,8 +47,8 @@ def _wrap(run: Run, name: str, call: Call) -> Value:
         return wrapper
     run.may_differ(NO_GPU, TWO_GPUS)
     chosen = call.value(1, "device_ids")
-    count: int | None = run.machine.gpus
-    if not is_none(chosen) and run.machine.gpus:
+    count: int | None = run.machine.cuda_gpus
+    if not is_none(chosen) and count:
         exact = isinstance(chosen, Seq) and chosen.items.exact
         count = len(chosen.items.members) if isinstance(chosen, Seq) and exact else None
         _request_listed(run, call)
@@ -78,7 +78,7 @@ def _request_listed(run: Run, call: Call) -> None:
 
 def _is_short_of_gpus(run: Run, wrapper: Module) -> bool:
     count = wrapper.settings.get("gpus")
-    return wrapper in run.world.pickled and isinstance(count, int) and count > run.machine.gpus
+    return wrapper in run.world.pickled and isinstance(count, int) and count > run.machine.cuda_gpus
 
 
 def _report_pickled(run: Run, wrapper: Module, call: Site, moves: bool, basis: Basis) -> None:

@@ -6,7 +6,7 @@ It may say yes wrongly.
 from __future__ import annotations
 
 import ast
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.run import Run
@@ -16,6 +16,7 @@ from devfix.analysis.index.syntax import FunctionNode, callee_name, last_name
 from devfix.analysis.python.interpreter import Frame
 from devfix.analysis.python.names import lookup
 from devfix.analysis.python.values import Function
+from devfix.cuda.mps import lacks
 from devfix.libraries import effect_of, effects, pytorch, transformers
 
 # A function is read for its own sake if it MATTERS. One that PLACES a tensor, on the CPU or on a
@@ -38,6 +39,10 @@ _TELLING_CALLS = _last_parts(*pytorch.OPTIMIZERS, pytorch.DATA_PARALLEL) | {
 }
 _DOWNLOADS = _last_parts(*pytorch.DOWNLOADS)
 _LAYERS = _last_parts(*pytorch.WEIGHTED_LAYERS)
+_LACKED_BY_MPS = _last_parts(*chain(*lacks.OPERATORS.values()), *lacks.NARROWER) | {
+    *(name for name, dtype in pytorch.CASTS.items() if dtype in lacks.NARROWER),
+    "from_numpy",
+}
 _TENSOR_WORDS = ("Tensor", "device", "to", "shape", "size")
 
 
@@ -178,7 +183,19 @@ def is_irrelevant(file: File, node: FunctionNode) -> bool:
     return file.once(_scan, node)[0] == IRRELEVANT
 
 
+def _may_fail_on_mac(file: File, node: FunctionNode) -> bool:
+    contents = file.contents(node)
+    retypes = any(_retypes(file, call) for call in contents.calls)
+    return retypes or contents.mentions(*_LACKED_BY_MPS)
+
+
+def matters_on_mac(run: Run, file: File, node: FunctionNode) -> bool:
+    return run.machine.is_mac and file.once(_may_fail_on_mac, node)
+
+
 def relevance(run: Run, function: Function) -> int:
+    if matters_on_mac(run, function.file, function.node):
+        return PLACES
     return _relevance(run, function.file, function.node, function.closure, _DEEPEST)
 
 

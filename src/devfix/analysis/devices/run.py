@@ -71,6 +71,8 @@ class Entry:
     restored: list[Cells] = field(default_factory=list)
     # What calls have given, by what they were given.
     outcomes: dict[Hashable, Outcome] = field(default_factory=dict)
+    # It puts something on a device that it names as MPS.
+    uses_mps: bool = False
     # The other machines on which it may go differently.
     sensitive: set[Machine] = field(default_factory=set)
 
@@ -86,10 +88,12 @@ class World:
     optimizers: list[Optimizer] = field(default_factory=list)
     loaders: list[Loader] = field(default_factory=list)
     pickled: dict[Module, Checkpoint] = field(default_factory=dict)
+    # What `set_default_dtype` has chosen, if MPS lacks that.
+    default_dtype: str | None = None
 
     def copy(self) -> World:
         made = dict(self.files), list(self.optimizers), list(self.loaders)
-        return World(self.default, self.current_gpu, *made, dict(self.pickled))
+        return World(self.default, self.current_gpu, *made, dict(self.pickled), self.default_dtype)
 
 
 @dataclass(eq=False)
@@ -134,6 +138,8 @@ class Demands:
     names_others: bool = False
     # The program ends itself where there is no GPU.
     insists_on_gpu: bool = False
+    # A machine with CUDA has stood in for a Mac, in code that knows no other GPU.
+    takes_gpu_for_mps: bool = False
     # The program sets a default device, so no file's plain factories are sure to be on the CPU.
     sets_default: bool = False
 
@@ -213,12 +219,12 @@ class Run(Interpreter):
         """Decide on a fact when the entry has run to its end, and every use has been seen."""
         if self.muted:
             return
-        entry, assumed = self.entry, self.assumed
+        entry, assumed, backend = self.entry, self.assumed, self.machine.backend
 
         def with_basis() -> Fact | None:
             fact = settle()
             return fact and replace(
-                fact, basis=fact.basis | assumed | entry.basis, entry=entry.name
+                fact, basis=fact.basis | assumed | entry.basis, entry=entry.name, backend=backend
             )
 
         entry.pending.append(with_basis)

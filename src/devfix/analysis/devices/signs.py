@@ -81,6 +81,29 @@ def uses_gpu(file: File) -> bool:
     return file.once(_uses_gpu)
 
 
+def _picks_mps(file: File, _: None) -> bool:
+    if not file.mentions("mps", "mps:0"):
+        return False
+    whole = file.whole
+    named = (it for it in whole.string_nodes if it.value in ("mps", "mps:0"))
+    return any(node not in whole.compared for node in named) or any(
+        map(file.calls, pytorch.MPS_AVAILABILITY)
+    )
+
+
+def picks_mps(file: File) -> bool:
+    """Whether it asks if there is MPS, or names it other than to compare something with."""
+    return file.once(_picks_mps)
+
+
+def _asks_for_cuda(file: File, _: None) -> bool:
+    return file.calls("torch.cuda.is_available")
+
+
+def asks_for_cuda(file: File) -> bool:
+    return file.once(_asks_for_cuda)
+
+
 def _hides_gpus(file: File, _: None) -> bool:
     for statement in file.code.tree.body if file.may_mention("CUDA_VISIBLE_DEVICES") else ():
         match statement:

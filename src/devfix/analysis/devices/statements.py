@@ -138,7 +138,7 @@ def discard(run: Run, node: ast.expr) -> Exit | None:
     )
     if any(isinstance(run.seen(context), Device) for context in entered):
         run.world.default = None  # until the `with` statement of its `ExitStack` ends
-    return Exit.RAISE if run.fatal_call is node and not run.machine.gpus else None
+    return Exit.RAISE if run.fatal_call is node and not run.machine.cuda_gpus else None
 
 
 @contextmanager
@@ -166,7 +166,7 @@ def call_unknown_method(run: Run, method: Method, call: Call) -> Value:
             )
         if isinstance(receiver, Seq):
             return run.opaque()
-    elif receiver is ARRAY:
+    elif isinstance(receiver, Array):
         return ARRAY if name in ("astype", "reshape", "copy", "transpose") else UNKNOWN
     if receiver is SHAPE and name == "numel":
         return NUMBER

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from devfix.analysis.python.store import Cells
 from devfix.analysis.python.values import UNKNOWN, Const, Guard, Instance, Map, Text, Unknown, Value
@@ -23,11 +24,29 @@ class Shape(Value):
     survives = _COLLECTIONS
 
 
+class Guessed(str):
+    """The name of a dtype that only a habit suggests. It stays so through every copy of a value."""
+
+    __slots__ = ()
+
+
+@dataclass(slots=True, eq=False)
 class Array(Value):
-    """NumPy's."""
+    """NumPy's. Only a Mac follows its dtype, and there it may stand for one of NumPy's scalars."""
+
+    dtype: str | None = None
+    is_sized: bool = True
+
+
+@lru_cache(maxsize=None, typed=True)
+def array_of(dtype: str, is_sized: bool = True) -> Array:
+    """Alike arrays are one object, so that a loop over them settles."""
+    return Array(dtype, is_sized)
 
 
 SHAPE, ARRAY = Shape(), Array()
+# A Python float in a data set's sample, which a loader turns into float64.
+FLOAT = Value()
 # The layer of an attribute of a library's model, which may be a submodule or anything else.
 PART = "part"
 
@@ -47,6 +66,8 @@ class At(Value):
     floating: bool = False
     # The guesses by which it is there.
     basis: Basis = PROVED
+    # Of a device: the kind of GPU that it names.
+    backend: str | None = field(default=None, kw_only=True)
 
     @property
     def is_conditional(self) -> bool:
@@ -148,7 +169,9 @@ class Device(Value):
     def as_string(self) -> Value | None:
         if self.at is None or self.at.place.kind == "caller":
             return None
-        return Const("cpu") if self.at.place.kind == "cpu" else Text("cuda*", meaning=self)
+        if self.at.place.kind == "cpu":
+            return Const("cpu")
+        return Text(f"{self.at.backend or 'cuda'}*", meaning=self)
 
 
 @dataclass(slots=True, eq=False)

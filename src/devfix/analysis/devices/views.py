@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import lru_cache
 
 from devfix.analysis.devices.values import (
-    ARRAY,
     CERTAIN,
     HOME,
     SHAPE,
+    Array,
     At,
     Batch,
     Device,
@@ -115,7 +115,9 @@ def describe(value: Value, clock: int, depth: int = 0, at: At | None = None) -> 
         return Known("object")
     if value is SHAPE:
         return Known("sequence", name="tuple", items={"*": Known("number")})
-    return Known("number") if value is NUMBER else Known("array") if value is ARRAY else UNKNOWN
+    if isinstance(value, Array):
+        return Known("array")
+    return Known("number") if value is NUMBER else UNKNOWN
 
 
 def _describe_union(union: Union, clock: int, depth: int) -> Known:

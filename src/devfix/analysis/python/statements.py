@@ -34,6 +34,7 @@ _EXITS = frozenset(
 _EXIT_NAMES = ("exit", "quit", "_exit")
 _COMMON_ERRORS = frozenset(
     {"RuntimeError", "TypeError", "AssertionError", "AttributeError", "Exception", "BaseException"}
+    | {"NotImplementedError"}
 )
 _EXPECTING = frozenset({"raises", "suppress", "xfail", "assertRaises", "assertRaisesRegex"})
 

@@ -103,7 +103,7 @@ class _Comparison:
                     self._gpu_error = str(before) if gpus else self._gpu_error
                     faults.append(self._not_cured(placed, gpus, before))
                     continue
-                faults.append(fault := self._harm(placed, gpus, before.state, _on(gpus)))
+                faults.append(fault := self._harm(placed, gpus, before.state, self._on(gpus)))
                 if fault:
                     lesser = lesser or replace(fault, hypothetical=True)
             # What goes wrong in one of two placements may just show that it is not the program's.
@@ -139,7 +139,7 @@ class _Comparison:
             old = _step(challenge.steps["before"], before.line)
             new = _step(challenge.steps["after"], after.line)
             sooner = old is not None and new is not None and new < old
-            reason = f"the rewritten code raises {after}{_on(gpus)}"
+            reason = f"the rewritten code raises {after}{self._on(gpus)}"
             return self._fault("differs" if sooner else "raises", reason, head, before, after)
         ignored = {*job.changes, *["rounding"] * bool(self._machines.real)}
         if meant.state.generator != after.state.generator or "Generator(" in head + job.after:
@@ -147,7 +147,9 @@ class _Comparison:
         self._note(meant.state, after.state, ignored, worked=False)
         observed = challenge.observed
         fault = difference(meant.state.of(observed), after.state.of(observed), ignored)
-        return self._fault("differs", fault + _on(gpus), head, before, after) if fault else None
+        return (
+            self._fault("differs", fault + self._on(gpus), head, before, after) if fault else None
+        )
 
     def _note(self, old: Snapshot, new: Snapshot, ignored: set[str], worked: bool) -> None:
         exposed = self._challenge.exposed
@@ -174,11 +176,11 @@ class _Comparison:
 
     def _run(self, head: str, body: str, gpus: int | None) -> Outcome:
         """The outcome's line counts from the start of the body."""
-        outcome = self._machines.run(head + body, gpus, self._job.watched)
+        outcome = self._machines.run(head + body, gpus, self._job.watched, self._job.mps)
         if isinstance(outcome.error, NotEmulated):
             raise outcome.error
         return replace(outcome, line=outcome.line - head.count("\n"))
 
-
-def _on(gpus: int) -> str:
-    return {0: " with no GPU", 1: " with one GPU"}.get(gpus, " with two GPUs")
+    def _on(self, gpus: int) -> str:
+        one = " on a Mac" if self._job.mps else " with one GPU"
+        return {0: " with no GPU", 1: one}.get(gpus, " with two GPUs")

@@ -61,24 +61,24 @@ class Machines:
     def can_be(self, gpus: int) -> bool:
         return not self.real or 0 < gpus <= self.real
 
-    def run(self, text: str, gpus: int | None, watched: list[str]) -> Outcome:
+    def run(self, text: str, gpus: int | None, watched: list[str], mps: bool = False) -> Outcome:
         """Run a whole snippet with `gpus` GPUs, or on the baseline if that is None."""
         try:
             code, names = compile(text, FILE_NAME, "exec"), fresh_names()
         except SyntaxError as error:  # such as a repeated keyword, which the parser lets through
             return Outcome(error)
-        with self.baseline() if gpus is None else self._with_gpus(gpus):
+        with self.baseline() if gpus is None else self._with_gpus(gpus, mps):
             outcome = execute(code, names)
             if outcome.error is None:
                 outcome.state = snapshot({name: names[name] for name in watched if name in names})
         return outcome
 
     @contextmanager
-    def _with_gpus(self, gpus: int) -> Iterator[None]:
+    def _with_gpus(self, gpus: int, mps: bool = False) -> Iterator[None]:
         if self.real:
             torch.cuda.set_device(0)
         elif gpus or self._emulated:
-            emulate(gpus)
+            emulate(gpus, mps and gpus == 1)
             self._emulated = gpus
         yield
 

@@ -67,6 +67,8 @@ class Job:
     # The option of each stand-in. When it is given, only the checks in `also` are made.
     choice: list[int] | None = None
     challenge: Challenge | None = None
+    # The machine with one GPU is a Mac. That with two has CUDA, as always.
+    mps: bool = False
 
     def bindings(self, choice: list[int]) -> list[str]:
         pairs = zip(self.stand_ins, choice, strict=True)
@@ -99,6 +101,7 @@ class Verdict:
 
 
 FIRST_GPU = 'torch.device("cuda:0" if torch.cuda.is_available() else "cpu")'
+ANY_GPU = FIRST_GPU.replace('"cpu"', '"mps" if torch.backends.mps.is_available() else "cpu"')
 SECOND_GPU = FIRST_GPU.replace("cuda:0", "cuda:1")
 # In a challenge, the device of what may be anywhere. The worker also tries the CPU for it.
 ANYWHERE = "anywhere = gpu"

@@ -151,7 +151,9 @@ class _Trial:
         return text.replace(FIRST_GPU, SECOND_GPU, 1) if self._on_second else text
 
     def _run(self, body: str, gpus: int | None, bindings: list[str] | None = None) -> Outcome:
-        outcome = self._machines.run(self._text(body, bindings), gpus, self._job.watched)
+        outcome = self._machines.run(
+            self._text(body, bindings), gpus, self._job.watched, self._job.mps
+        )
         if isinstance(outcome.error, NotEmulated):
             raise outcome.error
         if _OUT_OF_MEMORY.search(str(outcome)) and bindings in (None, self._bindings):

@@ -24,7 +24,7 @@ _TORCH = """
     cuda.is_available cuda.device_count cuda.current_device cuda.set_device cuda.synchronize
     cuda.get_rng_state cuda.set_rng_state cuda.get_rng_state_all cuda.set_rng_state_all
     cuda.FloatTensor cuda.DoubleTensor cuda.HalfTensor cuda.LongTensor cuda.IntTensor
-    cuda.ByteTensor cuda.BoolTensor backends.mps.is_available xpu.is_available
+    cuda.ByteTensor cuda.BoolTensor backends.mps.is_available mps.is_available xpu.is_available
     nn.parallel.DataParallel nn.parallel.DistributedDataParallel nn.parameter.Parameter
     nn.utils.rnn.pack_padded_sequence nn.utils.rnn.pad_packed_sequence nn.utils.rnn.pad_sequence
 """

@@ -61,6 +61,7 @@ class Rule:
     def stray_finding(
         self, stray: Stray, message: str, label: str, fix: Fix | None, advice: str
     ) -> Finding:
+        message = f"on a Mac, {message}" if stray.first.on.is_mac else message
         found = self.finding(stray.first, stray.span, message, label, stray.related(), fix, advice)
         site = stray.first.site
         return replace(found, operand=site.code.span(stray.first.stray.node or site.node))

@@ -95,6 +95,8 @@ class _Challenger:
             yield from leftovers.old_spellings(self._route[0])
         elif witness.scenario == "loader":
             yield from datasets.doubts(route, project)
+        elif witness.moves_nothing:
+            return
         elif witness.machine and witness.scenario in ("operation", "placed", "resume"):
             yield from filter(None, [copies.first_doubt(witness, route, project, self._vocabulary)])
 
@@ -108,7 +110,7 @@ class _Challenger:
         if not loads:
             yield from self._other_kinds()
             yield from self._owners()
-        if witness.scenario == "operation" and not witness.machine:
+        if witness.scenario == "operation" and (witness.moves_nothing or not witness.machine):
             yield from self._same_devices()
             return
         if places.respells_device(self._route):
@@ -155,7 +157,7 @@ class _Challenger:
             yield from [_not_run(found)] if isinstance(found, Step) else found
 
     def _same_devices(self) -> Iterator[Objection]:
-        """A fix for a machine with no GPU must leave everything where it is on the others."""
+        """A fix for a machine without CUDA must leave everything where it is on the others."""
         definitions = places.device_definitions(self._route)
         path = Path((*definitions, *(Step("route", it) for it in self._route)))
         found = self._run(path, same_devices=True)

@@ -117,7 +117,7 @@ class Script:
         )
         return replace(
             self.cure.job,
-            header=preamble(text, self.namespace.imports),
+            header=preamble(text, self.namespace.imports, self.witness.backend),
             stand_ins=stand_ins,
             baseline=bodies[0],
             before=bodies[1],

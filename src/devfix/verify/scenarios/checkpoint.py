@@ -77,6 +77,7 @@ def saving(witness: Witness, keys: Sequence[str], kind: Kind = "state") -> str:
     # A bare load fails for a GPU that the machine lacks. The other bugs need a file that loads.
     bare = witness.stops[-1].event == "loaded"
     device = f"cuda:{witness.machine}" if bare else "cuda:0" if witness.machine else "cpu"
+    device = "mps" if witness.tag == "mps" else device
     return f'save_from("{device}", {_contents(saved)})'
 
 

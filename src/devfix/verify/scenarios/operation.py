@@ -21,6 +21,8 @@ DEVICE_ERROR = "|".join(
         "not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|not available|CUDA error",
         "Attempting to deserialize|device string|Tensors of the same index|only dense CPU",
         "Cannot (access accelerator|initialize CUDA)|not linked with support|must not be negative",
+        "on cpu but expected on mps|Placeholder storage|CPU tensor to MPS|MPS Tensor to float64",
+        "invalid type: 'torch.mps|Storage device not recognized|has no attribute '_cuda_",
     )
 )
 ASSERTION = "^AssertionError: (?!Torch not compiled|Invalid device id)"

@@ -92,7 +92,7 @@ def _slice(
         path.partition(".")[0] for path in (*drafts["baseline"].variables.made, *namespace.parts)
     }
     job = Job(
-        preamble("\n".join([*bodies, *options]), namespace.imports),
+        preamble("\n".join([*bodies, *options]), namespace.imports, witness.backend),
         stand_ins,
         bodies[0],
         bodies[1],
@@ -103,6 +103,7 @@ def _slice(
         fails_from=drafts["before"].fails_from,
         changes=sorted(scenario.changes),
         also=_other_machines(witness, namespace, after, bodies[1]),
+        mps=witness.backend == "mps",
     )
     joined = witness.scenario != "operation" or len(before) == 1 or _is_joined(drafts["before"])
     reaches = joined or before[-1].edits or after[-1].edits
@@ -202,6 +203,7 @@ def _other_machines(
         for part in namespace.parts.values()
         if part.known.place not in (None, CPU) and part.known.place
     }
-    if witness.machine == 1 and places == {"caller"} and not re.search("cuda|DataParallel", before):
+    is_cuda = witness.machine == 1 and witness.backend == "cuda"
+    if is_cuda and places == {"caller"} and not re.search("cuda|DataParallel", before):
         checks.append("second gpu")
     return checks

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from devfix.cuda.worker.protocol import ANYWHERE, FIRST_GPU, SECOND_GPU
+from devfix.cuda.worker.protocol import ANY_GPU, ANYWHERE, FIRST_GPU, SECOND_GPU
+from devfix.machine import Backend
 
 IMPORTS = {
     "copy": "copy",
@@ -86,7 +87,7 @@ def on_two_gpus(module):
 NAMES = (*IMPORTS.values(), *_DEVICES, *_HELPERS)
 
 
-def preamble(rest: str, imports: Mapping[str, str]) -> str:
+def preamble(rest: str, imports: Mapping[str, str], backend: Backend = "cuda") -> str:
     """All that `rest` needs. The seed comes last, so that every run draws the same numbers."""
     helpers: dict[str, str] = {}
     for name in reversed(_HELPERS):  # each uses only those above it
@@ -100,7 +101,8 @@ def preamble(rest: str, imports: Mapping[str, str]) -> str:
         for target, name in imports.items()
         if name == "torch" or _mentions(rest, name)
     ]
-    devices = [f"{name} = {value}" for name, value in _DEVICES.items() if _mentions(rest, name)]
+    spelt = _DEVICES | {"gpu": ANY_GPU} if backend == "mps" else _DEVICES
+    devices = [f"{name} = {value}" for name, value in spelt.items() if _mentions(rest, name)]
     start = "\n".join([*devices, "torch.manual_seed(0)"])
     return ("\n\n\n" if helpers else "\n\n").join(
         ["\n".join(lines), *reversed(helpers.values()), start]

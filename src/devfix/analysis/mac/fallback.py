@@ -1,0 +1,40 @@
+"""Whether a program lets the CPU stand in for the operators that MPS lacks."""
+
+from __future__ import annotations
+
+import ast
+
+from devfix.analysis.index.file import File
+from devfix.analysis.index.syntax import IMPORTS, flatten
+from devfix.analysis.index.users import closure
+from devfix.analysis.python.interpreter import Reading
+from devfix.cuda.mps.lacks import FALLBACK_VARIABLE
+
+
+def _imports_torch(statement: ast.stmt) -> bool:
+    return any(
+        name.partition(".")[0] == "torch"
+        for inner in flatten([statement])
+        if isinstance(inner, IMPORTS)
+        for name in [getattr(inner, "module", None) or "", *_modules(inner)]
+    )
+
+
+def _modules(statement: ast.stmt) -> list[str]:
+    return [alias.name for alias in statement.names] if isinstance(statement, ast.Import) else []
+
+
+def _sets_in_time(file: File, _: None) -> bool:
+    """torch reads the variable when it is loaded, so a file that imports it first is too late."""
+    for statement in file.code.tree.body if file.mentions(FALLBACK_VARIABLE) else ():
+        if FALLBACK_VARIABLE in file.contents(statement).words:
+            return True
+        if _imports_torch(statement):
+            break
+    return False
+
+
+def may_fall_back(reading: Reading) -> bool:
+    files = closure(reading.project, reading.file.code.path)
+    reading.imports.update(file.code.path for file in files)
+    return any(file.once(_sets_in_time) for file in (reading.file, *files))

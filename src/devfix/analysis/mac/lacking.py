@@ -1,0 +1,73 @@
+"""Calls that a Mac cannot make: missing operators, tensor types of MPS, and `torch.cuda`."""
+
+from __future__ import annotations
+
+from devfix.analysis import guesses
+from devfix.analysis.devices.guards import is_about_devices, may_guard_gpu, may_rule_out_macs
+from devfix.analysis.devices.meetings import is_tensor, kind_basis, whereabouts
+from devfix.analysis.devices.modules import new_module
+from devfix.analysis.devices.run import Run
+from devfix.analysis.devices.trails import unknown_call
+from devfix.analysis.devices.values import Device, Module, Opaque, Tensor, Weight
+from devfix.analysis.mac.fallback import may_fall_back
+from devfix.analysis.mac.uses import Use, on_mps
+from devfix.analysis.python.values import UNKNOWN, Call, Const, Ref, Text, Value
+from devfix.cuda.mps.lacks import OPERATORS
+from devfix.facts import MissingOperator, NeedsCuda, TypeString
+from devfix.grades import PROVED
+from devfix.libraries import pytorch
+
+_OPERATOR_OF = {f"torch.{name}": it for it, names in OPERATORS.items() for name in names}
+_LAYERS = {name for name in _OPERATOR_OF if name.removeprefix(pytorch.NN)[0].isupper()}
+
+
+def check(run: Run, use: Use) -> None:
+    if operator := _OPERATOR_OF.get(use.function or f"torch.Tensor.{use.name}"):
+        _check_operator(run, operator, use.subject, use.call, is_sure=bool(use.function))
+    elif use.function in pytorch.NEEDS_CUDA:
+        _check_cuda_call(run, use)
+    elif use.name == "type" and isinstance(use.subject, (Tensor, Weight, Opaque, Module)):
+        _check_type_name(run, use.call)
+
+
+def through_layer(run: Run, callee: Value, call: Call) -> Value | None:
+    """Build or call one of the layers whose operator is missing, which no other machine minds."""
+    if isinstance(callee, Ref) and callee.name in _LAYERS:
+        return new_module(run, call.node, callee.name)
+    if not isinstance(callee, Module) or callee.cls is not None or callee.layer not in _LAYERS:
+        return None
+    first = next(iter(call), None)
+    _check_operator(run, _OPERATOR_OF[callee.layer], first.value if first else UNKNOWN, call, True)
+    return unknown_call(run, call)
+
+
+def _check_operator(run: Run, operator: str, value: Value, call: Call, is_sure: bool) -> None:
+    """`is_sure` is for a callee that takes nothing but a tensor."""
+    if not isinstance(value, (Tensor, Weight, Opaque)) or not (is_sure or is_tensor(value)):
+        return
+    basis = on_mps(run, whereabouts(value))
+    if basis is None or may_fall_back(run.reading):
+        return
+    basis |= guesses.NO_FALLBACK if run.entry.node is None else guesses.NO_CALLERS_FALLBACK
+    fact = MissingOperator(run.site(call.node), 1, operator)
+    run.report(fact, basis if is_sure else basis | kind_basis(value))
+
+
+def _check_type_name(run: Run, call: Call) -> None:
+    name, basis = call.value(0, "dtype"), None
+    if isinstance(name, Text) and isinstance(name.meaning, Device):
+        basis = on_mps(run, name.meaning.at)
+    elif isinstance(name, Const) and str(name.value).startswith(pytorch.MPS_TYPES):
+        basis = PROVED
+    if basis is not None:
+        run.report(TypeString(run.site(call.node), 1), basis)
+
+
+def _check_cuda_call(run: Run, use: Use) -> None:
+    index = getattr(use.subject, "value", -1)
+    if use.name == "set_device" and not (isinstance(index, int) and index >= 0):
+        return  # a negative number asks for nothing
+    flags = [guard.test for guard in run.path if may_guard_gpu(guard.test)]
+    if not any(is_about_devices(it) or may_rule_out_macs(it) for it in flags):
+        fact = NeedsCuda(run.site(use.call.node), 1, use.function)
+        run.report(fact, guesses.UNRELATED_FLAG if flags else PROVED)

@@ -1,0 +1,50 @@
+"""A call of a library's function or of a built-in method, in one form for both."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from devfix.analysis import guesses
+from devfix.analysis.devices.guards import may_rule_out_macs, together
+from devfix.analysis.devices.run import Run
+from devfix.analysis.devices.signs import picks_mps
+from devfix.analysis.devices.values import At
+from devfix.analysis.python.values import UNKNOWN, Call, Method, Ref, Value
+from devfix.grades import PROVED, Basis
+
+
+class Use(NamedTuple):
+    # The dotted name of the function; "" for a method.
+    function: str
+    # The last part of that, or the method's name.
+    name: str
+    # The receiver, or else the first argument.
+    subject: Value
+    call: Call
+
+    @property
+    def is_torch(self) -> bool:
+        return not self.function or self.function.startswith("torch.")
+
+
+def use_of(callee: Value, call: Call) -> Use | None:
+    if isinstance(callee, Method):
+        return None if callee.receiver is UNKNOWN else Use("", callee.name, callee.receiver, call)
+    if not isinstance(callee, Ref):
+        return None
+    first = call.value(0, "input") or call.value(None, "data") or UNKNOWN
+    return Use(callee.name, callee.name.rpartition(".")[2], first, call)
+
+
+def on_mps(run: Run, at: At | None) -> Basis | None:
+    """The guesses by which a value that is there is on MPS now; None if nothing shows that."""
+    if at is None or at.presumed or at.place.kind == "cpu":
+        return None
+    basis = together(run.path, at.guards)
+    own = [guard.test for guard in at.guards]
+    if basis is None or any(may_rule_out_macs(it.test) for it in run.path if it.test not in own):
+        return None
+    if at.place.kind == "caller":
+        is_plain = picks_mps(run.reading.file) and run.frame.file is run.reading.file
+        basis |= guesses.GIVEN_MPS if is_plain else guesses.MAYBE_GIVEN_MPS
+    return basis | at.basis | (guesses.WRONG_OPTION if run.choosing else PROVED)
