@@ -18,7 +18,7 @@ from devfix.analysis.devices.parallel import report_unused_wrapper
 from devfix.analysis.devices.relevance import relevance
 from devfix.analysis.devices.run import Checkpoints, Entry, Intent, Run, Survey
 from devfix.analysis.devices.semantics import DeviceRun
-from devfix.analysis.devices.signs import is_main, is_script, picks_mps
+from devfix.analysis.devices.signs import is_main, is_script
 from devfix.analysis.devices.values import Optimizer, Tensor
 from devfix.analysis.entries import (
     any_instance,
@@ -34,7 +34,7 @@ from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project
 from devfix.analysis.index.syntax import DEFINITIONS, IMPORTS, Definition, flatten
 from devfix.analysis.mac.run import MacRun
-from devfix.analysis.mac.settling import with_mac
+from devfix.analysis.mac.settling import is_meant_for_mac, with_mac
 from devfix.analysis.machines import settle_machines
 from devfix.analysis.python.interpreter import Exit, Reading
 from devfix.analysis.python.names import lookup
@@ -224,26 +224,25 @@ def survey_file(project: Project, file: File, saves: Sequence[Saved] = ()) -> Su
         if reader.again[machine]:
             reader.read(machine)
     facts, needs_gpu = settle_machines(survey, reader.entries)
-    pinned = survey.uses.pinned
-    if _picks_mps(survey.reading):
+    pinned_on_mac: set[ast.expr] = set()
+    if is_meant_for_mac(survey.reading, reader.entries, needs_gpu):
         # A survey of its own, so that what a Mac does changes no fact of another machine.
         mac = Reader(Survey(Reading(project, file), Checkpoints(saves)), MacRun)
         mac.read(MAC)
         survey.reading.imports |= mac.survey.reading.imports
         if reader.raises or not mac.raises:
             facts = with_mac(survey, facts, reader.entries, mac.entries)
-            pinned = pinned | mac.survey.uses.pinned
+            pinned_on_mac = mac.survey.uses.pinned
     for fact in facts:
+        pins = [pinned_on_mac] if fact.on.is_mac else []
+        # The move that a module gets only with CUDA is no sign that it is meant to stay behind.
+        if not (pins and isinstance(fact, Clash) and fact.stray.known.kind == "module"):
+            pins.append(survey.uses.pinned)
         step = _trail_to_move(fact)
         while step is not None:
-            step.pinned = step.site.node in (pinned if fact.on.is_mac else survey.uses.pinned)
+            step.pinned = any(step.site.node in each for each in pins)
             step = step.previous
     return Surveyed(survey, facts, needs_gpu)
-
-
-def _picks_mps(reading: Reading) -> bool:
-    imported = (reading.project.file(path) for path in reading.imports)
-    return any(picks_mps(file) for file in (reading.file, *imported) if file)
 
 
 def _trail_to_move(fact: Fact) -> Step | None:

@@ -4,18 +4,35 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from devfix.analysis.index.syntax import receiver
 from devfix.cuda.mps.lacks import NARROWER
 from devfix.facts import TooWide
-from devfix.findings import Finding, Fix, Related
+from devfix.findings import Finding, Fix, Related, Witness
+from devfix.known import CPU, UNKNOWN
+from devfix.libraries.pytorch import MOVE_METHODS
 from devfix.planner.narrowing import cast_first, narrowings
+from devfix.planner.syntax import method_name
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import lack
 
 rule = Rule(__name__)
 
 
+def _witness(fact: TooWide) -> Witness:
+    """A module that is moved holds the wide tensors, which its description does not say."""
+    found, moved = lack(fact), receiver(fact.site.node)
+    module = fact.site.view.values().get(moved, UNKNOWN) if moved else UNKNOWN
+    if module.kind != "module" or method_name(fact.site.node) not in MOVE_METHODS:
+        return found
+    [stop] = found.stops
+    wide = replace(module, dtype=fact.dtype, place=CPU)
+    scope = {name: wide if it == module else it for name, it in stop.scope.items()}
+    values = {span: wide if it == module else it for span, it in stop.values.items()}
+    return replace(found, stops=(replace(stop, scope=scope, values=values),))
+
+
 def _fix(fact: TooWide) -> Fix | None:
-    witness = lack(fact)
+    witness = _witness(fact)
     if plan := cast_first(fact.site):
         return Fix(*plan, witness)
     if plan := next(narrowings(fact.site, fact.dtype), None):

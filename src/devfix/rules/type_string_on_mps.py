@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 from devfix.analysis.index.syntax import receiver
 from devfix.edits import ReplaceMethod
 from devfix.facts import Site, TypeString
-from devfix.findings import Finding, Fix
+from devfix.findings import Finding, Fix, Stop
 from devfix.libraries.pytorch import LEGACY_TYPES
 from devfix.planner.syntax import is_pure, library_name, method_name, source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import lack
+from devfix.rules.witness import lack, stop
 
 rule = Rule(__name__)
 
@@ -36,6 +37,15 @@ def _asked_earlier(site: Site, name: ast.Name) -> ast.expr | None:
     return None if any(ast.unparse(it) in parts for it in later) else model
 
 
+def _question(site: Site, model: ast.expr) -> list[Stop]:
+    """The earlier statement that asks for the type's name, if there is one."""
+    around = site.code.enclosing(site.code.span(model))
+    statement = [it for it in around if isinstance(it, ast.stmt)][-1]
+    if statement is site.statement or not isinstance(statement, ast.Assign):
+        return []
+    return [stop("bound", replace(site, node=statement.value, statement=statement))]
+
+
 def _fix(fact: TypeString) -> Fix | None:
     site = fact.site
     match site.node:
@@ -49,7 +59,7 @@ def _fix(fact: TypeString) -> Fix | None:
             if model is not None:
                 text = source_of(site, model)
                 edit = ReplaceMethod(site.span, "type_as", text)
-                return Fix(f"Use `.type_as({text})`", (edit,), lack(fact))
+                return Fix(f"Use `.type_as({text})`", (edit,), lack(fact, *_question(site, model)))
     return None
 
 

@@ -62,13 +62,13 @@ class Verifier:
             witness = rewrite.finding.fix.witness
             try:
                 proof = self._prove(witness, rewrite, rewrites, project)
-                yield replace(proof, backend=witness.backend)
             except (WorkerError, Unsliceable, RewriteError) as error:
-                yield Proof("unverified", reason=str(error))
+                proof = Proof("unverified", reason=str(error))
             except SyntaxError as error:
-                yield Proof("refuted", reason=f"the rewritten file does not parse: {error.msg}")
+                proof = Proof("refuted", reason=f"the rewritten file does not parse: {error.msg}")
             except RecursionError:
-                yield Proof("unverified", reason="the statements are nested too deeply to copy")
+                proof = Proof("unverified", reason="the statements are nested too deeply to copy")
+            yield replace(proof, backend=witness.backend)
 
     def _prove(
         self,

@@ -1,4 +1,4 @@
-"""What a Mac adds to the facts that the other machines have shown."""
+"""Whether a file is read on a Mac, and what that adds to the facts of the other machines."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from devfix.analysis.devices.run import Entry, Survey
+from devfix.analysis.devices.signs import picks_mps
+from devfix.analysis.python.interpreter import Reading
 from devfix.facts import (
     BareLoad,
     Clash,
@@ -26,10 +28,21 @@ from devfix.machine import MAC, ONE_GPU, TWO_GPUS
 _OF_MPS = (TooWide, MissingOperator, TypeString)
 _FIRST_GPU = Place("gpu", 0)
 
+Key = tuple[type, ast.expr]
+
 
 def _on_mps(entries: Sequence[Entry]) -> set[object]:
     """The names of the entries that put something on MPS."""
     return {entry.name for entry in entries if entry.uses_mps}
+
+
+def is_meant_for_mac(reading: Reading, entries: Sequence[Entry], needs_gpu: bool) -> bool:
+    """A choice in an imported file does not speak for a program that needs CUDA anyway."""
+    if picks_mps(reading.file):
+        return True
+    if needs_gpu and not _on_mps(entries):
+        return False
+    return any(map(picks_mps, filter(None, map(reading.project.file, reading.imports))))
 
 
 def with_mac(
@@ -37,38 +50,39 @@ def with_mac(
 ) -> list[Fact]:
     """`facts` and `others` are of the other machines, and `entries` were read on the Mac."""
     stood_in = _on_mps(others)
+    # Where a CUDA machine only stood in for a Mac, the Mac knows better what meets what.
     replaced = stood_in & _on_mps(entries)
-    kept = [it for it in facts if not (it.machine and it.entry in replaced and _is_a_meeting(it))]
-    surest: dict[tuple[type, ast.expr], int] = {}
-    for fact in kept:
-        for key in _keys(fact):
-            surest[key] = min(doubt(fact.basis), surest.get(key, doubt(fact.basis)))
+    kept = [it for it in facts if not (it.entry in replaced and _is_a_meeting(it))]
+    surest: dict[Key, int] = {}
+    for fact in sorted(kept, key=lambda it: -doubt(it.basis)):
+        surest.update(dict.fromkeys(_keys(fact), doubt(fact.basis)))
     found: list[Fact] = []
     for fact in _settled(entries, stood_in):
-        is_new = all(surest.get(key, 9) > doubt(fact.basis) for key in _keys(fact))
         if isinstance(fact, MissingGpu):
-            fact = _with_alternatives(survey, fact)
-            # A fix that falls back on the CPU would leave the value behind on a Mac.
-            same = [
-                it
-                for it in kept
-                if isinstance(it, MissingGpu) and it.literal.node is fact.literal.node
-            ]
-            if any(it.is_same_gpu and doubt(it.basis) <= doubt(fact.basis) for it in same):
-                continue
-            if is_new or all(doubt(it.basis) >= doubt(fact.basis) for it in same):
-                kept = [it for it in kept if not any(it is other for other in same)]
-                found.append(fact)
-        elif is_new:
+            rivals = [it for it in kept if _asks_alike(it, fact)]
+            if all(_yields_to(it, fact) for it in rivals):
+                kept = [it for it in kept if not _asks_alike(it, fact)]
+                found.append(_with_alternatives(survey, fact))
+        elif all(key not in surest or surest[key] > doubt(fact.basis) for key in _keys(fact)):
             found.append(fact)
     return kept + found
+
+
+def _asks_alike(other: Fact, fact: MissingGpu) -> bool:
+    return isinstance(other, MissingGpu) and other.literal.node is fact.literal.node
+
+
+def _yields_to(other: Fact, fact: MissingGpu) -> bool:
+    """Of two as sure, the Mac's is better: a fix that falls back on the CPU would not cure it."""
+    follows_program = isinstance(other, MissingGpu) and other.is_same_gpu
+    return doubt(other.basis) >= doubt(fact.basis) + follows_program
 
 
 def _is_a_meeting(fact: Fact) -> bool:
     return isinstance(fact, Clash) and fact.partner.known.place == _FIRST_GPU
 
 
-def _keys(fact: Fact) -> Iterator[tuple[type, ast.expr]]:
+def _keys(fact: Fact) -> Iterator[Key]:
     """What it has in common with the same bug on another machine."""
     yield type(fact), fact.site.node
     if isinstance(fact, Clash):

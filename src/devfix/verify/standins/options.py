@@ -184,7 +184,9 @@ class Options:
                 devices = [device] if known.place else ['"cpu"', device]
                 return [Option(f"torch.Generator({it}).manual_seed(0)", family) for it in devices]
             case "module":
-                cast = ".double()" * (self.doubles and is_torch_layer(known))
+                cast = ".double()" * (
+                    known.dtype == "float64" or (self.doubles and is_torch_layer(known))
+                )
                 return [Option(self._on(it + cast, place), _sort(it)) for it in self._layers(known)]
             case "modules":
                 return [Option(f"[{self._on('Layer()', place)}]", family)]

@@ -28,7 +28,9 @@ BUGS = [name for name, text in SNIPPETS.items() if labels(text)]
 
 
 def found(path):
-    return [(it.line, it.rule, it.severity) for it in check_paths(path, possible=True).findings]
+    return [
+        (it.location.line, it.rule, it.severity) for it in check_paths(path, possible=True).findings
+    ]
 
 
 def write(folder, **files):
