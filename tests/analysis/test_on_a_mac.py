@@ -9,22 +9,24 @@ import pytest
 
 from devfix import check_paths
 from devfix.analysis import survey
+from devfix.libraries import pytorch
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "mac"
 CASES = sorted(path.parent.name for path in FIXTURES.glob("*/case.json"))
 _, *PARTS = re.split(r"^== (.*)\n", (FIXTURES / "snippets.txt").read_text(), flags=re.MULTILINE)
 SNIPPETS = dict(zip(PARTS[2::2], (PARTS[1] + body for body in PARTS[3::2]), strict=True))
-LABEL = re.compile(r"  # (\S+) (\S+) (\S+)$")
+LABEL = re.compile(r"  # (\S+) (\S+)(?: (\S+))?$")
 PICK = 'import torch\ndevice = "mps" if torch.backends.mps.is_available() else "cpu"\n'
 
 
 def labels(text):
-    """The line, rule, grade and repair of each bug."""
+    """The line, rule, grade and, where it is to be tried, the repair of each bug."""
     found = ((n, LABEL.search(line)) for n, line in enumerate(text.splitlines(), 1))
     return [(n, *match.groups()) for n, match in found if match]
 
 
 BUGS = [name for name, text in SNIPPETS.items() if labels(text)]
+REPAIRED = [name for name in BUGS if labels(SNIPPETS[name])[0][3]]
 
 
 def found(path):
@@ -47,7 +49,7 @@ def test_check_reports_what_fails_on_a_mac(name, tmp_path, run_program):
     assert ran.status == (name in BUGS), ran.stderr
 
 
-@pytest.mark.parametrize("name", BUGS)
+@pytest.mark.parametrize("name", REPAIRED)
 def test_a_fix_has_its_safety_and_cures_the_mac(name, tmp_path, fix, run_program):
     script = write(tmp_path, main=SNIPPETS[name])
     [(_, rule, _, repair)] = labels(SNIPPETS[name])
@@ -98,6 +100,19 @@ torch.ones(2, device=device).double()
 """
     result = check_paths(write(tmp_path, main=text), possible=True)
     assert (result.findings, result.problems) == ((), ())
+
+
+def test_each_call_that_is_said_to_need_cuda_fails_on_a_mac(tmp_path, run_program):
+    main = f"""import torch
+for name in {sorted(pytorch.NEEDS_CUDA)}:
+    try:
+        eval(name)(*[0] * ("device" in name and "current" not in name))
+    except Exception as error:
+        assert not isinstance(error, TypeError), error
+    else:
+        print(name)
+"""
+    assert run_program(write(tmp_path, main=main), 1, mps=True)[:2] == (0, "")
 
 
 def test_the_choice_may_be_in_an_imported_file(tmp_path):

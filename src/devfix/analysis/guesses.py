@@ -134,6 +134,7 @@ LOADED_ELSEWHERE = _strong("loaded-elsewhere")
 # ---- Names
 
 DEVICE_NAME = re.compile(r"(?i)_*(?:(?:torch|target|compute|model|train|execution)_)?dev(?:ice)?_?")
+DEVICE_TYPE_OPTION = re.compile(r"(?i)device(?:_type)?")
 GPU_INDEX_NAME = re.compile(r"(?i)(?:local_)?rank|gpu(?:_?id)?")
 DTYPE_NAME = re.compile(r"(?i).*dtype")
 SETTINGS_NAME = re.compile(

@@ -35,12 +35,14 @@ EFFECTS: Effects = {
 
 
 class DtypeRule(NamedTuple):
-    # With no dtype given: float64, that of its first argument, or that of the numbers it is given.
-    default: Literal["double", "data", "numbers"]
+    # With no dtype given: a fixed one, that of its first argument, or that of the numbers given.
+    default: Literal["double", "integer", "data", "numbers"]
     # Where `dtype` is among its parameters, if it can be given by position.
     position: int | None = None
     # Whether the result surely has a dimension; None if it has where its first argument has.
     is_sized: bool | None = True
+    # Where `size` is, for a draw that gives one of Python's numbers without it.
+    size: int | None = None
 
 
 def _rule(text: str, rule: DtypeRule, prefix: str = "numpy.") -> dict[str, DtypeRule]:
@@ -52,18 +54,19 @@ GENERATORS = names("default_rng RandomState", RANDOM + ".")
 DOUBLE_NAMES = names(
     "numpy.float64 numpy.double numpy.float_ builtins.float float64 double float f8"
 )
+INTEGER_NAMES = names("uint8 int8 int16 int32 int64", "numpy.") | {"builtins.int"}
 DTYPE_RULES = {
     **_rule("zeros ones empty identity loadtxt genfromtxt", DtypeRule("double", 1)),
     **_rule("eye", DtypeRule("double", 3)),
     **_rule("linspace logspace geomspace hanning hamming blackman", DtypeRule("double")),
     **_rule("float64 interp", DtypeRule("double", None, False)),
-    **_rule("random standard_normal", DtypeRule("double", 1, False), RANDOM + "."),
-    **_rule(
-        "rand randn random_sample normal uniform beta exponential dirichlet laplace lognormal"
-        " multivariate_normal",
-        DtypeRule("double", None, False),
-        RANDOM + ".",
-    ),
+    **_rule("rand randn random_sample", DtypeRule("double", size=0), RANDOM + "."),
+    **_rule("random standard_normal", DtypeRule("double", 1, size=0), RANDOM + "."),
+    **_rule("exponential", DtypeRule("double", size=1), RANDOM + "."),
+    **_rule("normal uniform beta laplace lognormal", DtypeRule("double", size=2), RANDOM + "."),
+    **_rule("dirichlet multivariate_normal", DtypeRule("double"), RANDOM + "."),
+    **_rule("randint integers", DtypeRule("integer", 3, size=2), RANDOM + "."),
+    **_rule("bincount argsort", DtypeRule("integer")),
     **_rule("arange", DtypeRule("numbers", 3)),
     **_rule("full", DtypeRule("numbers", 2)),
     **_rule("array asarray ascontiguousarray zeros_like ones_like", DtypeRule("data", 1, None)),

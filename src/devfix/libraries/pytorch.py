@@ -44,8 +44,8 @@ MISSPELT_DEVICES = {"gpu": "cuda", "cuda": "cuda", "cpu": "cpu", "mps": "mps"}
 AVAILABILITY = names("torch.cuda.is_available torch.accelerator.is_available")
 MPS_AVAILABILITY = names("torch.backends.mps.is_available torch.mps.is_available")
 OTHER_AVAILABILITY = MPS_AVAILABILITY | {"torch.xpu.is_available"}
-# These say that torch was built for MPS, which programs take to mean the same.
 MPS_BUILT = names("torch.backends.mps.is_built")
+MPS_NAMES = MPS_AVAILABILITY | MPS_BUILT | names("torch.backends.mps torch.mps torch.has_mps")
 # They raise where torch has no CUDA.
 NEEDS_CUDA = names(
     "synchronize mem_get_info ipc_collect current_stream default_stream set_device Event Stream"

@@ -17,6 +17,7 @@ from devfix.analysis.devices.signs import is_all_torch
 from devfix.analysis.devices.trails import extend, made_on_cpu, on_cpu, pin
 from devfix.analysis.devices.values import (
     ARRAY,
+    CAST,
     HOME,
     LIKELY,
     SHAPE,
@@ -196,6 +197,10 @@ def _replace_data(
     run: Run, owner: Tensor | Weight | Opaque, node: ast.expr | None, argument: Argument
 ) -> None:
     at = getattr(argument.value, "at", None)
+    if run.machine.is_mac and not isinstance(owner, Opaque):
+        owner.dtype = None  # this is a way to cast it in place
+        if isinstance(owner, Weight) and owner.parent is not None:
+            run.store(owner.parent.cells, CAST, UNKNOWN)
     if at and owner.at and at.place == owner.at.place:
         return
     was_moved = owner.at is not None and owner.at.place.kind == "gpu" and not run.loops

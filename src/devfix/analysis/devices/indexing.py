@@ -185,7 +185,8 @@ def _rank_after(rank: int | None, parts: list[Argument]) -> int | None:
         else:
             keeps = (
                 keeps
-                or isinstance(value, (Seq, Array))
+                or isinstance(value, Seq)
+                or (isinstance(value, Array) and value.is_sized)
                 or (_is_index_tensor(value) and is_tensor(value))
             )
             rank = None

@@ -37,7 +37,7 @@ def _of_tensor(run: Run, value: Tensor | Weight) -> list[str] | None:
 
 @CLASS_NAMES.on(Array)
 def _of_array(run: Run, value: Array) -> list[str] | None:
-    return ["numpy.ndarray"]
+    return ["numpy.ndarray"] if value.is_sized else None
 
 
 @CLASS_NAMES.on(Module)

@@ -39,7 +39,7 @@ _TELLING_CALLS = _last_parts(*pytorch.OPTIMIZERS, pytorch.DATA_PARALLEL) | {
 }
 _DOWNLOADS = _last_parts(*pytorch.DOWNLOADS)
 _LAYERS = _last_parts(*pytorch.WEIGHTED_LAYERS)
-_LACKED_BY_MPS = _last_parts(*chain(*lacks.OPERATORS.values()), *lacks.NARROWER) | {
+_LACKED_BY_MPS = _last_parts(*chain(*lacks.OPERATORS.values(), lacks.POOLING, lacks.NARROWER)) | {
     *(name for name, dtype in pytorch.CASTS.items() if dtype in lacks.NARROWER),
     "from_numpy",
 }

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.values import Array, Opaque, Tensor, Weight
+from devfix.analysis.devices.values import Opaque, Tensor, Weight
 from devfix.analysis.index.syntax import last_name
 from devfix.analysis.python.values import Argument, Const, Ref, Seq, is_number
 from devfix.libraries import pytorch
@@ -74,7 +74,11 @@ class _Reader:
         if isinstance(value, Opaque):
             is_sized = bool(value.rank and value.tensor_level())
         else:
-            is_sized = isinstance(value, (Seq, Array)) or bool(getattr(value, "rank", 0))
+            is_sized = (
+                isinstance(value, Seq)
+                or getattr(value, "is_sized", False)
+                or bool(getattr(value, "rank", 0))
+            )
         is_known = node in self.run.frame.seen or isinstance(node, (ast.Constant, ast.Name))
         return (is_known and not is_sized) or self.holds_one(node, enough)
 

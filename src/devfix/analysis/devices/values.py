@@ -15,6 +15,8 @@ from devfix.libraries.pytorch import SOME
 
 # Keys of cells that no attribute name can collide with.
 HOME, STATE = ("home",), ("state",)
+# On a Mac, the dtype that a module was last cast to, if MPS lacks it; else unknown.
+CAST = ("cast",)
 _COLLECTIONS = ("list", "tuple", "iter", "sorted", "reversed", "set")
 
 

@@ -22,6 +22,8 @@ from devfix.analysis.python.values import (
 from devfix.libraries import numpy
 
 _DOUBLE, _MAYBE_DOUBLE = "float64", Guessed("float64")
+# Of any width: divided, or met with a float, they all give float64.
+_INTEGER = "int64"
 _DEEPEST = 4
 _PROMOTING = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.MatMult, ast.USub)
 
@@ -32,13 +34,19 @@ def surest(dtypes: Iterable[str | None]) -> str | None:
 
 def _named(value: Value) -> str | None:
     name = value.name if isinstance(value, Ref) else getattr(value, "value", None)
-    return _DOUBLE if isinstance(name, str) and name in numpy.DOUBLE_NAMES else None
+    return (
+        _DOUBLE if name in numpy.DOUBLE_NAMES else _INTEGER if name in numpy.INTEGER_NAMES else None
+    )
+
+
+def _double(array: Array) -> str | None:
+    return array.dtype if array.dtype == _DOUBLE else None
 
 
 def _of_data(value: Value | None, depth: int = 0) -> str | None:
     """What NumPy makes of it. One Python float among other numbers makes all of them float64."""
     if isinstance(value, Array):
-        return value.dtype
+        return _double(value)
     if isinstance(value, Seq) and depth < _DEEPEST:
         return surest(_of_data(each, depth + 1) for each in members(value))
     if value is FLOAT or (isinstance(value, Const) and type(value.value) is float):
@@ -48,7 +56,9 @@ def _of_data(value: Value | None, depth: int = 0) -> str | None:
 
 def _written_numbers(use: Use) -> str | None:
     """`arange` and `full`, whose numbers are far more often integers where they are not seen."""
-    return surest(_of_data(it.value) for it in use.call if isinstance(it.value, Const))
+    given = [it.value for it in use.call if isinstance(it.value, Const)]
+    is_whole = len(given) == len([*use.call]) and all(type(it.value) is int for it in given)
+    return _INTEGER if is_whole else surest(map(_of_data, given))
 
 
 def of_call(run: Run, use: Use) -> Value | None:
@@ -68,12 +78,16 @@ def _of_function(use: Use) -> Array | None:
     call, name = use.call, use.function
     if name not in numpy.DTYPE_RULES or call.spread_keywords or "out" in call.keywords:
         return None
-    rule, position, is_sized = numpy.DTYPE_RULES[name]
+    rule, position, is_sized, size = numpy.DTYPE_RULES[name]
+    if size is not None and is_none(call.value(size, "size")):
+        return None
     given = call.get(position, "dtype")
     if given is not None and not is_none(given.whole):
         dtype = _named(given.whole)
     elif rule == "double":
         dtype = None if call.spread and position is not None else _DOUBLE
+    elif rule == "integer":
+        dtype = _INTEGER
     elif rule == "numbers":
         dtype = _written_numbers(use)
     else:
@@ -88,7 +102,7 @@ def _of_method(use: Use, array: Array) -> Array | None:
     if given is not None:
         dtype = _named(given.whole)
     else:
-        dtype = array.dtype if use.name in numpy.KEEPING_METHODS else None
+        dtype = _double(array) if use.name in numpy.KEEPING_METHODS else None
     is_sized = array.is_sized and use.name in numpy.SIZED_METHODS
     return array_of(dtype, is_sized) if dtype else None
 
@@ -100,7 +114,10 @@ def of_arithmetic(op: ast.AST, values: Sequence[Value]) -> Array | None:
         return None
     # Before NumPy 2, a float64 scalar did not widen a float32 array.
     widening = [each for each in arrays if each.is_sized] or arrays
-    dtype = surest(each.dtype for each in widening)
+    dtype = surest(map(_double, widening))
+    has_float = any(isinstance(it, Const) and type(it.value) is float for it in values)
+    if all(it.dtype == _INTEGER for it in arrays) and (has_float or isinstance(op, ast.Div)):
+        dtype = _DOUBLE
     return array_of(dtype, any(each.is_sized for each in arrays)) if dtype else None
 
 
@@ -115,5 +132,5 @@ def of_part(whole: Value, node: ast.Subscript | ast.Attribute, found: Value) -> 
 def as_tensor_data(value: Value) -> str | None:
     """The dtype that `torch.tensor` takes from its data. Python's floats become float32."""
     held = members(value) if isinstance(value, Seq) else alternatives(value)
-    dtypes = [each.dtype if isinstance(each, Array) else None for each in held]
+    dtypes = [_double(each) if isinstance(each, Array) else None for each in held]
     return surest(dtypes) if all(dtypes) else None

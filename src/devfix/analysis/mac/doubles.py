@@ -8,7 +8,7 @@ from devfix.analysis import guesses
 from devfix.analysis.devices.meetings import is_tensor, kind_basis
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu
-from devfix.analysis.devices.values import Guessed, Module, Opaque, Tensor, Weight
+from devfix.analysis.devices.values import CAST, Guessed, Module, Opaque, Tensor, Weight
 from devfix.analysis.devices.views import children, leaves
 from devfix.analysis.mac.arrays import surest
 from devfix.analysis.mac.tensors import asked_for, may_cast, wide
@@ -18,8 +18,6 @@ from devfix.facts import TooWide
 from devfix.grades import PROVED, Basis
 from devfix.libraries import pytorch
 
-# The key of a module's cell that says what it was last cast to: a wide dtype, or else unknown.
-_CAST = ("cast",)
 _DEEPEST = 8
 
 
@@ -52,32 +50,32 @@ def _report(
 def _check_module(run: Run, use: Use, module: Module) -> None:
     if may_cast(use):
         dtype = asked_for(use)
-        _cast(run, module, Const(dtype) if dtype else UNKNOWN, 0)
+        cast(run, module, Const(dtype) if dtype else UNKNOWN)
     elif use.name in pytorch.MOVE_METHODS:
         dtype = _widest(run, module, 0)
     else:
         return
     if dtype and leaves(module) and not on_cpu(module.at):
         _report(run, use, module, dtype)
-        _cast(run, module, UNKNOWN, 0)
+        cast(run, module, UNKNOWN)
 
 
-def _cast(run: Run, module: Module, dtype: Value, depth: int) -> None:
-    run.store(module.cells, _CAST, dtype)
+def cast(run: Run, module: Module, dtype: Value, depth: int = 0) -> None:
+    run.store(module.cells, CAST, dtype)
     for item in children(module.cells):
         if isinstance(item, Module) and depth < _DEEPEST:
-            _cast(run, item, dtype, depth + 1)
+            cast(run, item, dtype, depth + 1)
 
 
 def _widest(run: Run, module: Module, depth: int) -> str | None:
-    cast, parts = module.cells.get(_CAST), children(module.cells)
-    if cast is None:
+    last, parts = module.cells.get(CAST), children(module.cells)
+    if last is None:
         own = [wide(it) for it in parts if isinstance(it, Weight)]
         own.append(run.world.default_dtype if module.weighted else None)
-    elif not isinstance(cast, Const):
+    elif not isinstance(last, Const):
         return None
     else:
-        is_sure = (id(module.cells), _CAST) not in run.reading.unsure
-        own = [str(cast.value) if is_sure else Guessed(cast.value)] if leaves(module) else []
+        is_sure = (id(module.cells), CAST) not in run.reading.unsure
+        own = [str(last.value) if is_sure else Guessed(last.value)] if leaves(module) else []
     inner = (it for it in parts if isinstance(it, Module) and depth < _DEEPEST)
     return surest([*own, *(_widest(run, it, depth + 1) for it in inner)])

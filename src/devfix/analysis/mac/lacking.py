@@ -11,17 +11,28 @@ from devfix.analysis.devices.trails import unknown_call
 from devfix.analysis.devices.values import Device, Module, Opaque, Tensor, Weight
 from devfix.analysis.mac.fallback import may_fall_back
 from devfix.analysis.mac.uses import Use, on_mps
-from devfix.analysis.python.values import UNKNOWN, Call, Const, Ref, Text, Value
-from devfix.cuda.mps.lacks import OPERATORS
+from devfix.analysis.python.values import UNKNOWN, Call, Const, Ref, Text, Value, members
+from devfix.cuda.mps.lacks import OPERATORS, POOLING
 from devfix.facts import MissingOperator, NeedsCuda, TypeString
 from devfix.grades import PROVED
 from devfix.libraries import pytorch
 
 _OPERATOR_OF = {f"torch.{name}": it for it, names in OPERATORS.items() for name in names}
+_POOLING = {f"torch.{name}": operator for name, operator in POOLING.items()}
+_OPERATOR_OF |= _POOLING
 _LAYERS = {name for name in _OPERATOR_OF if name.removeprefix(pytorch.NN)[0].isupper()}
+# The key of the cell in which such a layer has its operator's name.
+_OPERATOR = ("operator",)
+
+
+def _may_avoid_it(name: str, size: Value | None) -> bool:
+    sizes = (getattr(each, "value", None) for each in (size, *members(size or UNKNOWN)))
+    return name in _POOLING and not any(isinstance(each, int) and each > 1 for each in sizes)
 
 
 def check(run: Run, use: Use) -> None:
+    if _may_avoid_it(use.function, use.call.value(1, "output_size")):
+        return
     if operator := _OPERATOR_OF.get(use.function or f"torch.Tensor.{use.name}"):
         _check_operator(run, operator, use.subject, use.call, is_sure=bool(use.function))
     elif use.function in pytorch.NEEDS_CUDA:
@@ -33,11 +44,16 @@ def check(run: Run, use: Use) -> None:
 def through_layer(run: Run, callee: Value, call: Call) -> Value | None:
     """Build or call one of the layers whose operator is missing, which no other machine minds."""
     if isinstance(callee, Ref) and callee.name in _LAYERS:
-        return new_module(run, call.node, callee.name)
-    if not isinstance(callee, Module) or callee.cls is not None or callee.layer not in _LAYERS:
+        if _may_avoid_it(callee.name, call.value(0, "output_size")):
+            return None
+        layer = new_module(run, call.node, callee.name)
+        layer.cells[_OPERATOR] = Const(_OPERATOR_OF[callee.name])
+        return layer
+    operator = callee.cells.get(_OPERATOR) if isinstance(callee, Module) else None
+    if not isinstance(operator, Const):
         return None
     first = next(iter(call), None)
-    _check_operator(run, _OPERATOR_OF[callee.layer], first.value if first else UNKNOWN, call, True)
+    _check_operator(run, str(operator.value), first.value if first else UNKNOWN, call, True)
     return unknown_call(run, call)
 
 

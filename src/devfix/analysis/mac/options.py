@@ -1,12 +1,15 @@
-"""Options of `argparse` that name MPS by default, or offer it. A user with a Mac takes that."""
+"""Options of `argparse` for a device. A user with a Mac takes MPS, or lets the program choose."""
 
 from __future__ import annotations
 
+from devfix.analysis import guesses
 from devfix.analysis.devices.devices import as_device
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import Device, Opaque
 from devfix.analysis.mac.uses import Use
-from devfix.analysis.python.values import NONE, Const, Value, members
+from devfix.analysis.python.values import NONE, Const, Value, is_none, members
+
+_CHANGES_DEFAULT = ("required", "action")
 
 
 def _destination(use: Use) -> str | None:
@@ -21,20 +24,26 @@ def note(run: Run, use: Use, chosen: dict[str, Value]) -> None:
     if use.name != "add_argument" or "nargs" in use.call.keywords:
         return
     default, choices, kind = (use.call.value(None, it) for it in ("default", "choices", "type"))
+    name = _destination(use)
     convert = getattr(kind, "name", "") if kind else "builtins.str"
     for value in (default or NONE, *members(choices or NONE)):
-        device, name = as_device(run, value), _destination(use)
+        device = as_device(run, value)
         if name and device and device.at and device.at.backend == "mps":
             if convert == "torch.device":
                 chosen[name] = Device(device.at, is_object=True)
             elif convert == "builtins.str":
                 chosen[name] = value
             return
+    is_open = default is None or (isinstance(default, Const) and not as_device(run, default))
+    is_plain = convert == "builtins.str" and use.call.keywords.keys().isdisjoint(_CHANGES_DEFAULT)
+    is_text = is_none(default) or isinstance(getattr(default, "value", None), str)
+    if name and guesses.DEVICE_TYPE_OPTION.fullmatch(name) and is_open and is_plain and is_text:
+        chosen[name] = default or NONE  # such as "auto"
 
 
 def fill(run: Run, use: Use, result: Value, chosen: dict[str, Value]) -> None:
     if use.name in ("parse_args", "parse_known_args"):
         options = next(iter(members(result)), result)
-        for name, value in chosen.items() if isinstance(options, Opaque) else ():
-            assert isinstance(options, Opaque)
-            run.store(options.cells, name, value)
+        if isinstance(options, Opaque):
+            for name, value in chosen.items():
+                run.store(options.cells, name, value)

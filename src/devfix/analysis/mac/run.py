@@ -6,9 +6,10 @@ import ast
 
 from devfix.analysis.devices.run import Survey
 from devfix.analysis.devices.semantics import DeviceRun
-from devfix.analysis.mac import arrays, doubles, lacking, options, tensors
+from devfix.analysis.devices.values import Array, Module, Tensor
+from devfix.analysis.mac import arrays, doubles, lacking, options, presence, tensors
 from devfix.analysis.mac.uses import use_of
-from devfix.analysis.python.values import Argument, Call, Value
+from devfix.analysis.python.values import UNKNOWN, Argument, Call, Value
 from devfix.machine import Machine
 
 
@@ -24,6 +25,8 @@ class MacRun(DeviceRun):
         use = use_of(callee, call)
         if use is None:
             return super().call(callee, call)
+        if (found := presence.looked_up(use)) is not None:
+            return found
         lacking.check(self, use)
         options.note(self, use, self.chosen)
         result = super().call(callee, call)
@@ -37,6 +40,20 @@ class MacRun(DeviceRun):
             return result
         values = [each.value for each in operands]
         return arrays.of_arithmetic(op, values) or tensors.of_arithmetic(values, result)
+
+    def update(self, node: ast.AugAssign, target: Argument, operand: Argument) -> bool:
+        # An array that is changed in place keeps its dtype.
+        is_array = isinstance(target.value, Array) and not isinstance(operand.value, Tensor)
+        return is_array or super().update(node, target, operand)
+
+    def assume(self, node: ast.expr, value: Value) -> bool | None:
+        known = presence.tested(self, node, value)
+        return super().assume(node, value) if known is None else known
+
+    def escape(self, value: Value, depth: int = 0) -> None:
+        if isinstance(value, Module) and not depth:
+            doubles.cast(self, value, UNKNOWN)  # code that cannot be read may cast it
+        super().escape(value, depth)
 
     def eval_whole(self, node: ast.expr) -> Value:
         value = super().eval_whole(node)

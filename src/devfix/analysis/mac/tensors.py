@@ -73,6 +73,8 @@ def _dtype_of(run: Run, use: Use) -> str | None:
 def of_call(run: Run, use: Use, result: Value) -> Value:
     if use.function == "torch.set_default_dtype":
         run.world.default_dtype = None if run.path else _spelt(use.subject)
+    if isinstance(result, Weight) and wide(result) and may_cast(use):
+        return replace(result, dtype=asked_for(use))
     if not isinstance(result, Tensor) or not use.is_torch or result is use.subject:
         return result
     dtype = _dtype_of(run, use)

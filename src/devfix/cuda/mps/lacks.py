@@ -69,5 +69,10 @@ SOMETIMES = (
     "nn.functional.fractional_max_pool3d_with_indices",
 )
 
+# These reach theirs unless the output's size is 1 throughout, which is taken as a mean.
+POOLING = dict.fromkeys(
+    ("nn.functional.adaptive_avg_pool3d", "nn.AdaptiveAvgPool3d"), "_adaptive_avg_pool3d"
+)
+
 # They run on the CPU with a warning, whatever the variable says. By function, with its operator.
 ALWAYS_FALL_BACK = {"linalg.svd": "linalg_svd", "svd": "linalg_svd", "Tensor.svd": "linalg_svd"}
