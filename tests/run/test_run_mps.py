@@ -1,5 +1,6 @@
 """`devfix run --mps`, and the machine with no GPU."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from devfix.cuda.trace.plan import Plan
 from devfix.run.launching import Launcher
 
+CASES = Path(__file__).parents[1] / "fixtures" / "mac"
 FALLBACK = 'os.environ["PYTORCH_ENABLE_MPS_FALLBACK"] = "1"'
 
 
@@ -93,3 +95,10 @@ def test_a_step_names_the_devices_of_its_parameters(devfix_run, gpus, mps, devic
     plan = Plan(["train.py"], False, gpus, True, None, ".", compared=True, mps=mps)
     outcome = Launcher(sys.executable, plan, repeats=False, keeps_stdout=True).run({}, {})
     assert [step["devices"] for step in outcome.of("stepped")] == [sorted({"cpu", device})]
+
+
+@pytest.mark.parametrize("case", sorted(CASES.glob("*/case.json")), ids=lambda it: it.parent.name)
+def test_a_reported_bug_shows_at_its_line(devfix_run, case):
+    result = devfix_run("--mps", text=case.with_name("before.py").read_text())
+    [(_, line)] = result.places()
+    assert line in json.loads(case.read_text())["lines"]
