@@ -6,7 +6,7 @@ import ast
 from dataclasses import replace
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import is_on_gpu, place_only
+from devfix.analysis.devices.devices import is_on_cuda, place_only
 from devfix.analysis.devices.guards import is_about_devices
 from devfix.analysis.devices.indexing import part_of
 from devfix.analysis.devices.loaders import moved_sample
@@ -17,6 +17,7 @@ from devfix.analysis.devices.signs import is_all_torch
 from devfix.analysis.devices.trails import extend, made_on_cpu, on_cpu, pin
 from devfix.analysis.devices.values import (
     ARRAY,
+    CAST,
     HOME,
     LIKELY,
     SHAPE,
@@ -64,7 +65,7 @@ def _tensor_attribute(run: Run, value: Tensor | Weight, name: str, node: ast.exp
     if name in pytorch.TENSOR_ATTRIBUTES:
         return Tensor(whereabouts(value), value.rank)
     if name == "is_cuda":
-        return is_on_gpu(run, value.at)
+        return is_on_cuda(run, value.at)
     if name in ("values", "indices"):
         return Tensor(whereabouts(value))
     return dimensions(value) if name == "ndim" else UNKNOWN
@@ -85,7 +86,7 @@ def _opaque_attribute(run: Run, value: Opaque, name: str, node: ast.expr | None)
         return _device_of(run, value, node)
     if name == "is_cuda":
         used_as_tensor(value)
-        return is_on_gpu(run, value.at)
+        return is_on_cuda(run, value.at)
     if name in pytorch.TENSOR_ATTRIBUTES and value.tensor_level():
         return run.opaque(value.at, value)
     if name == "state" and value._cells:
@@ -185,9 +186,9 @@ def _set_on_loader(
 def _report_non_leaf(run: Run, value: Tensor, node: ast.expr) -> None:
     assert value.copied is not None and value.at is not None
     # A copy of a parameter that is kept elsewhere is legal; one made in this statement is lost.
-    if value.copied.statement is run.frame.statement and value.trainable and run.machine:
+    if value.copied.statement is run.frame.statement and value.trainable and run.machine.gpus:
         run.report(
-            NonLeaf(run.site(node), run.machine, value.copied, "attribute", value.at.place),
+            NonLeaf(run.site(node), run.machine.gpus, value.copied, "attribute", value.at.place),
             value.at.basis,
         )
 
@@ -196,6 +197,10 @@ def _replace_data(
     run: Run, owner: Tensor | Weight | Opaque, node: ast.expr | None, argument: Argument
 ) -> None:
     at = getattr(argument.value, "at", None)
+    if run.machine.is_mac and not isinstance(owner, Opaque):
+        owner.dtype = None  # this is a way to cast it in place
+        if isinstance(owner, Weight) and owner.parent is not None:
+            run.store(owner.parent.cells, CAST, UNKNOWN)
     if at and owner.at and at.place == owner.at.place:
         return
     was_moved = owner.at is not None and owner.at.place.kind == "gpu" and not run.loops

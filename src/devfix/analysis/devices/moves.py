@@ -6,7 +6,14 @@ import ast
 from dataclasses import dataclass
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import as_device, gpu, place_only, read_device, request
+from devfix.analysis.devices.devices import (
+    as_device,
+    gpu,
+    is_absent,
+    place_only,
+    read_device,
+    request,
+)
 from devfix.analysis.devices.meetings import used_as_tensor, whereabouts
 from devfix.analysis.devices.optimizers import strand_state
 from devfix.analysis.devices.run import Run
@@ -47,7 +54,7 @@ def destination(run: Run, name: str, call: Call, is_torch: bool = True) -> Desti
     if name == "cpu":
         return Destination(At(CPU))
     if name == "xpu":
-        return Destination(gpu(run, None))
+        return Destination(None if run.machine.is_mac else gpu(run, None))
     if name == "cuda":
         return Destination(request(run, _named_gpu(run, argument, call), call.node))
     dtype = call.get(1, "dtype")
@@ -66,9 +73,9 @@ def _named_gpu(run: Run, argument: Argument | None, call: Call) -> At:
     if argument is None or is_none(argument.value):
         return gpu(run, run.world.current_gpu, call.node)
     if isinstance(argument.node, ast.Constant) and isinstance(argument.node.value, bool):
-        run.report(BadDevice(run.site(argument.node), run.machine, "flag"))
+        run.report(BadDevice(run.site(argument.node), run.machine.gpus, "flag"))
     at = read_device(run, argument).at
-    if at is None or at.place.kind != "gpu":
+    if at is None or at.place.kind != "gpu" or (run.machine.is_mac and not is_absent(run, at)):
         return gpu(run, None, call.node)
     return at
 
@@ -143,7 +150,7 @@ def retype(run: Run, tensor: Tensor | Weight | Opaque, name: str, call: Call) ->
         # The name of a tensor's type says "cuda" but not which GPU.
         at = kind.meaning.at
         if at is not None and at.place.kind != "cpu":
-            at = gpu(run, run.world.current_gpu, call.node) if run.machine else None
+            at = gpu(run, run.world.current_gpu, call.node) if run.machine.gpus else None
         return Tensor(arrive(run, None, at, call), tensor.rank)
     text = kind.name if isinstance(kind, Ref) else str(getattr(kind, "value", ""))
     prefix, _, legacy = text.rpartition(".")
