@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import importlib
 import io
 import pickle
 import sys
@@ -348,6 +349,23 @@ def a_compiled_module_is_wrapped():
     assert torch.compile(dynamic=True)(torch.sin)(gpu(3)).is_cuda
     with pytest.raises(RuntimeError, match="device"):
         compiled(torch.ones(3))
+
+
+def a_sparse_tensor_stays_where_it_is_when_it_is_updated():
+    sparse = gpu(3).to_sparse()
+    sparse.add_(gpu(3).to_sparse())
+    assert sparse.is_cuda and sparse._values().is_cuda
+
+
+def a_traced_graph_may_hold_numbers():
+    traced = torch.jit.trace(lambda x: x * 0.5 - 1.0 + torch.where(x > 0.5, 1.0, x), gpu(3))
+    assert torch.equal(traced(gpu(3)), gpu(3) / 2)
+
+
+def the_compiler_can_be_reset():
+    gpu(3)
+    torch.compiler.reset()
+    importlib.import_module("torch._inductor.cudagraph_trees")
 
 
 if __name__ == "__main__":

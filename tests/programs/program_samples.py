@@ -9,8 +9,8 @@ GRADES = ("possible", "warning", "error")  # from the least sure to the surest
 REPAIRS = ("safe", "unsafe", "none")
 HEADER = re.compile(
     r"(?P<name>[\w-]+)"
-    r"( (?P<rules>[a-z|-]+)(\+(?P<also>[a-z|-]+))?"
-    rf" (?P<grade>{'|'.join(GRADES)}) (?P<repair>{'|'.join(REPAIRS)})( (?P<machine>[012]))?)?"
+    r"( (?P<rules>[\w|-]+)(\+(?P<also>[\w|-]+))?"
+    rf" (?P<grade>{'|'.join(GRADES)}) (?P<repair>{'|'.join(REPAIRS)})( (?P<machine>[012]|mac))?)?"
 )
 
 
@@ -24,8 +24,8 @@ class Sample:
     also: frozenset[str] = frozenset()
     grade: str | None = None
     repair: str | None = None
-    # The number of GPUs with which main.py fails, if it can be run and the bug is not silent.
-    machine: int | None = None
+    # The number of GPUs with which main.py fails, or "mac"; None if one run cannot show the bug.
+    machine: int | str | None = None
 
     def write(self, folder):
         for name, text in self.files.items():
@@ -43,7 +43,7 @@ def read_sample(group, header, files):
     if not (said := HEADER.fullmatch(header)):
         raise ValueError(f"{group}: expected `NAME [RULE GRADE REPAIR [GPUS]]`, got `{header}`")
     rules, also = (frozenset((said[part] or "").split("|")) - {""} for part in ("rules", "also"))
-    machine = int(said["machine"]) if said["machine"] else None
+    machine = int(said["machine"]) if (said["machine"] or "").isdigit() else said["machine"]
     name = f"{group}/{said['name']}"
     return Sample(name, files, rules, also, said["grade"], said["repair"], machine)
 

@@ -11,6 +11,7 @@ from sampling import drawn, executed_bugs
 SAMPLED = executed_bugs(FAILING) | drawn(CORRECT) | set(RUNNABLE)
 # A slip in the fixture itself would fail too, and prove nothing.
 SLIP = re.compile(r"^(Name|Syntax|Indentation|Import|ModuleNotFound|FileNotFound)Error", re.M)
+MACHINES = {"mac": {"gpus": 1, "mps": True}}
 
 
 def if_sampled(sample):
@@ -25,7 +26,7 @@ def run(run_program):
                 prepared = run_program(folder / "prepare.py", 1)
                 if prepared.status:
                     pytest.fail(f"expected prepare.py to run with 1 GPU, got {told(prepared)}")
-            return run_program(folder / "main.py", gpus)
+            return run_program(folder / "main.py", **MACHINES.get(gpus, {"gpus": gpus}))
 
     return in_a_fresh_folder
 
@@ -54,7 +55,7 @@ def test_a_bug_fails(sample, run):
 @each("runs", if_sampled)
 def test_a_repaired_bug_runs_where_it_failed_and_elsewhere(sample, run):
     program = repaired(sample).program
-    runs = {gpus: run(program, gpus) for gpus in sorted({0, 1, sample.machine})}
+    runs = {gpus: run(program, gpus) for gpus in dict.fromkeys((0, 1, sample.machine))}
     failures = [f"with {gpus} GPUs, {told(ran)}" for gpus, ran in runs.items() if ran.status]
     assert not failures, "\n".join(
         ["expected the repaired program to run", changes(sample, program), *failures]

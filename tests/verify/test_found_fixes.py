@@ -10,6 +10,8 @@ from proposals import rewrites_in
 ROOT = Path(__file__).parents[2]
 CASES = sorted(it.parent for it in ROOT.glob("tests/fixtures/cases/*/before.py"))
 CATALOGUE = sorted(it.parent for it in ROOT.glob("codemods/*/before.py"))
+# Its fix acts while torch is loaded, which only a whole run can show.
+CATALOGUE.remove(ROOT / "codemods" / "operator-missing-on-mps")
 # The text that a fix adds when it gives a factory a device, or appends a move.
 KEYWORD = re.compile(r", device=[\w.]+$")
 MOVE = re.compile(r"\.to\([\w.]+\)$")

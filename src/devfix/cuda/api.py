@@ -141,6 +141,12 @@ _BINDINGS: dict[str, Any] = {
     "_get_accelerator": lambda *args: _accelerator() or torch.device("cpu"),
 }
 
+# torch's compiler imports these wherever it is told that the build has CUDA.
+_IMPORTED_IF_BUILT = {
+    "_cuda_CUDAAllocator_AllocatorState": SimpleNamespace,
+    "_set_cached_tensors_enabled": _answer(None),
+}
+
 
 def _is_built() -> bool:
     return torch.version.cuda is not None
@@ -164,6 +170,8 @@ def install() -> None:
     torch.cuda.random.current_device = lambda: machine.current.index  # type: ignore[attr-defined]
     for name, value in _BINDINGS.items():
         setattr(torch._C, name, value)
+    for name, value in _IMPORTED_IF_BUILT.items():
+        vars(torch._C).setdefault(name, value)
     for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         setattr(torch.cuda.nvtx, name, _answer(0))
     # Argument parsing comes before the function mode, and would refuse an emulated stream.

@@ -46,7 +46,7 @@ def operate(func: Any, args: Args, kwargs: Kwargs) -> Any:
         error = RuntimeError("CUDA error: initialization error")
         machine.fail(Fault("fork", error, operands[:1], place=place))
         machine.bad_fork = False  # forgiven once is enough
-    if result is not operands[0]:
+    if result is not operands[0] or result.is_sparse:  # a sparse update makes new values
         tag_results(result, place, lead._origin)
     return result
 

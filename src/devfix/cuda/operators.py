@@ -19,6 +19,7 @@ from .tags import UNTAGGABLE, holder, tag_results, tensors_in, type_name
 from .versions import RELEASE
 
 _COMPOSITE = DispatchKey.CompositeImplicitAutograd
+_WANTS_A_TENSOR = "Expected a value of type 'Tensor'"
 
 
 class Mode(TorchDispatchMode):  # type: ignore[no-untyped-call]
@@ -64,7 +65,12 @@ class Following(Mode):
                 result = func(*args, **{**kwargs, "device": HOST})
                 tag_results(result, machine.place(device) or 0, None)
                 return result
-            result = func._op(*args, **kwargs) if kwargs else func._op(*args)
+            try:
+                result = func._op(*args, **kwargs) if kwargs else func._op(*args)
+            except RuntimeError as error:
+                if _WANTS_A_TENSOR not in str(error):
+                    raise
+                result = func._op(*_with_numbers_wrapped(func, args), **(kwargs or {}))
             if _rule(func).view:
                 return result
             operands = tensors_in(args, [])
@@ -77,6 +83,14 @@ class Following(Mode):
             if not operands and self.place != CPU:
                 tag_results(result, self.place, None)
             return result
+
+
+def _with_numbers_wrapped(operator: Any, args: Sequence[Any]) -> Iterator[Any]:
+    """A mode is handed a traced graph's constants as Python numbers, which few operators take."""
+    for value, wanted in zip(args, operator._schema.arguments, strict=False):
+        is_number = isinstance(value, (int, float)) and isinstance(wanted.type, torch.TensorType)
+        dtype = torch.float64 if isinstance(value, float) else None
+        yield torch.tensor(value, dtype=dtype) if is_number else value
 
 
 @dataclass(frozen=True)

@@ -72,8 +72,8 @@ def _headline(report: Report, paint: Paint) -> str:
 
 def _remarks(report: Report, paint: Paint, snippets: bool) -> Iterator[list[str]]:
     """Each is a line, and the lines to set under it."""
-    for note in report.related:
-        yield [f"{place(*note.location[:3])} {printable(note.message)}"]
+    notes = (f"{place(*note.location[:3])} {printable(note.message)}" for note in report.related)
+    yield from ([line] for line in dict.fromkeys(notes))
     if fix := report.fix:
         kind = _outcome_of(fix)
         unsafe = " (unsafe)" if fix.safety == "unsafe" else ""

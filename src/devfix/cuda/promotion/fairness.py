@@ -29,6 +29,8 @@ _OF_PROMOTIONS_MAKING = ("fork", "pinning", "replicate")
 _CPU_BY_DESIGN = ("new_state", "quantized::")
 # The key of a call's note that it names a device, and does not only take the default.
 ASKED = "asked for a device"
+# The key of a call's note that it converts what the test passed, which could have been a tensor.
+CONVERTS = "converts an argument"
 
 
 class Fairness:
@@ -89,6 +91,8 @@ class Fairness:
             return False
         if owner is not None:
             return _was_left_behind(owner, stray, family)
+        if origin.first().call.notes.get(CONVERTS):
+            return False
         holders = [it for it in given if any(holder(t)._origin is origin for t in held_by(it))]
         return all(_made_it_itself(it, made_in) for it in holders)
 

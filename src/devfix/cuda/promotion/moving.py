@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -15,16 +14,14 @@ from torch import Tensor, nn
 from ..calls import emulating
 from ..machine import CPU, device_at, machine
 from ..tags import holder, is_wrapper
-from ..trace.describing import attributes, is_a, weights
+from ..trace.describing import attributes, is_a, items_of, weights
 from ..trace.owners import Family
 from ..trace.records import record_of
 from ..trace.stacks import frames
 
 _DEEPEST = 4
-_MOST_ITEMS = 1000
 _CONSTRUCTORS = ("__init__", "__post_init__", "__setstate__", "__new__")
 _PLAIN = frozenset({int, float, bool, str, bytes, type(None), torch.dtype, torch.device})
-_COLLECTIONS = (list, tuple, set, frozenset)
 
 
 class _State(threading.local):
@@ -40,6 +37,8 @@ class Mover:
         self.state = _State()
         # Since it was last cleared, a test has had a tensor on a GPU.
         self.used_gpu = False
+        # Since it was last cleared, a test has had a tensor that only its own class can move.
+        self.fell_short = False
         self._is_stopped = False
 
     def stop(self) -> None:
@@ -48,6 +47,7 @@ class Mover:
     def promote(self, tensor: Tensor) -> None:
         storage = holder(tensor)
         if storage._place == CPU:
+            self.fell_short |= tensor.is_cpu and is_wrapper(tensor)
             if self._is_stopped or not tensor.is_cpu or tensor.is_quantized or is_wrapper(tensor):
                 return
             storage._place, storage._origin = machine.claim(self.target), None
@@ -110,14 +110,6 @@ def is_being_built(value: Any) -> bool:
     )
 
 
-def _items(value: Any) -> Iterable[Any] | None:
-    """What a plain collection holds. None of its own methods is run."""
-    if is_a(value, dict):
-        return list(islice(dict.values(value), _MOST_ITEMS))
-    kind: Any = next((kind for kind in _COLLECTIONS if is_a(value, kind)), None)
-    return kind and list(islice(kind.__iter__(value), _MOST_ITEMS))
-
-
 def _movable(values: Iterable[Any], depth: int) -> Iterator[Any]:
     for value in values:
         if type(value) in _PLAIN:
@@ -127,7 +119,7 @@ def _movable(values: Iterable[Any], depth: int) -> Iterator[Any]:
         elif is_a(value, MethodType):
             yield from _movable([value.__self__], 0)
         elif depth:
-            yield from _movable(_items(value) or (), depth - 1)
+            yield from _movable(items_of(value) or (), depth - 1)
 
 
 def held_by(value: Any, depth: int = _DEEPEST) -> Iterator[Tensor]:
@@ -135,5 +127,5 @@ def held_by(value: Any, depth: int = _DEEPEST) -> Iterator[Tensor]:
     if is_a(value, Tensor):
         yield value
     elif depth and type(value) not in _PLAIN and not is_a(value, (type, type(torch))):
-        for inner in (*(_items(value) or ()), *attributes(value).values()):
+        for inner in (*(items_of(value) or ()), *attributes(value).values()):
             yield from held_by(inner, depth - 1)

@@ -73,7 +73,8 @@ class SuiteTracer(Tracer):
 
     def forgives(self, fault: Fault) -> bool:
         with self._reporting, torch._C.DisableTorchFunction():
-            blamed = None if self.mover.state.retagging else self.fairness.blamed(fault)
+            is_unfair = self.mover.state.retagging or self.mover.fell_short
+            blamed = None if is_unfair else self.fairness.blamed(fault)
             if blamed is None:
                 return True
             origins = [holder(it)._origin for it in blamed.strays if is_a(it, Tensor)]
@@ -115,7 +116,7 @@ class SuiteTracer(Tracer):
         self.visits.running()
         observed = Observed(self.take_hits(), self.used_gpu, list(self.visits.reached.values()))
         self.visits.reached.clear()
-        self.mover.used_gpu = False
+        self.mover.used_gpu = self.mover.fell_short = False
         self.fairness.next_test()
         self.stacks.epoch += 1
         return observed

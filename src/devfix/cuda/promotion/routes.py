@@ -19,7 +19,8 @@ from ..tags import holder, tensors_in
 from ..trace.describing import is_a
 from ..trace.hooks import after
 from ..trace.records import Origin
-from .fairness import ASKED, Fairness
+from .arguments import arguments_of
+from .fairness import ASKED, CONVERTS, Fairness
 from .moving import Mover
 from .roles import TEST, Roles
 from .settings import place_named
@@ -112,7 +113,13 @@ class _Routes:
             storage._origin = leaders[0]
         elif storage._origin is not None:
             storage._origin.call.notes[ASKED] = "device" in kwargs or func is Tensor.to
+            if func is torch.as_tensor and args:
+                storage._origin.call.notes[CONVERTS] = self._was_passed(args[0])
         return result
+
+    def _was_passed(self, value: Any) -> bool:
+        entries = (entry for entry, _ in self.visits.running())
+        return any(value is it for entry in entries for it in arguments_of(entry).values())
 
 
 def _names_a_gpu(values: list[Any]) -> bool:

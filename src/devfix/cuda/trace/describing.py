@@ -18,6 +18,8 @@ from .stacks import Json
 _DEVICE_NAME = re.compile(r"cpu|(cuda|mps)(:\d+)?")
 _MOST_ITEMS = 16
 _MOST_NAMES = 600
+_MOST_LOOKED_AT = 1000
+_COLLECTIONS = (list, tuple, set, frozenset)
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 
 
@@ -40,6 +42,14 @@ def attributes(value: Any) -> dict[str, Any]:
         **own.get("_modules", {}),
         **plain,
     }
+
+
+def items_of(value: Any) -> list[Any] | None:
+    """What a plain collection holds, or the first of it. None for any other value."""
+    if is_a(value, dict):
+        return list(islice(dict.values(value), _MOST_LOOKED_AT))
+    kind: Any = next((kind for kind in _COLLECTIONS if is_a(value, kind)), None)
+    return kind and list(islice(kind.__iter__(value), _MOST_LOOKED_AT))
 
 
 def weights(module: nn.Module, seen: set[int] | None = None) -> Iterator[Tensor]:

@@ -9,18 +9,18 @@ from torch import Tensor, nn
 
 from ..machine import CPU
 from ..tags import holder
-from .describing import attributes, describe, is_a, weights
+from .describing import attributes, describe, is_a, items_of, weights
 from .records import record_of
 from .stacks import Call, Json
 
 
 def _members(value: Any) -> Iterator[Any]:
     """The value, or what a plain container holds."""
-    if is_a(value, (list, tuple, dict)):
-        for item in list(value.values() if is_a(value, dict) else value)[:1000]:
-            yield from _members(item) if item is not value else ()
-    else:
+    items = items_of(value)
+    if items is None:
         yield value
+    for item in items or ():
+        yield from _members(item) if item is not value else ()
 
 
 def _stack(call: Call | None) -> list[Json]:
