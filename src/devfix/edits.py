@@ -113,6 +113,14 @@ class RegisterBuffer:
     target: Span
 
 
+@dataclass(frozen=True, slots=True)
+class Within:
+    """A statement becomes the body of `with manager:`."""
+
+    target: Span
+    manager: str
+
+
 Edit = (
     AssignResult
     | SetKeyword
@@ -125,6 +133,7 @@ Edit = (
     | Remove
     | Enclose
     | Unwrap
+    | Within
     | RegisterBuffer
 )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 from devfix.code import Code, Span
@@ -44,6 +44,10 @@ class Site:
     @property
     def span(self) -> Span:
         return self.code.span(self.node)
+
+    def at(self, node: ast.expr) -> Site:
+        """Another expression of the same statement."""
+        return replace(self, node=node)
 
     def stack(self) -> Iterator[Site]:
         """This site, then the calls that led to it."""
@@ -362,3 +366,97 @@ class KeyMismatch(Fact):
     saved: Saved | None
     state: Operand
     prefixed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CompiledKeys(Fact):
+    """As `KeyMismatch`, for the `_orig_mod.` prefix of a compiled module."""
+
+    saved: Saved | None
+    state: ast.expr | None
+    prefixed: bool
+
+
+# ---- Jobs of several ranks
+
+
+@dataclass(frozen=True, slots=True)
+class InCollective(Clash):
+    """The stray is a CPU tensor that NCCL is given. The partner stands for the rank's GPU."""
+
+    name: str
+    # The rank has made that GPU the current one.
+    has_chosen: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Strided(Fact):
+    """NCCL is given a tensor that is not contiguous."""
+
+    name: str
+    operand: ast.expr | None
+    is_written: bool
+
+
+@dataclass(frozen=True, slots=True)
+class SharedGpu(Fact):
+    """A rank other than the first works on the first GPU, and fails for it at `site`."""
+
+    # The move or the factory that put a value there; None for an object, which torch puts there.
+    placed: Site | None
+    # The `init_process_group` call.
+    start: Site | None
+    # The variables that hold the rank's number on its machine.
+    local_names: frozenset[str]
+    # The rank has made its own GPU the current one.
+    has_chosen: bool
+
+
+@dataclass(frozen=True, slots=True)
+class GlobalRank(Fact):
+    """The GPU that is asked for at `site` has the number of a rank in the whole job."""
+
+    local_names: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class MisplacedReplica(Fact):
+    """The module that DDP wraps, at `site`, is not on the GPU where it is needed."""
+
+    place: Place
+    wanted: Place
+    # The move that put it on another GPU.
+    move: Site | None = None
+
+
+# ---- Mixed precision
+
+
+@dataclass(frozen=True, slots=True)
+class BannedByAutocast(Fact):
+    """The binary cross entropy of probabilities is taken under CUDA's autocast."""
+
+
+@dataclass(frozen=True, slots=True)
+class HalfOverflow(Fact):
+    """A float16 tensor is filled with a number that it cannot hold."""
+
+
+@dataclass(frozen=True, slots=True)
+class HalfWrite(Fact):
+    """An indexed write, which does not cast, has a source of another dtype than its target."""
+
+    source: str
+    target: str
+
+
+@dataclass(frozen=True, slots=True)
+class BfloatToNumpy(Fact):
+    """NumPy is to read a bfloat16 tensor."""
+
+
+@dataclass(frozen=True, slots=True)
+class HalfWeights(Fact):
+    """A `GradScaler` unscales the gradients of float16 parameters."""
+
+    cast: Site | None

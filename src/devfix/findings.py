@@ -41,7 +41,15 @@ Scenario = Literal[
     "replica",  # the last stop runs in a replica that `DataParallel` has made of `self`
     "loader",  # the first stop runs in a loader's worker, or its result is pinned
     "startup",  # the fix acts while torch is being loaded, which no snippet can repeat
+    "own gpu",  # silent: on rank 1, the GPU that the last stop names must be the second
+    "gpu number",  # the last stop is the number of a GPU, for a rank on a second machine
+    "contiguous",  # the last stop is given to NCCL
+    "wrapped",  # the last stop wraps a module in DDP
+    "half",  # the last stop runs under autocast, where `subject` has the dtype of `saved`
+    "scaled",  # the last stop casts a module, which a `GradScaler` then steps
 ]
+# "half": on a GPU, values and dtypes are those of half precision.
+Change = Literal["values", "dtype", "format", "half"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +76,7 @@ class Witness:
     subject: str | None = None
     saved: Known | None = None
     # What the fix is meant to change on a machine where the code already ran.
-    changes: frozenset[Literal["values", "dtype", "format"]] = frozenset()
+    changes: frozenset[Change] = frozenset()
     # The value's further uses, for what is known at other statements that the fix changes.
     asides: tuple[Stop, ...] = ()
     # The tensor that the stray meets, where both are items of one list.
@@ -80,6 +88,8 @@ class Witness:
     tag: Backend = "cuda"
     # The fix is for a Mac, and leaves every value where it is on the other machines.
     moves_nothing: bool = False
+    # What some expressions are on the rank that fails, by their text.
+    numbers: tuple[tuple[str, int], ...] = ()
 
 
 class NoOtherCaller(NamedTuple):

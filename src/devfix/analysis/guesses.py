@@ -136,6 +136,7 @@ LOADED_ELSEWHERE = _strong("loaded-elsewhere")
 DEVICE_NAME = re.compile(r"(?i)_*(?:(?:torch|target|compute|model|train|execution)_)?dev(?:ice)?_?")
 DEVICE_TYPE_OPTION = re.compile(r"(?i)device(?:_type)?")
 GPU_INDEX_NAME = re.compile(r"(?i)(?:local_)?rank|gpu(?:_?id)?")
+LOCAL_RANK_NAME = re.compile(r"(?i)local_?(?:rank|id)|(?:local_)?(?:gpu|device)_?(?:id|idx|index)?")
 DTYPE_NAME = re.compile(r"(?i).*dtype")
 SETTINGS_NAME = re.compile(
     r"(?i)\w*(?:args?|opts?|options|cfg|conf|config|params|settings|ctx|self)"
@@ -195,6 +196,9 @@ NUMBER = Hint(
     "n num count size dim* len* scale factor ratio rate eps* alpha beta gamma lambda temp* tau"
     " step* epoch* min max threshold sigma lr p prob k width height period margin freq*"
 )
+RANK = Hint("rank")
+# Words of a program that is meant for several machines.
+NODES = Hint("nnodes node nodes slurm* multinode")
 TRAINS = Hint("train* fit epoch*")
 FUNCTION = Hint("fn func* callback* hook* train* eval* test* run fit save* wrap*")
 # Context managers that decide where new tensors go.

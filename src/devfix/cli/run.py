@@ -13,8 +13,9 @@ from devfix.config import SettingsError
 from devfix.cuda.trace.plan import Plan
 from devfix.display import counted
 from devfix.engine import Workspace
-from devfix.run import holding
+from devfix.run import holding, jobs
 from devfix.run.concluding import project_root
+from devfix.run.launchers import launch_of
 from devfix.run.launching import Launcher, Outcome
 from devfix.run.repairing import repair_by_running
 from devfix.run.runs import Runs
@@ -46,13 +47,16 @@ def register(app: typer.Typer) -> None:
 
 
 def run(
-    script: Annotated[str, Argument(metavar="SCRIPT", help="A file, or with -m a module.")],
+    script: Annotated[
+        str, Argument(metavar="SCRIPT", help="A file, a module after -m, torchrun or accelerate.")
+    ],
     arguments: Annotated[
         list[str] | None, Argument(metavar="ARG", help="The program's own.", show_default=False)
     ] = None,
     module: Annotated[bool, Option("-m", help="Run a module, as `python -m` does.")] = False,
     gpus: Annotated[
-        int | None, Option(min=0, max=64, metavar="N", help="Emulated GPUs; 1 by default.")
+        int | None,
+        Option(min=0, max=64, metavar="N", help="Emulated GPUs; by default 1, or 1 a rank."),
     ] = None,
     mps: Annotated[bool, Option("--mps", help="Emulate a Mac: MPS, and no CUDA.")] = False,
     strict: Annotated[
@@ -83,13 +87,17 @@ def run(
     """
     if mps and gpus is not None:
         fail("--mps and --gpus cannot be used together")
-    gpus = 1 if gpus is None else gpus
+    launch = launch_of(script, module, arguments or ())
+    if launch:
+        script, module = launch.module, True
+    if gpus is None:
+        gpus = launch.ranks if launch and launch.ranks and not mps else 1
     if not module and not os.path.exists(script):
         fail(f"{script}: no such file")
     if not module and script.endswith(".ipynb"):
         fail(f"{script}: `run` takes a script; for a notebook use `check` or `fix`")
     tracing.check_options(fix, diff, python, output_file)
-    root = project_root(None if module else script)
+    root = project_root(launch.script if launch else None if module else script)
     is_trial = fix or diff or max_steps is not None
     holds_writes = is_trial and not allow_writes and tracing.can_hold_writes()
     argv = [script, *(arguments or ())]
@@ -103,6 +111,7 @@ def run(
         holds_writes=holds_writes,
         compared=fix or diff,
         mps=mps,
+        is_launcher=launch is not None,
     )
     launcher = Launcher(interpreter(python), plan, repeats=fix or diff, keeps_stdout=not diff)
     try:
@@ -124,6 +133,7 @@ def run(
     if outcome.of("started"):
         lines += [
             *_how_it_went(outcome),
+            *jobs.describe(outcome),
             tracing.conclusion(outcome, reports, gpus, fix, diff, mps),
         ]
     for line in lines:
@@ -132,7 +142,9 @@ def run(
         raise typer.Exit(outcome.status)
     if any(problem.fatal for problem in problems) or outcome.not_emulated:
         raise typer.Exit(2)
-    raise typer.Exit(1 if any(diff or not report.fixed for report in reports) else outcome.status)
+    if any(diff or not report.fixed for report in reports):
+        raise typer.Exit(1)
+    raise typer.Exit(outcome.status or 2 * bool(outcome.of("escaped")))
 
 
 def _how_it_went(outcome: Outcome) -> list[str]:

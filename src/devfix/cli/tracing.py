@@ -103,6 +103,8 @@ def conclusion(
     if not reports and outcome.faults:
         met = counted(len(outcome.faults), "device error")
         return f"{met} {machine}, suppressed or not shown as a finding"
+    if not reports and outcome.of("escaped"):
+        return f"nothing was found {machine}, but a part of the program was not seen"
     if not reports:
         early = " before the program stopped" if outcome.status or outcome.interrupted else ""
         return f"no device errors {machine}{early}"

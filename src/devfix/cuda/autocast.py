@@ -16,7 +16,7 @@ from torch._C import DispatchKey, DispatchKeySet, _ExcludeDispatchKeyGuard
 
 from . import dtypes, versions
 from .backends import CUDA, Backend
-from .machine import machine
+from .machine import Fault, machine
 from .precision import cast, floats_to, in_low_precision
 from .tags import tensors_in
 
@@ -120,7 +120,9 @@ def _widest(operator: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _banned(operator: Any, args: Any, kwargs: Any) -> Any:
-    raise RuntimeError(dtypes.UNSAFE_TO_AUTOCAST)
+    error = RuntimeError(dtypes.UNSAFE_TO_AUTOCAST)
+    machine.fail(Fault("banned", error, args[:1], operation=operator.__name__.partition(".")[0]))
+    return _float32(operator, args, kwargs)
 
 
 _POLICIES: dict[dtypes.Policy, Callable[..., Any]] = {

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 SAME = "Expected all tensors to be on the same device"
+# For `CUDA_VISIBLE_DEVICES`. It is no value that a program sets to hide the emulated GPUs.
+HIDING_REAL_GPUS = "-2"
 
 
 @dataclass(frozen=True, eq=False)

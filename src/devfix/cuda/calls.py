@@ -84,6 +84,8 @@ def _choose(func: Any) -> compute.Handler | None:
         return hooks.node
     if getattr(func, "namespace", None) == "profiler":
         return None
+    if getattr(func, "__module__", None) == "torch.distributed.distributed_c10d":
+        return None  # the group checks its tensors
     if (key := getattr(func, "_qualified_op_name", name)) in _BY_NAME:
         return _BY_NAME[key]
     if name.startswith("fft_") and not name.endswith(("freq", "shift")):

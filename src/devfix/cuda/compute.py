@@ -11,7 +11,7 @@ from torch import Tensor
 from torch._C import _get_function_stack_at, _len_torch_function_stack
 from torch.utils._device import DeviceContext
 
-from . import autocast, kernels, placement
+from . import autocast, halves, kernels, placement
 from .generators import draw, is_random
 from .machine import CPU, HOST, Fault, machine
 from .moves import note_move
@@ -61,7 +61,10 @@ def run_on(place: int, func: Any, args: Args, kwargs: Kwargs, around: Any = None
     except RuntimeError as error:
         if place == CPU:
             raise
-        return kernels.make_up_for(error, getattr(func, "__name__", ""), call, args, kwargs)
+        name = getattr(func, "__name__", "")
+        if good := halves.made_good(error, name, call, args, kwargs):
+            return good[0]
+        return kernels.make_up_for(error, name, call, args, kwargs)
 
 
 def _is_torchs(func: Any) -> bool:

@@ -6,6 +6,7 @@ import multiprocessing.spawn
 import os
 import runpy
 import threading
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -20,6 +21,7 @@ from . import (
     functions,
     generators,
     gradients,
+    halves,
     legacy,
     limits,
     parallel,
@@ -33,11 +35,12 @@ from . import (
 from .backends import CUDA, MPS
 from .machine import machine
 from .mps import api as mps_api
+from .ranks import collectives, groups, replicas
 
 _BOOT = os.path.join(os.path.dirname(__file__), "boot.py")
 _PARTS = (
     *(tags, api, compiling, exchange, functions, generators, gradients, legacy, limits, parallel),
-    *(scripts, storages, streams, subclasses, versions, absence, mps_api),
+    *(scripts, storages, streams, subclasses, versions, absence, halves, mps_api),
 )
 
 
@@ -63,12 +66,13 @@ class Inheritance:
 
 
 # What each spawned process does, after it has started emulation and before it loads the program.
-inherited: list[Inheritance] = []
+# It is given that process's name.
+inherited: list[Callable[[str], Inheritance]] = []
 
 
 @cache
 def _install() -> None:
-    for part in _PARTS:
+    for part in (*_PARTS, *(groups, collectives, replicas) * torch.distributed.is_available()):
         part.install()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=machine.forked)
@@ -84,7 +88,8 @@ def _install() -> None:
     prepare = multiprocessing.spawn.get_preparation_data
 
     def get_preparation_data(name: str) -> dict[str, Any]:
-        steps = [Inheritance("install", "start", machine.count(), machine.is_mac), *inherited]
+        steps = [Inheritance("install", "start", machine.count(), machine.is_mac)]
+        steps += [step(name) for step in inherited]
         return {**prepare(name), "devfix": steps}
 
     multiprocessing.spawn.get_preparation_data = get_preparation_data

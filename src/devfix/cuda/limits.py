@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -48,23 +47,9 @@ def _refuse(what: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-def _without_nccl(start: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(start)
-    def init_process_group(backend: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if machine.fitted and not machine.is_mac and "nccl" in str(backend or "nccl").lower():
-            _refuse("NCCL is")()
-        return start(backend, *args, **kwargs)
-
-    return init_process_group
-
-
 def install() -> None:
     torch.cuda.CUDAGraph.__new__ = _refuse("CUDA graphs are")  # type: ignore[method-assign]
     torch.cuda.make_graphed_callables = _refuse("CUDA graphs are")
     torch.cuda.cudart = _refuse("The CUDA runtime library is")
     for name in ("_create_jit_fn", "_create_multi_output_jit_fn"):
         setattr(torch.cuda.jiterator, name, lambda *args, **kwargs: _refuse("CUDA C kernels are"))
-    if torch.distributed.is_available():
-        start = _without_nccl(torch.distributed.init_process_group)
-        torch.distributed.init_process_group = start
-        torch.distributed.distributed_c10d.init_process_group = start

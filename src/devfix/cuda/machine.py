@@ -12,7 +12,7 @@ from typing import Any, Literal, Protocol
 
 import torch
 
-from .backends import CUDA, MPS, Backend
+from .backends import CUDA, HIDING_REAL_GPUS, MPS, Backend
 
 # A place is a GPU's index, or this.
 CPU = -1
@@ -43,7 +43,20 @@ FaultKind = Literal[
     "float64",  # the partner, which the call made from the strays, is of a dtype that MPS lacks
     "operator",  # MPS lacks the operator, and the strays are on it
     "type",  # the stray is cast to a tensor type of MPS, and there is none
+    "sent",  # the strays are CPU tensors that NCCL is to read, on a rank whose GPU is `place`
+    "received",  # the same, and it is to write into them
+    "strided input",  # the stray is not contiguous, and NCCL is to read it
+    "strided output",  # the same, and it is to write into it
+    "shared",  # another rank communicates on GPU `place` too, where the stray is
+    "unplaced",  # the stray is a module on the CPU that DDP needs on GPU `place`
+    "banned",  # autocast refuses the operator
+    "overflow",  # a number does not fit the stray's dtype, float16
+    "write",  # the stray is written into the partner, and one of the two is in half precision
+    "bfloat16",  # the stray is a tensor of that dtype that NumPy is to read
+    "scaler",  # the stray is a float16 parameter whose gradient is to be unscaled
 ]
+# These are faults of a dtype, and not of a place.
+OF_PRECISION = ("banned", "overflow", "write", "bfloat16", "scaler")
 
 
 @dataclass(frozen=True)
@@ -90,6 +103,8 @@ class Machine:
         self.observer: Observer | None = None
         # Unlike hardware, GPUs draw the CPU's numbers, which a seeded CPU test expects.
         self.draws_as_cpu = False
+        # The number that `torch.multiprocessing.spawn` has given this process.
+        self.spawned_as: int | None = None
         self.reset(0)
 
     def reset(self, gpus: int, backend: Backend = CUDA) -> None:
@@ -119,6 +134,34 @@ class Machine:
         wanted = torch.cuda._parse_visible_devices()[: self.fitted]
         absent = [i for i, gpu in enumerate(wanted) if isinstance(gpu, int) and gpu >= self.fitted]
         return min(absent, default=len(wanted))
+
+    def physical(self, place: int) -> int | str:
+        """The GPU that other processes of this machine know it as."""
+        is_masked = os.environ.get("CUDA_VISIBLE_DEVICES") not in (None, self._inherited_mask)
+        visible = torch.cuda._parse_visible_devices() if is_masked else ()
+        return visible[place] if place < len(visible) else place
+
+    def heed_inherited_mask(self) -> None:
+        """For a process whose GPUs the program has chosen, and not whoever started emulation."""
+        if not (self._inherited_mask or "").startswith(HIDING_REAL_GPUS):
+            self._inherited_mask = None
+
+    @property
+    def rank(self) -> int | None:
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            return torch.distributed.get_rank()
+        given = os.environ.get("RANK") or os.environ.get("LOCAL_RANK", "")
+        return int(given) if given.isdigit() else self.spawned_as
+
+    @property
+    def local_rank(self) -> int | None:
+        given = os.environ.get("LOCAL_RANK", "")
+        return int(given) if given.isdigit() else self.spawned_as
+
+    def own_gpu(self) -> int:
+        """The one that this rank has chosen, or else should have."""
+        number = self.rank or 0 if self.local_rank is None else self.local_rank
+        return self.current.index or number % max(self.count(), 1)
 
     def available(self) -> bool:
         """Whether there is a GPU. As with the driver, asking fixes the answer and spoils forks."""
@@ -179,7 +222,7 @@ class Machine:
             self.fail(
                 Fault("missing", RuntimeError("CUDA error: invalid device ordinal"), place=index)
             )
-            return self.current.index
+            return self.own_gpu()
         return index
 
     def place(self, device: Any) -> int | None:

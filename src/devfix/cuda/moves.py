@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .backends import CUDA, MPS, Backend
+from .halves import for_numpy
 from .machine import CPU, HOST, Fault, device_at, machine, name_of
 from .tags import copy_at, holder, is_wrapper, tag, type_name
 
@@ -110,14 +111,14 @@ def numpy(func: Any, args: Args, kwargs: Kwargs) -> Any:
     if place == CPU:
         if machine.observer is not None:
             machine.observer.computed(func, [tensor])
-        return func(*args, **kwargs)
+        return func(for_numpy(tensor, func.__name__), *args[1:], **kwargs)
     if not kwargs.get("force"):
         error = TypeError(
             f"can't convert {name_of(place)} device type tensor to numpy. "
             "Use Tensor.cpu() to copy the tensor to host memory first."
         )
         machine.fail(Fault("numpy", error, [tensor], operation=func.__name__))
-    return func(tensor.detach().clone(), *args[1:], **kwargs)
+    return func(for_numpy(tensor, func.__name__).detach().clone(), *args[1:], **kwargs)
 
 
 def pin_memory(func: Any, args: Args, kwargs: Kwargs) -> Any:

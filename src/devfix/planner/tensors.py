@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from devfix.analysis.index.file import index_of
 from devfix.analysis.index.memory import holders
 from devfix.analysis.index.syntax import keyword, receiver
 from devfix.edits import AppendCall, Replace, SetKeyword, Wrap
@@ -90,6 +91,15 @@ def like_the_partner(clash: Clash) -> Iterator[Candidate]:
             candidate = replace(candidate, title=title, edit=replace(candidate.edit, method=method))
         if candidate and (arguments or isinstance(candidate.edit, AppendCall)):
             yield replace(candidate, provisos=provisos_for(step, clash, arguments))
+
+
+def onto_current_gpu(clash: Clash) -> Iterator[Candidate]:
+    """For a rank that has chosen its GPU, and has no name for it."""
+    for step in _open_steps(clash):
+        if candidate := _move_at(step, clash, '"cuda"'):
+            is_nccl_only = not index_of(step.site.code).mentions("gloo", "is_available")
+            risk = None if is_nccl_only else "a job on the CPU has no such device"
+            yield replace(candidate, risk=candidate.risk or risk)
 
 
 def _open_steps(clash: Clash) -> Iterator[Step]:

@@ -34,6 +34,7 @@ _REPLACING: dict[type[Edit], type[statements.StatementTransformer]] = {
     kinds.Remove: statements.RemoveTransformer,
     kinds.Enclose: statements.EncloseTransformer,
     kinds.Unwrap: statements.UnwrapTransformer,
+    kinds.Within: statements.WithinTransformer,
 }
 _NEED_ALL_TEXT = (kinds.MoveStatement, kinds.Replace, *_REPLACING)
 _WRAPPERS = (kinds.AppendCall, kinds.Wrap)

@@ -94,3 +94,17 @@ class UnwrapTransformer(StatementTransformer):
                     lines.append(cst.EmptyLine(comment=comment))
                 lines += [*cast(Sequence[Line], suite.body), *suite.footer]
             blocks.put(lines, statement, after=False)
+
+
+@dataclass(eq=False)
+class WithinTransformer(StatementTransformer):
+    manager: str
+
+    def plan(self, blocks: Rearrangement) -> None:
+        for statement in blocks.find(self.target):
+            line = blocks.take(statement)
+            assert not isinstance(line, cst.EmptyLine)
+            body = cst.IndentedBlock([line.with_changes(leading_lines=())])
+            item = cst.WithItem(cst.parse_expression(self.manager))
+            header = cst.With([item], body, leading_lines=line.leading_lines)
+            blocks.put([header], statement, after=False)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Literal
 
 from devfix.facts import Clash, Fact, Site, Step
-from devfix.findings import Event, Scenario, Stop, Witness
+from devfix.findings import Change, Event, Scenario, Stop, Witness
 from devfix.known import Known
 from devfix.rules.support.vicinity import expressions_near
 
@@ -44,7 +43,7 @@ def witness(
     stops: Iterable[Stop],
     subject: str | None = None,
     saved: Known | None = None,
-    changes: Iterable[Literal["values", "dtype", "format"]] = (),
+    changes: Iterable[Change] = (),
 ) -> Witness:
     calls = tuple(site.span for site in fact.site.stack())[1:]
     return Witness(
@@ -75,3 +74,23 @@ def clash_witness(clash: Clash, *further: Clash, casts: bool = False) -> Witness
     fellow = clash.partner.known if clash.partner.node in (None, clash.stray.node) else None
     found = replace(failure(clash, *stops_of(clash.stray.trail)), asides=asides, fellow=fellow)
     return replace(found, changes=frozenset({"dtype"})) if casts else found
+
+
+def on_a_rank(
+    scenario: Scenario, fact: Fact, stops: Iterable[Stop], numbers: Mapping[str, int] | None = None
+) -> Witness:
+    """A job has no meaning without GPUs, so there is no run on the CPU to compare with."""
+    found = witness(scenario, fact, stops, changes=["format"])
+    return replace(found, machine=2, numbers=tuple((numbers or {}).items()))
+
+
+def in_half(
+    fact: Fact,
+    operand: ast.expr,
+    dtype: str = "float16",
+    changes: Change = "half",
+) -> Witness:
+    """The fact's own site raises under autocast, where `operand` has this dtype."""
+    text = fact.site.code.segment(operand)
+    found = witness("half", fact, [stop("fails", fact.site)], text, changes=[changes, "half"])
+    return replace(found, saved=Known("tensor", dtype=dtype))

@@ -138,7 +138,7 @@ class _Comparer:
                 )
 
     def _words(self, run: Outcome) -> Iterator[_Word]:
-        for line in run.of("printed"):
+        for line in sorted(run.of("printed"), key=lambda it: it.get("rank", 0)):
             for text in _WORD.findall(_INCIDENTAL.sub(" ", line["text"])):
                 if self._leeway == "places" and text in _PLACES:
                     yield _Word("", line)

@@ -16,7 +16,8 @@ from devfix.findings import Finding
 from devfix.grades import PROVED
 from devfix.rules import review
 from devfix.run import leftovers
-from devfix.run.launching import Outcome
+from devfix.run.jobs import ranks_named
+from devfix.run.launching import Outcome, is_frame
 from devfix.run.sites import Json, Sites
 from devfix.run.trails import Trails
 from devfix.run.translating import Translator
@@ -39,6 +40,7 @@ class Seen:
     fatal: bool
     # The ids of the faults that it stands for.
     faults: frozenset[str] = frozenset()
+    ranks: frozenset[int] = frozenset()
 
 
 def project_root(script: str | None) -> str:
@@ -57,7 +59,7 @@ def user_files(outcome: Outcome) -> list[str]:
 
 
 def _frames(value: Any) -> Iterator[Json]:
-    if isinstance(value, dict) and "scope" in value:
+    if is_frame(value):
         yield value
     elif isinstance(value, dict):
         yield from _frames([item for key, item in value.items() if key != "library"])
@@ -80,7 +82,9 @@ def conclude(
     sites = Sites(codes)
     trails = Trails(sites, _pinned(outcome, sites), at_uses)
     translator = Translator(sites, trails, outcome.faults)
-    placed = [(fault, sites.of(fault["stack"], fault["operation"])) for fault in outcome.faults]
+    # On the last rank, the first GPU is least likely to be its own by chance.
+    faults = sorted(outcome.faults, key=lambda fault: -(fault["rank"] or 0))
+    placed = [(fault, sites.of(fault["stack"], fault["operation"])) for fault in faults]
     placed = _without_copied_dtypes(placed)
     facts = [translator.facts(fault, site) if site else [] for fault, site in placed]
     # Read together, the faults of one value give one finding, whose fix covers them all.
@@ -93,7 +97,7 @@ def conclude(
     for (fault, site), its_own in zip(placed, alone, strict=True):
         findings = [merged.get(finding.span, finding) for finding in its_own]
         if site is not None:
-            findings = leftovers.or_by_flow(findings, fault, site, workspace)
+            findings = leftovers.or_by_reading(findings, fault, site, workspace)
         elif not fault["library"] or (site := sites.of([fault["library"]])) is None:
             workspace.complain(_unplaced(fault))
             continue
@@ -103,11 +107,18 @@ def conclude(
             fatal = fault["id"] in ended_by
             finding = workspace.in_project(finding, bold)
             one = _seen(finding, fault["error"], site, fault["operation"], fatal)
-            seen.append(replace(one, faults=frozenset([fault["id"]])))
+            seen.append(replace(one, faults=frozenset([fault["id"]]), ranks=_ranks_of(fault)))
     if outcome.crash and not ended_by and (site := sites.of(outcome.crash["stack"])):
         found = leftovers.from_crash(outcome.crash, site, workspace)
-        seen += [_seen(finding, outcome.crash["error"], site, "", True) for finding in found]
-    return [_located(one, codes) for one in _one_for_each_bug(seen)]
+        fatal_ones = (_seen(finding, outcome.crash["error"], site, "", True) for finding in found)
+        alike = [it for it in outcome.of("crash") if it["error"] == outcome.crash["error"]]
+        seen += [replace(one, ranks=_ranks_of(*alike)) for one in fatal_ones]
+    is_job = any(event["rank"] for event in (*outcome.of("joined"), *faults))
+    return [_located(one, codes, is_job) for one in _one_for_each_bug(seen)]
+
+
+def _ranks_of(*events: Json) -> frozenset[int]:
+    return frozenset(event["rank"] for event in events if event["rank"] is not None)
 
 
 def _pinned(outcome: Outcome, sites: Sites) -> set[Span]:
@@ -122,10 +133,11 @@ def _pinned(outcome: Outcome, sites: Sites) -> set[Span]:
     return {site.span for it in pins if (site := sites.of([{**it, "scope": {}}]))}
 
 
-def _located(seen: Seen, codes: Mapping[str, Code]) -> Seen:
-    span = seen.finding.span
+def _located(seen: Seen, codes: Mapping[str, Code], is_job: bool) -> Seen:
+    span, message = seen.finding.span, seen.finding.message
     around = (it.name for it in codes[span.path].enclosing(span) if isinstance(it, _DEFINITIONS))
-    return replace(seen, finding=replace(seen.finding, within=".".join(around)))
+    message += f" ({ranks_named(sorted(seen.ranks))})" if is_job and seen.ranks else ""
+    return replace(seen, finding=replace(seen.finding, message=message, within=".".join(around)))
 
 
 def _without_copied_dtypes(
@@ -199,5 +211,6 @@ def _one_for_each_bug(seen: Sequence[Seen]) -> list[Seen]:
             lines=first.lines | one.lines,
             fatal=first.fatal or one.fatal,
             faults=first.faults | one.faults,
+            ranks=first.ranks | one.ranks,
         )
     return sorted(bugs.values(), key=lambda one: one.finding.span)

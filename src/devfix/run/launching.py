@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from devfix.cuda import layer, trace
+from devfix.cuda.backends import HIDING_REAL_GPUS
 from devfix.cuda.layer.held import Held, held_back
-from devfix.cuda.trace.plan import Plan
+from devfix.cuda.trace.plan import Plan, rank_files
 from devfix.display import counted
 from devfix.machine import MAC, Backend, Machine
 from devfix.run.stdin import Replay
@@ -24,9 +25,6 @@ from devfix.run.supervising import supervised
 Json = dict[str, Any]
 
 _START = str(Path(trace.__file__).with_name("start.py"))
-
-# Hides the real GPUs, and is no value that a program sets to hide the emulated ones.
-_NO_REAL_GPU = "-2"
 
 
 def machine_with(gpus: int, backend: Backend = "cuda") -> str:
@@ -131,9 +129,10 @@ class Launcher:
             status, signalled = self._wait_for(command, name, plan)
             # A kill may have cut the last line short.
             lines = events.read_text(encoding="utf-8").split("\n")[:-1]
+            last_seen = [{"event": "last seen", **it} for it in rank_files(plan.events)]
             held = held_back(name) if plan.holds_writes else Held()
         seen = [_without_code_in(held.other_code, json.loads(line)) for line in lines]
-        outcome = Outcome(128 - status if status < 0 else status, seen)
+        outcome = Outcome(128 - status if status < 0 else status, seen + last_seen)
         return outcome.cut_short(128 + signalled) if signalled else outcome, held
 
     def _wait_for(self, command: list[str], folder: str, plan: Plan) -> tuple[int, int | None]:
@@ -148,11 +147,16 @@ class Launcher:
             stdout=None if to_stdout else sys.stderr,
             bufsize=0,
             close_fds=False,  # as a shell would hand them on, for `<(...)`
-            env={**hashing, **os.environ, "CUDA_VISIBLE_DEVICES": _NO_REAL_GPU},
+            env={**hashing, **os.environ, "CUDA_VISIBLE_DEVICES": HIDING_REAL_GPUS},
         ) as (process, received):
             if self._stdin and process.stdin:
                 self._stdin.feed(process.stdin)
             return process.wait(), next(iter(received), None)
+
+
+def is_frame(value: Any) -> bool:
+    """A scope is a dict too, and the program's variables may have any names."""
+    return isinstance(value, dict) and isinstance(value.get("position"), list)
 
 
 def _without_code_in(paths: Collection[str], value: Any) -> Any:
@@ -162,11 +166,11 @@ def _without_code_in(paths: Collection[str], value: Any) -> Any:
     """
 
     def lies_there(item: Any) -> bool:
-        return isinstance(item, dict) and "position" in item and item["path"] in paths
+        return is_frame(item) and item["path"] in paths
 
     if isinstance(value, list):
         return [_without_code_in(paths, item) for item in value if not lies_there(item)]
-    if isinstance(value, dict) and lies_there(value):
+    if lies_there(value):
         return {**value, "position": [None] * 4}
     if isinstance(value, dict):
         return {key: _without_code_in(paths, item) for key, item in value.items()}

@@ -1,4 +1,4 @@
-"""Device errors that no rule can repair from the run alone: flow may, and all are reported."""
+"""Device errors that no rule can repair from the run alone: `check` may, and all are reported."""
 
 from __future__ import annotations
 
@@ -9,15 +9,17 @@ from typing import Any
 
 from devfix.code import Span
 from devfix.engine import Workspace
-from devfix.facts import Site
+from devfix.facts import CompiledKeys, Site
 from devfix.findings import Finding, Related
 from devfix.grades import PROVED
 from devfix.machine import Machine
+from devfix.planner.syntax import method_name
+from devfix.rules import review
 from devfix.run.sites import Json, cuda_gpus
 from devfix.run.trails import Trails
 
-# For a fault that no rule takes from the run, the rules under which flow may have found it.
-# The first names the finding if flow has not.
+# For a fault that no rule takes from the run, the rules under which `check` may have found it.
+# The first names the finding if it has not.
 _CAUSES = {
     "combine": ("input-not-moved",),
     "update": ("factory-on-cpu",),
@@ -36,8 +38,17 @@ _CAUSES = {
     "float64": ("float64-on-mps",),
     "operator": ("operator-missing-on-mps",),
     "type": ("type-string-on-mps",),
+    **dict.fromkeys(("sent", "received"), ("cpu-tensor-in-collective",)),
+    **dict.fromkeys(("strided input", "strided output"), ("non-contiguous-in-collective",)),
+    "shared": ("ranks-share-gpu",),
+    "unplaced": ("ddp-module-misplaced",),
+    "banned": ("bce-under-autocast",),
+    "overflow": ("half-overflow",),
+    "write": ("half-in-indexed-write",),
+    "bfloat16": ("bfloat16-to-numpy",),
+    "scaler": ("scaler-on-half-weights",),
 }
-_ABOUT_CHECKPOINTS = ("dataparallel-checkpoint", "load-without-map-location")
+_ABOUT_CHECKPOINTS = ("dataparallel-checkpoint", "load-without-map-location", "compiled-checkpoint")
 ABSENT = "this machine has no"
 _NOT_TENSORS = r"list|tuple|dict|numpy\.ndarray|Adam\w*|SGD|RMSprop"
 # Errors that Python or torch's own code raises. They end the run, since nothing can be moved.
@@ -52,12 +63,15 @@ _FATAL = {
     r"AssertionError: Invalid device id": ("wrong-gpu-index",),
     r"cannot assign 'torch\.(cuda|mps)\.\w+' as parameter": ("non-leaf-after-move",),
 }
-# These have other causes too, so they count only where flow sees the device bug.
+# These have other causes too, so they count only where `check` sees the device bug.
 _FATAL_IF_SEEN = {
     r"can't optimize a non-leaf Tensor": ("non-leaf-after-move",),
     r"object has no attribute 'device'": ("bad-device-expression",),
     r"Caught StopIteration in replica": ("dataparallel-misuse",),
 }
+_COMPILED_KEYS = re.compile(
+    r'(?P<how>Missing|Unexpected) key\(s\) in state_dict: "(?P<outer>[\w.]*)_orig_mod\.'
+)
 _DONE_THERE = {
     "made": "makes",
     "built": "builds",
@@ -67,20 +81,21 @@ _DONE_THERE = {
 }
 
 
-def or_by_flow(
+def or_by_reading(
     found: list[Finding], fault: Json, site: Site, workspace: Workspace
 ) -> list[Finding]:
-    """Where a device's name comes from, and what a file holds, flow can tell better than a run."""
-    if fault["kind"] not in ("missing", "checkpoint") and any(finding.fix for finding in found):
+    """Where a device's name comes from, and what a file holds, reading tells better than a run."""
+    is_vague = fault["kind"] in ("missing", "checkpoint") and not fault["job"]
+    if not is_vague and any(finding.fix for finding in found):
         return found
-    by_flow = _found_by_flow(_likely_rules(fault), site, workspace)
+    by_reading = _found_by_reading(_likely_rules(fault), site, workspace)
     if fault["kind"] == "missing" and fault["backend"] == "mps":
         # What cures a machine with no GPU may leave a value behind on a Mac.
-        by_flow = [f for f in by_flow if f.backend == "mps" or f.rule != "hardcoded-cuda"]
+        by_reading = [f for f in by_reading if f.backend == "mps" or f.rule != "hardcoded-cuda"]
     if fault["kind"] == "missing" and not fault["pickled"]:
         # A bug that takes more GPUs to show than this machine has is another bug.
-        by_flow = [finding for finding in by_flow if _cuda_gpus(finding) <= cuda_gpus(fault)]
-    return by_flow if any(finding.fix for finding in by_flow) else found or by_flow
+        by_reading = [finding for finding in by_reading if _cuda_gpus(finding) <= cuda_gpus(fault)]
+    return by_reading if any(finding.fix for finding in by_reading) else found or by_reading
 
 
 def _cuda_gpus(finding: Finding) -> int:
@@ -93,7 +108,7 @@ def _likely_rules(fault: Json) -> tuple[str, ...]:
     return ("dataparallel-checkpoint",) if fault["pickled"] else _CAUSES[fault["kind"]]
 
 
-def _found_by_flow(rules: Sequence[str], site: Site, workspace: Workspace) -> list[Finding]:
+def _found_by_reading(rules: Sequence[str], site: Site, workspace: Workspace) -> list[Finding]:
     """What `check` finds, under one of these rules, on the way to a failure that did happen."""
     if rules[0] in _ABOUT_CHECKPOINTS:  # whatever saved the file is seldom imported
         workspace.add(Path(site.code.path).parent.glob("*.py"))
@@ -147,12 +162,19 @@ def unexplained(fault: Json, site: Site, trails: Trails) -> Finding:
 
 
 def from_crash(crash: Json, site: Site, workspace: Workspace) -> list[Finding]:
+    if keys := _COMPILED_KEYS.search(crash["error"]):
+        is_load = method_name(site.node) == "load_state_dict" and not keys["outer"]
+        state = next(iter(getattr(site.node, "args", ())), None) if is_load else None
+        fact = CompiledKeys(site, crash["gpus"], None, state, keys["how"] == "Unexpected")
+        return _found_by_reading(("compiled-checkpoint",), site, workspace) or review([fact])
     for pattern, rules in {**_FATAL, **_FATAL_IF_SEEN}.items():
         if re.search(pattern, crash["error"]):
             plain = Finding(
                 rules[0], PROVED, _message(crash["error"]), site.span, crash["gpus"], "fails here"
             )
-            return _found_by_flow(rules, site, workspace) or ([plain] if pattern in _FATAL else [])
+            return _found_by_reading(rules, site, workspace) or (
+                [plain] if pattern in _FATAL else []
+            )
     return []
 
 

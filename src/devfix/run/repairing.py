@@ -73,6 +73,8 @@ class Repaired:
             yield "its error is gone, but a strict run would stop at another device error"
         if ending := self.last.ending():
             yield f"its error is gone, but the program fails with {ending}"
+        if self.last.outcome.of("escaped"):
+            yield "its error is gone, but a part of the program ran outside emulation"
         if self._verdict.doubt:
             yield self._verdict.doubt
 

@@ -1,4 +1,4 @@
-"""Traced faults as the facts that flow would have found, for the same rules to read."""
+"""Traced faults as the facts that the analysis would have found, for the same rules to read."""
 
 from __future__ import annotations
 
@@ -9,10 +9,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from devfix.facts import (
+    BannedByAutocast,
     BareLoad,
+    BfloatToNumpy,
     Clash,
     Fact,
     GeneratorClash,
+    HalfOverflow,
+    HalfWeights,
+    HalfWrite,
+    InCollective,
     LegacyDevice,
     Meeting,
     MissingGpu,
@@ -32,6 +38,7 @@ from devfix.known import CPU, Known, Place
 from devfix.planner.devices import device_at
 from devfix.planner.gpus import mps_or_cpu
 from devfix.run.binding import dotted
+from devfix.run.jobs import Jobs
 from devfix.run.operands import carrier, operands_of
 from devfix.run.sites import Json, Sites, chosen_by, known, learn, look_up, place_at
 from devfix.run.trails import Trails, callee_of
@@ -40,11 +47,12 @@ _GPU_NAME = re.compile(r"cuda(:\d+)?")
 _LOSSES = re.compile(r"loss|entropy")
 _JOINS = re.compile(r"(cat|concat|concatenate|stack|array|asarray|mean|sum|pad_sequence)$")
 _LOSS_WEIGHTS = ("weight", "pos_weight")
+_OF_PRECISION = {"banned": BannedByAutocast, "overflow": HalfOverflow, "bfloat16": BfloatToNumpy}
 
 
 class Translator:
     def __init__(self, sites: Sites, trails: Trails, faults: Sequence[Json]) -> None:
-        self._sites, self._trails = sites, trails
+        self._sites, self._trails, self._jobs = sites, trails, Jobs(sites)
         # For each origin, in how many clashes between GPUs its tensors take part.
         self._crossings = Counter(
             operand["known"].get("origin") for fault in faults for operand in _on_two_gpus(fault)
@@ -59,9 +67,13 @@ class Translator:
             "float64": self._too_wide,
             "operator": lambda fault, site: iter([MissingOperator(site, 1, fault["operation"])]),
             "type": lambda fault, site: iter([TypeString(site, 1)]),
+            **dict.fromkeys(("sent", "received"), self._in_collective),
+            **dict.fromkeys((*_OF_PRECISION, "scaler", "write"), self._of_precision),
         }
 
     def facts(self, fault: Json, site: Site) -> list[Fact]:
+        if of_job := self._jobs.fact(fault, site):
+            return [of_job]
         translate = self._by_kind.get(fault["kind"])
         translate = (
             self._stale if fault["optimizer"] else self._pickled if fault["pickled"] else translate
@@ -116,6 +128,24 @@ class Translator:
             causes.add(cause)
             meeting = _meeting(fault, site, stray)
             yield Clash(site, fault["gpus"], meeting, stray, self._partner(other, site, stray))
+
+    def _in_collective(self, fault: Json, site: Site) -> Iterator[Fact]:
+        own = Operand(None, Known("tensor", Place("gpu", fault["place"])), None)
+        meeting: Meeting = "update" if fault["kind"] == "received" else "combine"
+        has_chosen = fault["job"]["current_gpu"] == fault["place"]
+        stray, name = self._operand(fault["strays"][0], site), fault["operation"]
+        partner = self._partner(fault["partner"], site, stray) if fault["partner"] else own
+        yield InCollective(site, fault["gpus"], meeting, stray, partner, name, has_chosen)
+
+    def _of_precision(self, fault: Json, site: Site) -> Iterator[Fact]:
+        kind, gpus = fault["kind"], fault["gpus"]
+        if kind == "scaler":
+            yield HalfWeights(site, gpus, self._sites.of(fault["halved"]))
+        elif kind == "write":
+            source, target = (it["known"]["dtype"] for it in (*fault["strays"], fault["partner"]))
+            yield HalfWrite(site, gpus, source, target)
+        elif kind != "banned" or fault["direct"] or fault["layer"]:
+            yield _OF_PRECISION[kind](site, gpus)
 
     def _split_output(self, fault: Json, site: Site) -> Clash | None:
         """A split model answers on its last GPU. An answer with several uses comes back once."""

@@ -10,9 +10,10 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Any
 
+from ..heritage import STARTUP, is_isolated, is_python, python_options, python_path
 from . import file_commands
 from .native_paths import translate
 from .overlay import Overlay
@@ -20,13 +21,10 @@ from .real import real, status_of
 
 # `startup/sitecustomize.py` reads it.
 VARIABLE = "DEVFIX_LAYER"
-_STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
-_BOOT = os.path.join(os.path.dirname(os.path.dirname(_STARTUP)), "boot.py")
+_BOOT = os.path.join(os.path.dirname(STARTUP), "boot.py")
 _FILE_COMMAND = """import runpy, sys
 call = "_devfix_cuda", "layer.file_commands", "main", (sys.argv[2], sys.argv[3:])
 runpy.run_path(sys.argv[1], {"CALL": call})"""
-# With these options Python loads no `sitecustomize` of ours.
-_ISOLATING = frozenset("IES")
 _SHELL = ("/bin/sh", "-c")
 # Where the kernel does not guard the real files, a command with one of these words is not run.
 _DESTRUCTIVE = frozenset(
@@ -61,9 +59,7 @@ class Children:
 
     def _environment(self, given: Mapping[Any, Any]) -> dict[str, str]:
         variables = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
-        paths = variables["PYTHONPATH"].split(os.pathsep) if variables.get("PYTHONPATH") else []
-        python_path = os.pathsep.join([_STARTUP, *(path for path in paths if path != _STARTUP)])
-        ours = {VARIABLE: self._layout.folder, "PYTHONPATH": python_path}
+        ours = {VARIABLE: self._layout.folder, "PYTHONPATH": python_path(variables)}
         return {"TMPDIR": self._layout.temporary, **variables, **ours}
 
     def _set_variable(self, name: Any, value: Any = None) -> None:
@@ -109,7 +105,7 @@ class Children:
         command = list(map(os.fsdecode, words))
         if not command or tuple(command) == _REFUSAL or _FILE_COMMAND in command:
             return command
-        if _enters_by_itself(command):
+        if is_python(command[0]) and not is_isolated(command):
             return self._with_script(command, folder)
         in_shell = len(command) == 3 and tuple(command[:2]) == _SHELL
         plain = file_commands.words_of(command[2], folder) if in_shell else command
@@ -123,7 +119,7 @@ class Children:
 
     def _with_script(self, command: list[str], folder: str) -> list[str]:
         """The interpreter opens its script natively, and the program may have just written it."""
-        index = 1 + len(_python_options(command))
+        index = 1 + len(python_options(command))
         if index == len(command) or command[index - 1] in ("-c", "-m"):
             return command
         script = os.path.join(folder, command[index])
@@ -131,16 +127,6 @@ class Children:
         if location == script:
             return command
         return [*command[:index], location, *command[index + 1 :]]
-
-
-def _python_options(command: list[str]) -> list[str]:
-    return list(takewhile(lambda word: word.startswith("-"), command[1:]))
-
-
-def _enters_by_itself(command: list[str]) -> bool:
-    is_python = command[0] == sys.executable or os.path.basename(command[0]).startswith("python")
-    short = (word for word in _python_options(command) if word[1:2] not in ("-", "W", "X"))
-    return is_python and _ISOLATING.isdisjoint("".join(short))
 
 
 def _destroys(command: list[str]) -> bool:

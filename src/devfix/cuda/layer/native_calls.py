@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from ..after_import import after_import
 from .native_paths import translate
 from .natives import NATIVES, Argument, Native, Switch
 from .overlay import Overlay
@@ -22,9 +21,7 @@ def install(overlay: Overlay) -> None:
             with suppress(AttributeError, TypeError):  # this release lacks it, or has it sealed
                 _wrap(overlay, module, native)
 
-    for name in NATIVES.keys() & sys.modules.keys():
-        wrap_all(name, sys.modules[name])
-    sys.meta_path.insert(0, _Finder(wrap_all))
+    after_import(NATIVES, wrap_all)
 
 
 def _wrap(overlay: Overlay, module: ModuleType, native: Native) -> None:
@@ -92,33 +89,3 @@ class _SealedClass:
 
     def __ror__(self, other: Any) -> Any:
         return other | self._original
-
-
-class _Finder:
-    def __init__(self, imported: Callable[[str, ModuleType], None]) -> None:
-        self._imported = imported
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in NATIVES:
-            return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
-            if spec is not None:
-                if spec.loader is not None:
-                    spec.loader = _Loader(spec, self._imported)  # type: ignore[assignment]
-                return spec
-        return None
-
-
-class _Loader:
-    def __init__(self, spec: ModuleSpec, imported: Callable[[str, ModuleType], None]) -> None:
-        self._spec, self._imported = spec, imported
-        self._loader: Any = spec.loader
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        module.__loader__ = self._spec.loader = self._loader
-        self._loader.exec_module(module)
-        self._imported(self._spec.name, sys.modules.get(self._spec.name, module))

@@ -8,7 +8,7 @@ from types import CodeType, TracebackType
 import torch
 from torch import Tensor
 
-from ..machine import CPU, Fault, machine
+from ..machine import CPU, OF_PRECISION, Fault, machine
 from ..tags import holder
 from ..trace import hooks
 from ..trace.describing import is_a
@@ -72,6 +72,8 @@ class SuiteTracer(Tracer):
                 self.plan.report("pinned", **first.call.site(), at=call.site())
 
     def forgives(self, fault: Fault) -> bool:
+        if fault.kind in OF_PRECISION:
+            return False  # the test chose the dtype, and fails on the CPU too
         with self._reporting, torch._C.DisableTorchFunction():
             is_unfair = self.mover.state.retagging or self.mover.fell_short
             blamed = None if is_unfair else self.fairness.blamed(fault)

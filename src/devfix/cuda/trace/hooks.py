@@ -88,15 +88,18 @@ def _follow_modules(tracer: Tracer) -> None:
 
     def apply_and_note(module: nn.Module, convert: Any, *args: Any, **kwargs: Any) -> Any:
         # The module may hold no tensor that would show where `convert` sends it.
-        if sys._getframe(1).f_code.co_name in ("to", "cuda", "cpu"):
+        method = sys._getframe(1).f_code.co_name
+        if method in ("to", "cuda", "cpu", "half"):
             tracer.stacks.epoch += 1
             with torch.no_grad():
                 with torch._C.DisableTorchFunction():
-                    sample = torch.empty(0, device="cpu")
-                to_gpu = place_of(convert(sample)) != CPU
-            if to_gpu or sys._getframe(1).f_code.co_name == "cpu":
-                for part in nn.Module.modules(module):
-                    record_of(part).moved = to_gpu
+                    sample = torch.empty(0, device="cpu", dtype=torch.float32)
+                converted = convert(sample)
+            to_gpu = place_of(converted) != CPU
+            cast_at = tracer.stacks.here() if converted.dtype == torch.float16 else None
+            for record in map(record_of, nn.Module.modules(module)):
+                record.moved = to_gpu if to_gpu or method == "cpu" else record.moved
+                record.halved = cast_at or record.halved
         return apply(module, convert, *args, **kwargs)  # type: ignore[no-untyped-call]
 
     nn.Module._apply = apply_and_note  # type: ignore[assignment,method-assign]

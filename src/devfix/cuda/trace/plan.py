@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -36,6 +38,8 @@ class Plan:
     watched: dict[str, list[int]] = field(default_factory=dict)
     # The machine is a Mac: its one GPU is `mps`, and it has no CUDA.
     mps: bool = False
+    # The program is one such as `torchrun`, which only starts the user's.
+    is_launcher: bool = False
 
     def report(self, event: str, **details: Any) -> None:
         """One appending write, so that threads and forks do not mix and a kill loses nothing."""
@@ -46,3 +50,17 @@ class Plan:
             os.write(file, json.dumps({"event": event, **details}).encode() + b"\n")
         finally:
             os.close(file)
+
+
+def read_plan(plan_file: str) -> Plan:
+    with open(plan_file, encoding="utf-8") as file:
+        return Plan(**json.load(file))
+
+
+def rank_files(events: str) -> list[dict[str, Any]]:
+    """What each rank of the run has last said of itself."""
+    found = []
+    for path in glob.glob(f"{glob.escape(events)}.rank*"):
+        with open(path, encoding="utf-8") as file, suppress(ValueError):  # it is being written
+            found.append(json.load(file))
+    return sorted(found, key=lambda it: it["rank"])

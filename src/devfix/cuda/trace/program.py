@@ -3,30 +3,38 @@
 from __future__ import annotations
 
 import builtins
-import json
+import logging
 import os
 import pkgutil
 import runpy
+import shlex
 import signal
 import sys
 import warnings
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 from typing import TYPE_CHECKING
 
 from .. import NotEmulated, emulate, untested_torch
 from . import drafts
-from .plan import Plan
+from .plan import Plan, read_plan
 
 if TYPE_CHECKING:
     from .tracer import Tracer
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_OF_A_CHILD = ("ChildFailedError", "CalledProcessError")
 
 
-def main(plan_file: str) -> None:
-    plan = _read(plan_file)
+def main(plan_file: str, *program: str) -> None:
+    """With `program`, this process is one that the plan's program has started."""
+    plan = read_plan(plan_file)
+    if program:
+        is_module = program[0] == "-m"
+        plan = replace(plan, argv=list(program[is_module:]), module=is_module, is_launcher=False)
     backend = "MPS" if plan.mps else "CUDA"
     try:
         if plan.holds_writes:
@@ -43,9 +51,14 @@ def main(plan_file: str) -> None:
         sys.exit(128 + signal.SIGINT)
     if caveat := untested_torch():
         plan.report("notice", message=caveat.replace("CUDA", backend))
+    from ..machine import machine
     from ..mps import fallback
     from . import results
 
+    if program:
+        machine.heed_inherited_mask()
+    if plan.aside:
+        logging.getLogger("torch.distributed.elastic.multiprocessing.api").disabled = True
     tracer = follow(plan_file)
     plan.report("started")
     try:
@@ -59,32 +72,47 @@ def main(plan_file: str) -> None:
         raise
     except BaseException as error:
         tracer.crashed(error)
-        if not plan.aside:
+        # A launcher's own traceback adds nothing to that of the rank which failed.
+        is_relayed = plan.is_launcher and type(error).__name__ in _OF_A_CHILD
+        if not (plan.aside or is_relayed):
             sys.excepthook(type(error), error, _trim(error, set()))
         sys.exit(128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1)
 
 
-def follow(plan_file: str) -> Tracer:
-    """Trace this process, and any that it spawns."""
+def join_late(plan_file: str) -> None:
+    """For a process that the program has started, once that has imported torch."""
+    plan = read_plan(plan_file)
+    try:
+        emulate(plan.gpus, plan.mps)
+    except (ImportError, NotEmulated):
+        plan.report("escaped", command=shlex.join(sys.orig_argv))
+        return
+    from ..machine import machine
+
+    machine.heed_inherited_mask()
+    follow(plan_file)
+
+
+def follow(plan_file: str, spawned_as: str | None = None) -> Tracer:
+    """Trace this process, and any that it starts."""
     from .. import install
     from ..machine import machine
-    from . import hooks, results
+    from . import children, hooks, ranks, results, seeding
     from .tracer import Tracer
 
-    plan = _read(plan_file)
-    install.inherited.append(install.Inheritance("trace.program", "follow", plan_file))
+    plan = read_plan(plan_file)
+    install.inherited.append(partial(install.Inheritance, "trace.program", "follow", plan_file))
     machine.observer = tracer = Tracer(plan)
     if plan.compared:
         results.install(tracer)  # first, so that it sees the step that `max_steps` ends with
+    if plan.compared and spawned_as:
+        seeding.seed_everything(spawned_as)
     hooks.install(tracer)
+    children.install(plan, plan_file)
+    ranks.install(tracer)
     drafts.serve(plan.drafts)
     drafts.watch(plan)
     return tracer
-
-
-def _read(plan_file: str) -> Plan:
-    with open(plan_file, encoding="utf-8") as file:
-        return Plan(**json.load(file))
 
 
 def _execute(plan: Plan) -> None:

@@ -50,6 +50,8 @@ class Record:
     built: Call | None = None
     moved: bool = False
     restored: Call | None = None
+    # A module's last cast to float16.
+    halved: Call | None = None
     # Where each attribute was last set.
     stored: dict[str, Call | None] = field(default_factory=dict)
 

@@ -69,8 +69,8 @@ def install(tracer: Tracer) -> None:
 
 @contextmanager
 def of_main_process(tracer: Tracer) -> Iterator[None]:
-    """Workers are left unseeded, since one seed would make them all alike."""
-    seed_everything()
+    """The program's first, or one that a launcher has started."""
+    seed_everything(str(machine.rank or ""))
     for name in _CLOCKS if tracer.plan.skews_clocks else ():
         setattr(time, name, _skewed(getattr(time, name), tracer))
     output = _Output(tracer)
@@ -98,7 +98,7 @@ class _Output:
     """Standard output, and the messages that the user's code logs."""
 
     def __init__(self, tracer: Tracer) -> None:
-        self._plan, self._pid = tracer.plan, os.getpid()
+        self._plan, self._pid, self._rank = tracer.plan, os.getpid(), machine.rank or 0
         self._lines, self._unfinished, self._logging = 0, "", threading.local()
         write, handle = sys.stdout.write, logging.Logger.callHandlers
 
@@ -132,7 +132,8 @@ class _Output:
         self._unfinished = rest[rest.rfind("\r", 0, -1) + 1 :]
         for line in filter(None, lines):
             self._lines += 1
-            self._plan.report("printed", text=line.rpartition("\r")[2], draws=+_draws)
+            text = line.rpartition("\r")[2]
+            self._plan.report("printed", text=text, draws=+_draws, rank=self._rank)
 
 
 def _follow_steps(plan: Plan) -> None:
@@ -148,7 +149,7 @@ def _follow_steps(plan: Plan) -> None:
             stepped = [tensor for group in optimizer.param_groups for tensor in group["params"]]
             sums = [_sums(tensor) for tensor in stepped]
             devices = sorted({device_at(holder(tensor)._place).type for tensor in stepped})
-        process = multiprocessing.current_process().name
+        process = f"{multiprocessing.current_process().name} {machine.rank or 0}"
         plan.report(
             "stepped", process=process, step=steps, sums=sums, devices=devices, draws=+_draws
         )

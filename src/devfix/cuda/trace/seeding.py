@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import random
+import zlib
 from contextlib import suppress
 
 import torch
 
-_SEED = 0
 
-
-def seed_everything() -> None:
-    """A seed that the program sets itself comes later, and wins."""
-    random.seed(_SEED)
-    torch.manual_seed(_SEED)
+def seed_everything(process: str = "") -> None:
+    """A seed that the program sets itself comes later, and wins. Each `process` has its own."""
+    seed = zlib.crc32(process.encode())
+    random.seed(seed)
+    torch.manual_seed(seed)
     with suppress(ImportError):
         import numpy.random
 
-        numpy.random.seed(_SEED)
+        numpy.random.seed(seed)
         # `default_rng()` asks this for its entropy.
-        vars(numpy.random.bit_generator)["randbits"] = random.Random(_SEED).getrandbits
+        vars(numpy.random.bit_generator)["randbits"] = random.Random(seed).getrandbits

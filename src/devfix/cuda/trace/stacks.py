@@ -62,6 +62,12 @@ class Call:
         path = os.path.abspath(self.code.co_filename)
         return {"path": path, "position": position(self.code, self.offset)}
 
+    def line(self) -> list[Any]:
+        if "line" not in self.notes:
+            site = self.site()
+            self.notes["line"] = [site["path"], site["position"][0]]
+        return list(self.notes["line"])
+
     def stack(self) -> list[Json]:
         """Outermost first. A comprehension counts as a part of the function that holds it."""
         stack = self.caller.stack() if self.caller else []

@@ -1,4 +1,4 @@
-"""The script that the user's interpreter runs: `python start.py RUNNER PLAN_FILE`."""
+"""The script that the user's interpreter runs: `python start.py RUNNER PLAN_FILE [PROGRAM...]`."""
 
 import os
 import runpy
@@ -10,4 +10,4 @@ if __name__ == "__main__":
         entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(folder)
     ]
     boot = runpy.run_path(os.path.join(os.path.dirname(folder), "boot.py"))
-    boot["call"]("_devfix_cuda", sys.argv[1], "main", (sys.argv[2],))
+    boot["call"]("_devfix_cuda", sys.argv[1], "main", tuple(sys.argv[2:]))

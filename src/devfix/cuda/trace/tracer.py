@@ -16,6 +16,7 @@ from ..machine import Fault, machine
 from ..tags import holder
 from .catching import is_expected, is_relayed
 from .describing import attributes, describe, describe_scope, is_a
+from .jobs import describe_job
 from .owners import Family
 from .plan import Plan
 from .records import Origin, origin_at, record_of
@@ -41,6 +42,7 @@ class Tracer:
         self.plan = plan
         self.stacks = Stacks(plan.root, describe_scope)
         self.generators: dict[int, Origin | None] = {}
+        self.group_started_at: Call | None = None
         # The faults that were seen with none of the user's code on the stack.
         self._outside: dict[Any, Any] = {}
         # The faults raised in a replica, by their text: the caller gets only a copy of the error.
@@ -140,6 +142,9 @@ class Tracer:
             "strays": [self._operand(stray, family) for stray in fault.strays[:8]],
             "partner": None if fault.partner is None else self._operand(fault.partner, family),
             "optimizer": optimizer and _optimizer(optimizer, fault),
+            "rank": machine.rank,
+            "job": describe_job(users, selves, self.group_started_at),
+            "halved": _stack(_halved(fault, family)),
         }
 
     def _operand(self, value: Any, family: Family) -> Json:
@@ -171,6 +176,7 @@ class Tracer:
             error=f"{type(error).__name__}: {error}",
             gpus=machine.count(),
             backend=machine.backend.name,
+            rank=machine.rank,
             not_emulated=next(filter(None, map(beyond_emulation, causes)), None),
             faults=[fault for cause in causes for fault in self.faults_behind(cause)],
             stack=_stack(self.stacks.enter(passed[-16:], fresh=True)),
@@ -189,6 +195,14 @@ def _unpickled_wrapper(layers: list[Any]) -> Call | None:
             and max(layer.device_ids, default=-1) >= machine.cuda_count()
         ):
             return record_of(layer).built
+    return None
+
+
+def _halved(fault: Fault, family: Family) -> Call | None:
+    """The cast of the module whose float16 parameter a scaler refuses."""
+    for module in family.modules.values() if fault.kind == "scaler" else ():
+        if any(it is fault.strays[0] for it in module._parameters.values()):
+            return record_of(module).halved
     return None
 
 

@@ -1,0 +1,77 @@
+"""The processes that the program starts: Python joins the run, and what cannot is reported."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..heritage import is_isolated, is_python, python_options, python_path
+from .plan import Plan
+
+# `startup/sitecustomize.py` reads it.
+_VARIABLE = "DEVFIX_PLAN"
+# What they start runs on another machine, or in another environment.
+_ELSEWHERE = frozenset({"ssh", "pdsh", "sbatch", "srun", "qsub", "docker", "podman", "apptainer"})
+_STARTING = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
+_WORD = re.compile(r"""[^\s;&|()'"]+""")
+
+
+def install(plan: Plan, plan_file: str) -> None:
+    def inherited(given: Mapping[Any, Any]) -> dict[str, str]:
+        variables = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
+        return {**variables, _VARIABLE: plan_file, "PYTHONPATH": python_path(variables)}
+
+    os.environ.update(inherited(os.environ))
+    construct: Any = subprocess.Popen.__init__
+
+    @functools.wraps(construct)
+    def start(process: Any, *args: Any, **options: Any) -> None:
+        given = options.pop("env", None)
+        construct(process, *args, env=inherited(os.environ if given is None else given), **options)
+
+    subprocess.Popen.__init__ = start  # type: ignore[method-assign,assignment]
+
+    def audit(event: str, details: tuple[Any, ...]) -> None:
+        if event in _STARTING:
+            given = details[0 if event == "os.system" else 2 if event == "os.spawn" else 1]
+            words = [given] if isinstance(given, (str, bytes)) else list(given)
+            command = list(map(os.fsdecode, words))
+            variables = None if event == "os.system" else details[-1]
+            variables = os.environ if variables is None else variables
+            if _escapes(command, _VARIABLE in variables):
+                text = command[-1] if command[1:2] == ["-c"] or len(command) == 1 else None
+                plan.report("escaped", command=text or shlex.join(command))
+
+    sys.addaudithook(audit)
+
+
+def _escapes(command: Sequence[str], has_variable: bool) -> bool:
+    """Whether it may run torch out of the emulator's reach."""
+    words = [word for argument in command for word in _WORD.findall(argument)]
+    is_cleared = not has_variable
+    for at, word in enumerate(words):
+        rest = words[at:]
+        is_cleared |= word.startswith("PYTHONPATH=") and "$" not in word
+        is_cleared |= word == "env" and rest[1:2] in (["-i"], ["-"])
+        is_cleared |= os.path.basename(word) in _ELSEWHERE
+        if word.endswith((".py", "torchrun")) and is_cleared:
+            return True
+        if is_python(word) and (is_cleared or is_isolated(rest)):
+            return _may_use_torch(rest)
+    return False
+
+
+def _may_use_torch(python: list[str]) -> bool:
+    options = python_options(python)
+    rest = python[1 + len(options) :]
+    if "-c" in options:
+        return any("torch" in word.split(".") for word in rest)
+    if "-m" in options and rest:
+        return rest[0].partition(".")[0] not in {*sys.stdlib_module_names, "pip"}
+    return bool(rest)

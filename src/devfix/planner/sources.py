@@ -1,0 +1,76 @@
+"""Where the value of a variable is written down, as far as the text alone can tell."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from devfix.analysis.index.syntax import keyword, parameters
+from devfix.facts import Site
+from devfix.planner.syntax import enclosing_class
+
+_FARTHEST = 6
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+
+
+def at_node(site: Site, node: ast.expr) -> Site:
+    """Another expression of the same file, with what is known at `site`."""
+    around = site.code.enclosing(site.code.span(node))
+    statement = [it for it in around if isinstance(it, ast.stmt)][-1]
+    function = next((it for it in reversed(around) if isinstance(it, _SCOPES)), None)
+    return replace(site, node=node, statement=statement, function=function)
+
+
+def sources_of(site: Site) -> Iterator[Site]:
+    """The expression, then what it was given by its one assignment or its caller, and so on."""
+    found: Site | None = site
+    for _ in range(_FARTHEST):
+        if found is None:
+            return
+        yield found
+        found = _source(found)
+
+
+def _assigned(scope: ast.AST, text: str) -> list[ast.expr | None]:
+    """Each value that the variable is given; None for one that has no expression of its own."""
+    values: dict[ast.expr, ast.expr | None] = {}
+    pending = list(ast.iter_child_nodes(scope))
+    while pending:
+        node = pending.pop()
+        if isinstance(node, (ast.Assign, ast.AnnAssign)):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            values |= {it: node.value for it in targets if ast.unparse(it) == text}
+        elif isinstance(getattr(node, "ctx", None), ast.Store) and ast.unparse(node) == text:
+            assert isinstance(node, ast.expr)
+            values.setdefault(node, None)
+        if not isinstance(node, _SCOPES) or text.startswith("self."):
+            pending += ast.iter_child_nodes(node)
+    return list(values.values())
+
+
+def _source(site: Site) -> Site | None:
+    if not isinstance(site.node, (ast.Name, ast.Attribute)):
+        return None
+    text = ast.unparse(site.node)
+    owner = enclosing_class(site) if text.startswith("self.") else site.function
+    values = _assigned(owner, text) if owner else []
+    names = [it.arg for it, _ in parameters(site.function)] if site.function else []
+    if text in names:
+        return None if values else _given(site, [it for it in names if it != "self"], text)
+    values = values or _assigned(site.code.tree, text)
+    return at_node(site, values[0]) if len(values) == 1 and values[0] else None
+
+
+def _given(site: Site, names: list[str], name: str) -> Site | None:
+    call = site.caller.node if site.caller else None
+    if site.caller is None or not isinstance(call, ast.Call) or name not in names:
+        return None
+    called = ast.unparse(call.func).rpartition(".")[2]
+    function, cls = getattr(site.function, "name", ""), enclosing_class(site)
+    if called != (cls.name if cls and function == "__init__" else function):
+        return None  # a library stands between the two
+    position = names.index(name)
+    given = keyword(call, name) or next(iter(call.args[position : position + 1]), None)
+    is_plain = given is not None and ast.Starred not in map(type, call.args)
+    return replace(site.caller, node=given) if given and is_plain else None

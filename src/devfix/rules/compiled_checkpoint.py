@@ -1,0 +1,52 @@
+"""`torch.compile` wraps a module, and puts `_orig_mod.` before each key of its state dict."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from devfix.analysis.index.file import index_of
+from devfix.analysis.index.syntax import keyword, receiver
+from devfix.edits import Edit, Replace, Wrap
+from devfix.facts import CompiledKeys
+from devfix.findings import Finding, Fix, Related
+from devfix.planner.syntax import is_pure, source_of
+from devfix.rules.support.rule import Rule
+from devfix.rules.witness import stop, witness
+
+rule = Rule(__name__)
+
+_STRIPPED = '{key.removeprefix("_orig_mod."): value for key, value in __it__.items()}'
+_NEVER_LOADED = "with `strict=False` the program ran, on weights that were never loaded"
+
+
+def _fix(fact: CompiledKeys) -> Fix | None:
+    """At the load, which rescues the files that exist. Either side may be compiled by an option."""
+    site, model = fact.site, receiver(fact.site.node)
+    if model is None or fact.state is None:
+        return None
+    edits: list[Edit] = [Wrap(site.code.span(fact.state), _STRIPPED)]
+    may_be_compiled = not fact.prefixed or site.function or index_of(site.code).mentions("compile")
+    if is_pure(model) and may_be_compiled:
+        text = source_of(site, model)
+        edits.append(Replace(site.code.span(model), f'getattr({text}, "_orig_mod", {text})'))
+    elif not fact.prefixed:
+        return None
+    proof = witness("checkpoint", fact, [stop("restored", site)])
+    proof = replace(proof, subject="_orig_mod." if fact.prefixed else "")
+    risk = _NEVER_LOADED if keyword(site.node, "strict") else None
+    return Fix("Load plain keys into the original module", tuple(edits), proof, risk)
+
+
+@rule.on(CompiledKeys)
+def _(fact: CompiledKeys) -> Finding:
+    has, lacks = ("checkpoint", "model") if fact.prefixed else ("model", "checkpoint")
+    return rule.finding(
+        fact,
+        fact.site.span,
+        f'the keys of the {has} have "_orig_mod." from `torch.compile`, '
+        f"and those of the {lacks} do not",
+        "the keys differ",
+        [Related(fact.saved.span, "saves the checkpoint")] if fact.saved else [],
+        _fix(fact),
+        "save and load the state dict of the module as it was before `torch.compile`",
+    )

@@ -1,0 +1,35 @@
+"""NCCL moves only tensors that are on a GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from devfix.facts import Clash, InCollective
+from devfix.findings import Finding
+from devfix.planner.plans import Candidate
+from devfix.planner.tensors import along_trail, at_use, onto_current_gpu
+from devfix.rules.support.placing import planned
+from devfix.rules.support.rule import Rule
+from devfix.rules.support.strays import Stray
+
+rule = Rule(__name__)
+
+
+def _plan(clash: Clash) -> Iterator[Candidate]:
+    yield from along_trail(clash)
+    yield from at_use(clash)
+    if isinstance(clash, InCollective) and clash.has_chosen:
+        yield from onto_current_gpu(clash)
+
+
+@rule.on_stray(order=5)
+def _(stray: Stray) -> Finding | None:
+    if not isinstance(stray.first, InCollective):
+        return None
+    return rule.stray_finding(
+        stray,
+        f"{stray.name} is on the CPU, and NCCL's `{stray.first.name}` takes only GPU tensors",
+        "on the CPU",
+        planned(stray, _plan),
+        "put it on the rank's GPU, or use a gloo group for it",
+    )

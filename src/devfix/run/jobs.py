@@ -1,0 +1,138 @@
+"""The faults of a job's ranks as facts, and what there is to say of how the job went."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from devfix.display import listed, printable, relative
+from devfix.facts import Fact, GlobalRank, MisplacedReplica, SharedGpu, Site, Strided
+from devfix.known import CPU, Place
+from devfix.planner.ranks import first_gpu_named, rank_in
+from devfix.run.launching import Outcome
+from devfix.run.operands import carrier, operands_of
+from devfix.run.sites import Json, Sites, known
+
+_MOST_COMMANDS = 3
+_PEER_IS_GONE = ("Connection closed by peer", "Connection reset by peer", "Timed out waiting")
+
+
+class Jobs:
+    """One cause makes many faults. Each of them is given the fact of the first."""
+
+    def __init__(self, sites: Sites) -> None:
+        self._sites = sites
+        self._first: dict[object, Fact] = {}
+
+    def fact(self, fault: Json, site: Site) -> Fact | None:
+        """None for a fault that is not of the job's making."""
+        job, kind, gpus = fault["job"], fault["kind"], fault["gpus"]
+        if job is None:
+            return None
+        if kind.startswith("strided"):
+            nodes = operands_of(site)
+            node = _only(nodes) or carrier(site, nodes, fault["strays"][0]["known"], ())
+            if node is None and len(nodes) > 1:
+                node = nodes[kind == "strided input"]
+            return Strided(site, gpus, fault["operation"], node, kind == "strided output")
+        if kind == "unplaced":
+            return MisplacedReplica(site, gpus, CPU, Place("gpu", fault["place"]))
+        if kind == "missing":
+            return self._global_rank(fault, site)
+        if shared := self._shared(fault, site):
+            return shared
+        if (wrapper := job["wrapper"]) and (built := self._sites.of(wrapper["built"])):
+            here, wanted = (Place("gpu", wrapper[key]) for key in ("place", "wanted"))
+            move = self._sites.of(wrapper["moved"])
+            fact = MisplacedReplica(built, gpus, here, wanted, move)
+            return self._first.setdefault((move or built).span, fact)
+        # What such a module computes is on the wrong GPU too.
+        placings = map(self._placing, filter(None, (*fault["strays"], fault["partner"])))
+        known_causes = (self._first.get(it.span) for it in placings if it)
+        return next(filter(None, known_causes), None) if kind == "combine" else None
+
+    def _placing(self, operand: Json) -> Site | None:
+        steps = operand["steps"]
+        return self._sites.of(steps[0]["stack"], steps[0]["detail"]) if steps else None
+
+    def _global_rank(self, fault: Json, site: Site) -> Fact | None:
+        job = fault["job"]
+        if not fault["gpus"] or job["local_rank"] in (None, fault["place"]):
+            return None
+        if rank_in(site) is None:
+            return self._first.get(fault["place"])
+        fact = GlobalRank(site, fault["gpus"], frozenset(job["local_names"]))
+        self._first.setdefault(fault["place"], fact)
+        return fact
+
+    def _shared(self, fault: Json, site: Site) -> Fact | None:
+        job, is_duplicate = fault["job"], fault["kind"] == "shared"
+        operands = [it for it in (*fault["strays"][:1], fault["partner"]) if it]
+        places = {known(it["known"]).place for it in operands}
+        own = Place("gpu", job["own_gpu"])
+        if not is_duplicate and not (job["own_gpu"] and places == {Place("gpu", 0), own}):
+            return None
+        if fault["place"] > 0 or (fault["rank"] > 0 and not job["own_gpu"]):
+            return None  # there are more ranks than GPUs
+        first = next((it for it in operands if it["known"]["place"] == 0), None)
+        placed = self._placing(first) if first else None
+        if placed is not None and placed.node is site.node:
+            placed = None  # the call itself put it there
+        named = placed and first_gpu_named(placed)
+        if not (is_duplicate or named):
+            return None
+        has_chosen = job["current_gpu"] == job["own_gpu"] != 0
+        start, names = self._sites.of(job["started"]), frozenset(job["local_names"])
+        fact = SharedGpu(site, fault["gpus"], placed, start, names, has_chosen)
+        is_numbered = named is not None and "0" in ast.unparse(named.node).rpartition("cuda")[2]
+        return self._first.setdefault(named.span if named and is_numbered else "bare", fact)
+
+
+def _only(nodes: Sequence[ast.expr]) -> ast.expr | None:
+    return nodes[0] if len(nodes) == 1 else None
+
+
+def ranks_named(ranks: Sequence[int]) -> str:
+    *most, last = map(str, sorted(set(ranks)))
+    return f"ranks {', '.join(most)} and {last}" if most else f"rank {last}"
+
+
+def _place(line: Sequence[str | int] | None) -> str:
+    return f" at {printable(relative(str(line[0])))}:{line[1]}" if line else ""
+
+
+def describe(outcome: Outcome) -> Iterator[str]:
+    """Why the job stopped, and what of it was not seen."""
+    if stalls := outcome.of("stalled"):
+        yield f"a collective never completed, so all ranks were stopped: {_stall(stalls[0])}"
+    elif outcome.status and outcome.of("last seen") and not outcome.interrupted:
+        yield from _deaths(outcome)
+    if commands := list(dict.fromkeys(it["command"] for it in outcome.of("escaped"))):
+        shown = [f"`{printable(command[:120])}`" for command in commands]
+        yield f"ran outside emulation, and so was not checked: {listed(shown, _MOST_COMMANDS)}"
+
+
+def _stall(stall: Json) -> str:
+    def state(rank: Json) -> str:
+        idle = rank["idle"]
+        if idle is None:
+            return "has ended"
+        doing = f"waits in {idle['waits']}" if idle["waits"] else "is idle"
+        return doing + _place(idle["at"])
+
+    return "; ".join(f"rank {rank['rank']} {state(rank)}" for rank in stall["ranks"])
+
+
+def _deaths(outcome: Outcome) -> Iterator[str]:
+    crashes = {it["rank"]: it for it in reversed(outcome.of("crash")) if it["rank"] is not None}
+    for rank in outcome.of("last seen"):
+        crash = crashes.get(rank["rank"])
+        if crash is None:
+            yield f"rank {rank['rank']} was last seen in {rank['in']}{_place(rank['at'])}"
+            continue
+        frames = crash["stack"][-1:]
+        at = _place([frames[0]["path"], frames[0]["position"][0]] if frames else None)
+        if any(words in crash["error"] for words in _PEER_IS_GONE):
+            yield f"rank {rank['rank']} waited in vain for another{at}"
+        else:
+            yield f"rank {rank['rank']} failed{at}: {printable(crash['error'].splitlines()[0])}"
