@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,24 +49,34 @@ def real_cuda(pytestconfig):
 
 @pytest.fixture(scope="session")
 def run_program(real_cuda):
-    """`run_program(script, gpus, cwd=its folder, args=(), mps=False)` runs it on that machine."""
+    """`run_program(script, gpus, cwd=its folder, args=(), mps=False, ranks=0)` runs it there.
+
+    With `ranks` it is started as torchrun would.
+    """
     command = [sys.executable, Path(__file__).with_name("program_server.py")]
     command += ["--real-cuda"] * real_cuda
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as server:
-        real_gpus = json.loads(server.stdout.readline())
+    with ExitStack() as stack:
+
+        @cache
+        def server_for(jobs):
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            server = stack.enter_context(subprocess.Popen(command + ["--jobs"] * jobs, **pipes))
+            return server, json.loads(server.stdout.readline())
+
+        _, real_gpus = server_for(False)
         if real_gpus == 0:
             pytest.exit("--real-cuda needs a GPU, and torch reports none", returncode=4)
 
-        def run(script, gpus, cwd=None, args=(), mps=False):
+        def run(script, gpus, cwd=None, args=(), mps=False, ranks=0):
             if real_gpus is not None and mps:
                 pytest.skip("a Mac is only emulated")
             if real_gpus is not None and gpus > real_gpus:
                 pytest.skip(f"needs {gpus} GPUs")
+            server, _ = server_for(bool(ranks))
             script = Path(cwd or ".", script).absolute()
             request = {"script": script, "gpus": gpus, "cwd": cwd or script.parent, "args": args}
-            print(json.dumps(request | {"mps": mps}, default=str), file=server.stdin, flush=True)
+            request |= {"mps": mps, "ranks": ranks}
+            print(json.dumps(request, default=str), file=server.stdin, flush=True)
             return Ran(*json.loads(server.stdout.readline()))
 
         run.real_gpus = real_gpus  # None under emulation, which has as many as a test asks for

@@ -387,6 +387,8 @@ class InCollective(Clash):
     name: str
     # The rank has made that GPU the current one.
     has_chosen: bool
+    # The variables that hold the rank's number on its machine.
+    local_names: frozenset[str]
 
 
 @dataclass(frozen=True, slots=True)

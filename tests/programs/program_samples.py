@@ -10,7 +10,7 @@ REPAIRS = ("safe", "unsafe", "none")
 HEADER = re.compile(
     r"(?P<name>[\w-]+)"
     r"( (?P<rules>[\w|-]+)(\+(?P<also>[\w|-]+))?"
-    rf" (?P<grade>{'|'.join(GRADES)}) (?P<repair>{'|'.join(REPAIRS)})( (?P<machine>[012]|mac))?)?"
+    rf" (?P<grade>{'|'.join(GRADES)}) (?P<repair>{'|'.join(REPAIRS)})( (?P<machine>[012]|mac|job))?)?"
 )
 
 
@@ -24,7 +24,7 @@ class Sample:
     also: frozenset[str] = frozenset()
     grade: str | None = None
     repair: str | None = None
-    # The number of GPUs with which main.py fails, or "mac"; None if one run cannot show the bug.
+    # The number of GPUs with which main.py fails, "mac" or "job"; None if no run shows the bug.
     machine: int | str | None = None
 
     def write(self, folder):
@@ -85,6 +85,11 @@ FRAMEWORKS, FRAMEWORK_BUGS = programs("frameworks")
 OPERATORS = snippets("operators", PREAMBLE)
 CORRECT = snippets("correct", PREAMBLE) + [each for each in OPERATORS if not each.rules]
 BROKEN = snippets("broken", PREAMBLE) + [each for each in OPERATORS if each.rules]
+TRAINING = snippets("training", PREAMBLE)
+JOBS = snippets("jobs", (ROOT / "snippets" / "job_preamble.py").read_text())
+CORRECT += [each for each in TRAINING if not each.rules]
+BROKEN += [each for each in TRAINING + JOBS if each.rules]
+CORRECT_JOBS = [each for each in JOBS if not each.rules]
 DELICATE = snippets("delicate", PREAMBLE)
 FRAGMENTS = snippets("fragments") + snippets("libraries")
 TEMPTING = snippets("tempting", (ROOT / "snippets" / "seeded_preamble.py").read_text())
@@ -96,6 +101,6 @@ TRAPS = [
 PROJECTS = snippets("checkpoints") + snippets("intent")
 
 EVERY = RUNNABLE + RUNNABLE_BUGS + FRAMEWORKS + FRAMEWORK_BUGS
-EVERY += CORRECT + BROKEN + DELICATE + FRAGMENTS + PROJECTS
+EVERY += CORRECT + CORRECT_JOBS + BROKEN + DELICATE + FRAGMENTS + PROJECTS
 BUGS = [sample for sample in EVERY if sample.rules]
 FAILING = [sample for sample in BUGS if sample.machine is not None]

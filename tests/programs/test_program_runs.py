@@ -5,13 +5,13 @@ import re
 import pytest
 from known_gaps import each
 from outcomes import changes, fixed, repaired, written
-from program_samples import CORRECT, FAILING, RUNNABLE
+from program_samples import CORRECT, CORRECT_JOBS, FAILING, RUNNABLE
 from sampling import drawn, executed_bugs
 
 SAMPLED = executed_bugs(FAILING) | drawn(CORRECT) | set(RUNNABLE)
 # A slip in the fixture itself would fail too, and prove nothing.
 SLIP = re.compile(r"^(Name|Syntax|Indentation|Import|ModuleNotFound|FileNotFound)Error", re.M)
-MACHINES = {"mac": {"gpus": 1, "mps": True}}
+MACHINES = {"mac": {"gpus": 1, "mps": True}, "job": {"gpus": 2, "ranks": 2}}
 
 
 def if_sampled(sample):
@@ -44,6 +44,12 @@ def test_correct_code_runs(sample, run):
     assert ran.status == 0, f"expected it to run with 1 GPU, got {told(ran)}"
 
 
+@pytest.mark.parametrize("sample", CORRECT_JOBS, ids=lambda it: it.name)
+def test_a_correct_job_runs(sample, run):
+    ran = run(sample, "job")
+    assert ran.status == 0, f"expected it to run on two ranks, got {told(ran)}"
+
+
 @each("fails", if_sampled)
 def test_a_bug_fails(sample, run):
     ran = run(sample, sample.machine)
@@ -55,7 +61,8 @@ def test_a_bug_fails(sample, run):
 @each("runs", if_sampled)
 def test_a_repaired_bug_runs_where_it_failed_and_elsewhere(sample, run):
     program = repaired(sample).program
-    runs = {gpus: run(program, gpus) for gpus in dict.fromkeys((0, 1, sample.machine))}
+    machines = ["job"] if sample.machine == "job" else dict.fromkeys((0, 1, sample.machine))
+    runs = {gpus: run(program, gpus) for gpus in machines}
     failures = [f"with {gpus} GPUs, {told(ran)}" for gpus, ran in runs.items() if ran.status]
     assert not failures, "\n".join(
         ["expected the repaired program to run", changes(sample, program), *failures]

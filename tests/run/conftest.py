@@ -31,10 +31,10 @@ def devfix_run(run_program, real_cuda, tmp_path, tmp_path_factory, monkeypatch, 
         pytest.skip("`devfix run` always emulates")
     aside = tmp_path_factory.mktemp("aside")
     (aside / "traced.py").write_text(TRACED)
-    printed = []
+    printed, job = [], [0]
 
     def wait_for(launcher, command, folder, plan):
-        ran = run_program(aside / "traced.py", 0, tmp_path, command[-1:])
+        ran = run_program(aside / "traced.py", 0, tmp_path, command[-1:], ranks=job[0])
         printed.append(ran.stdout)
         sys.stderr.write(ran.stderr)
         return ran.status, None
@@ -42,8 +42,9 @@ def devfix_run(run_program, real_cuda, tmp_path, tmp_path_factory, monkeypatch, 
     monkeypatch.setattr(Launcher, "_wait_for", wait_for)
     monkeypatch.chdir(tmp_path)
 
-    def run(*arguments, text=None):
-        """With `text`, that is the program, as train.py."""
+    def run(*arguments, text=None, ranks=0):
+        """With `text`, that is the program, as train.py. `ranks` are started as by torchrun."""
+        job[0] = ranks
         if text is not None:
             Path("train.py").write_text(dedent(text).lstrip("\n"))
             arguments = (*arguments, "train.py")

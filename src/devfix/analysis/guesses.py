@@ -118,6 +118,25 @@ NO_FALLBACK = _strong("no-fallback")
 # ... nor does the script that calls a function allow it.
 NO_CALLERS_FALLBACK = _weak("no-callers-fallback")
 
+# ---- Jobs and mixed precision
+
+# A job whose backend is not spelt out, in a file that names NCCL or by default, uses it for GPUs.
+NCCL_IS_USED = _strong("nccl-is-used")
+# ... in any other file, or for CPU tensors too.
+MAYBE_NCCL = _weak("maybe-nccl")
+# Nothing outside the program shows each rank only one GPU.
+ALL_GPUS_VISIBLE = _strong("all-gpus-visible")
+# An option that numbers a GPU can be set to any.
+ANY_GPU_OPTION = _strong("any-gpu-option")
+# A job that speaks of several machines is run on several.
+SEVERAL_MACHINES = _strong("several-machines")
+# ... or one that does not.
+MAYBE_SEVERAL_MACHINES = _weak("maybe-several-machines")
+# What is transposed, or cut by columns, has more than one row and one column.
+SEVERAL_ROWS = _strong("several-rows")
+# Mixed precision that an option switches on is used, on a GPU.
+AUTOCAST_IS_ON = _strong("autocast-is-on")
+
 # ---- Checkpoints
 
 # A load reads what a save of a matching name wrote.
@@ -197,8 +216,12 @@ NUMBER = Hint(
     " step* epoch* min max threshold sigma lr p prob k width height period margin freq*"
 )
 RANK = Hint("rank")
-# Words of a program that is meant for several machines.
-NODES = Hint("nnodes node nodes slurm* multinode")
+OF_SEVERAL_MACHINES = (
+    *("nnodes", "node_rank", "NODE_RANK", "GROUP_RANK", "LOCAL_WORLD_SIZE"),
+    *("num_machines", "machine_rank", "SLURM_PROCID", "SLURM_NNODES"),
+)
+PRECISION_CONTEXT = Hint("autocast amp fp precision fwd float*")
+PRECISION_TESTS = Hint("autocast amp dtype* fp bf half float* precision")
 TRAINS = Hint("train* fit epoch*")
 FUNCTION = Hint("fn func* callback* hook* train* eval* test* run fit save* wrap*")
 # Context managers that decide where new tensors go.

@@ -1,7 +1,8 @@
 """The facts about one file: its top level runs as a program, then each function for any caller.
 
 All of it is done on a machine with one GPU, and again with none or two where that can differ.
-A file that picks MPS, or imports one that does, is then read on a Mac.
+A file that picks MPS, or imports one that does, is then read on a Mac, and one that starts a
+job, uses mixed precision or compiles a model is read as a rank of a job.
 """
 
 from __future__ import annotations
@@ -40,6 +41,8 @@ from devfix.analysis.python.interpreter import Exit, Reading
 from devfix.analysis.python.names import lookup
 from devfix.analysis.python.unions import Path
 from devfix.analysis.python.values import Class, Function, Instance, Value, alternatives, members
+from devfix.analysis.training import settling as training
+from devfix.analysis.training.run import TrainingRun
 from devfix.facts import Clash, DroppedMove, Fact, GeneratorClash, Saved, Step
 from devfix.findings import EntryName
 from devfix.libraries import pytorch
@@ -238,11 +241,30 @@ def survey_file(project: Project, file: File, saves: Sequence[Saved] = ()) -> Su
         # The move that a module gets only with CUDA is no sign that it is meant to stay behind.
         if not (pins and isinstance(fact, Clash) and fact.stray.known.kind == "module"):
             pins.append(survey.uses.pinned)
-        step = _trail_to_move(fact)
-        while step is not None:
-            step.pinned = any(step.site.node in each for each in pins)
-            step = step.previous
+        _pin(fact, pins)
+    if training.is_wanted(survey):
+        facts = training.merged(facts, _of_training(survey))
     return Surveyed(survey, facts, needs_gpu)
+
+
+def _of_training(survey: Survey) -> list[Fact]:
+    reading = Reading(survey.reading.project, survey.reading.file)
+    own = Survey(reading, Checkpoints(survey.checkpoints.saves_elsewhere))
+    reader = Reader(own, TrainingRun)
+    reader.read(TWO_GPUS)
+    survey.reading.imports |= reading.imports
+    training.note_keys(survey, own)
+    facts = list(training.own_facts(reader.entries))
+    for fact in facts:
+        _pin(fact, [own.uses.pinned])
+    return facts
+
+
+def _pin(fact: Fact, pins: Sequence[set[ast.expr]]) -> None:
+    step = _trail_to_move(fact)
+    while step is not None:
+        step.pinned = any(step.site.node in each for each in pins)
+        step = step.previous
 
 
 def _trail_to_move(fact: Fact) -> Step | None:

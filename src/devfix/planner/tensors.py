@@ -6,11 +6,12 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from devfix.analysis.guesses import RANK
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.memory import holders
 from devfix.analysis.index.syntax import keyword, receiver
 from devfix.edits import AppendCall, Replace, SetKeyword, Wrap
-from devfix.facts import SOMETIMES, Clash, Site, Step, history
+from devfix.facts import SOMETIMES, Clash, InCollective, Site, Step, history
 from devfix.known import UNKNOWN, Known
 from devfix.libraries import pytorch, pytorch_operations, sharing
 from devfix.planner.batches import move_batch
@@ -93,10 +94,13 @@ def like_the_partner(clash: Clash) -> Iterator[Candidate]:
             yield replace(candidate, provisos=provisos_for(step, clash, arguments))
 
 
-def onto_current_gpu(clash: Clash) -> Iterator[Candidate]:
-    """For a rank that has chosen its GPU, and has no name for it."""
+def onto_own_gpu(clash: InCollective) -> Iterator[Candidate]:
+    """For a rank that has no variable for its device."""
     for step in _open_steps(clash):
-        if candidate := _move_at(step, clash, '"cuda"'):
+        scope = step.site.view.scope()
+        numbers = (it for it in sorted(clash.local_names) if it in scope and RANK.is_in(it))
+        device = '"cuda"' if clash.has_chosen else next(numbers, None)
+        if device and (candidate := _move_at(step, clash, device)):
             is_nccl_only = not index_of(step.site.code).mentions("gloo", "is_available")
             risk = None if is_nccl_only else "a job on the CPU has no such device"
             yield replace(candidate, risk=candidate.risk or risk)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from devfix.edits import AppendCall, Edit, Within
+from devfix.analysis.index.syntax import keyword
+from devfix.edits import AppendCall, Within
 from devfix.facts import BannedByAutocast
 from devfix.findings import Finding, Fix
-from devfix.planner.syntax import library_name, method_name
+from devfix.planner.syntax import is_pure, library_name, method_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import in_half
 
@@ -21,19 +22,22 @@ def _fix(fact: BannedByAutocast) -> Fix | None:
     autocast = library_name(site, "torch.autocast")
     if autocast is None or not isinstance(call, ast.Call) or isinstance(site.function, ast.Lambda):
         return None
-    named = [it.value for it in call.keywords if it.arg in ("input", "target")]
-    operands = [*call.args[:2], *named]
+    named = (keyword(call, name) for name in ("input", "target"))
+    operands = [*call.args[:2], *filter(None, named)]
     if len(operands) != 2 or not isinstance(site.statement, _SIMPLE):
         return None
-    edits: list[Edit] = [
-        AppendCall(site.code.span(it), "float") for it in operands if method_name(it) != "float"
-    ]
-    edits.append(Within(site.code.span(site.statement), f'{autocast}("cuda", enabled=False)'))
-    is_double = any(it.dtype == "float64" for it in site.view.values().values())
-    risk = "float64 operands become float32" if is_double else None
-    return Fix(
-        "Take it in float32, outside autocast", tuple(edits), in_half(fact, operands[0]), risk
-    )
+    chances, labels = operands
+    spans, risk = [site.code.span(it) for it in operands], None
+    # Where the loss works today the two have one dtype, so the first two casts do nothing there.
+    if is_pure(labels):
+        casts = [AppendCall(spans[0], "type_as", source_of(site, labels))]
+    elif method_name(labels) == "float":
+        casts = [AppendCall(spans[0], "float")]
+    else:
+        casts, risk = [AppendCall(span, "float") for span in spans], "float64 becomes float32"
+    outside = Within(site.code.span(site.statement), f'{autocast}("cuda", enabled=False)')
+    proof = in_half(fact, chances, changes="dtype" if risk else "half")
+    return Fix("Take it outside autocast", (*casts, outside), proof, risk)
 
 
 @rule.on(BannedByAutocast)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from devfix.facts import Clash, InCollective
 from devfix.findings import Finding
 from devfix.planner.plans import Candidate
-from devfix.planner.tensors import along_trail, at_use, onto_current_gpu
+from devfix.planner.tensors import along_trail, at_use, onto_own_gpu
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
@@ -18,8 +18,8 @@ rule = Rule(__name__)
 def _plan(clash: Clash) -> Iterator[Candidate]:
     yield from along_trail(clash)
     yield from at_use(clash)
-    if isinstance(clash, InCollective) and clash.has_chosen:
-        yield from onto_current_gpu(clash)
+    if isinstance(clash, InCollective):
+        yield from onto_own_gpu(clash)
 
 
 @rule.on_stray(order=5)

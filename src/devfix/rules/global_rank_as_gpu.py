@@ -27,15 +27,17 @@ def _fix(fact: GlobalRank, rank: Site) -> Fix | None:
 
 
 @rule.on(GlobalRank)
-def _(fact: GlobalRank) -> Finding:
+def _(fact: GlobalRank) -> Finding | None:
     rank = rank_in(fact.site)
-    name = quoted(rank.code, rank.node, "this") if rank else "this GPU's number"
+    if rank is None:
+        return None
+    name = quoted(rank.code, rank.node, "this")
     return rule.finding(
         fact,
-        (rank or fact.site).span,
+        rank.span,
         f"{name} is a rank in the whole job, and on a second machine no GPU has that number",
         "no such GPU",
         [Related(fact.site.span, "fails here")],
-        _fix(fact, rank) if rank else None,
+        _fix(fact, rank),
         "number the GPU by the local rank",
     )

@@ -133,9 +133,10 @@ class Translator:
         own = Operand(None, Known("tensor", Place("gpu", fault["place"])), None)
         meeting: Meeting = "update" if fault["kind"] == "received" else "combine"
         has_chosen = fault["job"]["current_gpu"] == fault["place"]
+        local = frozenset(fault["job"]["local_names"])
         stray, name = self._operand(fault["strays"][0], site), fault["operation"]
         partner = self._partner(fault["partner"], site, stray) if fault["partner"] else own
-        yield InCollective(site, fault["gpus"], meeting, stray, partner, name, has_chosen)
+        yield InCollective(site, fault["gpus"], meeting, stray, partner, name, has_chosen, local)
 
     def _of_precision(self, fault: Json, site: Site) -> Iterator[Fact]:
         kind, gpus = fault["kind"], fault["gpus"]

@@ -18,6 +18,7 @@ from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu, pin
 from devfix.analysis.devices.values import (
     HOME,
+    KEYS,
     PART,
     At,
     Checkpoint,
@@ -268,7 +269,9 @@ def _unpack(run: Run, known: Known, checkpoint: Checkpoint, target: At | None, b
         at = At(Place(known.place.kind, known.place.index), step, basis=checkpoint.basis)
         at = at if exists else None
     if known.kind == "state":
-        return StateDict(at, known.value if isinstance(known.value, bool) else None, checkpoint)
+        prefixed = known.value if isinstance(known.value, bool) else None
+        compiled = next(it for it, name in KEYS.items() if name == known.name)
+        return StateDict(at, prefixed, checkpoint, compiled)
     if known.kind in ("mapping", "sequence"):
         held = {k: _unpack(run, v, checkpoint, target, bare) for k, v in known.items.items()}
         if known.kind == "sequence":

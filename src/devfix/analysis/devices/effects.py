@@ -87,7 +87,7 @@ def _starts(run: Run, effect: effects.Starts, name: str, call: Call) -> Value:
     if not isinstance(function, Function) or not (given is None or isinstance(given, Seq)):
         return unknown_call(run, call)
     items = given.items if given else Items((), True)
-    held = (*[NUMBER] * effect.numbered, *(items.members if items.exact else ()))
+    held = (*[run.process_number] * effect.numbered, *(items.members if items.exact else ()))
     run.call(function, Call(call.node, [run.offer(value) for value in held], {}, not items.exact))
     return run.opaque()
 

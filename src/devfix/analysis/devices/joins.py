@@ -70,7 +70,9 @@ def blend(run: Run, a: Value, b: Value, sides: Sides, fresh: Fresh) -> Value | N
         if isinstance(one, Module) and is_wrapper and one.cells["module"] is other:
             return _join_wrapper(one, other, sides)
     if isinstance(a, StateDict) and isinstance(b, StateDict):
-        return StateDict(a.at, a.prefixed if a.prefixed == b.prefixed else None, a.checkpoint)
+        prefixed = a.prefixed if a.prefixed == b.prefixed else None
+        compiled = a.compiled if a.compiled == b.compiled else None
+        return StateDict(a.at, prefixed, a.checkpoint, compiled)
     if isinstance(a, (Optimizer, Loader, Dataset)) and type(a) is type(b):
         run.escape(b)  # the first stands for both, so what is done to it misses the second
         return a

@@ -29,6 +29,7 @@ from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import has_move
 from devfix.analysis.devices.trails import follow, on_cpu, pin, unknown_call
 from devfix.analysis.devices.values import (
+    COMPILED,
     HOME,
     LIKELY,
     PART,
@@ -128,7 +129,8 @@ def call_module(run: Run, module: Module, call: Call) -> Value:
     module.used = run.clock
     if not hooks.keep_inputs(run, module, call):
         return unknown_call(run, call)
-    return hooks.after_forward(run, module, call, _forward(run, module, call))
+    output = run.output_of(module, call, _forward(run, module, call))
+    return hooks.after_forward(run, module, call, output)
 
 
 def _forward(run: Run, module: Module, call: Call) -> Value:
@@ -343,7 +345,7 @@ def _move(run: Run, module: Module, name: str, call: Call) -> Module:
 def _state_dict(run: Run, module: Module) -> StateDict:
     weight = first_weight(run, module)
     at = weight.at if isinstance(weight, Weight) else None
-    return StateDict(at, is_wrapped(run, module))
+    return StateDict(at, is_wrapped(run, module), compiled=COMPILED in module.settings)
 
 
 def _register(run: Run, module: Module, method: str, call: Call) -> Value:

@@ -231,6 +231,7 @@ def _two_gpus(run: Run, node: ast.expr, away: list[tuple[Argument, At]], meeting
                 continue
             mine, theirs = here.place.index, there.place.index
             if there.place.kind == "gpu" and None not in (mine, theirs) and mine != theirs:
+                run.on_two_gpus(node, here, there)
                 if there.literal is None or here.place.source > there.place.source:
                     clash(run, node, meeting, stray, here, partner, there)
                     return

@@ -44,6 +44,9 @@ def _wrap(run: Run, name: str, call: Call) -> Value:
     if not isinstance(inner, Module) or not on_cpu(inner.at):
         wrapper.cells[HOME] = (inner.at if isinstance(inner, Module) else None) or UNKNOWN
     if name == pytorch.DISTRIBUTED:
+        listed = call.get(1, "device_ids")
+        if (listed is None or is_none(listed.whole)) and not (call.spread or call.spread_keywords):
+            wrapper.settings["gpus"] = 0  # it leaves the inputs where they are
         return wrapper
     run.may_differ(NO_GPU, TWO_GPUS)
     chosen = call.value(1, "device_ids")

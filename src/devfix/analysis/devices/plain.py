@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from devfix.analysis.devices.guards import is_about_devices
 from devfix.analysis.devices.modules import is_open
-from devfix.analysis.devices.relevance import is_irrelevant, matters_on_mac
+from devfix.analysis.devices.relevance import is_irrelevant
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import makes_weights
 from devfix.analysis.devices.values import Device, Module, Tensor, Weight
@@ -46,7 +46,7 @@ def _is_plain(run: Run, definition: Class | Function, depth: int) -> bool:
         known[node] = (
             depth < _DEEPEST
             and all(file.once(_does_nothing, part) for part in parts)
-            and not any(matters_on_mac(run, file, part) for part in parts)
+            and not any(run.minds(file, part) for part in parts)
             and all(_is_plain(run, used, depth + 1) for used in _used(run, definition))
         )
     return known[node]

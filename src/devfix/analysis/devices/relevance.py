@@ -6,7 +6,7 @@ It may say yes wrongly.
 from __future__ import annotations
 
 import ast
-from itertools import chain, pairwise
+from itertools import pairwise
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.run import Run
@@ -16,7 +16,6 @@ from devfix.analysis.index.syntax import FunctionNode, callee_name, last_name
 from devfix.analysis.python.interpreter import Frame
 from devfix.analysis.python.names import lookup
 from devfix.analysis.python.values import Function
-from devfix.cuda.mps import lacks
 from devfix.libraries import effect_of, effects, pytorch, transformers
 
 # A function is read for its own sake if it MATTERS. One that PLACES a tensor, on the CPU or on a
@@ -39,10 +38,6 @@ _TELLING_CALLS = _last_parts(*pytorch.OPTIMIZERS, pytorch.DATA_PARALLEL) | {
 }
 _DOWNLOADS = _last_parts(*pytorch.DOWNLOADS)
 _LAYERS = _last_parts(*pytorch.WEIGHTED_LAYERS)
-_LACKED_BY_MPS = _last_parts(*chain(*lacks.OPERATORS.values(), lacks.POOLING, lacks.NARROWER)) | {
-    *(name for name, dtype in pytorch.CASTS.items() if dtype in lacks.NARROWER),
-    "from_numpy",
-}
 _TENSOR_WORDS = ("Tensor", "device", "to", "shape", "size")
 
 
@@ -94,7 +89,7 @@ def _matters(file: File, node: FunctionNode, contents: Contents, called: frozens
         return True
     if "device" in contents.attributes and _compares_device_with_text(contents):
         return True
-    if "type" in called and any(_retypes(file, call) for call in contents.calls):
+    if "type" in called and any(retypes(file, call) for call in contents.calls):
         return True
     if not called.isdisjoint(pytorch.LEGACY_TYPES):
         return True
@@ -122,7 +117,7 @@ def _has_effect(file: File, contents: Contents, *kinds: type) -> bool:
     return any(isinstance(effect_of(file.qualified(call.func)), kinds) for call in contents.calls)
 
 
-def _retypes(file: File, call: ast.Call) -> bool:
+def retypes(file: File, call: ast.Call) -> bool:
     """`x.type(T)`, where T may be a tensor's class and so may name a device."""
     if not isinstance(call.func, ast.Attribute) or call.func.attr != "type" or not call.args:
         return False
@@ -183,18 +178,8 @@ def is_irrelevant(file: File, node: FunctionNode) -> bool:
     return file.once(_scan, node)[0] == IRRELEVANT
 
 
-def _may_fail_on_mac(file: File, node: FunctionNode) -> bool:
-    contents = file.contents(node)
-    retypes = any(_retypes(file, call) for call in contents.calls)
-    return retypes or contents.mentions(*_LACKED_BY_MPS)
-
-
-def matters_on_mac(run: Run, file: File, node: FunctionNode) -> bool:
-    return run.machine.is_mac and file.once(_may_fail_on_mac, node)
-
-
 def relevance(run: Run, function: Function) -> int:
-    if matters_on_mac(run, function.file, function.node):
+    if run.minds(function.file, function.node):
         return PLACES
     return _relevance(run, function.file, function.node, function.closure, _DEEPEST)
 

@@ -18,10 +18,11 @@ from devfix.analysis.devices.values import (
     Optimizer,
     Presumption,
 )
+from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import Definition, FunctionNode
 from devfix.analysis.python.interpreter import Interpreter, Reading
 from devfix.analysis.python.store import Cells
-from devfix.analysis.python.values import Guard, Value
+from devfix.analysis.python.values import NUMBER, Call, Guard, Value
 from devfix.facts import Fact, Saved, Site, Step
 from devfix.findings import EntryName, Event
 from devfix.grades import PROVED, Basis
@@ -168,6 +169,9 @@ class Survey:
 
 
 class Run(Interpreter):
+    # What a function that is spawned gets for the number of its process.
+    process_number = NUMBER
+
     def __init__(self, survey: Survey, machine: Machine) -> None:
         super().__init__(survey.reading)
         self.survey = survey
@@ -197,6 +201,17 @@ class Run(Interpreter):
         self, event: Event, node: ast.expr, previous: Step | None = None, detail: str = ""
     ) -> Step:
         return Step(event, self.site(node), previous, detail)
+
+    def minds(self, file: File, node: FunctionNode) -> bool:
+        """Whether this kind of run has to read a function that others may pass over."""
+        return False
+
+    def output_of(self, module: Module, call: Call, output: Value) -> Value:
+        """What a module's hooks and its caller get."""
+        return output
+
+    def on_two_gpus(self, node: ast.expr, here: At, there: At) -> None:
+        """The operands of `node` are on two GPUs."""
 
     def may_differ(self, *machines: Machine, through: ast.expr | None = None) -> None:
         """What is being read may go differently on these machines, if they come to `through`."""

@@ -17,6 +17,8 @@ from devfix.libraries.pytorch import SOME
 HOME, STATE = ("home",), ("state",)
 # On a Mac, the dtype that a module was last cast to, if MPS lacks it; else unknown.
 CAST = ("cast",)
+# Among the settings of the wrapper that `torch.compile` gives.
+COMPILED = "compiled"
 _COLLECTIONS = ("list", "tuple", "iter", "sorted", "reversed", "set")
 
 
@@ -281,6 +283,12 @@ class StateDict(Value):
     # Whether the keys start with "module."; None where that is not known.
     prefixed: bool | None
     checkpoint: Checkpoint | None = None
+    # Whether they start with "_orig_mod."; None where they do on only some paths.
+    compiled: bool | None = False
+
+
+# What a description of a state dict has for its name, by `compiled`.
+KEYS = {False: None, True: "compiled", None: "maybe compiled"}
 
 
 @dataclass(slots=True, eq=False)

@@ -9,6 +9,7 @@ from functools import lru_cache
 from devfix.analysis.devices.values import (
     CERTAIN,
     HOME,
+    KEYS,
     SHAPE,
     Array,
     At,
@@ -100,7 +101,7 @@ def describe(value: Value, clock: int, depth: int = 0, at: At | None = None) -> 
     if isinstance(value, (Seq, Map)):
         return _describe_container(value, clock, depth, at)
     if isinstance(value, StateDict):
-        return Known("state", _place(value.at), value=value.prefixed)
+        return Known("state", _place(value.at), KEYS[value.compiled], value.prefixed)
     if isinstance(value, Optimizer):
         return Known("optimizer", name=value.name, identity=id(value))
     if isinstance(value, Ref):

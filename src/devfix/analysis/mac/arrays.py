@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterable, Sequence
 
 from devfix.analysis.devices.run import Run
+from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import ARRAY, FLOAT, Array, Guessed, array_of
-from devfix.analysis.mac.uses import Use
 from devfix.analysis.python.values import (
     NUMBER,
     Const,

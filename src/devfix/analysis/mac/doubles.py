@@ -8,11 +8,12 @@ from devfix.analysis import guesses
 from devfix.analysis.devices.meetings import is_tensor, kind_basis
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu
+from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import CAST, Guessed, Module, Opaque, Tensor, Weight
 from devfix.analysis.devices.views import children, leaves
 from devfix.analysis.mac.arrays import surest
+from devfix.analysis.mac.placing import on_mps
 from devfix.analysis.mac.tensors import asked_for, may_cast, wide
-from devfix.analysis.mac.uses import Use, on_mps
 from devfix.analysis.python.values import UNKNOWN, Const, Value
 from devfix.facts import TooWide
 from devfix.grades import PROVED, Basis

@@ -6,13 +6,17 @@ from devfix.analysis import guesses
 from devfix.analysis.devices.guards import is_about_devices, may_guard_gpu, may_rule_out_macs
 from devfix.analysis.devices.meetings import is_tensor, kind_basis, whereabouts
 from devfix.analysis.devices.modules import new_module
+from devfix.analysis.devices.relevance import retypes
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import unknown_call
+from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Device, Module, Opaque, Tensor, Weight
+from devfix.analysis.index.file import File
+from devfix.analysis.index.syntax import FunctionNode
 from devfix.analysis.mac.fallback import may_fall_back
-from devfix.analysis.mac.uses import Use, on_mps
+from devfix.analysis.mac.placing import on_mps
 from devfix.analysis.python.values import UNKNOWN, Call, Const, Ref, Text, Value, members
-from devfix.cuda.mps.lacks import OPERATORS, POOLING
+from devfix.cuda.mps.lacks import NARROWER, OPERATORS, POOLING
 from devfix.facts import MissingOperator, NeedsCuda, TypeString
 from devfix.grades import PROVED
 from devfix.libraries import pytorch
@@ -23,6 +27,15 @@ _OPERATOR_OF |= _POOLING
 _LAYERS = {name for name in _OPERATOR_OF if name.removeprefix(pytorch.NN)[0].isupper()}
 # The key of the cell in which such a layer has its operator's name.
 _OPERATOR = ("operator",)
+_TELLING = {
+    *(name.rpartition(".")[2] for name in (*_OPERATOR_OF, *NARROWER, "from_numpy")),
+    *(name for name, dtype in pytorch.CASTS.items() if dtype in NARROWER),
+}
+
+
+def may_fail(file: File, node: FunctionNode) -> bool:
+    contents = file.contents(node)
+    return any(retypes(file, call) for call in contents.calls) or contents.mentions(*_TELLING)
 
 
 def _may_avoid_it(name: str, size: Value | None) -> bool:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from devfix.analysis import guesses
 from devfix.analysis.devices.devices import as_device
 from devfix.analysis.devices.run import Run
+from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Device, Opaque
-from devfix.analysis.mac.uses import Use
 from devfix.analysis.python.values import NONE, Const, Value, is_none, members
 
 _CHANGES_DEFAULT = ("required", "action")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.devices.run import Run
-from devfix.analysis.mac.uses import Use
+from devfix.analysis.devices.uses import Use
 from devfix.analysis.python.values import TRUE, Const, Ref, Value, is_none
 from devfix.libraries import pytorch
 

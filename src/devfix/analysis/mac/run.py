@@ -6,9 +6,11 @@ import ast
 
 from devfix.analysis.devices.run import Survey
 from devfix.analysis.devices.semantics import DeviceRun
+from devfix.analysis.devices.uses import use_of
 from devfix.analysis.devices.values import Array, Module, Tensor
+from devfix.analysis.index.file import File
+from devfix.analysis.index.syntax import FunctionNode
 from devfix.analysis.mac import arrays, doubles, lacking, options, presence, tensors
-from devfix.analysis.mac.uses import use_of
 from devfix.analysis.python.values import UNKNOWN, Argument, Call, Value
 from devfix.machine import Machine
 
@@ -18,6 +20,9 @@ class MacRun(DeviceRun):
         super().__init__(survey, machine)
         # The program's options that a user with a Mac has on MPS, by name.
         self.chosen: dict[str, Value] = {}
+
+    def minds(self, file: File, node: FunctionNode) -> bool:
+        return file.once(lacking.may_fail, node)
 
     def call(self, callee: Value, call: Call) -> Value:
         if (layer := lacking.through_layer(self, callee, call)) is not None:

@@ -9,9 +9,9 @@ from dataclasses import replace
 from devfix.analysis.devices.moves import dtype_name
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu
+from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Array, Device, Opaque, Tensor, Weight
 from devfix.analysis.mac.arrays import as_tensor_data, surest
-from devfix.analysis.mac.uses import Use
 from devfix.analysis.python.values import Const, Ref, Seq, Text, Value, is_none, is_number, members
 from devfix.cuda.mps.lacks import NARROWER
 from devfix.libraries import pytorch

@@ -137,6 +137,8 @@ class _Trial:
         )
         if drew_on_gpu or "Generator(" in self._text(self._job.after):
             ignored.add("values")
+        if "half" in self._job.changes:
+            ignored |= {"values", "dtype"}
         return self._fault(expected, found, ignored)
 
     def _fault(self, expected: Outcome, found: Outcome, ignored: set[str]) -> str | None:

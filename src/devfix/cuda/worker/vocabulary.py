@@ -20,7 +20,7 @@ _TORCH = """
     Tensor FloatTensor DoubleTensor HalfTensor BFloat16Tensor LongTensor IntTensor ShortTensor
     ByteTensor CharTensor BoolTensor Generator Size device dtype finfo iinfo pi inf nan e newaxis
     is_tensor get_default_dtype get_default_device get_rng_state set_rng_state manual_seed
-    random.get_rng_state random.set_rng_state autograd.Variable autograd.grad
+    random.get_rng_state random.set_rng_state autograd.Variable autograd.grad autocast
     cuda.is_available cuda.device_count cuda.current_device cuda.set_device cuda.synchronize
     cuda.get_rng_state cuda.set_rng_state cuda.get_rng_state_all cuda.set_rng_state_all
     cuda.FloatTensor cuda.DoubleTensor cuda.HalfTensor cuda.LongTensor cuda.IntTensor
@@ -41,7 +41,7 @@ _FIELDS = """
     weight bias module training in_features out_features in_channels out_channels kernel_size
     hidden_size input_size num_layers bidirectional batch_first embedding_dim num_embeddings
     num_features weight_ih_l0 weight_hh_l0 running_mean running_var device_ids param_groups state
-    step eps tiny batch_sizes sample rsample log_prob manual_seed get_state set_state
+    step eps tiny batch_sizes sample rsample log_prob manual_seed get_state set_state _orig_mod
 """
 
 

@@ -12,12 +12,16 @@ from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR, Operation
 from devfix.verify.snippets.calls import CHECKPOINT
 from devfix.verify.snippets.draft import Draft
 from devfix.verify.snippets.expressions import Copier
+from devfix.verify.source import binding
 from devfix.verify.source.route import Unsliceable
 from devfix.verify.standins.options import is_wrapper
 
 
 class Checkpoint(Operation):
     """The file comes from another machine, or is written for one."""
+
+    # The text of a model that is no variable.
+    _unnamed = ""
 
     def last(self, draft: Draft, copier: Copier) -> None:
         stop = self.witness.stops[-1]
@@ -34,7 +38,10 @@ class Checkpoint(Operation):
             draft.operation(copier, stop)
 
     def _restore(self, draft: Draft, copier: Copier, stop: Stop) -> None:
-        """The keys start with "module." where the model's do not, or the reverse."""
+        """The keys have a prefix that the model's lack, or the reverse.
+
+        It is "module.", unless the witness has one for its subject: "" for a compiled model.
+        """
         self.expected = ASSERTION + "|Error.s. in loading state_dict"
         self.changes.add("format")  # no weights arrived before, so there is nothing to compare
         visit, call = copier.visit, copier.visit.node(stop)
@@ -42,10 +49,19 @@ class Checkpoint(Operation):
             raise Unsliceable("the state dict is not loaded by a call")
         if draft.variant == "baseline":
             self._inspect(draft, copier, call)
+        if binding.dotted(getattr(call.func, "value", call)) is None and draft.variant != "after":
+            self._unnamed = visit.code.segment(getattr(call.func, "value", call))
+        if self._unnamed:
+            self._model = draft.own("model")
+            draft.add(f"{self._model} = Layer()")
+        if self.witness.subject == "" and draft.variant != "baseline":
+            draft.add(f"{self._model} = torch.compile({self._model})")
         draft.add(f"{draft.own('state')} = {_weights(self._prefix)}")
         for node in ast.walk(call):
             if isinstance(node, ast.expr) and visit.code.segment(node) == self._state:
                 copier.swaps[node] = draft.own("state")
+            elif isinstance(node, ast.expr) and visit.code.segment(node) == self._unnamed:
+                copier.swaps[node] = self._model
         if draft.variant != "baseline":
             draft.operation(copier, stop)
             arrived = f"all(weight.item() == 7 for weight in {self._model}.parameters())"
@@ -56,7 +72,8 @@ class Checkpoint(Operation):
         if not (isinstance(call.func, ast.Attribute) and given):
             raise Unsliceable("the state dict is not passed in plain sight")
         wrapped = is_wrapper(copier.known(call.func.value))
-        self._prefix = "" if wrapped else "module."
+        given_prefix = self.witness.subject
+        self._prefix = ("" if wrapped else "module.") if given_prefix is None else given_prefix
         self._state = copier.visit.code.segment(given[0])
         self._model = copier.source(call.func.value, "module")
         if part := draft.namespace.parts.get(self._model):

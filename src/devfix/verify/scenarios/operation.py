@@ -23,6 +23,7 @@ DEVICE_ERROR = "|".join(
         "Cannot (access accelerator|initialize CUDA)|not linked with support|must not be negative",
         "on cpu but expected on mps|Placeholder storage|CPU tensor to MPS|MPS Tensor to float64",
         "invalid type: 'torch.mps|Storage device not recognized|has no attribute '_cuda_",
+        "No backend type associated",
     )
 )
 ASSERTION = "^AssertionError: (?!Torch not compiled|Invalid device id)"

@@ -6,6 +6,7 @@ import ast
 from typing import TYPE_CHECKING, Literal
 
 from devfix.known import CPU, UNKNOWN, Known
+from devfix.libraries import distributed, pytorch
 from devfix.verify.source import binding
 from devfix.verify.source.route import Unsliceable
 from devfix.verify.standins import roles
@@ -25,6 +26,10 @@ _REGISTERING = ("register_buffer", "register_parameter", "add_module")
 def copy_call(copier: Copier, call: ast.Call, role: str) -> ast.expr:
     if copier.target(call.func) in _FILE_ARGUMENT and copier.has_focus(call):
         return _file_call(copier, call)
+    if call is copier.failing and copier.target(call.func) in distributed.COLLECTIVES:
+        copier.trail.stand_in_fails = True
+        given = (it for it in _arguments(call) if copier.on_trail(it) or copier.value(it).place)
+        return ast.Call(verbatim("by_nccl"), [copier.copy(it, "tensor") for it in given], [])
     if _reads_allowed_attribute(copier, call):
         arguments = [copier.copy(it, "module") for it in call.args]
         return ast.Call(verbatim("getattr"), arguments, [])
@@ -36,7 +41,10 @@ def copy_call(copier: Copier, call: ast.Call, role: str) -> ast.expr:
         if _leads(copier, call) or (callee == "module" and copier.on_trail(call)):
             return _module_call(copier, call)
         return copier.hole(call, role)
-    if parts := binding.dotted(call.func):
+    parts = binding.dotted(call.func)
+    if isinstance(copier.swaps.get(call.func), str):
+        function = copier.copy(call.func, "any")
+    elif parts:
         function = verbatim(copier.variables.load(copier.visit, parts, "any", called=True))
     else:
         function = _with_receiver(copier, call.func)
@@ -136,6 +144,8 @@ def _module_call(copier: Copier, call: ast.Call) -> ast.expr:
             )
         )
     )
+    if known.name == pytorch.DISTRIBUTED and known.items.get("gpus", UNKNOWN).value == 0:
+        function = ast.Attribute(function, "module")  # its stand-in would move the inputs
     built_here = _is_built_here(copier, callee)
     made = (parts := binding.dotted(callee)) and copier.variables.is_made(copier.visit, parts)
     copier.trail.stand_in_fails |= call is copier.failing and not (built_here or made)

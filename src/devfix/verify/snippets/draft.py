@@ -117,7 +117,13 @@ class Draft:
         if aliasing.WITHOUT_GRADIENTS.isdisjoint(callee_name(it) for it in around_it):
             yield
             return
-        self.add("with torch.no_grad():")
+        with self.under("with torch.no_grad():"):
+            yield
+
+    @contextmanager
+    def under(self, header: str) -> Iterator[None]:
+        """What is written within is the block of this header."""
+        self.add(header)
         start = len(self.lines)
         yield
         if all(line.startswith("#") for line in self.lines[start:]):

@@ -24,6 +24,8 @@ from devfix.verify.source.hardcoding import needs_gpu
 from devfix.verify.source.links import linked
 from devfix.verify.source.route import Frame, Version, Visit, route
 
+_FOR_GPUS_ONLY = ("own gpu", "gpu number", "contiguous", "wrapped", "scaled")
+
 
 @dataclass(frozen=True)
 class Slice:
@@ -132,7 +134,7 @@ def _unchanged(visits: list[Visit]) -> int:
 
 
 def _followed(visits: list[Visit]) -> Iterator[tuple[Frame, str]]:
-    for visit, following in zip(visits, [*visits[1:], None], strict=True):
+    for visit, following in zip(visits, [*visits[1:], None], strict=False):
         if visit.event == "fails":
             return
         nodes: list[ast.AST] = []
@@ -188,7 +190,9 @@ def _is_joined(draft: Draft) -> bool:
 def _other_machines(
     witness: Witness, namespace: Namespace, after: list[Visit], before: str
 ) -> list[str]:
-    checks = []
+    checks: list[str] = []
+    if witness.scenario in _FOR_GPUS_ONLY:
+        return checks
     # A snippet leaves out the conditions around a statement, and a flag holds for one machine.
     conditional = any(
         isinstance(outer, ast.If) for it in after if it.edits or it.whole for outer in it.nest[:-1]

@@ -74,6 +74,32 @@ def save_from(device, contents):
     with mock.patch("torch.serialization.location_tag", lambda storage: device):
         torch.save(contents, "checkpoint.pt")
 ''',
+    "alone_in_a_job": """
+def alone_in_a_job():
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+    store = torch.distributed.HashStore()
+    torch.distributed.init_process_group("nccl", store=store, rank=0, world_size=1)
+""",
+    "by_nccl": '''
+def by_nccl(*given):
+    """Stands for a collective, and asks the same of its tensors."""
+    for tensor in contents_of(given) if torch.cuda.is_available() else ():
+        alone_in_a_job()
+        torch.distributed.broadcast(tensor.detach().contiguous(), 0)
+''',
+    "lowered": '''
+def lowered(tensor, dtype):
+    """What autocast would have made of it."""
+    return tensor.to(dtype) if torch.cuda.is_available() else tensor
+''',
+    "step_with_scaler": """
+def step_with_scaler(module):
+    optimizer = torch.optim.SGD(module.parameters(), lr=0.1)
+    scaler = torch.amp.GradScaler("cuda")
+    scaler.scale(sum(it.float().sum() for it in module.parameters())).backward()
+    scaler.step(optimizer)
+""",
     "on_two_gpus": '''
 def on_two_gpus(module):
     """A DataParallel as a machine with two GPUs makes it."""

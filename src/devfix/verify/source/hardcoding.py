@@ -36,6 +36,9 @@ def _names_gpu(node: ast.AST) -> bool:
         given = [it.value for it in node.keywords if it.arg == "device"]
         given += node.args[:1] if callee_name(node) == "to" else []
         spelt = [it.value for it in given if isinstance(it, ast.Constant)]
+        given_backend = [*node.args[:1], *(it.value for it in node.keywords if it.arg == "backend")]
+        if any(getattr(it, "value", None) == "nccl" for it in given_backend):
+            return True
         if callee_name(node) == "cuda" or any(str(it).startswith("cuda") for it in spelt):
             return True
     return not isinstance(node, _CHOICES) and any(map(_names_gpu, ast.iter_child_nodes(node)))

@@ -1,0 +1,84 @@
+"""Modules that are cast to float16, and the `GradScaler` that then steps their optimizer."""
+
+from __future__ import annotations
+
+import ast
+from typing import NamedTuple
+
+from devfix.analysis import guesses
+from devfix.analysis.devices.guards import together
+from devfix.analysis.devices.moves import dtype_name
+from devfix.analysis.devices.run import Run
+from devfix.analysis.devices.uses import Use
+from devfix.analysis.devices.values import Module, Optimizer
+from devfix.analysis.devices.views import children
+from devfix.analysis.index.syntax import receiver
+from devfix.analysis.python.store import Cells
+from devfix.analysis.python.values import Call, Const, Guard, Value
+from devfix.facts import HalfWeights, Site
+from devfix.grades import PROVED
+from devfix.libraries import precision, pytorch
+
+_DEEPEST = 8
+
+
+class _Cast(NamedTuple):
+    # Kept, so that no other takes their id.
+    cells: Cells
+    site: Site
+    guards: tuple[Guard, ...]
+
+
+class Scalers:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        # Each with what switches it on, if that is not decided.
+        self._made: dict[Value, ast.expr | None] = {}
+        self._casts: dict[int, _Cast] = {}
+
+    def note(self, use: Use, result: Value) -> None:
+        if use.function in precision.SCALERS and not use.call.spread_keywords:
+            enabled = use.call.get(None, "enabled")
+            if enabled is None or isinstance(enabled.value, Const):
+                if enabled is None or getattr(enabled.value, "value", None):
+                    self._made[result] = None
+            else:
+                self._made[result] = enabled.node
+        elif isinstance(use.subject, Module) and not use.function:
+            named = [dtype_name(it.value) for it in use.call if use.name == "to"]
+            if use.name == "half" or "float16" in named:
+                self.cast(use.subject, self._run.site(use.call.node))
+            elif use.name in pytorch.CASTS or use.name == "type" or any(named):
+                self.cast(use.subject, None)
+
+    def cast(self, module: Module, site: Site | None, depth: int = 0) -> None:
+        """With no `site`, it is no longer known to be float16."""
+        self._casts.pop(id(module.cells), None)
+        if site is not None:
+            self._casts[id(module.cells)] = _Cast(module.cells, site, tuple(self._run.path))
+        for part in children(module.cells) if self._casts and depth < _DEEPEST else ():
+            if isinstance(part, Module):
+                self.cast(part, site, depth + 1)
+
+    def check(self, call: Call) -> None:
+        run, optimizer = self._run, call.value(0, "optimizer")
+        is_step = getattr(getattr(call.node, "func", None), "attr", "") in precision.UNSCALING
+        if not is_step or not isinstance(optimizer, Optimizer):
+            return
+        scaler = run.seen(receiver(call.node))
+        casts = (self._casts.get(id(cells)) for cells in optimizer.homes)
+        cast = next(filter(None, casts), None)
+        if cast is None or scaler not in self._made:
+            return
+        basis = together(run.path, cast.guards)
+        if basis is None:
+            return
+        switch = self._made[scaler]
+        tests = {ast.unparse(it.test): it.outcome for it in cast.guards if it.test}
+        if switch is None:
+            basis |= guesses.SOME_PATHS if tests else PROVED
+        elif not tests or tests.get(ast.unparse(switch)):
+            basis |= guesses.AUTOCAST_IS_ON
+        else:
+            basis |= guesses.TESTS_AGREE
+        run.report(HalfWeights(run.site(call.node), 1, cast.site), basis)
