@@ -28,6 +28,12 @@ test-all-programs: install
 test-without-fixes: install
 	$(BIN)/python tests/programs/without_fixes.py $(RULES)
 
+## `devfix run` with Accelerate, transformers and Lightning, on one GPU and on two ranks.
+.PHONY: test-frameworks
+test-frameworks: install
+	$(BIN)/python -m pip install --quiet accelerate transformers lightning scikit-learn
+	$(BIN)/python -m pytest tests/frameworks $(ARGS)
+
 ## Package the VS Code extension as editors/vscode/devfix.vsix.
 vsix:
 	cd editors/vscode && npm ci --no-audit --no-fund && npm run package

@@ -368,5 +368,13 @@ def the_compiler_can_be_reset():
     importlib.import_module("torch._inductor.cudagraph_trees")
 
 
+def a_stream_of_another_gpu_leaves_the_current_one():
+    with torch.cuda.stream(torch.cuda.Stream(1)):
+        assert torch.cuda.current_device() == 1
+    with torch.cuda.Stream(1):
+        assert torch.cuda.current_device() == 1
+    assert torch.cuda.current_device() == 0
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()

@@ -10,7 +10,8 @@ REPAIRS = ("safe", "unsafe", "none")
 HEADER = re.compile(
     r"(?P<name>[\w-]+)"
     r"( (?P<rules>[\w|-]+)(\+(?P<also>[\w|-]+))?"
-    rf" (?P<grade>{'|'.join(GRADES)}) (?P<repair>{'|'.join(REPAIRS)})( (?P<machine>[012]|mac|job))?)?"
+    rf" (?P<grade>{'|'.join(GRADES)}) (?P<repair>{'|'.join(REPAIRS)})"
+    r"( (?P<machine>[012]|mac|job))?)?"
 )
 
 

@@ -24,6 +24,7 @@ _REACHES_FOR_HARDWARE = re.compile(
             "CUDA_HOME environment variable is not set",
             r"libcuda\.so",
             "0 active drivers",
+            r"'aten::empty\S*' with arguments from the 'CUDA' backend",
             "cannot be accessed from Triton",
             r"'torch\._C' has no attribute '_cuda_",
         )

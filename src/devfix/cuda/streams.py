@@ -50,12 +50,13 @@ class AnyStream:
         self.priority = priority
 
     def __enter__(self) -> AnyStream:
-        self._previous = current_stream(self.device_index)
+        self._previous = current_stream(self.device_index), current_stream()
         set_stream(self)
         return self
 
     def __exit__(self, *error: object) -> None:
-        set_stream(self._previous)
+        for previous in self._previous:  # the second also restores the current device
+            set_stream(previous)
 
     def record_event(self, event: AnyEvent | None = None) -> AnyEvent:
         event = event or (Event if machine.has_cuda() else AnyEvent)()

@@ -68,9 +68,9 @@ def rank_in(site: Site) -> Site | None:
 
 
 def local_rank_at(site: Site, names: frozenset[str]) -> str | None:
-    """Of the variables that hold the local rank, one that is called so."""
+    """One of the variables that hold the local rank."""
     scope = site.view.scope()
-    named = (it for it in sorted(names) if guesses.LOCAL_RANK_NAME.fullmatch(it) and it in scope)
+    named = (it for it in sorted(names) if it in scope)
     return next((it for it in named if is_always_bound(site, it)), None)
 
 
@@ -107,7 +107,7 @@ def _is_earlier(first: Site, second: Site) -> bool:
     return False
 
 
-def _reads_local_rank(statement: ast.stmt) -> str | None:
+def reads_local_rank(statement: ast.stmt) -> str | None:
     match statement:
         case ast.Assign([ast.Name(name)], ast.Call(ast.Name("int"), [ast.Subscript() as read])):
             return None if distributed.LOCAL_RANK_VARIABLES.isdisjoint(words_of(read)) else name
@@ -126,7 +126,7 @@ def choice_of_gpu(fact: SharedGpu) -> tuple[Insert, str] | None:
     bodies = [getattr(holder, "body", []), *(blocks(holder) if holder in around else ())]
     block = next((it for it in bodies if anchor in it), [anchor])
     for later in block[block.index(anchor) + 1 :][:4] if rank is None else ():
-        if (name := _reads_local_rank(later)) and _is_earlier(replace(start, statement=later), use):
+        if (name := reads_local_rank(later)) and _is_earlier(replace(start, statement=later), use):
             anchor, rank = later, name
             break
     if rank is None and (get_rank := library_name(start, distributed.GET_RANK)):

@@ -6,7 +6,6 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from devfix.analysis.guesses import RANK
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.memory import holders
 from devfix.analysis.index.syntax import keyword, receiver
@@ -26,6 +25,7 @@ from devfix.planner.draws import (
 )
 from devfix.planner.kinds import could_be_a_number, is_a_callback, is_set_to_a_number
 from devfix.planner.plans import Candidate
+from devfix.planner.ranks import local_rank_at
 from devfix.planner.sharing import cuts_off
 from devfix.planner.syntax import (
     enclosing_class,
@@ -97,9 +97,7 @@ def like_the_partner(clash: Clash) -> Iterator[Candidate]:
 def onto_own_gpu(clash: InCollective) -> Iterator[Candidate]:
     """For a rank that has no variable for its device."""
     for step in _open_steps(clash):
-        scope = step.site.view.scope()
-        numbers = (it for it in sorted(clash.local_names) if it in scope and RANK.is_in(it))
-        device = '"cuda"' if clash.has_chosen else next(numbers, None)
+        device = '"cuda"' if clash.has_chosen else local_rank_at(step.site, clash.local_names)
         if device and (candidate := _move_at(step, clash, device)):
             is_nccl_only = not index_of(step.site.code).mentions("gloo", "is_available")
             risk = None if is_nccl_only else "a job on the CPU has no such device"

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
+from devfix.analysis.guesses import LOCAL_RANK_NAME
 from devfix.display import listed, printable, relative
 from devfix.facts import Fact, GlobalRank, MisplacedReplica, SharedGpu, Site, Strided
 from devfix.known import CPU, Place
-from devfix.planner.ranks import first_gpu_named, rank_in
+from devfix.planner.ranks import first_gpu_named, rank_in, reads_local_rank
 from devfix.run.launching import Outcome
 from devfix.run.operands import carrier, operands_of
 from devfix.run.sites import Json, Sites, known
@@ -61,7 +62,7 @@ class Jobs:
             return None
         if rank_in(site) is None:
             return self._first.get(fault["place"])
-        fact = GlobalRank(site, fault["gpus"], frozenset(job["local_names"]))
+        fact = GlobalRank(site, fault["gpus"], local_names(job, site))
         self._first.setdefault(fault["place"], fact)
         return fact
 
@@ -82,10 +83,17 @@ class Jobs:
         if not (is_duplicate or named):
             return None
         has_chosen = job["current_gpu"] == job["own_gpu"] != 0
-        start, names = self._sites.of(job["started"]), frozenset(job["local_names"])
+        start, names = self._sites.of(job["started"]), local_names(job, site)
         fact = SharedGpu(site, fault["gpus"], placed, start, names, has_chosen)
         is_numbered = named is not None and "0" in ast.unparse(named.node).rpartition("cuda")[2]
         return self._first.setdefault(named.span if named and is_numbered else "bare", fact)
+
+
+def local_names(job: Json, site: Site) -> frozenset[str]:
+    """On one machine a global rank has the same value, so the name or the code must say so too."""
+    statements = (it for call in site.stack() for it in ast.walk(call.code.tree))
+    read = {reads_local_rank(it) for it in statements if isinstance(it, ast.Assign)}
+    return frozenset(it for it in job["local_names"] if it in read or LOCAL_RANK_NAME.fullmatch(it))
 
 
 def _only(nodes: Sequence[ast.expr]) -> ast.expr | None:
@@ -107,6 +115,11 @@ def describe(outcome: Outcome) -> Iterator[str]:
         yield f"a collective never completed, so all ranks were stopped: {_stall(stalls[0])}"
     elif outcome.status and outcome.of("last seen") and not outcome.interrupted:
         yield from _deaths(outcome)
+    if (unchosen := outcome.of("unchosen")) and not outcome.faults:
+        yield (
+            f"no `torch.cuda.set_device` goes with `init_process_group`{_place(unchosen[0]['at'])}."
+            " This run did not need one, but a bare `cuda` or an object collective would"
+        )
     if commands := list(dict.fromkeys(it["command"] for it in outcome.of("escaped"))):
         shown = [f"`{printable(command[:120])}`" for command in commands]
         yield f"ran outside emulation, and so was not checked: {listed(shown, _MOST_COMMANDS)}"

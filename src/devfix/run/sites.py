@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from devfix.analysis.guesses import LOCAL_RANK_NAME
 from devfix.analysis.index.syntax import parameters
 from devfix.code import Code, Span
 from devfix.facts import Site
@@ -21,6 +22,7 @@ from devfix.sources import SourceError
 Json = dict[str, Any]
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_OF_THE_TRACE = ("origin", "is_index")
 _PLACED = ("tensor", "generator")
 _OPERATIONS = (ast.Call, ast.BinOp, ast.Compare, ast.Subscript)
 
@@ -35,7 +37,7 @@ def cuda_gpus(fault: Json) -> int:
 
 
 def known(described: Json) -> Known:
-    fields = {name: value for name, value in described.items() if name != "origin"}
+    fields = {name: value for name, value in described.items() if name not in _OF_THE_TRACE}
     fields["place"] = place_at(described.get("place"))
     fields["items"] = {key: known(item) for key, item in described.get("items", ())}
     return Known(**fields)
@@ -124,6 +126,8 @@ class FrameView:
     def _in_scope(self, name: str, held: Json) -> Known:
         if held["kind"] == "device":
             return chosen_by(known(held), name)
+        if held.get("is_index") and LOCAL_RANK_NAME.fullmatch(name.rpartition(".")[2]):
+            return chosen_by(Known("device", Place("gpu")), name)
         # On another machine a wrapper may stand in for the module, and hide what is in it.
         owners = (self._held.get(name[:at]) for at, mark in enumerate(name) if mark == ".")
         is_inside = any(owner and owner["kind"] == "module" for owner in owners)

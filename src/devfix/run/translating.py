@@ -38,7 +38,7 @@ from devfix.known import CPU, Known, Place
 from devfix.planner.devices import device_at
 from devfix.planner.gpus import mps_or_cpu
 from devfix.run.binding import dotted
-from devfix.run.jobs import Jobs
+from devfix.run.jobs import Jobs, local_names
 from devfix.run.operands import carrier, operands_of
 from devfix.run.sites import Json, Sites, chosen_by, known, learn, look_up, place_at
 from devfix.run.trails import Trails, callee_of
@@ -133,7 +133,7 @@ class Translator:
         own = Operand(None, Known("tensor", Place("gpu", fault["place"])), None)
         meeting: Meeting = "update" if fault["kind"] == "received" else "combine"
         has_chosen = fault["job"]["current_gpu"] == fault["place"]
-        local = frozenset(fault["job"]["local_names"])
+        local = local_names(fault["job"], site)
         stray, name = self._operand(fault["strays"][0], site), fault["operation"]
         partner = self._partner(fault["partner"], site, stray) if fault["partner"] else own
         yield InCollective(site, fault["gpus"], meeting, stray, partner, name, has_chosen, local)

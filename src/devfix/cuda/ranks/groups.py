@@ -40,6 +40,8 @@ class Nccl:
 
 
 _groups: dict[Any, Nccl] = {}
+# Each is told when a rank first communicates on a GPU that is not its current one.
+unchosen: list[Callable[[], None]] = []
 
 
 def nccl_of(group: Any) -> Nccl | None:
@@ -51,6 +53,9 @@ def communicate_on(group: Any, place: int, operands: list[Any], operation: str) 
     nccl, rank = _groups[group], group.rank()
     mine = f"{os.environ.get('GROUP_RANK', 0)}/{machine.physical(place)}"
     if not nccl.gpus:
+        if place != machine.current.index and nccl.bound is None:
+            for listener in unchosen:
+                listener()
         nccl.store.set(f"devfix/{rank}", mine)
         nccl.gpus = [nccl.store.get(f"devfix/{it}").decode() for it in range(group.size())]
     others = [it for it, gpu in enumerate(nccl.gpus) if gpu == mine and it != rank]

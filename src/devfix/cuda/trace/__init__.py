@@ -10,6 +10,9 @@ Each event has an "event" key:
   has the "devices" of its parameters, by type.
 - "autocast", "counted": the program used mixed precision; it asked how many GPUs there are.
 - "asked for mps": it tested whether there is MPS.
+- "joined", "unchosen": a rank started its group; it communicates on a GPU that is not current.
+- "stalled": the ranks wait for one another for good. `devfix` adds where each was "last seen".
+- "escaped": a process was started that emulation cannot follow.
 - "notice": something for the user to read.
 - "started", "stopped": emulation is in place; the step limit ended the program.
 """

@@ -18,7 +18,6 @@ from .plan import Plan
 _VARIABLE = "DEVFIX_PLAN"
 # What they start runs on another machine, or in another environment.
 _ELSEWHERE = frozenset({"ssh", "pdsh", "sbatch", "srun", "qsub", "docker", "podman", "apptainer"})
-_STARTING = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
 _WORD = re.compile(r"""[^\s;&|()'"]+""")
 
 
@@ -29,32 +28,34 @@ def install(plan: Plan, plan_file: str) -> None:
 
     os.environ.update(inherited(os.environ))
     construct: Any = subprocess.Popen.__init__
+    system = os.system
+
+    def note(given: Any) -> None:
+        words = [given] if isinstance(given, (str, bytes, os.PathLike)) else given
+        command = list(map(os.fsdecode, words))
+        if _escapes(command):
+            plan.report("escaped", command=command[0] if len(command) == 1 else shlex.join(command))
 
     @functools.wraps(construct)
-    def start(process: Any, *args: Any, **options: Any) -> None:
+    def start(process: Any, args: Any, *rest: Any, **options: Any) -> None:
+        note(args := args if isinstance(args, (str, bytes, os.PathLike)) else list(args))
         given = options.pop("env", None)
-        construct(process, *args, env=inherited(os.environ if given is None else given), **options)
+        options["env"] = inherited(os.environ if given is None else given)
+        construct(process, args, *rest, **options)
+
+    def run_in_shell(command: Any) -> int:
+        os.environ.update(inherited(os.environ))
+        note(command)
+        return system(command)
 
     subprocess.Popen.__init__ = start  # type: ignore[method-assign,assignment]
-
-    def audit(event: str, details: tuple[Any, ...]) -> None:
-        if event in _STARTING:
-            given = details[0 if event == "os.system" else 2 if event == "os.spawn" else 1]
-            words = [given] if isinstance(given, (str, bytes)) else list(given)
-            command = list(map(os.fsdecode, words))
-            variables = None if event == "os.system" else details[-1]
-            variables = os.environ if variables is None else variables
-            if _escapes(command, _VARIABLE in variables):
-                text = command[-1] if command[1:2] == ["-c"] or len(command) == 1 else None
-                plan.report("escaped", command=text or shlex.join(command))
-
-    sys.addaudithook(audit)
+    os.system = run_in_shell
 
 
-def _escapes(command: Sequence[str], has_variable: bool) -> bool:
+def _escapes(command: Sequence[str]) -> bool:
     """Whether it may run torch out of the emulator's reach."""
     words = [word for argument in command for word in _WORD.findall(argument)]
-    is_cleared = not has_variable
+    is_cleared = False
     for at, word in enumerate(words):
         rest = words[at:]
         is_cleared |= word.startswith("PYTHONPATH=") and "$" not in word

@@ -20,6 +20,7 @@ _MOST_ITEMS = 16
 _MOST_NAMES = 600
 _MOST_LOOKED_AT = 1000
 _COLLECTIONS = (list, tuple, set, frozenset)
+_WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 
 
@@ -35,6 +36,8 @@ def attributes(value: Any) -> dict[str, Any]:
         return {}
     if not is_a(value, nn.Module):
         return dict(own)
+    if type(value) in _WRAPPERS:  # a fix must not lean on what only a wrapper has
+        return dict(own.get("_modules", {}))
     plain = {name: item for name, item in list(own.items()) if name not in _MODULE_INTERNALS}
     return {
         **own.get("_parameters", {}),
@@ -143,7 +146,7 @@ def _describe_plain(value: Any) -> Json:
     if value is None or type(value) in (bool, str):
         return {"kind": "constant", "value": value[:200] if type(value) is str else value}
     if type(value) in (int, float):
-        return {"kind": "number"}
+        return {"kind": "number", "is_index": type(value) is int and value >= 0}
     if is_a(value, ModuleType):
         return {"kind": "import", "name": attributes(value).get("__name__")}
     if is_a(value, (type, FunctionType, BuiltinFunctionType)):

@@ -9,7 +9,7 @@ from typing import Any
 import torch.distributed as dist
 
 from ..machine import machine
-from ..ranks import collectives
+from ..ranks import collectives, groups
 from .stalls import Watch
 from .tracer import Tracer
 
@@ -22,6 +22,12 @@ def install(tracer: Tracer) -> None:
     start = c10d._new_process_group_helper
     watch = Watch(tracer)
     collectives.listeners.append(watch.enter)
+
+    def note_unchosen() -> None:
+        if call := tracer.group_started_at:
+            tracer.plan.report("unchosen", at=call.line())
+
+    groups.unchosen.append(note_unchosen)
 
     @functools.wraps(start)
     def note_start(size: int, rank: int, ranks: Any, *args: Any, **kwargs: Any) -> Any:
