@@ -355,6 +355,7 @@ def a_sparse_tensor_stays_where_it_is_when_it_is_updated():
     sparse = gpu(3).to_sparse()
     sparse.add_(gpu(3).to_sparse())
     assert sparse.is_cuda and sparse._values().is_cuda
+    assert gpu(2, 2).to_sparse().mT.is_cuda
 
 
 def a_traced_graph_may_hold_numbers():

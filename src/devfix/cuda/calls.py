@@ -60,6 +60,7 @@ _BY_NAME: dict[str, compute.Handler | None] = {
     "grad": None,
 }
 
+_TRANSPOSES = [getattr(torch.Tensor, name).__get__ for name in ("T", "mT", "H", "mH")]
 _handlers: dict[Any, compute.Handler | None] = {}
 _surrounding: list[Callable[[Any, compute.Handler], compute.Handler]] = []
 
@@ -82,6 +83,8 @@ def _choose(func: Any) -> compute.Handler | None:
     name = getattr(func, "__name__", "")
     if func == torch.Tensor.grad_fn.__get__:  # type: ignore[union-attr]
         return hooks.node
+    if func in _TRANSPOSES:
+        return compute.operate  # that of a sparse tensor is a copy
     if getattr(func, "namespace", None) == "profiler":
         return None
     if getattr(func, "__module__", None) == "torch.distributed.distributed_c10d":

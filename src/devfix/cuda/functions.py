@@ -12,7 +12,7 @@ from torch.autograd.function import BackwardCFunction, Function
 
 from .calls import is_on
 from .machine import Fault, machine, name_of
-from .tags import UNTAGGABLE, copy_at, holder, tag
+from .tags import UNTAGGABLE, copy_at, holder, is_wrapper, tag, tensors_in
 
 Places = list[int | None]
 
@@ -63,7 +63,9 @@ def _check_backward(method: str) -> None:
             gradients = tuple(map(_placed, gradients, [*outputs, *[None] * len(gradients)]))
         results = apply(node, *gradients)
         with DisableTorchFunction():
-            for index, (result, place) in enumerate(zip(_as_tuple(results), inputs, strict=False)):
+            # What the engine has put inside a wrapper has no sure place.
+            checked = () if any(map(is_wrapper, tensors_in(gradients, []))) else _as_tuple(results)
+            for index, (result, place) in enumerate(zip(checked, inputs, strict=False)):
                 _check_result(node, index, result, place)
             if not isinstance(results, tuple):
                 return _placed(results, inputs[0] if inputs else None)

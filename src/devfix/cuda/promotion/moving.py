@@ -37,8 +37,6 @@ class Mover:
         self.state = _State()
         # Since it was last cleared, a test has had a tensor on a GPU.
         self.used_gpu = False
-        # Since it was last cleared, a test has had a tensor that only its own class can move.
-        self.fell_short = False
         self._is_stopped = False
 
     def stop(self) -> None:
@@ -47,7 +45,6 @@ class Mover:
     def promote(self, tensor: Tensor) -> None:
         storage = holder(tensor)
         if storage._place == CPU:
-            self.fell_short |= tensor.is_cpu and is_wrapper(tensor)
             if self._is_stopped or not tensor.is_cpu or tensor.is_quantized or is_wrapper(tensor):
                 return
             storage._place, storage._origin = machine.claim(self.target), None

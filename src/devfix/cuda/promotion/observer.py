@@ -63,6 +63,9 @@ class SuiteTracer(Tracer):
     def may_be_wrong(self, place: int) -> bool:
         return place != self.mover.target
 
+    def unexplained(self) -> None:
+        """The library answers only for tensors that it was seen to make."""
+
     def _pin(self, origins: list[Origin | None]) -> None:
         """With the place: one test may give an operation the GPU operand that another does not."""
         call = self.stacks.here(bare=True)
@@ -75,8 +78,7 @@ class SuiteTracer(Tracer):
         if fault.kind in OF_PRECISION:
             return False  # the test chose the dtype, and fails on the CPU too
         with self._reporting, torch._C.DisableTorchFunction():
-            is_unfair = self.mover.state.retagging or self.mover.fell_short
-            blamed = None if is_unfair else self.fairness.blamed(fault)
+            blamed = None if self.mover.state.retagging else self.fairness.blamed(fault)
             if blamed is None:
                 return True
             origins = [holder(it)._origin for it in blamed.strays if is_a(it, Tensor)]
@@ -118,7 +120,8 @@ class SuiteTracer(Tracer):
         self.visits.running()
         observed = Observed(self.take_hits(), self.used_gpu, list(self.visits.reached.values()))
         self.visits.reached.clear()
-        self.mover.used_gpu = self.mover.fell_short = False
+        self.mover.used_gpu = False
         self.fairness.next_test()
+        self.visits.left_device_unset = False
         self.stacks.epoch += 1
         return observed

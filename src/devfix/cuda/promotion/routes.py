@@ -15,7 +15,7 @@ from torch.testing._comparison import TensorLikePair
 from .. import calls, compute, legacy
 from ..compute import Args, Handler, Kwargs
 from ..machine import CPU
-from ..tags import holder, is_wrapper, tensors_in
+from ..tags import holder, tensors_in
 from ..trace.describing import is_a
 from ..trace.hooks import after
 from ..trace.records import Origin
@@ -77,7 +77,7 @@ class _Routes:
             if place != CPU:
                 self.mover.used_gpu = True
                 self.fairness.test_chose_gpus |= place != self.mover.target
-            elif _is_the_tests(tensor, func, makes, given) or is_wrapper(tensor):
+            elif _is_the_tests(tensor, func, makes, given):
                 self.mover.promote(tensor)
         return result
 

@@ -57,6 +57,8 @@ class Visits:
         self._running = _Running()
         # Since it was last cleared, the library's functions that were on the stack of a torch call.
         self.reached: dict[int, CodeType] = {}
+        # Since then, a test has built something other than a module and left its `device` unset.
+        self.left_device_unset = False
 
     def look(self, depth: int = 1) -> Visit:
         """Who is calling torch. Each call into torch asks this, with the function mode off."""
@@ -110,6 +112,9 @@ class Visits:
             stored = {stored_setting(value, target) for value in given.values()}
             # The call may have read an object's own `device` before the object was moved.
             stored |= {"unset" for value in moved if _keeps_a_device(value)}
+            stored |= {"unset"} if self.left_device_unset else set()
+            is_building = entry.f_code.co_name == "__init__" and visit.given == "unset"
+            self.left_device_unset |= is_building and not is_a(given.get("self"), nn.Module)
             visit.stored = next((it for it in _STRONGEST_FIRST if it in stored), None)
         return visit
 

@@ -77,7 +77,11 @@ class Tracer:
                 self._pin(sized)
         elif getattr(function, "__name__", "") in _LEAVING_TORCH:
             self._pin([origin])
-        return origin or origin_at(self.stacks.here(), "made")
+        return origin or self.unexplained()
+
+    def unexplained(self) -> Origin | None:
+        """For what is computed from a CPU tensor whose making was not seen."""
+        return origin_at(self.stacks.here(), "made")
 
     def _pin(self, origins: list[Origin | None]) -> None:
         for origin in origins:
