@@ -186,3 +186,34 @@ def test_a_device_that_torch_cannot_read_is_mended_by_the_analysis(devfix_run):
     assert changed_lines(devfix_run, text, "--gpus", "0") == [
         "print(x + torch.ones(3, device=x.device))"
     ]
+
+
+def test_modules_with_state_of_their_own_in_a_dict_are_registered(devfix_run):
+    text = """
+        import torch
+        from torch import nn
+
+        class Total(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.total = torch.zeros(2)
+
+            def _apply(self, move):
+                self.total = move(self.total)
+                return self
+
+            def forward(self, x):
+                self.total += x
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.scale = nn.Parameter(torch.ones(2))
+                self.totals = {"seen": Total()}
+
+        net = Net().cuda()
+        net.totals["seen"](net.scale.detach())
+    """
+    ran = devfix_run("--fix", "--unsafe-fixes", text=text)
+    assert (ran.status, ran.places()) == (0, [("unregistered-submodule", 20)])
+    assert 'nn.ModuleDict({"seen": Total()})' in Path("train.py").read_text()

@@ -15,6 +15,8 @@ from devfix.analysis.index.syntax import parameters
 from devfix.code import Code, Span
 from devfix.facts import Site
 from devfix.known import CPU, Known, Place
+from devfix.libraries import effect_of
+from devfix.libraries.effects import Device, Driver
 from devfix.machine import Machine
 from devfix.run.binding import dotted, mentioned, surely_bound
 from devfix.sources import SourceError
@@ -22,7 +24,7 @@ from devfix.sources import SourceError
 Json = dict[str, Any]
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_OF_THE_TRACE = ("origin", "is_index")
+_OF_THE_TRACE = ("origin", "is_index", "class", "current")
 _PLACED = ("tensor", "generator")
 _OPERATIONS = (ast.Call, ast.BinOp, ast.Compare, ast.Subscript)
 
@@ -99,6 +101,9 @@ class FrameView:
         own = mentioned(functions[0]) if functions else names
         shared = ("import",) if _in_module(self._held) else ("import", "device")
         welcome = {name for name, held in self._held.items() if held["kind"] in shared}
+        welcome |= {
+            it for it, held in self._held.items() if "device" in shared and _has_device(held)
+        }
         return {
             name: self._in_scope(name, held)
             for name, held in self._held.items()
@@ -128,6 +133,8 @@ class FrameView:
             return chosen_by(known(held), name)
         if held.get("is_index") and LOCAL_RANK_NAME.fullmatch(name.rpartition(".")[2]):
             return chosen_by(Known("device", Place("gpu")), name)
+        if _has_device(held):
+            return Known("object", Place("gpu", held["current"]), has_device=True)
         # On another machine a wrapper may stand in for the module, and hide what is in it.
         owners = (self._held.get(name[:at]) for at, mark in enumerate(name) if mark == ".")
         is_inside = any(owner and owner["kind"] == "module" for owner in owners)
@@ -149,6 +156,12 @@ class FrameView:
             if name is not None and isinstance(value, ast.Constant):
                 found.setdefault(name, []).append(Known("constant", value=value.value))
         return found
+
+
+def _has_device(held: Json) -> bool:
+    """Whether it is a library's object that puts things on the current GPU, and can name it."""
+    effect = effect_of(held["class"]) if "class" in held else None
+    return isinstance(effect, Driver) and isinstance(effect.members.get("device"), Device)
 
 
 def _in_module(held: Json) -> bool:

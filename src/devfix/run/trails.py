@@ -125,6 +125,8 @@ class Trails:
         if isinstance(statement, (ast.Assign, ast.AnnAssign)) and not isinstance(
             site.node, ast.Call
         ):
+            if detail == PLAIN_CONTAINER and statement.value and (held := look_up(site, site.node)):
+                learn(site, statement.value, known(held))
             site = replace(site, node=statement.value or site.node)
         elif isinstance(site.node, ast.Call) and len(site.node.args) > 1:
             site = replace(site, node=site.node.args[1])

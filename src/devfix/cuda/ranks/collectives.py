@@ -113,9 +113,17 @@ def _as_nccl(
             machine.fail(Fault(kind, error, scattered, operation=collective.name))
     if collective.is_flat and args[0].is_contiguous() and args[1].is_contiguous():
         args[:2] = args[0].view(-1), args[1].view(-1)
+    # gloo has no mean of integers, and older releases none at all.
+    is_mean = hasattr(args[-1], "reduceOp") and args[-1].reduceOp == dist.ReduceOp.AVG
+    if is_mean:
+        args[-1].reduceOp = dist.ReduceOp.SUM
     work = _carried(method, group, args, named)
-    if to_fill:
+    if to_fill or is_mean:
         work.wait()
+    has_result = getattr(args[-1], "rootRank", group.rank()) == group.rank()
+    for total in tensors_in(args[:1], []) if is_mean and has_result else ():
+        rounding = None if total.is_floating_point() else "trunc"
+        total.detach().div_(group.size(), rounding_mode=rounding)
     for tensor, copy in to_fill:
         tensor.detach().copy_(copy)
     return work

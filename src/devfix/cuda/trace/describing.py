@@ -155,7 +155,10 @@ def _describe_plain(value: Any) -> Json:
             if vars(module).get(name) is value:
                 return {"kind": "import", "name": f"{module.__name__}.{name}"}
         return {"kind": "function"}
-    return {"kind": "array" if type(value).__name__ == "ndarray" else "object"}
+    if type(value).__name__ == "ndarray":
+        return {"kind": "array"}
+    name = f"{type(value).__module__}.{type(value).__name__}"
+    return {"kind": "object", "class": name, "current": machine.current.index}
 
 
 def describe_scope(frame: FrameType) -> Json:

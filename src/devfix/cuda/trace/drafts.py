@@ -16,8 +16,6 @@ from typing import Any
 
 from .plan import Plan
 
-_absolute = cache(os.path.abspath)
-
 
 def serve(drafts: Mapping[str, str]) -> None:
     if not drafts:
@@ -43,15 +41,17 @@ def watch(plan: Plan) -> None:
     waiting = {(path, line) for path, lines in plan.watched.items() for line in lines}
     if not waiting:
         return
+    # Not globals, which are gone while Python exits.
+    absolute, stop = cache(os.path.abspath), sys.settrace
 
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
         if not waiting:
-            sys.settrace(None)
+            stop(None)
             return None
-        return on_line if _absolute(frame.f_code.co_filename) in plan.watched else None
+        return on_line if absolute(frame.f_code.co_filename) in plan.watched else None
 
     def on_line(frame: FrameType, event: str, argument: Any) -> Any:
-        path = _absolute(frame.f_code.co_filename)
+        path = absolute(frame.f_code.co_filename)
         if (path, frame.f_lineno) in waiting:
             waiting.discard((path, frame.f_lineno))
             plan.report("reached", path=path, line=frame.f_lineno)

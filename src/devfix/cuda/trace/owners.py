@@ -75,7 +75,8 @@ class Family:
             return None
         module, name, _ = matches[0]
         registered = name in module._parameters or name in module._buffers
-        if registered and _is_left_on_cpu(module):
+        would_follow = registered or type(module)._apply is not nn.Module._apply
+        if would_follow and _is_left_on_cpu(module):
             return self.left_behind(module)
         return {
             "attribute": name,
