@@ -43,7 +43,7 @@ def test_workers_find_the_same(routes):
 def test_a_correct_library_has_no_finding_though_a_test_fails(project):
     ran = project("fair").devfix_test()
     assert (ran.status, ran.findings) == (0, [])
-    assert "1 failed, 19 passed" in ran.stdout
+    assert "1 failed, 20 passed" in ran.stdout
     assert "which is no finding: tests/test_fair.py::test_that_means_the_cpu" in ran.stderr
 
 

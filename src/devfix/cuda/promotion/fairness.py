@@ -29,6 +29,8 @@ _OF_PROMOTIONS_MAKING = ("fork", "pinning", "replicate")
 _CPU_BY_DESIGN = ("new_state", "quantized::")
 # The key of a call's note that it names a device, and does not only take the default.
 ASKED = "asked for a device"
+# The key of a call's note that it was given `device=None`.
+PASSES_ON_NONE = "was given no device"
 # The key of a call's note that it converts what the test passed, which could have been a tensor.
 CONVERTS = "converts an argument"
 
@@ -88,6 +90,8 @@ class Fairness:
             is_weight = owner is not None and ("module" in owner or owner["registered"])
             return not (is_weight and any(map(is_being_built, family.modules.values())))
         if made_in.given == "unset" and has_asked:
+            return False
+        if made_in.takes_any_keyword and origin.first().call.notes.get(PASSES_ON_NONE):
             return False
         if owner is not None:
             return _was_left_behind(owner, stray, family)

@@ -20,7 +20,7 @@ from ..trace.describing import is_a
 from ..trace.hooks import after
 from ..trace.records import Origin
 from .arguments import arguments_of
-from .fairness import ASKED, CONVERTS, Fairness
+from .fairness import ASKED, CONVERTS, PASSES_ON_NONE, Fairness
 from .moving import Mover
 from .roles import TEST, Roles
 from .settings import place_named
@@ -113,6 +113,7 @@ class _Routes:
             storage._origin = leaders[0]
         elif storage._origin is not None:
             storage._origin.call.notes[ASKED] = "device" in kwargs or func is Tensor.to
+            storage._origin.call.notes[PASSES_ON_NONE] = kwargs.get("device", "") is None
             if func is torch.as_tensor and args:
                 storage._origin.call.notes[CONVERTS] = self._was_passed(args[0])
         return result

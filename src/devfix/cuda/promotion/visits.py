@@ -6,6 +6,7 @@ would notice it at once, but would slow the whole suite down several times.
 
 from __future__ import annotations
 
+import inspect
 import sys
 import threading
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ class Visit:
     # What its own parameters say of the device, and what its objects have been told before.
     given: Setting = None
     stored: Setting = None
+    # It has `**kwargs`, where a `device` could have been passed.
+    takes_any_keyword: bool = False
     # The class whose method was called.
     receiver: type | None = None
     is_running: bool = True
@@ -99,7 +102,7 @@ class Visits:
         running = self.running()
         if running and running[-1][0] is entry:
             return running[-1][1]
-        visit = Visit()
+        visit = Visit(takes_any_keyword=bool(entry.f_code.co_flags & inspect.CO_VARKEYWORDS))
         running.append((entry, visit))
         if self._mover.state.retagging:
             return visit
