@@ -11,6 +11,12 @@ def summary(rule: str) -> str:
     return " ".join(description(rule).split("\n\n")[1].split())
 
 
+def explanation(rule: str) -> str:
+    """What the rule finds and why that fails, as one paragraph."""
+    lines = description(rule).partition("## The fix")[0].splitlines()
+    return " ".join(line for line in lines if line and not line.startswith("#"))
+
+
 def description(rule: str) -> str:
     return example(rule, "README.md")
 

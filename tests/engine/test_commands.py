@@ -1,6 +1,7 @@
 """The contract of the command line: streams, formats and exit statuses."""
 
 import os
+import re
 import subprocess
 import sys
 import venv
@@ -129,10 +130,36 @@ def test_github_commands_are_escaped(project, devfix):
     project("bad.py", "(")
     finding, problem = devfix("check", "--output-format", "github").out.splitlines()
     assert finding.startswith(
-        "::error title=devfix (discarded-move),file=a%2Cb%3A100%25%0A%3A%3Astop.py,"
+        "::error title=devfix (discarded-move),file=a%2Cb%3A100%25\\n%3A%3Astop.py,"
         "line=7,endLine=7,col=1,endColumn=13::a,b:100%25\\n::stop.py:7:1 "
     )
     assert problem.startswith("::error title=devfix,file=bad.py,line=1::")
+
+
+def test_github_gets_no_control_character(project, devfix):
+    project("a\x1b[2J\x07.py", BROKEN)
+    assert devfix("check", "--output-format", "github").out.rstrip("\n").isprintable()
+
+
+def test_github_and_sarif_name_files_from_the_root_of_the_repository(project, devfix, monkeypatch):
+    project(".git/HEAD", "")
+    project("lib/other.py", BROKEN)
+    monkeypatch.chdir(project("app/train.py", BROKEN).parent)
+    commands = devfix("check", ".", "../lib", "--output-format", "github").out
+    assert re.findall("file=(.*?),", commands) == ["app/train.py", "lib/other.py"]
+    (result,) = devfix("check", "--output-format", "sarif").json["runs"][0]["results"]
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "app/train.py"
+
+
+def test_a_fingerprint_outlives_a_move_down_the_file_and_tells_twins_apart(project, devfix):
+    def fingerprints(text):
+        project("train.py", text)
+        results = devfix("check", "--output-format", "sarif").json["runs"][0]["results"]
+        return [result["partialFingerprints"]["devfix/v1"] for result in results]
+
+    twice = BROKEN + BROKEN
+    assert len(set(fingerprints(twice))) == 2
+    assert fingerprints("# A heading.\n\n" + twice) == fingerprints(twice)
 
 
 def test_sarif(project, devfix):
@@ -144,6 +171,8 @@ def test_sarif(project, devfix):
     script, cell = (result["locations"][0] for result in run["results"])
     assert log["version"] == "2.1.0"
     assert [rule["id"] for rule in run["tool"]["driver"]["rules"]] == ["discarded-move"]
+    (rule,) = run["tool"]["driver"]["rules"]
+    assert rule["fullDescription"]["text"].startswith(rule["shortDescription"]["text"] + " ")
     assert script["physicalLocation"] == {
         "artifactLocation": {"uri": "my%20%C3%A9%23.py"},
         "region": {"startLine": 7, "startColumn": 1, "endLine": 7, "endColumn": 13},

@@ -57,6 +57,14 @@ def wire():
         wire.process.kill()
 
 
+def test_a_malformed_request_is_answered_and_the_next_is_served(wire):
+    assert wire.ask({**INITIALIZE, "params": {"capabilities": 7}})["error"]["code"] == -32602
+    assert "result" in wire.ask(INITIALIZE)
+    for params in (None, [], {}, {**HOVER["params"], "position": {"line": -1, "character": "x"}}):
+        assert wire.ask({**HOVER, "params": params})["error"]["code"] == -32602
+    assert wire.ask(HOVER)["result"] is None
+
+
 def test_the_life_cycle(wire):
     assert wire.ask(HOVER)["error"]["code"] == -32002
     wire.send(OPEN)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from devfix.cli import console
+from devfix.sources.scratch import ScratchError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -15,6 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     if argv is None:
         atexit.register(gc.freeze)  # no use in collecting the trees just before the process ends
+    console.replace_closed_streams()
     try:
         # A hook runs this on every commit. It has no option to parse, and starting typer
         # takes longer than all the rest of checking a small file.
@@ -33,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return stop.code or 0
     except KeyboardInterrupt:
         return 130
+    except ScratchError as error:
+        console.error(str(error))
     except Exception:
         from traceback import print_exc
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from devfix.cli import console
+from devfix.cli.help import Group
 
 # Each module has `register(app)`. Only the one for the command that is run gets imported.
 COMMANDS = {
@@ -22,8 +23,15 @@ COMMANDS = {
 
 def run(arguments: list[str]) -> None:
     """Ends by raising `SystemExit`."""
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_devfix)
+    app = typer.Typer(
+        cls=Group,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    app.callback(context_settings=settings)(_devfix)
     named = COMMANDS.get(arguments[0]) if arguments else None
     for module in [named] if named else dict.fromkeys(COMMANDS.values()):
         import_module(module).register(app)

@@ -6,11 +6,12 @@ import typer
 
 from devfix.cli import checking, options
 from devfix.cli.formats import Format
+from devfix.cli.help import Command
 from devfix.cli.session import Inputs
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(check)
+    app.command(cls=Command)(check)
 
 
 def check(

@@ -23,6 +23,13 @@ def coloured(stream: TextIO | None = None) -> bool:
     return bool(os.environ.get("FORCE_COLOR")) or _is_terminal(stream or sys.stdout)
 
 
+def replace_closed_streams() -> None:
+    """Whoever closed one, as with `>&-`, wants only the exit status."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
+
+
 def emit(result: str | bytes) -> None:
     if isinstance(result, str):
         result = result.encode(sys.stdout.encoding, "backslashreplace")

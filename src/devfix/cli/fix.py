@@ -12,6 +12,7 @@ import typer
 
 from devfix.cli import console, formats, options
 from devfix.cli.formats import Format
+from devfix.cli.help import Command
 from devfix.cli.options import Cuda
 from devfix.cli.session import Inputs, Session, fail, session
 from devfix.display import Paint, counted, patch, place, printable, text
@@ -27,9 +28,12 @@ _FOR_PEOPLE = (Format.full, Format.concise)
 
 
 def register(app: typer.Typer) -> None:
-    app.command("diff", help="Print the patch that `fix` would apply. Writes nothing.")(rewrite)
-    app.command("fix", help="Rewrite device bugs in place, checking each rewrite first.")(rewrite)
-    app.command()(verify)
+    for name, purpose in (
+        ("diff", "Print the patch that `fix` would apply. Writes nothing."),
+        ("fix", "Rewrite device bugs in place, checking each rewrite first."),
+    ):
+        app.command(name, cls=Command, help=purpose)(rewrite)
+    app.command(cls=Command)(verify)
 
 
 def rewrite(

@@ -6,16 +6,17 @@ import typer
 
 from devfix import catalogue
 from devfix.cli import console
+from devfix.cli.help import Command
 from devfix.config import unknown
 from devfix.rules.names import RULE_NAMES
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(rule)
+    app.command(cls=Command)(rule)
 
 
 def rule(
-    name: Annotated[str | None, typer.Argument(help="The rule to explain.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="The rule to explain.")] = None,
 ) -> None:
     """List the rules, or explain one."""
     if name is None:

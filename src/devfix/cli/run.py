@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from devfix.cli import console, options, tracing
+from devfix.cli.help import Command
 from devfix.cli.options import Format
 from devfix.cli.session import Inputs, fail
 from devfix.config import SettingsError
@@ -23,7 +24,7 @@ from devfix.sources import SourceError
 from devfix.verify import interpreter
 
 
-class _Command(typer.core.TyperCommand):
+class _Command(Command):
     """As with `python`, all that follows the script or `-m MODULE` belongs to the program."""
 
     def parse_args(self, context, args):  # type: ignore[no-untyped-def]
@@ -79,7 +80,7 @@ def run(
     output_format: options.OutputFormat = Format.full,
     output_file: tracing.OutputFile = None,
 ) -> None:
-    """Run a program on emulated CUDA or MPS, and report every device error in it.
+    """Run a program on an emulated GPU, and report its device errors.
 
     This executes the program; with --fix or --diff, more than once.
 

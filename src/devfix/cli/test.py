@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from devfix.cli import console, options, tracing
+from devfix.cli.help import Command
 from devfix.cli.options import Format
 from devfix.cli.session import Inputs, fail
 from devfix.config import SettingsError
@@ -24,7 +25,7 @@ from devfix.suite.results import why_nothing_is_known
 from devfix.verify import interpreter
 
 
-class _Command(typer.core.TyperCommand):
+class _Command(Command):
     """The first argument that is no option of devfix's, and all after it, belong to pytest."""
 
     def parse_args(self, context, args):  # type: ignore[no-untyped-def]
@@ -64,7 +65,7 @@ def test(
     output_format: options.OutputFormat = Format.full,
     output_file: tracing.OutputFile = None,
 ) -> None:
-    """Run a library's CPU tests on emulated CUDA, and report the library's device errors.
+    """Run CPU tests on an emulated GPU, and report the library's errors.
 
     This executes the tests, with their tensors and modules put on the GPU. They need no change.
 

@@ -19,7 +19,7 @@ from devfix.engine import Problem, Report, Workspace
 from devfix.run.launching import Outcome
 from devfix.run.repairing import Repaired
 from devfix.run.runs import Interrupted, Runs
-from devfix.verify import interpreter
+from devfix.verify import interpreter, why_no_python
 
 CTRL_C = 128 + signal.SIGINT
 INTERRUPTED = "devfix: interrupted; each file is whole, with all of its fixes or none"
@@ -37,6 +37,8 @@ def check_options(fix: bool, diff: bool, python: str | None, output_file: Path |
         fail("--fix and --diff cannot be used together")
     if not shutil.which(interpreter(python)):
         fail(f"--python: {python} is not an interpreter, or an environment that has one")
+    if reason := why_no_python(interpreter(python)):
+        fail(reason)
     if output_file is not None:
         _write(output_file, "")
 

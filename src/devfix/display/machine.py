@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,6 +15,7 @@ from urllib.parse import quote
 from devfix import catalogue
 from devfix.display import place, printable, relative
 from devfix.engine import Location, Problem, Report
+from devfix.sources.discovery import repository
 
 _GITHUB_LEVELS = {"possible": "notice"}
 _SARIF_LEVELS = {"possible": "note"}
@@ -27,7 +30,8 @@ def as_github(reports: Sequence[Report], problems: Sequence[Problem]) -> str:
     commands = []
     for report in reports:
         at = report.location
-        fields: dict[str, object] = {"title": f"devfix ({report.rule})", "file": relative(at.path)}
+        title = f"devfix ({report.rule})"
+        fields: dict[str, object] = {"title": title, "file": _in_repository(at.path)}
         # GitHub counts the lines of a notebook's JSON, so there the message gives the place.
         if at.cell is None:
             fields |= {"line": at.line, "endLine": at.end_line}
@@ -43,7 +47,7 @@ def as_github(reports: Sequence[Report], problems: Sequence[Problem]) -> str:
             )
         )
     for problem in problems:
-        fields = {"title": "devfix", "file": relative(problem.path)}
+        fields = {"title": "devfix", "file": _in_repository(problem.path)}
         if problem.line and problem.cell is None:
             fields["line"] = problem.line
         message = f"{place(problem.path, problem.cell, problem.line)}: {problem.message}"
@@ -59,6 +63,7 @@ def as_sarif(reports: Sequence[Report], problems: Sequence[Problem]) -> str:
         {
             "id": name,
             "shortDescription": {"text": catalogue.summary(name)},
+            "fullDescription": {"text": catalogue.explanation(name)},
             "help": {"text": catalogue.description(name), "markdown": catalogue.description(name)},
         }
         for name in names
@@ -80,7 +85,10 @@ def as_sarif(reports: Sequence[Report], problems: Sequence[Problem]) -> str:
                 "toolExecutionNotifications": notifications,
             }
         ],
-        "results": [_result(report, names.index(report.rule)) for report in reports],
+        "results": [
+            _result(report, names.index(report.rule), fingerprint)
+            for report, fingerprint in zip(reports, _fingerprints(reports), strict=True)
+        ],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
@@ -137,12 +145,22 @@ def _command(level: str, fields: dict[str, object], lines: list[str]) -> str:
     def escaped(text: str, special: str) -> str:
         return re.sub(special, lambda match: f"%{ord(match[0]):02X}", text)
 
-    properties = (key + "=" + escaped(str(value), r"[%\r\n:,]") for key, value in fields.items())
+    properties = (f"{key}={escaped(printable(str(it)), '[%:,]')}" for key, it in fields.items())
     message = escaped("\n".join(map(printable, lines)), r"[%\r\n]")
     return f"::{level} {','.join(properties)}::{message}\n"
 
 
-def _result(report: Report, rule_index: int) -> dict[str, Any]:
+def _fingerprints(reports: Sequence[Report]) -> Iterator[str]:
+    """Without line numbers, so that an alert stays the same one when code is added above it."""
+    seen: Counter[str] = Counter()
+    for report in reports:
+        what = [report.rule, _in_repository(report.location.path), *report.line_text.split()]
+        digest = hashlib.sha256(json.dumps(what).encode()).hexdigest()[:32]
+        seen[digest] += 1
+        yield f"{digest}:{seen[digest]}"
+
+
+def _result(report: Report, rule_index: int, fingerprint: str) -> dict[str, Any]:
     at = report.location
     cell = f"Cell {at.cell}, line {at.line}: " if at.cell else ""
     return {
@@ -151,6 +169,7 @@ def _result(report: Report, rule_index: int) -> dict[str, Any]:
         "level": _SARIF_LEVELS.get(report.severity, report.severity),
         "message": _message("\n".join([cell + report.message, *_remedies(report)])),
         "locations": [_location(at)],
+        "partialFingerprints": {"devfix/v1": fingerprint},
         "relatedLocations": [
             {"id": number, **_location(note.location), "message": _message(note.message)}
             for number, note in enumerate(report.related, 1)
@@ -183,5 +202,13 @@ def _location(at: Location) -> dict[str, Any]:
 
 
 def _artifact(path: str) -> dict[str, str]:
-    shown = relative(path)
+    shown = _in_repository(path)
     return {"uri": Path(path).as_uri() if os.path.isabs(shown) else quote(os.fsencode(shown))}
+
+
+def _in_repository(path: str) -> str:
+    """GitHub looks for a file from the root of the checkout, whatever the working folder."""
+    root = repository(os.getcwd())
+    if root is None:
+        return relative(path)
+    return path.removeprefix(os.path.join(root, "")).replace(os.sep, "/")

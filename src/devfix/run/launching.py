@@ -7,7 +7,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -21,6 +20,7 @@ from devfix.display import counted
 from devfix.machine import MAC, Backend, Machine
 from devfix.run.stdin import Replay
 from devfix.run.supervising import supervised
+from devfix.sources.scratch import scratch_folder, writing_scratch
 
 Json = dict[str, Any]
 
@@ -116,17 +116,20 @@ class Launcher:
         self._runs += 1
         if self._runs > 1:
             print(f"devfix: run {self._runs}, {purpose}", file=sys.stderr, flush=True)
-        with tempfile.TemporaryDirectory(prefix="devfix-", ignore_cleanup_errors=True) as name:
+        with scratch_folder() as name:
             folder = Path(name).resolve()
             events, plan_file = folder / "events", folder / "plan"
-            events.touch()
             served = {path: str(folder / f"draft{n}") for n, path in enumerate(drafts)}
-            for path, data in drafts.items():
-                Path(served[path]).write_bytes(data)
             plan = replace(plan, events=str(events), drafts=served)
-            plan_file.write_text(json.dumps(asdict(plan)), encoding="utf-8")
+            with writing_scratch():
+                events.touch()
+                for path, data in drafts.items():
+                    Path(served[path]).write_bytes(data)
+                plan_file.write_text(json.dumps(asdict(plan)), encoding="utf-8")
             command = [self._python, _START, plan.runner, str(plan_file)]
             status, signalled = self._wait_for(command, name, plan)
+            with writing_scratch():  # if there is no room, events were lost
+                (folder / "room").write_text("left")
             # A kill may have cut the last line short.
             lines = events.read_text(encoding="utf-8").split("\n")[:-1]
             last_seen = [{"event": "last seen", **it} for it in rank_files(plan.events)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException
 from pygls.protocol import LanguageServerProtocol
 
 # The server handles these itself. pygls ends lines at form feeds and U+2028 when it applies a
@@ -29,6 +30,17 @@ class Protocol(LanguageServerProtocol):
     @property
     def has_shut_down(self) -> bool:
         return self._shutdown
+
+    def structure_message(self, data: dict[str, Any]) -> Any:
+        try:
+            return super().structure_message(data)
+        except JsonRpcException:
+            # pygls only logs this, and the client would wait for ever.
+            if "id" in data and "method" in data:
+                reason = f"the parameters of `{data['method']}` are malformed"
+                malformed = types.ResponseError(types.ErrorCodes.InvalidParams, reason)
+                self._send_response(data["id"], error=malformed)
+            raise
 
     def handle_message(self, message: Any) -> None:
         refusal = self._refusal(getattr(message, "method", None))

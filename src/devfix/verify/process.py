@@ -9,7 +9,6 @@ import queue
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 from dataclasses import asdict
 from pathlib import Path
@@ -18,10 +17,14 @@ from typing import Any
 from devfix.cuda import worker
 from devfix.cuda.worker.protocol import Job, Verdict
 from devfix.libraries.pytorch import FACTORIES
+from devfix.sources.scratch import scratch_folder, writing_scratch
 from devfix.verify.snippets.namespace import Vocabulary
 
 _START_SECONDS = 180
+_ANSWER_SECONDS = 60
 _MEMORY = 2 << 30
+# Each reply starts with this, since a wrapper or the interpreter's start-up may print too.
+_MARK = "devfix replies: "
 
 
 class WorkerError(Exception):
@@ -42,33 +45,50 @@ def interpreter(python: str | None) -> str:
     return os.path.abspath(found or python or sys.executable)
 
 
+def why_no_python(python: str) -> str | None:
+    """A wrapper may fail, or succeed without having run anything."""
+    command = [python, "-I", "-S", "-c", "print(6 * 7, 'devfix')"]
+    try:
+        done = subprocess.run(
+            command, input="", capture_output=True, errors="replace", timeout=_ANSWER_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return f"{python} does not answer in {_ANSWER_SECONDS} seconds: check --python"
+    except OSError as error:
+        return f"{python} cannot be run ({error.strerror}): check --python"
+    if "42 devfix" in done.stdout:
+        return None
+    ending = ": ".join([f"exit status {done.returncode}", *done.stderr.strip().splitlines()[-1:]])
+    return f"{python} does not run Python ({ending}): check --python"
+
+
 class Worker:
     def __init__(self, python: str, hide_gpus: bool) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="devfix-", ignore_cleanup_errors=True)
+        self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._folder = scratch_folder()
         self._log = Path(self._folder.name, "errors.log")
         environment = {**os.environ, **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self._folder.name)}
         if hide_gpus:
             environment["CUDA_VISIBLE_DEVICES"] = "-1"
         # With -E and a folder of its own, nothing in the checked project can be imported.
-        command = [python, "-E", str(Path(worker.__file__).with_name("start.py")), str(_MEMORY)]
+        start = str(Path(worker.__file__).with_name("start.py"))
+        with writing_scratch():
+            log = self._log.open("wb")
         try:
-            with self._log.open("wb") as log:
+            with log:
                 self._process = subprocess.Popen(
-                    command,
+                    [python, "-E", start, str(_MEMORY), _MARK],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,
                     cwd=self._folder.name,
                     env=environment,
                 )
-        except OSError as error:
+            threading.Thread(target=self._listen, daemon=True).start()
+            greeting = self._reply(_START_SECONDS, "importing torch")
+        except (OSError, WorkerError) as error:
             self._folder.cleanup()
-            raise WorkerError(
-                f"{python} cannot be run ({error.strerror}): check --python"
-            ) from None
-        self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        threading.Thread(target=self._listen, daemon=True).start()
-        greeting = self._reply(_START_SECONDS, "importing torch")
+            raise WorkerError(why_no_python(python) or str(error)) from None
         if "no_torch" in greeting:
             self.close()
             raise WorkerError(
@@ -110,8 +130,8 @@ class Worker:
         assert self._process.stdout
         with self._process.stdout as lines:
             for line in lines:
-                if line.startswith(b'{"'):  # not a banner of the interpreter's start-up
-                    self._replies.put(line)
+                if reply := line.partition(_MARK.encode())[2]:
+                    self._replies.put(reply)
         self._replies.put(b"")
 
     def _reply(self, seconds: float, task: str) -> dict[str, Any]:

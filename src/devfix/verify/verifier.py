@@ -13,6 +13,7 @@ from devfix.edits import Patch
 from devfix.findings import Finding, Proof, Witness
 from devfix.machine import Machine
 from devfix.rewrite import RewriteError, overlap
+from devfix.sources.scratch import ScratchError
 from devfix.verify.challenges import Objection, first_objection
 from devfix.verify.process import Worker, WorkerError, interpreter
 from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR
@@ -197,8 +198,8 @@ class Verifier:
                 worker.close()
             try:
                 worker = Worker(self._python, hide_gpus)
-            except WorkerError as error:
-                worker = error
+            except (WorkerError, ScratchError) as error:
+                worker = WorkerError(*error.args)
             self._workers[hide_gpus] = worker
         if isinstance(worker, WorkerError):
             raise WorkerError(*worker.args)

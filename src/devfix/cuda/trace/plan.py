@@ -48,6 +48,8 @@ class Plan:
         file = os.open(self.events, os.O_WRONLY | os.O_APPEND)
         try:
             os.write(file, json.dumps({"event": event, **details}).encode() + b"\n")
+        except OSError:
+            os._exit(2)  # the program might catch an error. devfix will find that the disk is full
         finally:
             os.close(file)
 

@@ -6,6 +6,7 @@ import faulthandler
 import json
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import TextIO
 
@@ -23,7 +24,7 @@ from .vocabulary import vocabulary
 _ORPHAN_SECONDS = 120
 
 
-def serve(requests: TextIO, replies: TextIO, memory: int) -> None:
+def serve(requests: TextIO, reply: Callable[[object], None], memory: int) -> None:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     # This fills uninitialised memory, so that two runs of `torch.empty` compare equal.
@@ -31,8 +32,7 @@ def serve(requests: TextIO, replies: TextIO, memory: int) -> None:
     machines = Machines()
     confine(os.getcwd(), memory)
     caveat = None if machines.real else untested_torch()
-    greeting = {"gpus": machines.real, "caveat": caveat, "vocabulary": vocabulary()}
-    print(json.dumps(greeting), file=replies)
+    reply({"gpus": machines.real, "caveat": caveat, "vocabulary": vocabulary()})
     for line in requests:
         fields = json.loads(line)
         job = Job(**fields)
@@ -40,5 +40,5 @@ def serve(requests: TextIO, replies: TextIO, memory: int) -> None:
         job.challenge = job.challenge and Challenge(**fields["challenge"])
         faulthandler.dump_traceback_later(_ORPHAN_SECONDS, exit=True)
         verdict = withstand(job, job.challenge, machines) if job.challenge else judge(job, machines)
-        print(json.dumps(asdict(verdict)), file=replies)
+        reply(asdict(verdict))
         faulthandler.cancel_dump_traceback_later()

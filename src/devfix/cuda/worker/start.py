@@ -12,18 +12,23 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "w", encoding="utf-8", buffering=1)
     os.dup2(2, 1)
     del sys.path[0]
+    memory, mark = sys.argv[1:]
+
+    def reply(fields: object) -> None:
+        print(mark + json.dumps(fields), file=replies)
+
     try:
         import torch  # noqa: F401
     except Exception as error:
-        print(json.dumps({"no_torch": f"{type(error).__name__}: {error}"}), file=replies)
+        reply({"no_torch": f"{type(error).__name__}: {error}"})
         return
     # A bare package in place of `devfix`, whose own imports this interpreter may lack.
     root = sys.modules["_devfix"] = ModuleType("_devfix")
     root.__path__ = [os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))]
     if reason := importlib.import_module("_devfix.cuda").too_old_torch():
-        print(json.dumps({"old_torch": reason}), file=replies)
+        reply({"old_torch": reason})
         return
-    importlib.import_module("_devfix.cuda.worker.serve").serve(sys.stdin, replies, int(sys.argv[1]))
+    importlib.import_module("_devfix.cuda.worker.serve").serve(sys.stdin, reply, int(memory))
 
 
 if __name__ == "__main__":
