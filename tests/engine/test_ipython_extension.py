@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 
 import pytest
 from engine_samples import SETUP
@@ -14,13 +16,13 @@ class Kernel:
         self.folder = folder
         self.count = 0
 
-    def run(self, code, cell_id=None, silent=False):
+    def run(self, code, cell_id=None, silent=False, deleted=()):
         """What the user sees under the cell, in order, with a traceback as its last line."""
         content = {"code": code, "silent": silent, "store_history": not silent}
         request = self.client.session.msg(
             "execute_request",
             {**content, "stop_on_error": False},
-            metadata={"cellId": cell_id} if cell_id else {},
+            metadata={"cellId": cell_id, "deletedCells": list(deleted)} if cell_id else {},
         )
         self.client.shell_channel.send(request)
         shown = ""
@@ -69,7 +71,7 @@ def test_the_cause_and_the_corrected_line_follow_the_traceback(kernel):
     assert shown.startswith("RuntimeError: ")
     assert "devfix: the cause of this error\n\nIn[3]:2:7 error[discarded-move]" in shown
     assert "= In[4]:2 " in shown
-    assert "%time x = x.to(device)" in shown
+    assert re.search(r"\n +-%time x.to\(device\)\n +\+%time x = x.to\(device\)$", shown)
     assert kernel.run("print(runs, x.device)") == "[1] cpu\n"
 
 
@@ -98,6 +100,78 @@ def test_other_errors_get_no_comment(kernel):
     kernel.run("x.to(device)")
     assert "devfix" not in kernel.run("torch.ones(2) + torch.ones(3)")
     assert "devfix" not in kernel.run("raise RuntimeError('CUDA out of memory')")
+    assert "devfix" not in kernel.run("raise ValueError('unknown audio device: cuda')")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%%time\nruns = []\nout = model(x)",
+        "%%time\n\nruns = []\nmodel(x)",
+        "%%capture\nout = model(x)",
+        "%time out = model(x)",
+        "%timeit -n 1 model(x)",
+    ],
+)
+def test_a_failure_under_a_magic_is_explained_once(kernel, cell):
+    kernel.run("x.to(device)")
+    assert "devfix: the cause of this error\n\nIn[3]:1:1 error[discarded-move]" in kernel.run(cell)
+    assert kernel.run("1 + 1") == ""
+
+
+@pytest.mark.parametrize(
+    ("message", "explanation"),
+    [
+        ("Found no NVIDIA driver on your system.", "this kernel has none"),
+        ("Torch not compiled with CUDA enabled", "Change runtime type"),
+    ],
+)
+def test_a_kernel_with_no_gpu_is_told_so(kernel, message, explanation):
+    # What a CUDA build says cannot be had from a CPU build.
+    assert explanation in kernel.run(f"raise RuntimeError({message!r})")
+
+
+def test_a_bare_load_of_a_gpu_checkpoint_is_explained(kernel):
+    # The kernel has one GPU, so a file from the second is as foreign as any is to a CPU runtime.
+    save = "import torch; torch.save(torch.ones(2, device='cuda:1'), 'weights.pt')"
+    script = f"from devfix.cuda import emulate; emulate(2); {save}"
+    subprocess.run([sys.executable, "-c", script], cwd=kernel.folder, check=True)
+    shown = kernel.run("weights = torch.load('weights.pt')")
+    assert "devfix: this checkpoint was saved from a GPU" in shown
+    assert 'map_location="cpu"' in shown
+
+
+BUGGY = "def shifted(y):\n    return y + torch.ones(2)"
+CALL = "out = shifted(model(x.to(device)))"
+
+
+def test_a_function_is_in_force_until_it_is_defined_again(kernel):
+    kernel.run(BUGGY, "a")
+    kernel.run(CALL, "b")
+    assert "found 1 device bug" in kernel.run("%devfix", "c", deleted=["a"])
+    kernel.run("def shifted(y):\n    return y + 1", "d")
+    assert "found 0 device bugs" in kernel.run("%devfix", "c")
+
+
+def test_a_deleted_cell_is_not_listed(kernel):
+    kernel.run("x.to(device)\nprint(x)", "a")
+    assert "found 1 device bug" in kernel.run("%devfix", "b")
+    assert "found 0 device bugs" in kernel.run("%devfix", "b", deleted=["a"])
+    assert "found 0 device bugs" in kernel.run("%devfix", "b")
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right"),
+    [
+        ("x.to(device)\nprint(x)", "x = x.to(device)"),
+        ("out = model(torch.ones(4, 3))", "out = model(torch.ones(4, 3).to(x.device).to(device))"),
+    ],
+)
+def test_a_correction_in_a_new_cell_counts(kernel, wrong, right):
+    kernel.run(wrong, "a")
+    assert "found 1 device bug" in kernel.run("%devfix", "c")
+    assert kernel.run(right, "b") == ""
+    assert "found 0 device bugs" in kernel.run("%devfix", "c")
 
 
 def test_an_error_that_cannot_be_traced_is_not_blamed_on_another_bug(kernel):

@@ -12,7 +12,7 @@ from engine_samples import (
     notebook,
     sources,
 )
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from devfix.edits import Insert, MoveStatement
@@ -77,6 +77,11 @@ def test_a_finding_is_placed_within_its_cell(project, devfix):
         "n = (7\n  % 2\n  != 1)\ntext = '''\n!kept\n'''\n{}",
         "  {}\n  n = 1\n",
         "n = 1\r\n{}\r\n",
+        ">>> n = 1\n>>> {}",
+        ">>> if True:\n...     {}  # moved\n...\n>>> %time n = 1",
+        "In [1]: for _ in 'a':\n   ...:     {}\n   ...: ",
+        "pip install torch==2.13\n{}",
+        "{}\ncd /content/it's mine\nls -l",
     ],
 )
 def test_magics_stop_nothing_and_survive(cell, project, devfix):
@@ -158,19 +163,43 @@ def test_a_new_last_line_stays_in_its_cell():
     ]
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        "%timeit model({})",
+        "%timeit -n 10 -r3 -o out = model({})  # slow é",
+        "for _ in range(2):\n    %timeit model({})",
+        ">>> %timeit model({})",
+    ],
+)
+def test_a_use_under_timeit_is_seen_and_fixed(use, project, devfix):
+    path = project("a.ipynb", jupyter(notebook(SETUP, use.format("torch.ones(3)"))))
+    (found,) = devfix("fix", "--no-verify", "--output-format", "json").json
+    line = use.format("torch.ones(3)").splitlines()[found["line"] - 1]
+    assert line[found["column"] - 1 : found["end_column"] - 1] == "torch.ones(3)"
+    assert sources(path.read_bytes())[1] == use.format("torch.ones(3, device=device)")
+
+
+def test_a_name_that_timeit_assigns_keeps_its_value(project, devfix):
+    project("a.ipynb", jupyter(notebook(SETUP, "%timeit x = x.to(device)", "model(x)")))
+    assert devfix("check").status == 1
+
+
 def test_an_edit_that_a_line_magic_cannot_hold_is_refused():
     source = Notebook.of("/n.ipynb", ["%time f(x)"])
     with pytest.raises(SourceError, match="cell 1"):
         source.with_python(source.python.replace("f(x)", "f(\n  x)"))
 
 
-PIECES = ["%time ", "!ls", "a = ", "x?", "'''", '"', "(", ")", "\\", "\n", "\r\n", " ", "#", "f()"]
+PIECES = [">>> ", "... ", "%timeit ", "pip a"]
+PIECES += ["%time ", "!ls", "a = ", "x?", "'''", '"', "(", ")", "\\", "\n", "\r\n", " ", "#", "f()"]
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_masking_keeps_the_lines_and_can_be_undone(cell):
     masked = mask(cell)
+    assume(masked is not None)
     assert masked.count("\n") == cell.count("\n")
     assert unmask(masked) == cell
 

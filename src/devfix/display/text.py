@@ -12,6 +12,7 @@ from devfix.findings import Proof
 
 # A longer line is cut down to the part around the finding.
 _WIDTH = 160
+_DIFF_STYLES = {"-": "bad", "+": "good", " ": "faint"}
 
 
 def concise(report: Report, paint: Paint) -> str:
@@ -25,7 +26,7 @@ def concise(report: Report, paint: Paint) -> str:
     return f"{_headline(report, paint)}{paint(tail, 'faint')}\n"
 
 
-def full(report: Report, paint: Paint, snippets: bool = False) -> str:
+def full(report: Report, paint: Paint, snippets: bool = False, diff: bool = False) -> str:
     number = str(report.location.line)
     indent = " " * (len(number) + 1)
     before, marked, after = _excerpt(report)
@@ -36,7 +37,7 @@ def full(report: Report, paint: Paint, snippets: bool = False) -> str:
         f"{paint(f'{number} |', 'margin')} {before}{marked}{after}".rstrip(),
         f"{paint(f'{indent}|', 'margin')} {' ' * _width(before)}{paint(carets, report.severity)}",
     ]
-    for remark, *rest in _remarks(report, paint, snippets):
+    for remark, *rest in _remarks(report, paint, snippets, diff):
         lines.append(f"{indent}{paint('=', 'margin')} {remark}")
         lines += [f"{indent}    {line}".rstrip() for line in rest]
     return "\n".join(lines) + "\n\n"
@@ -70,14 +71,17 @@ def _headline(report: Report, paint: Paint) -> str:
     return f"{where} {kind} {printable(report.message)}"
 
 
-def _remarks(report: Report, paint: Paint, snippets: bool) -> Iterator[list[str]]:
+def _remarks(report: Report, paint: Paint, snippets: bool, diff: bool) -> Iterator[list[str]]:
     """Each is a line, and the lines to set under it."""
     notes = (f"{place(*note.location[:3])} {printable(note.message)}" for note in report.related)
     yield from ([line] for line in dict.fromkeys(notes))
     if fix := report.fix:
         kind = _outcome_of(fix)
         unsafe = " (unsafe)" if fix.safety == "unsafe" else ""
-        code = (paint(printable(_clipped(line, _WIDTH)), "good") for line in fix.lines)
+        code = (
+            paint(printable(_clipped(line, _WIDTH)), _DIFF_STYLES[line[0]] if diff else "good")
+            for line in (fix.diff if diff else fix.lines)
+        )
         yield [f"{kind}{unsafe}: {printable(fix.title)}", *code]
         if fix.risk:
             yield [f"unsafe because {printable(fix.risk)}"]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from difflib import unified_diff
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from devfix import rewrite
@@ -101,6 +103,27 @@ def new_lines(workspace: Workspace, patches: Sequence[Patch]) -> tuple[str, ...]
                 for line in range(patch.text.strip().count("\n") + 1):
                     shown[first.cell, first.line + line] = new.line(first.cell, first.line + line)
         lines += textwrap.dedent("\n".join(shown.values())).split("\n") if shown else []
+    return tuple(lines)
+
+
+def _shared(one: list[str], other: list[str]) -> int:
+    """How many lines both start with."""
+    return len(list(takewhile(bool, map(str.__eq__, one, other))))
+
+
+def line_diff(workspace: Workspace, patches: Sequence[Patch]) -> tuple[str, ...]:
+    lines: list[str] = []
+    for path, own in by_path(patches).items():
+        old = workspace.store.current(path)
+        new = old.with_python(rewrite.apply(old.python, own))
+        for cell in (cell for cell, text in old.texts.items() if text != new.texts[cell]):
+            before, after = ([it.rstrip("\r\n") for it in one.lines(cell)] for one in (old, new))
+            # difflib is slow on a long file, and the line above shows where an insertion goes.
+            start = max(_shared(before, after) - 1, 0)
+            end = _shared(before[:start:-1], after[:start:-1])
+            before, after = (it[start : len(it) - end] for it in (before, after))
+            hunks = list(unified_diff(before, after, n=1, lineterm=""))[3:]
+            lines += [" ..." if line.startswith("@@") else line for line in hunks]
     return tuple(lines)
 
 

@@ -40,6 +40,7 @@ class Tracked:
     present: bool = True
     patches: tuple[Patch, ...] = ()
     lines: tuple[str, ...] = ()
+    diff: tuple[str, ...] = ()
     proof: Proof | None = None
     applied: bool = False
     withheld: str | None = None

@@ -10,7 +10,15 @@ from dataclasses import replace
 
 from devfix.code import Span
 from devfix.edits import Patch
-from devfix.engine.drafts import Withheld, by_path, files_of, new_lines, patched, patches_of
+from devfix.engine.drafts import (
+    Withheld,
+    by_path,
+    files_of,
+    line_diff,
+    new_lines,
+    patched,
+    patches_of,
+)
 from devfix.engine.examining import deep_recursion
 from devfix.engine.history import History, Identity, Pass, Tracked, origin, patches_in
 from devfix.engine.policy import Policy, proved
@@ -148,6 +156,7 @@ class _Passes:
         for tracked in accepted:
             tracked.applied = True
             tracked.lines = new_lines(self.workspace, tracked.patches)
+            tracked.diff = line_diff(self.workspace, tracked.patches)
             self.fixes_at[tracked.identity[:2]] += 1
         if accepted:
             before = self.workspace.store.drafts

@@ -40,6 +40,8 @@ class FixReport(NamedTuple):
     risk: str | None = None
     # It is in the result, but a use of the same value still fails, so the finding remains.
     partial: bool = False
+    # The whole lines that it takes out and puts in, each marked as in a patch.
+    diff: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, fix: Fix) -> FixReport:

@@ -90,7 +90,7 @@ class Repair:
                 withheld = "the file could not be written"
             applied = not self._written.isdisjoint(paths)
             fix = FixReport.of(proposed)._replace(
-                applied=applied, withheld=withheld, lines=tracked.lines
+                applied=applied, withheld=withheld, lines=tracked.lines, diff=tracked.diff
             )
         report = replace(self._workspace.report(tracked.first), fix=fix, proof=tracked.proof)
         if rest is None or fix is None or lost:

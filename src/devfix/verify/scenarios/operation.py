@@ -3,29 +3,20 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from devfix.findings import Witness
+from devfix.libraries import errors
 from devfix.verify.snippets.draft import Draft
 from devfix.verify.snippets.expressions import Copier
 from devfix.verify.source import binding
 from devfix.verify.source.route import Unsliceable, Visit
 from devfix.verify.standins.options import is_wrapper
 
-NEEDS_CPU = "device type tensor to numpy|to be on cpu|1D CPU int64|RNG state must be"
-DEVICE_ERROR = "|".join(
-    (
-        "same device|on cpu or on the same|Input type .* and weight type|not at the same device",
-        NEEDS_CPU,
-        "device type for generator|legacy constructor expects|expected TensorOptions",
-        "invalid device ordinal|Invalid device id|module must have its parameters",
-        "not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|not available|CUDA error",
-        "Attempting to deserialize|device string|Tensors of the same index|only dense CPU",
-        "Cannot (access accelerator|initialize CUDA)|not linked with support|must not be negative",
-        "on cpu but expected on mps|Placeholder storage|CPU tensor to MPS|MPS Tensor to float64",
-        "invalid type: 'torch.mps|Storage device not recognized|has no attribute '_cuda_",
-        "No backend type associated",
-    )
-)
+NEEDS_CPU = "|".join(map(re.escape, errors.NEEDS_CPU))
+# A snippet does nothing else that these looser words could be about.
+_LOOSER = ("same device", "not available", "CUDA error", "must not be negative")
+DEVICE_ERROR = "|".join(map(re.escape, (*errors.DEVICE_ERRORS, *_LOOSER)))
 ASSERTION = "^AssertionError: (?!Torch not compiled|Invalid device id)"
 
 

@@ -1,0 +1,78 @@
+"""What a cell's error is about, and which of the user's lines it passed through."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from typing import NamedTuple
+
+from devfix.libraries import errors
+from devfix.sources.discovery import is_installed
+
+_CHOOSE = 'device = "cuda" if torch.cuda.is_available() else "cpu"'
+# For errors whose cause is the machine: torch's words, what they mean, and what to do.
+_OF_THE_MACHINE = (
+    (
+        errors.FOREIGN_CHECKPOINT,
+        "this checkpoint was saved from a GPU that this kernel does not have",
+        ('pass `map_location="cpu"` to `torch.load`',),
+    ),
+    (
+        errors.NO_GPU,
+        "this code asks for a GPU, and this kernel has none",
+        (
+            "on Colab, get one with Runtime > Change runtime type",
+            f"to run with or without one, write `{_CHOOSE}`, and `.to(device)` for `.cuda()`",
+        ),
+    ),
+)
+
+
+class Failure(NamedTuple):
+    message: str
+    # Kernels name their cells in many ways, so a frame is known by the text of its line.
+    lines: frozenset[str]
+    # The user's own modules.
+    files: frozenset[str]
+
+    def of_the_machine(self) -> tuple[str, tuple[str, ...]] | None:
+        """What is wrong and what to do, if the code would be right on another machine."""
+        for phrases, cause, advice in _OF_THE_MACHINE:
+            if any(phrase in self.message for phrase in phrases):
+                return cause, advice
+        return None
+
+
+def device_failure(error: BaseException, cell: str) -> Failure | None:
+    message = str(error)
+    if not any(phrase in message for phrase in (*errors.DEVICE_ERRORS, *errors.INDIRECT)):
+        return None
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = {frame.line or _timed_line(frame, cell) for frame in frames}
+    # The frame of a cell that calls a line magic shows the call that IPython made of it.
+    lines |= {it.strip() for it in cell.splitlines() if _is_called_in(it, lines)}
+    files = {frame.filename for frame in frames if _is_users(frame.filename)}
+    return Failure(message, frozenset(filter(None, lines)), frozenset(files))
+
+
+def _timed_line(frame: traceback.FrameSummary, cell: str) -> str:
+    """`%%time` compiles its body under a name that has no source."""
+    magic, _, body = cell.strip().partition("\n")
+    if not (frame.filename.startswith("<timed") and magic.startswith("%%")):
+        return ""
+    return "".join(body.lstrip("\r\n").splitlines()[(frame.lineno or 1) - 1 :][:1]).strip()
+
+
+def _is_called_in(line: str, failing: set[str]) -> bool:
+    magic, _, rest = line.strip().partition(" ")
+    return magic.startswith("%time") and any(repr(rest.strip()) in it for it in failing)
+
+
+def _is_users(path: str) -> bool:
+    ours = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__)))
+    return (
+        path.endswith(".py")
+        and os.path.isfile(path)
+        and not is_installed(path)
+        and not path.startswith(tuple(os.path.join(folder, "") for folder in ours))
+    )
