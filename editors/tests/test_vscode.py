@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import nbformat
@@ -36,7 +37,6 @@ for images, labels in loader:
 """
 REPAIRED = BROKEN.replace("    images.to", "    images = images.to")
 SETTINGS = {
-    "devfix.path": str(Path(sys.executable).with_name("devfix")),
     "editor.codeActionsOnSave": {"source.fixAll.devfix": "explicit"},
     "notebook.codeActionsOnSave": {"notebook.source.fixAll.devfix": "explicit"},
     "editor.minimap.enabled": False,
@@ -56,6 +56,24 @@ SETTINGS = {
 expect.set_options(timeout=40_000)
 
 
+def python_extension(folder):
+    """A stand-in that has selected the workspace's `chosen` environment, if there is one."""
+    manifest = {"name": "python", "publisher": "ms-python", "version": "1.0.0", "main": "main.js"}
+    manifest |= {"engines": {"vscode": "^1.91.0"}, "activationEvents": []}
+    script = """
+        const { Uri } = require("vscode");
+        exports.activate = () => ({ environments: {
+          getActiveEnvironmentPath: (folder) => ({ path: `${folder.fsPath}/chosen/bin/python` }),
+          resolveEnvironment: async ({ path }) => ({ executable: { uri: Uri.file(path) } }),
+          onDidChangeActiveEnvironmentPath() {},
+        } });
+    """
+    with zipfile.ZipFile(folder / "python.vsix", "w") as package:
+        package.writestr("extension/package.json", json.dumps(manifest))
+        package.writestr("extension/main.js", script)
+    return folder / "python.vsix"
+
+
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
     home = tmp_path_factory.mktemp("code-server")
@@ -69,8 +87,11 @@ def address(tmp_path_factory):
     environment = os.environ | {"EXTENSIONS_GALLERY": "{}"}
     # A conda build takes the first `node` that it finds, and works only with its own.
     beside = Path(shutil.which("code-server")).parent
-    environment["PATH"] = f"{beside}{os.pathsep}{environment['PATH']}"
-    subprocess.run([*command, "--install-extension", PACKAGE], env=environment, check=True)
+    # devfix is only in each workspace's own environment.
+    elsewhere = [it for it in os.get_exec_path() if not Path(it, "devfix").exists()]
+    environment["PATH"] = os.pathsep.join([str(beside), *elsewhere])
+    for package in (PACKAGE, python_extension(home)):
+        subprocess.run([*command, "--install-extension", package], env=environment, check=True)
     command += ["--auth", "none", "--bind-addr", "127.0.0.1:0", "--disable-workspace-trust"]
     command += ["--disable-telemetry", "--disable-update-check"]
     log = home / "log"
@@ -100,7 +121,7 @@ def open_file(address, browser):
     context = browser.new_context(viewport={"width": 1000, "height": 520})
     context.set_default_timeout(40_000)
 
-    def open_file(path):
+    def open_file(path, finds=True):
         page = context.new_page()
         (path.parent / "settings.ini").touch()
         page.goto(f"{address}?folder={path.parent}")
@@ -108,7 +129,8 @@ def open_file(address, browser):
         page.get_by_role("treeitem", name="settings.ini").click()
         expect(page.locator("[id='status.editor.mode']")).to_contain_text("Ini")
         page.get_by_role("treeitem", name=path.name).dblclick()
-        expect(page.locator(".squiggly-error").first).to_be_attached()
+        if finds:
+            expect(page.locator(".squiggly-warning").first).to_be_attached()
         page.keyboard.press("Control+B")  # hide the side bar
         return page
 
@@ -158,6 +180,7 @@ def code_of(path):
 def path(request, tmp_path):
     path = tmp_path / "mnist" / request.param
     path.parent.mkdir()
+    (path.parent / ".venv").symlink_to(sys.prefix)
     path.write_text(BROKEN) if path.suffix == ".py" else write_notebook(path)
     return path
 
@@ -169,31 +192,59 @@ def test_the_squiggle_the_light_bulb_and_the_fix(open_file, path):
         page.screenshot(path=picture)
     choose(page, "Assign")
     expect(page.locator(".view-line", has_text="images = images.to(device)")).to_be_visible()
-    expect(page.locator(".squiggly-error")).to_have_count(0)
+    expect(page.locator(".squiggly-warning")).to_have_count(0)
     page.keyboard.press("Control+S")
     eventually(lambda: code_of(path) == REPAIRED)
 
 
-def test_saving_makes_the_safe_fixes_once(open_file, path):
+def test_one_save_makes_the_safe_fixes_once(open_file, path):
     page = open_file(path)
     open_light_bulb(page)
     page.keyboard.press("Escape")
     page.keyboard.press("End")
     page.keyboard.type("  # ")
-
-    def save():
-        page.keyboard.press("Control+S")
-        time.sleep(3)
-        return "images = " in code_of(path)
-
-    # VS Code drops the actions of a save during which another extension starts.
-    eventually(save)
+    page.keyboard.press("Control+S")
+    eventually(lambda: "# " in code_of(path))
     assert code_of(path) == REPAIRED.replace("images.to(device)", "images.to(device)  # ")
 
 
-@pytest.mark.parametrize("path", ["train.py"], indirect=True)
+script_only = pytest.mark.parametrize("path", ["train.py"], indirect=True)
+
+
+@script_only
 def test_the_proof_is_shown(open_file, path):
     page = open_file(path)
     open_light_bulb(page)
     choose(page, "Verify this fix")
     expect(page.locator(".notifications-toasts")).to_contain_text("Verified on")
+    page.get_by_role("button", name="Show the snippets").click()
+    expect(page.locator(".view-line", has_text="Before")).to_be_visible()
+
+
+@script_only
+def test_the_selected_interpreter_comes_before_the_workspaces_environment(open_file, path):
+    (path.parent / ".venv").rename(path.parent / "chosen")
+    decoy = path.parent / ".venv" / "bin" / "python"
+    decoy.parent.mkdir(parents=True)
+    decoy.write_text("#!/bin/sh\n")
+    decoy.chmod(0o755)
+    open_light_bulb(open_file(path))
+
+
+@script_only
+def test_a_relative_path_starts_at_the_workspace(open_file, path):
+    (path.parent / ".venv").rename(path.parent / "tools")
+    (path.parent / ".vscode").mkdir()
+    (path.parent / ".vscode" / "settings.json").write_text('{"devfix.path": "tools/bin/devfix"}')
+    open_light_bulb(open_file(path))
+
+
+@script_only
+def test_with_no_devfix_one_message_says_how_to_install_it(open_file, path):
+    (path.parent / ".venv").unlink()
+    page = open_file(path, finds=False)
+    toasts = page.locator(".notification-toast", has_text="devfix")
+    expect(toasts).to_contain_text("pip install")
+    expect(toasts).to_have_count(1)
+    page.get_by_role("button", name="Open settings").click()
+    expect(page.locator(".setting-item-contents[data-key='devfix.path']")).to_be_attached()

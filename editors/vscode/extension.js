@@ -1,36 +1,36 @@
 // Starts `devfix server`, which does all the work.
 const vscode = require("vscode");
 const { LanguageClient } = require("vscode-languageclient/node");
+const { findDevfix, pythonEnvironments } = require("./finding");
+const { fixNotebooksOnSave } = require("./saving");
 
 let client;
 let restarts = Promise.resolve();
 
 async function start(context, outputChannel) {
-  // These settings have machine scope, so a project cannot name a program to run.
-  const settings = vscode.workspace.getConfiguration("devfix");
-  const command = settings.get("path") || "devfix";
-  const python = settings.get("python");
-  const server = {
-    command,
-    args: ["server", ...(python ? ["--python", python] : [])],
-    // Not the project's folder, where Windows would look for the command first.
-    options: { cwd: context.extensionPath },
-  };
+  // Not the project's folder, where Windows and `python -m` would look first.
+  const { server, advice } = await findDevfix(context.extensionPath);
+  if (!server) return offerHelp(advice);
   const documentSelector = [
     { scheme: "file", language: "python" },
     { scheme: "untitled", language: "python" },
     // Of any language: a notebook's fixes on save are asked of its first cell.
     { scheme: "vscode-notebook-cell" },
   ];
-  client = new LanguageClient("devfix", "devfix", server, { documentSelector, outputChannel });
-  try {
-    await client.start();
-  } catch {
-    const message = `Cannot start "${command}". Install devfix, or set devfix.path to its command.`;
-    vscode.window.showErrorMessage(message, "Open settings").then((chosen) => {
-      if (chosen) vscode.commands.executeCommand("workbench.action.openSettings", "devfix.path");
-    });
-  }
+  const initializationOptions = { pythonSetting: "devfix.python" };
+  const options = { documentSelector, outputChannel, initializationOptions };
+  client = new LanguageClient("devfix", "devfix", server, options);
+  await client.start().catch(() => {}); // the client has shown why
+}
+
+function offerHelp(advice) {
+  const commands = {
+    "Try again": ["devfix.restart"],
+    "Open settings": ["workbench.action.openSettings", "devfix.path"],
+  };
+  vscode.window.showErrorMessage(advice, ...Object.keys(commands)).then((chosen) => {
+    if (chosen) vscode.commands.executeCommand(...commands[chosen]);
+  });
 }
 
 async function stop() {
@@ -43,13 +43,18 @@ exports.activate = (context) => {
     const again = () => start(context, output);
     return (restarts = restarts.then(stop).then(again, again));
   };
+  const followInterpreter = async () =>
+    (await pythonEnvironments())?.onDidChangeActiveEnvironmentPath(restart, null, context.subscriptions);
   context.subscriptions.push(
     output,
     vscode.commands.registerCommand("devfix.restart", restart),
     vscode.workspace.onDidChangeConfiguration((change) => {
       if (change.affectsConfiguration("devfix")) restart();
     }),
+    vscode.workspace.onDidGrantWorkspaceTrust(() => followInterpreter().then(restart)),
+    fixNotebooksOnSave(() => client),
   );
+  followInterpreter();
   return restart();
 };
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from devfix.code import Span
@@ -181,6 +181,8 @@ class Finding:
     backend: Backend = "cuda"
     # The classes and functions around it, if a run has shown it.
     within: str = ""
+    # The calls in other files that lead to it, innermost first.
+    calls: tuple[Span, ...] = field(default=(), compare=False)
 
     @property
     def on(self) -> Machine:

@@ -30,8 +30,8 @@ _UNITS = {
 
 
 @asynccontextmanager
-async def editor_for(capabilities, root=None):
-    client = await pytest_lsp.ClientServerConfig(server_command=COMMAND).start()
+async def editor_for(capabilities, root=None, arguments=(), options=None):
+    client = await pytest_lsp.ClientServerConfig(server_command=[*COMMAND, *arguments]).start()
     # lsprotocol takes any action that has a command for a bare `Command`.
     converter = client.protocol._converter
     converter.register_structure_hook(
@@ -41,8 +41,15 @@ async def editor_for(capabilities, root=None):
     client.feature(types.CLIENT_REGISTER_CAPABILITY)(
         lambda params: editor.registered.append(params)
     )
+
+    @client.feature(types.WINDOW_SHOW_MESSAGE_REQUEST)
+    def choose_the_first(params):
+        client.messages.append(params)
+        return params.actions[0]
+
     editor = Editor(client)
     params = types.InitializeParams(capabilities, root_uri=root and root.as_uri())
+    params.initialization_options = options
     editor.capabilities = (await client.initialize_session(params)).capabilities
     try:
         yield editor

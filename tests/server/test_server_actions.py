@@ -1,10 +1,11 @@
 import asyncio
 import shutil
 from pathlib import Path
+from urllib.parse import unquote, urlparse
 
 import psutil
 import pytest
-from editing import DROPPED, REPAIRED, preferred
+from editing import DROPPED, REPAIRED, editor_for, preferred, until
 from lsprotocol import types
 
 from devfix.cli import main
@@ -133,6 +134,8 @@ async def test_only_the_verify_action_starts_torch(editor, tmp_path):
     assert not running.done()  # the server goes on answering
     proof = await running
     assert proof["status"] == "verified" and "x = x.to(device)" in proof["after"]
+    (opened,) = await until(lambda: editor.client.shown_documents)
+    assert proof["after"].rstrip() in Path(unquote(urlparse(opened.uri).path)).read_text()
     (message,) = editor.client.messages
     assert message.message.startswith(f"Verified on {proof['cuda']} CUDA")
     assert proof["before"].rstrip() in editor.client.log_messages[-1].message
@@ -149,6 +152,45 @@ async def test_a_fix_that_is_gone_is_not_verified(editor, tmp_path):
     editor.type(uri, DROPPED, REPAIRED)
     assert (await run_command(editor, verify))["status"] == "unverified"
     assert "has changed" in editor.client.messages.pop().message
+
+
+async def test_a_message_names_the_editors_setting(tmp_path):
+    options = {"pythonSetting": "devfix.python"}
+    arguments = ["--python", str(tmp_path / "missing")]
+    async with editor_for(types.ClientCapabilities(), tmp_path, arguments, options) as editor:
+        uri = editor.open(tmp_path / "train.py", DROPPED)
+        (verify,) = [action for action in await editor.actions(uri) if action.command]
+        await run_command(editor, verify)
+        assert editor.client.messages.pop().message.endswith("check devfix.python.")
+
+
+MODEL = """\
+import torch
+
+class Shift(torch.nn.Module):
+    def forward(self, x):
+        return x + torch.ones(2)
+"""
+CALLER = """\
+import torch
+from model import Shift
+
+net = Shift().cuda()
+print(net(torch.zeros(2, device="cuda")))
+"""
+
+
+async def test_a_cause_in_a_closed_file_shows_at_the_call_and_is_fixed_from_there(editor, tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
+    uri = editor.open(tmp_path / "train.py", CALLER)
+    (found,) = await editor.diagnostics(uri, ["factory-on-cpu"])
+    assert found.message.startswith("model.py:5: ")
+    assert editor.text_in(uri, found.range).startswith("net(")
+    assert found.related_information[0].location.uri == (tmp_path / "model.py").as_uri()
+    (fix,) = preferred(await editor.actions(uri))
+    editor.apply(fix)
+    assert "torch.ones(2, device=x.device)" in editor.texts[(tmp_path / "model.py").as_uri()]
+    await editor.diagnostics(uri, [])
 
 
 DATASET = """\

@@ -23,8 +23,8 @@ VERIFY = "devfix.verify"
 
 
 def name_of(finding: Finding) -> str:
-    """Tells a finding from the others of its file, for as long as the text above it stays."""
-    return f"{finding.span.start} {finding.rule} {finding.message}"
+    """Tells a finding from the others, for as long as the text above it stays."""
+    return f"{finding.span.path} {finding.span.start} {finding.rule} {finding.message}"
 
 
 @dataclass
@@ -45,11 +45,11 @@ class Actions:
         if not (fix_all or (quick and any(map(self._is_in_range, project.findings(typing=True))))):
             return []
         project.reload_changed()  # an edit for a closed file must fit what is on disk now
-        findings = [finding for finding in project.findings() if finding.span.path == self.path]
+        findings = project.findings()
         actions: list[types.CodeAction] = []
         for finding in filter(self._is_in_range, findings if quick else ()):
             actions += self._for_finding(finding)
-        if fix_all and any(finding.fix for finding in findings):
+        if fix_all and any(it.fix and it.span.path == self.path for it in findings):
             actions += self._fix_all(fix_all)
         return actions
 
@@ -58,9 +58,10 @@ class Actions:
         return not only or any(one in ("", kind) or kind.startswith(one + ".") for one in only)
 
     def _is_in_range(self, finding: Finding) -> bool:
-        if finding.span.path != self.path:
+        span = self.view.project.shown_at(finding)
+        if span is None or span.path != self.path:
             return False
-        at, asked = self.view.project.workspace.locate(finding.span), self.request.range
+        at, asked = self.view.project.workspace.locate(span), self.request.range
         return (
             at.cell == self.cell
             and at.line - 1 <= asked.end.line
@@ -78,6 +79,8 @@ class Actions:
             arguments = [self.request.text_document.uri, name_of(finding)]
             command = types.Command(title=title, command=VERIFY, arguments=arguments)
             yield types.CodeAction(title, QUICK_FIX, diagnostics, command=command)
+        if finding.span.path != self.path:
+            return  # only a comment at the cause silences it
         ignoring = add_ignores(workspace.store.original(self.path), [(finding.rule, finding.span)])
         edit = self.view.edit({self.path: ignoring})
         title = f"Ignore {finding.rule} on this line"
@@ -117,7 +120,7 @@ class Actions:
         near = {
             edit.target.path
             for finding in project.findings()
-            if finding.span.path == self.path and finding.fix
+            if finding.fix and (span := project.shown_at(finding)) and span.path == self.path
             for edit in finding.fix.edits
         }
         reports = repair(project.workspace, Policy(unsafe, only_in=near), project.find).reports()

@@ -20,6 +20,7 @@ from devfix.engine.drafts import Withheld, prover
 from devfix.findings import Proof
 from devfix.server import proofs
 from devfix.server.actions import FIX_ALL, NOTEBOOK_FIX_ALL, QUICK_FIX, VERIFY, Actions, name_of
+from devfix.server.announcing import Announcer
 from devfix.server.protocol import Protocol
 from devfix.server.session import Session
 
@@ -40,6 +41,7 @@ def serve(python: str | None = None, cuda: proofs.Cuda = "auto") -> int:
     finally:
         server.stop_working()
         server.prover.close()
+        server.announcer.close()
     assert isinstance(server.protocol, Protocol)
     return 0 if server.protocol.has_shut_down else 1
 
@@ -55,7 +57,7 @@ class Server(LanguageServer):
             notebook_document_sync=types.NotebookDocumentSyncOptions(notebooks, save=True),
             protocol_cls=Protocol,
         )
-        self.prover = prover
+        self.prover, self.announcer = prover, Announcer(self)
         for method, options, handler in _HANDLERS:
             self.feature(method, options)(handler)
         self.command(VERIFY)(verify)
@@ -82,7 +84,10 @@ def _on(*methods: str, options: object = None) -> Callable[[_Handler], _Handler]
 
 
 @_on(types.INITIALIZE)
-def initialize(ls: Server, _: types.InitializeParams) -> None:
+def initialize(ls: Server, params: types.InitializeParams) -> None:
+    match params.initialization_options:
+        case {"pythonSetting": str(name)}:
+            ls.prover.python_setting = name
     ls.session = Session(ls)
 
 
@@ -193,7 +198,7 @@ async def verify(ls: Server, params: types.ExecuteCommandParams) -> dict[str, An
 
     def prepare() -> tuple[str, Callable[[Verifier], Proof]]:
         for finding in project.findings():
-            if place and (finding.span.path, name_of(finding)) == (place[0], name) and finding.fix:
+            if place and name_of(finding) == name and finding.fix:
                 return finding.fix.title, prover(project.workspace, finding)
         raise Withheld("the text has changed since the fix was offered")
 
@@ -203,9 +208,7 @@ async def verify(ls: Server, params: types.ExecuteCommandParams) -> dict[str, An
             proof = await ls.prover.prove(job)
     except (Withheld, SettingsError) as reason:
         title, proof = "the fix", Proof("unverified", reason=str(reason))
-    level = proofs.LEVELS[proof.status]
-    ls.window_log_message(types.LogMessageParams(level, proofs.snippets(title, proof)))
-    ls.window_show_message(types.ShowMessageParams(level, proofs.summary(title, proof)))
+    ls.announcer.announce(title, proof)
     return asdict(proof)
 
 

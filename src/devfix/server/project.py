@@ -13,6 +13,7 @@ from contextlib import suppress
 from itertools import islice
 
 from devfix.analysis.index.project import is_root
+from devfix.code import Span
 from devfix.config import Settings
 from devfix.engine import Workspace
 from devfix.engine.drafts import files_of
@@ -71,12 +72,18 @@ class Project:
     def findings(self, typing: bool = False) -> list[Finding]:
         """What to show in the open files."""
         workspace = self.workspace
-        shown = {path for path in self.buffers if not workspace.settings.excludes(path)}
         found = self.find(workspace, _WHILE_TYPING if typing else _OTHERWISE)
-        found = [f for f in found if f.span.path in shown and workspace.wants(f)]
+        found = [f for f in found if self.shown_at(f) and workspace.wants(f)]
         self._involved = {path for finding in found for path in _trail(finding)}
         self._note_reads()
         return found
+
+    def shown_at(self, finding: Finding) -> Span | None:
+        """Its own place; or if that is in a closed file, the nearest call or step in an open one."""
+        excludes = self.workspace.settings.excludes
+        spans = (finding.span, *finding.calls, *(it.span for it in reversed(finding.related)))
+        span = next((span for span in spans if span.path in self.buffers), None)
+        return None if not span or excludes(span.path) or excludes(finding.span.path) else span
 
     def find(self, workspace: Workspace, allowance: int = _OTHERWISE) -> list[Finding]:
         """Every finding, but for those that need more closed files examined than can be now."""
@@ -149,4 +156,5 @@ def _stamp(path: str) -> tuple[int, int] | None:
 
 
 def _trail(finding: Finding) -> set[str]:
-    return {*files_of(finding), *(related.span.path for related in finding.related)}
+    spans = (*finding.calls, *(related.span for related in finding.related))
+    return {*files_of(finding), *(span.path for span in spans)}

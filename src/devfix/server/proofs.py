@@ -5,9 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
-
-from lsprotocol import types
 
 from devfix.findings import Proof
 
@@ -16,17 +15,13 @@ if TYPE_CHECKING:
 
 Cuda = Literal["auto", "real", "emulated"]
 
-LEVELS = {
-    "verified": types.MessageType.Info,
-    "unverified": types.MessageType.Warning,
-    "refuted": types.MessageType.Error,
-}
-
 
 class Prover:
     """Runs proofs one at a time on a thread of its own, and keeps the worker between them."""
 
     def __init__(self, python: str | None, cuda: Cuda) -> None:
+        # What the editor calls `--python`.
+        self.python_setting = "--python"
         self._python = python
         self._cuda: Cuda = cuda
         self._thread = ThreadPoolExecutor(1, "devfix-verify")
@@ -44,25 +39,6 @@ class Prover:
         from devfix.verify import Verifier
 
         self._verifier = self._verifier or Verifier(self._python, self._cuda).__enter__()
-        return job(self._verifier)
-
-
-def summary(title: str, proof: Proof) -> str:
-    """One line for a notification."""
-    where = f" on {proof.cuda} CUDA" if proof.cuda and proof.status != "unverified" else ""
-    parts = [f"{proof.status.capitalize()}{where}: {title}"]
-    parts += [proof.reason] if proof.reason else []
-    for side, result in (("Before", proof.before_result), ("After", proof.after_result)):
-        parts += [f"{side}: {result.splitlines()[0]}"] if result else []
-    parts += ["The snippets are in devfix's log"] if proof.before else []
-    # VS Code makes a link of `[text](target)`, which may be the user's `layers[i](x)`.
-    return ". ".join(part.rstrip(".") for part in parts).replace("](", "] (") + "."
-
-
-def snippets(title: str, proof: Proof) -> str:
-    sides = (
-        ("before", proof.before, proof.before_result),
-        ("after", proof.after, proof.after_result),
-    )
-    shown = [f"--- {side}\n{code.rstrip()}\n=> {result}" for side, code, result in sides if code]
-    return "\n".join([f"{title}: {proof.status}", *shown])
+        proof = job(self._verifier)
+        reason = proof.reason and proof.reason.replace("--python", self.python_setting)
+        return replace(proof, reason=reason)

@@ -10,6 +10,7 @@ from pathlib import Path
 from lsprotocol import types
 
 from devfix.code import Span
+from devfix.display import place
 from devfix.engine import Problem
 from devfix.findings import Finding, Related
 from devfix.server.buffers import Document
@@ -45,7 +46,9 @@ class View:
             for document in buffer.documents.values()
         }
         for finding in findings:
-            found[self.location(finding.span).uri].append(self.diagnostic(finding))
+            found[self.location(self.project.shown_at(finding) or finding.span).uri].append(
+                self.diagnostic(finding)
+            )
         for limit in self.project.workspace.limits():
             if limit.path in self.project.buffers:
                 document = self._documents(limit.path)[limit.cell]
@@ -53,13 +56,18 @@ class View:
         return found
 
     def diagnostic(self, finding: Finding) -> types.Diagnostic:
+        span, message, trail = self.project.shown_at(finding), finding.message, finding.related
+        if span and span != finding.span:
+            at = self.project.workspace.locate(finding.span)
+            trail = (Related(finding.span, "the cause"), *(it for it in trail if it.span != span))
+            message = f"{place(os.path.basename(at.path), at.cell, at.line)}: {message}"
         return types.Diagnostic(
-            self.location(finding.span).range,
-            f"{finding.message}\n{finding.advice}" if finding.advice else finding.message,
+            self.location(span or finding.span).range,
+            f"{message}\n{finding.advice}" if finding.advice else message,
             _SEVERITY[finding.severity],
             code=finding.rule,
             source="devfix",
-            related_information=list(map(self._related, finding.related)) or None,
+            related_information=list(map(self._related, trail)) or None,
         )
 
     def hover(self, path: str, cell: int | None, position: types.Position) -> types.Hover | None:

@@ -56,7 +56,9 @@ class Rule:
         )
         advice = None if fix else advice
         found = Finding(name, fact.basis, message, span, fact.machine, label, others, fix, advice)
-        return replace(found, entry=fact.entry, backend=fact.backend).resting_on(fact.basis)
+        calls = tuple(it.span for it in fact.site.callers() if it.code.path != span.path)
+        found = replace(found, entry=fact.entry, backend=fact.backend, calls=calls)
+        return found.resting_on(fact.basis)
 
     def stray_finding(
         self, stray: Stray, message: str, label: str, fix: Fix | None, advice: str
