@@ -79,7 +79,7 @@ class Project:
         return found
 
     def shown_at(self, finding: Finding) -> Span | None:
-        """Its own place; or if that is in a closed file, the nearest call or step in an open one."""
+        """Its own place, or for a closed file the nearest call or step in an open one."""
         excludes = self.workspace.settings.excludes
         spans = (finding.span, *finding.calls, *(it.span for it in reversed(finding.related)))
         span = next((span for span in spans if span.path in self.buffers), None)
