@@ -389,6 +389,8 @@ class InCollective(Clash):
     has_chosen: bool
     # The variables that hold the rank's number on its machine.
     local_names: frozenset[str]
+    # The `init_process_group` call.
+    start: Site | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -429,6 +431,8 @@ class MisplacedReplica(Fact):
     wanted: Place
     # The move that put it on another GPU.
     move: Site | None = None
+    # The `init_process_group` call.
+    start: Site | None = None
 
 
 # ---- Mixed precision

@@ -136,6 +136,8 @@ MAYBE_SEVERAL_MACHINES = _weak("maybe-several-machines")
 SEVERAL_ROWS = _strong("several-rows")
 # Mixed precision that an option switches on is used, on a GPU.
 AUTOCAST_IS_ON = _strong("autocast-is-on")
+# Weights in float16 are trained, in a file that freezes some weights or replaces their data.
+MAYBE_TRAINED = _weak("maybe-trained")
 
 # ---- Checkpoints
 
@@ -216,6 +218,7 @@ NUMBER = Hint(
     " step* epoch* min max threshold sigma lr p prob k width height period margin freq*"
 )
 RANK = Hint("rank")
+BACKEND_TESTS = Hint("backend gloo")
 OF_SEVERAL_MACHINES = (
     *("nnodes", "node_rank", "NODE_RANK", "GROUP_RANK", "LOCAL_WORLD_SIZE"),
     *("num_machines", "machine_rank", "SLURM_PROCID", "SLURM_NNODES"),

@@ -23,8 +23,11 @@ RANK_COUNTS = names("--nproc_per_node --nproc-per-node --num_processes --num-pro
 # The variables that tell a rank its number on its machine, and in the job.
 LOCAL_RANK_VARIABLES = names("LOCAL_RANK SLURM_LOCALID OMPI_COMM_WORLD_LOCAL_RANK")
 GLOBAL_RANK_VARIABLES = names("RANK SLURM_PROCID OMPI_COMM_WORLD_RANK")
-# Calls that make a GPU the current one, and the variable that hides the others.
-CHOOSING_A_GPU = ("set_device", "set_device_index", "set_device_idx", "CUDA_VISIBLE_DEVICES")
+# Calls that make the GPU which they are given the current one.
+SETTING_THE_GPU = ("set_device", "set_device_index", "set_device_idx")
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+# Each of these may give a rank a GPU of its own.
+CHOOSING_A_GPU = (*SETTING_THE_GPU, VISIBLE_GPUS, "init_device_mesh", "DeviceMesh", "deepspeed")
 
 
 class Parameter(NamedTuple):

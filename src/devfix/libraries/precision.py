@@ -9,7 +9,8 @@ LARGEST_HALF = 65504
 AUTOCASTS = names("autocast amp.autocast amp.autocast_mode.autocast", "torch.")
 # These take no device type.
 CUDA_AUTOCASTS = names("torch.cuda.amp.autocast torch.cuda.amp.autocast_mode.autocast")
-SCALERS = names("GradScaler amp.GradScaler cuda.amp.GradScaler", "torch.")
+# With the position of `enabled`.
+SCALERS = {"torch.GradScaler": 5, "torch.amp.GradScaler": 5, "torch.cuda.amp.GradScaler": 4}
 UNSCALING = names("step unscale_")
 BANNED_LOSS, BANNED_FUNCTION = "torch.nn.BCELoss", "torch.nn.functional.binary_cross_entropy"
 
@@ -29,6 +30,7 @@ KEEPING = names(
     "relu gelu silu leaky_relu tanh sigmoid dropout view reshape flatten squeeze unsqueeze permute"
     " transpose t contiguous clone detach cpu cuda mean abs masked_fill expand repeat"
 )
+JOINING = names("cat concat concatenate stack vstack hstack", "torch.")
 # The position, counting the receiver, and the keyword of the number that each fills with.
 FILLING = {
     **dict.fromkeys(names("masked_fill masked_fill_"), (2, "value")),

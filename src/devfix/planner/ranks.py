@@ -5,18 +5,22 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 from devfix.analysis import guesses
 from devfix.analysis.index.contents import words_of
+from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import blocks, callee_name, keyword, last_name
 from devfix.edits import Edit, Insert, Replace, ReplaceMethod
 from devfix.facts import SharedGpu, Site
 from devfix.libraries import distributed
 from devfix.planner.binding import is_always_bound
-from devfix.planner.sources import sources_of
-from devfix.planner.syntax import library_name, method_name, statements_around
+from devfix.planner.sources import sources_of, written_as
+from devfix.planner.syntax import assigned_target, library_name, method_name, statements_around
 
 _TAKING_A_DEVICE_FIRST = ("to", "cuda", "device", "set_device", "set_default_device", "int", "str")
+_RANK_VARIABLES = distributed.LOCAL_RANK_VARIABLES | distributed.GLOBAL_RANK_VARIABLES
+_EXITS = (ast.Return, ast.Continue, ast.Break)
 
 
 def _parts_that_name_a_gpu(node: ast.expr) -> list[ast.expr]:
@@ -67,11 +71,68 @@ def rank_in(site: Site) -> Site | None:
     return replace(found, node=holder) if is_converted else found  # type: ignore[arg-type]
 
 
+def _reads_behind(rank: Site) -> Iterator[tuple[ast.expr, bool]]:
+    """The reads of the environment that may have given a rank, and whether `int` takes each."""
+    *_, source = sources_of(rank)
+    is_traced = not isinstance(source.node, (ast.Name, ast.Attribute))
+    nodes = [*ast.walk(source.node if is_traced else source.code.tree)]
+    converted = [
+        it.args[0]
+        for it in nodes
+        if isinstance(it, ast.Call) and callee_name(it) == "int" and it.args
+    ]
+    for node in nodes:
+        match node:
+            case ast.Subscript(_, ast.Constant(name), ast.Load()) | ast.Call(
+                _, [ast.Constant(name), *_]
+            ) if name in _RANK_VARIABLES:
+                yield node, node in converted
+
+
+def may_be_text(rank: Site) -> bool:
+    return not all(is_converted for _, is_converted in _reads_behind(rank))
+
+
 def local_rank_at(site: Site, names: frozenset[str]) -> str | None:
-    """One of the variables that hold the local rank."""
+    """One of the variables that hold the local rank, as a number and under any launcher."""
     scope = site.view.scope()
-    named = (it for it in sorted(names) if it in scope)
-    return next((it for it in named if is_always_bound(site, it)), None)
+    for name in sorted(it for it in names if it in scope and is_always_bound(site, it)):
+        # With a default, a launcher that sets no such variable gives every rank the same number.
+        reads = _reads_behind(site.at(ast.Name(name)))
+        if all(is_converted and isinstance(read, ast.Subscript) for read, is_converted in reads):
+            return name
+    return None
+
+
+def _backend(start: Site) -> ast.expr | None:
+    return keyword(start.node, "backend") or next(iter(getattr(start.node, "args", ())), None)
+
+
+def is_always_nccl(start: Site | None) -> bool:
+    """Whether no option and no machine gives the job a backend that takes CPU tensors."""
+    given = start and _backend(start)
+    if start is None or given is None or index_of(start.code).mentions("gloo", "GLOO"):
+        return False
+    return getattr(written_as(start.at(given)), "value", None) == "nccl"
+
+
+def is_nccl_on_gpus(start: Site) -> bool:
+    given = _backend(start)
+    match given and written_as(start.at(given)):
+        case ast.IfExp(test, ast.Constant("nccl")):
+            return callee_name(test) == "is_available"
+    return (given is None and not keyword(start.node, None)) or is_always_nccl(start)
+
+
+def always_leads_to(first: Site, second: Site) -> bool:
+    """Whether a call that reaches one of its statements also reaches the other, a later one."""
+    ours, theirs = statements_around(first), statements_around(second)
+    if first.activation != second.activation or first.code is not second.code:
+        return False
+    tests = (it for it in theirs[:-1] if it not in ours and not isinstance(it, ast.With))
+    lines = range(first.statement.lineno, second.statement.lineno)
+    exits = (it for it in ast.walk(first.function or first.code.tree) if isinstance(it, _EXITS))
+    return not any(tests) and not any(it.lineno in lines for it in exits)
 
 
 def first_gpu_named(placed: Site) -> Site | None:
@@ -98,6 +159,32 @@ def without_number(named: Site) -> list[Edit]:
         case ast.Constant("cuda:0"):
             return [Replace(named.span, named.code.segment(named.node).replace(":0", ""))]
     return []
+
+
+def only_places_values(named: Site) -> bool:
+    """Whether nothing can miss the number of `"cuda:0"`, as `set_device` and `.index` would."""
+    code, holders = named.code, named.code.enclosing(named.span)
+    if any(_is_placing(holder, part) for holder, part in pairwise(holders)):
+        return True
+    variable = last_name(assigned_target(named.at(getattr(named.statement, "value", named.node))))
+    callees = {it.func for it in ast.walk(code.tree) if isinstance(it, ast.Call)}
+    reads = [
+        (holder, part)
+        for holder in ast.walk(code.tree)
+        for part in ast.iter_child_nodes(holder)
+        if isinstance(part, (ast.Name, ast.Attribute)) and isinstance(part.ctx, ast.Load)
+        if last_name(part) == variable and part not in callees
+    ]
+    return bool(reads) and all(_is_placing(*it) for it in reads)
+
+
+def _is_placing(holder: ast.AST, part: ast.AST) -> bool:
+    match holder:
+        case ast.keyword("device" | "map_location") | ast.Attribute(attr="type"):
+            return not isinstance(part, ast.Dict)
+        case ast.Call(ast.Attribute(attr="to" | "cuda"), [first, *_]):
+            return part is first
+    return False
 
 
 def _is_earlier(first: Site, second: Site) -> bool:
@@ -135,7 +222,6 @@ def choice_of_gpu(fact: SharedGpu) -> tuple[Insert, str] | None:
         return None
     # A scheduler may show each rank only its own GPU, and such a job works today.
     code = f"{cuda}.set_device({rank} % {cuda}.device_count())"
-    backend = keyword(start.node, "backend") or next(iter(getattr(start.node, "args", ())), None)
-    if getattr(backend, "value", None) != "nccl":
+    if getattr(_backend(start), "value", None) != "nccl":
         code = f"if {cuda}.is_available():\n    {code}"
     return Insert(start.code.span(anchor), code, after=True), rank

@@ -32,6 +32,14 @@ def sources_of(site: Site) -> Iterator[Site]:
         found = _source(found)
 
 
+def written_as(site: Site) -> ast.expr | None:
+    """What it is for every caller and on every path. None if one of them has a say in that."""
+    *earlier, last = sources_of(site)
+    is_own = all(it.activation == site.activation for it in (*earlier, last))
+    is_variable = isinstance(last.node, (ast.Name, ast.Attribute))
+    return last.node if is_own and not is_variable else None
+
+
 def _assigned(scope: ast.AST, text: str) -> list[ast.expr | None]:
     """Each value that the variable is given; None for one that has no expression of its own."""
     values: dict[ast.expr, ast.expr | None] = {}

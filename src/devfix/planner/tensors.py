@@ -6,7 +6,6 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from devfix.analysis.index.file import index_of
 from devfix.analysis.index.memory import holders
 from devfix.analysis.index.syntax import keyword, receiver
 from devfix.edits import AppendCall, Replace, SetKeyword, Wrap
@@ -25,7 +24,7 @@ from devfix.planner.draws import (
 )
 from devfix.planner.kinds import could_be_a_number, is_a_callback, is_set_to_a_number
 from devfix.planner.plans import Candidate
-from devfix.planner.ranks import local_rank_at
+from devfix.planner.ranks import always_leads_to, is_always_nccl, local_rank_at
 from devfix.planner.sharing import cuts_off
 from devfix.planner.syntax import (
     enclosing_class,
@@ -99,8 +98,9 @@ def onto_own_gpu(clash: InCollective) -> Iterator[Candidate]:
     for step in _open_steps(clash):
         device = '"cuda"' if clash.has_chosen else local_rank_at(step.site, clash.local_names)
         if device and (candidate := _move_at(step, clash, device)):
-            is_nccl_only = not index_of(step.site.code).mentions("gloo", "is_available")
-            risk = None if is_nccl_only else "a job on the CPU has no such device"
+            # A program of one process may make the tensor, and spare itself the collective.
+            fails_anyway = is_always_nccl(clash.start) and always_leads_to(step.site, clash.site)
+            risk = None if fails_anyway else "a run on the CPU has no such device"
             yield replace(candidate, risk=candidate.risk or risk)
 
 

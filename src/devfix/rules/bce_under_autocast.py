@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import ast
 
+from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import keyword
 from devfix.edits import AppendCall, Within
-from devfix.facts import BannedByAutocast
+from devfix.facts import BannedByAutocast, Site
 from devfix.findings import Finding, Fix
+from devfix.libraries import precision
+from devfix.planner.sources import written_as
 from devfix.planner.syntax import is_pure, library_name, method_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import in_half
@@ -15,6 +18,18 @@ from devfix.rules.witness import in_half
 rule = Rule(__name__)
 
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return)
+_CHOICES = (ast.IfExp, ast.BoolOp, ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.Lambda)
+_OTHER_LOSSES = "a run that takes another loss here leaves autocast too, and has its operand cast"
+
+
+def _is_always_this_loss(site: Site, call: ast.Call) -> bool:
+    holders = site.code.enclosing(site.span)
+    if any(isinstance(it, _CHOICES) for it in holders[holders.index(site.statement) :]):
+        return False
+    made, qualified = written_as(site.at(call.func)), index_of(site.code).qualified
+    if isinstance(made, ast.Call):
+        return qualified(made.func) == precision.BANNED_LOSS
+    return qualified(call.func) == precision.BANNED_FUNCTION
 
 
 def _fix(fact: BannedByAutocast) -> Fix | None:
@@ -37,6 +52,7 @@ def _fix(fact: BannedByAutocast) -> Fix | None:
         casts, risk = [AppendCall(span, "float") for span in spans], "float64 becomes float32"
     outside = Within(site.code.span(site.statement), f'{autocast}("cuda", enabled=False)')
     proof = in_half(fact, chances, changes="dtype" if risk else "half")
+    risk = risk if _is_always_this_loss(site, call) else _OTHER_LOSSES
     return Fix("Take it outside autocast", (*casts, outside), proof, risk)
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 
+from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import receiver
 from devfix.edits import AppendCall
 from devfix.facts import BfloatToNumpy
 from devfix.findings import Finding, Fix
 from devfix.planner.halves import root_of
+from devfix.planner.sources import written_as
 from devfix.planner.syntax import method_name, quoted
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import in_half
@@ -21,8 +23,11 @@ _OTHER_DTYPES = "a tensor of any other dtype that comes here becomes float32 too
 def _fix(fact: BfloatToNumpy, tensor: ast.expr) -> Fix:
     edit = AppendCall(fact.site.code.span(tensor), "float")
     proof = in_half(fact, root_of(tensor), "bfloat16")
-    # A script's own statement gets only what its own model gives.
-    risk = _OTHER_DTYPES if fact.site.function else None
+    # A script's own statement gets only what its own model gives, in the dtypes that it names.
+    site = fact.site
+    is_one_value = site.function is None and written_as(site.at(root_of(tensor))) is not None
+    has_others = index_of(site.code).mentions("float16", "half", "float64", "double", "getattr")
+    risk = None if is_one_value and not has_others else _OTHER_DTYPES
     return Fix("Cast it with `.float()`", (edit,), proof, risk)
 
 

@@ -17,6 +17,7 @@ rule = Rule(__name__)
 
 _STRIPPED = '{key.removeprefix("_orig_mod."): value for key, value in __it__.items()}'
 _NEVER_LOADED = "with `strict=False` the program ran, on weights that were never loaded"
+_MAY_BE_COMPILED = "where the model is compiled too, it needs the keys as they are"
 
 
 def _fix(fact: CompiledKeys) -> Fix | None:
@@ -33,7 +34,9 @@ def _fix(fact: CompiledKeys) -> Fix | None:
         return None
     proof = witness("checkpoint", fact, [stop("restored", site)])
     proof = replace(proof, subject="_orig_mod." if fact.prefixed else "")
-    risk = _NEVER_LOADED if keyword(site.node, "strict") else None
+    strict = keyword(site.node, "strict") or next(iter(getattr(site.node, "args", ())[1:]), None)
+    risk = _NEVER_LOADED if strict and getattr(strict, "value", None) is not True else None
+    risk = risk or (_MAY_BE_COMPILED if may_be_compiled and not is_pure(model) else None)
     return Fix("Load plain keys into the original module", tuple(edits), proof, risk)
 
 

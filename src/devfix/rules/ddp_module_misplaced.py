@@ -10,11 +10,14 @@ from devfix.facts import MisplacedReplica, Site
 from devfix.findings import Finding, Fix, Related
 from devfix.known import CPU
 from devfix.planner.devices import device_at
+from devfix.planner.ranks import always_leads_to, is_always_nccl
 from devfix.planner.syntax import is_pure, method_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import on_a_rank, stop
 
 rule = Rule(__name__)
+
+_ON_GLOO = "on gloo the module may be trained on the CPU today"
 
 
 def _listed_gpu(site: Site) -> str | None:
@@ -37,7 +40,7 @@ def _can_name(move: Site, site: Site, gpu: str) -> bool:
     is_set_later = any(
         ast.unparse(it) in {*names, gpu} and it.lineno >= move.node.lineno for it in stored
     )
-    return is_bare and move.activation == site.activation and not is_set_later
+    return is_bare and always_leads_to(move, site) and not is_set_later
 
 
 def _fix(fact: MisplacedReplica) -> Fix | None:
@@ -50,8 +53,9 @@ def _fix(fact: MisplacedReplica) -> Fix | None:
     edit: Edit = AppendCall(site.code.span(module), "to", gpu)
     if move and _can_name(move, site, gpu):
         edit = ReplaceMethod(move.span, "cuda", gpu)
+    works_on_gloo = fact.place == CPU and not _listed_gpu(site) and not is_always_nccl(fact.start)
     proof = on_a_rank("wrapped", fact, [*stops, stop("fails", site)], {gpu: 1})
-    return Fix(f"Put the module on `{gpu}`", (edit,), proof)
+    return Fix(f"Put the module on `{gpu}`", (edit,), proof, _ON_GLOO if works_on_gloo else None)
 
 
 @rule.on(MisplacedReplica)

@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
+import ast
+
+from devfix.analysis.index.file import index_of
+from devfix.analysis.index.syntax import callee_name
 from devfix.edits import Edit, Replace, Wrap
 from devfix.facts import GlobalRank, Site
 from devfix.findings import Finding, Fix, Related
-from devfix.planner.ranks import local_rank_at, rank_in
+from devfix.planner.ranks import local_rank_at, may_be_text, rank_in
 from devfix.planner.syntax import library_name, quoted, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import on_a_rank, stop
 
 rule = Rule(__name__)
 
+_OTHER_READERS = "a job with no GPU may read the same number as its rank"
+
+
+def _is_part_of_a_device(rank: Site) -> bool:
+    holders = rank.code.enclosing(rank.span)
+    return any(isinstance(it, ast.JoinedStr) or callee_name(it) == "device" for it in holders)
+
 
 def _fix(fact: GlobalRank, rank: Site) -> Fix | None:
     numbers = {source_of(rank, rank.node): 3}
     is_seen = any(it.function is rank.function for it in fact.site.stack())
+    allows_cpu = index_of(rank.code).mentions("gloo", "is_available")
+    # A job with no GPU may pass the statement that has the rank, and not the one that fails.
+    runs_on_cpu = allows_cpu and rank.statement is not fact.site.statement
     edit: Edit
-    if is_seen and (local := local_rank_at(rank, fact.local_names)):
+    if is_seen and not may_be_text(rank) and (local := local_rank_at(rank, fact.local_names)):
         title, edit, numbers[local] = f"Use `{local}`", Replace(rank.span, local), 1
     elif count := library_name(rank, "torch.cuda.device_count"):
-        title, edit = "Count within this machine", Wrap(rank.span, f"__it__ % {count}()")
+        number = "int(__it__)" if may_be_text(rank) else "__it__"
+        gpus = f"max({count}(), 1)" if runs_on_cpu else f"{count}()"
+        title, edit = "Count within this machine", Wrap(rank.span, f"{number} % {gpus}")
     else:
         return None
-    return Fix(title, (edit,), on_a_rank("gpu number", fact, [stop("fails", rank)], numbers))
+    risk = _OTHER_READERS if runs_on_cpu and not _is_part_of_a_device(rank) else None
+    return Fix(title, (edit,), on_a_rank("gpu number", fact, [stop("fails", rank)], numbers), risk)
 
 
 @rule.on(GlobalRank)

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import ast
 
+from devfix.analysis.index.syntax import parameters
 from devfix.edits import Replace, Wrap
 from devfix.facts import HalfOverflow
 from devfix.findings import Finding, Fix
 from devfix.libraries import precision
 from devfix.planner.halves import target_and_value
-from devfix.planner.sources import sources_of
+from devfix.planner.sources import sources_of, written_as
 from devfix.planner.syntax import is_pure, library_name, quoted, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import in_half
 
 rule = Rule(__name__)
+
+_OTHER_FILLERS = "a caller's infinity becomes finite too"
 
 
 def _is_negative(fact: HalfOverflow, value: ast.expr) -> bool | None:
@@ -35,8 +38,14 @@ def _fix(fact: HalfOverflow, target: ast.expr, value: ast.expr) -> Fix | None:
         risk = "the number is smaller in float32 too"
         return Fix(f"Use {number}", (Replace(span, number),), proof, risk)
     bound, limit = ("max", "min") if is_negative else ("min", "max")
-    edit = Wrap(span, f"{bound}(__it__, {finfo}({source_of(site, target)}.dtype).{limit})")
-    return Fix("Keep it within the tensor's dtype", (edit,), in_half(fact, target))
+    tensor = source_of(site, target)
+    within = f"{bound}(__it__, {finfo}({tensor}.dtype).{limit})"
+    if site.function and tensor in (it.arg for it, _ in parameters(site.function)):
+        # Another caller's tensor may hold integers, which `finfo` refuses.
+        within = f"{within} if {tensor}.is_floating_point() else {source_of(site, value)}"
+    risk = None if written_as(site.at(value)) else _OTHER_FILLERS
+    edits = (Wrap(span, within),)
+    return Fix("Keep it within the tensor's dtype", edits, in_half(fact, target), risk)
 
 
 @rule.on(HalfOverflow)

@@ -2,27 +2,44 @@
 
 from __future__ import annotations
 
+import ast
+
 from devfix.facts import SharedGpu, Site
 from devfix.findings import Finding, Fix, Related
-from devfix.planner.ranks import choice_of_gpu, first_gpu_named, without_number
+from devfix.planner.ranks import (
+    choice_of_gpu,
+    first_gpu_named,
+    is_nccl_on_gpus,
+    only_places_values,
+    without_number,
+)
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import on_a_rank, stop
 
 rule = Rule(__name__)
 
+_NUMBER_IS_GONE = "the device then has no number, which code that reads or compares it may need"
+_ON_GLOO = "on gloo the ranks may share a GPU, and each of them would then take its own"
+
 
 def _fix(fact: SharedGpu, named: Site | None) -> Fix | None:
     edits = without_number(named) if named else []
     stops = [stop("fails", named or fact.site)]
+    is_text = named is not None and isinstance(named.node, ast.Constant)
+    risk = (
+        _NUMBER_IS_GONE if named and edits and is_text and not only_places_values(named) else None
+    )
+    if fact.start and not is_nccl_on_gpus(fact.start):
+        risk = risk or _ON_GLOO
     if fact.has_chosen:
         proof = on_a_rank("own gpu", fact, stops, {"torch.cuda.current_device()": 1})
-        return Fix("Use the rank's current GPU", tuple(edits), proof) if edits else None
+        return Fix("Use the rank's current GPU", tuple(edits), proof, risk) if edits else None
     choice = choice_of_gpu(fact)
     if choice is None or fact.start is None or (fact.placed and not named):
         return None
     insert, rank = choice
     proof = on_a_rank("own gpu", fact, [stop("entered", fact.start), *stops], {rank: 1})
-    return Fix("Make the rank's GPU the current one", (insert, *edits), proof)
+    return Fix("Make the rank's GPU the current one", (insert, *edits), proof, risk)
 
 
 @rule.on(SharedGpu)

@@ -37,7 +37,8 @@ class Jobs:
                 node = nodes[kind == "strided input"]
             return Strided(site, gpus, fault["operation"], node, kind == "strided output")
         if kind == "unplaced":
-            return MisplacedReplica(site, gpus, CPU, Place("gpu", fault["place"]))
+            start = self._sites.of(job["started"])
+            return MisplacedReplica(site, gpus, CPU, Place("gpu", fault["place"]), start=start)
         if kind == "missing":
             return self._global_rank(fault, site)
         if shared := self._shared(fault, site):

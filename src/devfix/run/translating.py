@@ -136,7 +136,8 @@ class Translator:
         local = local_names(fault["job"], site)
         stray, name = self._operand(fault["strays"][0], site), fault["operation"]
         partner = self._partner(fault["partner"], site, stray) if fault["partner"] else own
-        yield InCollective(site, fault["gpus"], meeting, stray, partner, name, has_chosen, local)
+        start, gpus = self._sites.of(fault["job"]["started"]), fault["gpus"]
+        yield InCollective(site, gpus, meeting, stray, partner, name, has_chosen, local, start)
 
     def _of_precision(self, fault: Json, site: Site) -> Iterator[Fact]:
         kind, gpus = fault["kind"], fault["gpus"]

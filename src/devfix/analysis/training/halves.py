@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from devfix.analysis.devices.trails import on_cpu
 from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Module, Tensor
 from devfix.analysis.index.contents import words_of
-from devfix.analysis.python.values import Call, Const, Value, is_none, is_number
+from devfix.analysis.python.values import Call, Const, Value, is_none, is_number, members
 from devfix.facts import BannedByAutocast, BfloatToNumpy, Fact, HalfOverflow, HalfWrite
 from devfix.grades import PROVED, Basis
 from devfix.libraries import precision, pytorch
@@ -37,7 +37,7 @@ class Lowered(str):
     basis: Basis = PROVED
 
 
-def autocast_of(run: Run, use: Use) -> Autocast | None:
+def autocast_of(run: Run, use: Use, outer: Autocast | None) -> Autocast | None:
     """None for one that is off, or is not CUDA's."""
     call, is_cudas = use.call, use.function in precision.CUDA_AUTOCASTS
     enabled = call.value(0 if is_cudas else 2, "enabled")
@@ -51,15 +51,17 @@ def autocast_of(run: Run, use: Use) -> Autocast | None:
         if device is not None and on_cpu(device.at):
             return None
         basis |= guesses.AUTOCAST_IS_ON if device is None else PROVED
-    return Autocast("float16" if is_none(dtype) else dtype_name(dtype), basis)
+    default = outer.dtype if outer and not is_cudas else "float16"
+    return Autocast(default if is_none(dtype) else dtype_name(dtype), basis)
 
 
 def _half(value: Value | None) -> str | None:
     return value.dtype if isinstance(value, Tensor) and value.dtype in precision.HALVES else None
 
 
-def _lowered(autocast: Autocast | None, result: Tensor) -> str | None:
-    if autocast is None or autocast.dtype not in precision.HALVES or on_cpu(result.at):
+def _lowered(autocast: Autocast | None, result: Tensor, operands: Iterable[Value]) -> str | None:
+    is_wide = any(getattr(it, "dtype", None) == "float64" for it in operands)
+    if autocast is None or autocast.dtype not in precision.HALVES or on_cpu(result.at) or is_wide:
         return None
     dtype = Lowered(autocast.dtype)
     dtype.basis = autocast.basis
@@ -75,9 +77,9 @@ def _with(result: Value, dtype: str | None) -> Value:
 def of_layer(autocast: Autocast | None, layer: Module, call: Call, result: Value) -> Value:
     if layer.cls is not None or not isinstance(result, Tensor):
         return result
-    if layer.layer in precision.LOWERING_LAYERS:
-        return _with(result, _lowered(autocast, result))
-    is_keeping = layer.layer in precision.KEEPING_LAYERS
+    if layer.layer in precision.LOWERING_LAYERS and autocast:
+        return _with(result, _lowered(autocast, result, (it.value for it in call)))
+    is_keeping = layer.layer in precision.KEEPING_LAYERS | precision.LOWERING_LAYERS
     return _with(result, _half(call.value(0, "input"))) if is_keeping else result
 
 
@@ -92,7 +94,11 @@ def of_call(run: Run, autocast: Autocast | None, use: Use, result: Value) -> Val
         is_default = not run.reading.file.mentions("set_default_dtype", "set_default_tensor_type")
         return _with(result, "float32" if is_default else None)
     if use.name in precision.LOWERING:
-        return _with(result, _lowered(autocast, result))
+        operands = (use.subject, *(it.value for it in use.call))
+        return _with(result, _lowered(autocast, result, operands))
+    if use.function in precision.JOINING:
+        dtypes = {_half(it) for it in members(use.subject)}
+        return _with(result, dtypes.pop() if len(dtypes) == 1 else None)
     return _with(result, _half(use.subject) if use.name in precision.KEEPING else None)
 
 
@@ -100,7 +106,7 @@ def of_arithmetic(
     autocast: Autocast | None, op: ast.AST, values: Sequence[Value], result: Value
 ) -> Value:
     if isinstance(op, ast.MatMult) and isinstance(result, Tensor):
-        return _with(result, _lowered(autocast, result))
+        return _with(result, _lowered(autocast, result, values))
     tensors = [it for it in values if isinstance(it, Tensor)]
     # What a tensor is divided by is seldom another, unless it is known to be.
     others = [it for it in values if not isinstance(it, Tensor) and not is_number(it)]

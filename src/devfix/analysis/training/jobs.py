@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.guards import together
@@ -13,9 +13,18 @@ from devfix.analysis.devices.trails import on_cpu
 from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import At, Module, Opaque, Tensor
 from devfix.analysis.devices.views import leaves
+from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import callee_name, last_name, receiver
 from devfix.analysis.index.users import closure
-from devfix.analysis.python.values import UNKNOWN, Argument, Const, Value, is_none, members
+from devfix.analysis.python.values import (
+    UNKNOWN,
+    Argument,
+    Const,
+    Value,
+    is_none,
+    is_number,
+    members,
+)
 from devfix.analysis.training import ranks
 from devfix.facts import InCollective, Meeting, MisplacedReplica, Operand, SharedGpu, Site, Strided
 from devfix.grades import PROVED, Basis
@@ -57,6 +66,17 @@ def started(run: Run, use: Use) -> Job | None:
     return Job(run.site(call.node), nccl, only, ranks.local_names(run), None if is_alone else rank)
 
 
+def on_some_paths(job: Job) -> Job:
+    """For a program that starts another backend on other paths."""
+    nccl, only = job.is_nccl | guesses.NCCL_IS_USED, job.is_only_nccl | guesses.NCCL_IS_USED
+    return replace(job, is_nccl=nccl, is_only_nccl=only)
+
+
+def has_tested_the_backend(run: Run) -> bool:
+    words = (word for guard in run.path if guard.test for word in words_of(guard.test))
+    return any(map(guesses.BACKEND_TESTS.is_in, words))
+
+
 def _project_mentions(run: Run, *words: str) -> bool:
     files = closure(run.reading.project, run.reading.file.code.path)
     run.reading.imports.update(file.code.path for file in files)
@@ -76,7 +96,7 @@ def shared_gpu(run: Run, job: Job, site: Site, at: At | None) -> SharedGpu | Non
     if job.rank is None or (at is not None and (at.literal is None or at.is_conditional)):
         return None
     if has_chosen:
-        if at is None or _project_mentions(run, *distributed.CHOOSING_A_GPU[-1:]):
+        if at is None or _project_mentions(run, distributed.VISIBLE_GPUS):
             return None
     elif not _stays_on_first_gpu(run):
         return None
@@ -104,17 +124,18 @@ def check_wrapped(run: Run, job: Job | None, use: Use) -> None:
         return
     basis |= at.basis | (guesses.SOME_PATHS if at.is_conditional else PROVED)
     site, gpus = run.site(call.node), members(listed.value) if listed else ()
-    has_own_group = not is_none(call.value(None, "process_group"))
+    may_be_gloo = not is_none(call.value(None, "process_group")) or has_tested_the_backend(run)
     if on_cpu(at):
         if gpus and listed and listed.union is None:
             run.report(MisplacedReplica(site, 2, CPU, _OWN), basis)
-        elif job and (listed is None or is_none(listed.whole)) and not has_own_group:
-            run.report(MisplacedReplica(site, 2, CPU, _OWN), basis | job.is_only_nccl)
+        elif job and (listed is None or is_none(listed.whole)) and not may_be_gloo:
+            fact = MisplacedReplica(site, 2, CPU, _OWN, start=job.start)
+            run.report(fact, basis | job.is_only_nccl)
     elif at.place == _FIRST and at.trail:
         if listed and gpus and (other := _is_another_gpu(run, listed, gpus[0])) is not None:
             move = at.trail.history()[0].site
             run.report(MisplacedReplica(site, 2, _FIRST, _OWN, move), basis | other)
-        elif job and not has_own_group:
+        elif job and not may_be_gloo:
             _check_shared(run, job, call.node, at)
 
 
@@ -131,22 +152,30 @@ def _is_another_gpu(run: Run, listed: Argument, gpu: Value) -> Basis | None:
     return None
 
 
-def _is_strided(node: ast.expr | None) -> bool:
+def _is_whole(index: ast.expr) -> bool:
+    is_slice = isinstance(index, ast.Slice) and not (index.lower or index.upper or index.step)
+    return is_slice or getattr(index, "value", None) is ...
+
+
+def _is_strided(run: Run, node: ast.expr | None) -> bool:
     while node is not None and callee_name(node) == "detach":
         node = receiver(node)
     match node:
-        case ast.Subscript(_, ast.Tuple([ast.Slice(None, None, None), second])):
-            is_whole = isinstance(second, ast.Slice) and not (second.lower or second.upper)
-            return not is_whole and getattr(second, "value", 0) not in (None, ...)
+        case ast.Subscript(_, ast.Tuple([first, *later])) if _is_whole(first):
+            # A tensor or a list among the indices gives a copy.
+            cuts = [it for it in later if not _is_whole(it)]
+            return bool(cuts) and all(
+                isinstance(it, ast.Slice) or is_number(run.seen(it)) for it in cuts
+            )
         case ast.Attribute(attr=name) | ast.Call(ast.Attribute(attr=name)):
             return name in distributed.TRANSPOSING
     return False
 
 
-def _in_collective(run: Run, use: Use, stray: Operand, meeting: Meeting) -> InCollective:
+def _in_collective(run: Run, job: Job, use: Use, stray: Operand, meeting: Meeting) -> InCollective:
     own, has_chosen = Operand(None, Known("tensor", _OWN), None), run.world.current_gpu == 1
     site, names = run.site(use.call.node), ranks.local_names(run)
-    return InCollective(site, 2, meeting, stray, own, use.name, has_chosen, names)
+    return InCollective(site, 2, meeting, stray, own, use.name, has_chosen, names, job.start)
 
 
 def check_collective(run: Run, job: Job, use: Use, sources: dict[str, ast.expr | None]) -> None:
@@ -154,7 +183,7 @@ def check_collective(run: Run, job: Job, use: Use, sources: dict[str, ast.expr |
     call = use.call
     parameters = distributed.COLLECTIVES.get(use.function, ())
     has_group = not is_none(call.value(None, "group")) or len(call.arguments) > 2
-    if has_group or call.spread or call.spread_keywords:
+    if has_group or call.spread or call.spread_keywords or has_tested_the_backend(run):
         return  # it may be one of gloo's
     is_on_current = use.function in distributed.OBJECT_COLLECTIVES and "device" not in call.keywords
     if is_on_current and job.is_only_nccl == job.is_nccl:
@@ -165,7 +194,7 @@ def check_collective(run: Run, job: Job, use: Use, sources: dict[str, ast.expr |
         if given is None:
             continue
         source = sources.get(given.node.id) if isinstance(given.node, ast.Name) else given.node
-        if is_contiguous and _is_strided(source):
+        if is_contiguous and _is_strided(run, source):
             fact = Strided(site, 2, use.name, given.node, is_written)
             run.report(fact, job.is_nccl | guesses.SEVERAL_ROWS)
         for value in members(given.value) or [given.value]:
@@ -177,5 +206,5 @@ def check_collective(run: Run, job: Job, use: Use, sources: dict[str, ast.expr |
                 _check_shared(run, job, call.node, at)
             elif on_cpu(at):
                 stray = operand(run, Argument(value, given.node), at)
-                clash = _in_collective(run, use, stray, "update" if is_written else "combine")
+                clash = _in_collective(run, job, use, stray, "update" if is_written else "combine")
                 run.report(clash, basis | at.basis | job.is_only_nccl)

@@ -55,7 +55,9 @@ def asks_if_first(run: Run, test: ast.Compare) -> bool:
     """Such a test stays open: a fix must not break what only the first rank does."""
     values = map(run.seen, (test.left, *test.comparators))
     numbers = [each for value in values for each in members(value) or [value]]
-    return any(map(is_rank, numbers)) and any(getattr(it, "value", None) == 0 for it in numbers)
+    return any(map(is_rank, numbers)) and any(
+        getattr(it, "value", None) in (0, "0") for it in numbers
+    )
 
 
 def local_names(run: Run) -> frozenset[str]:

@@ -14,6 +14,7 @@ from devfix.analysis.devices.values import At, Module, Tensor
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import FunctionNode
+from devfix.analysis.python.classes import written_in
 from devfix.analysis.python.interpreter import Exit, Frame
 from devfix.analysis.python.values import UNKNOWN, Argument, Call, Value
 from devfix.analysis.training import compiled, halves, jobs, ranks
@@ -23,8 +24,10 @@ from devfix.libraries import distributed, precision, pytorch
 from devfix.machine import Machine
 
 _SOURCES = ("sources",)
+_AUTOCASTS = precision.AUTOCASTS | precision.CUDA_AUTOCASTS
+_WRAPPER = pytorch.DISTRIBUTED.rpartition(".")[2]
 WORDS = (
-    *("init_process_group", "DistributedDataParallel", "autocast", "GradScaler"),
+    *("init_process_group", _WRAPPER, "autocast", "GradScaler"),
     *distributed.LOCAL_RANK_VARIABLES,
     *distributed.GLOBAL_RANK_VARIABLES,
 )
@@ -37,13 +40,16 @@ class TrainingRun(DeviceRun):
     def __init__(self, survey: Survey, machine: Machine) -> None:
         super().__init__(survey, machine)
         self._job: jobs.Job | None = None
-        self._has_computed_rank = False
+        self._has_started = self._has_computed_rank = False
         self._autocast: halves.Autocast | None = None
         self._autocasts: dict[Value, halves.Autocast | None] = {}
         self._scalers = Scalers(self)
 
     def minds(self, file: File, node: FunctionNode) -> bool:
-        return self._autocast is not None or file.contents(node).mentions(*_TELLING)
+        contents = file.contents(node)
+        # A helper may move the module that its caller then wraps.
+        may_place = contents.mentions(*pytorch.MOVE_METHODS) and self.frame.file.mentions(_WRAPPER)
+        return self._autocast is not None or may_place or contents.mentions(*_TELLING)
 
     def call(self, callee: Value, call: Call) -> Value:
         self._scalers.check(call)
@@ -59,9 +65,9 @@ class TrainingRun(DeviceRun):
         halves.check_call(self, self._autocast, use)
         compiled.check_keys(self, use)
         result = super().call(callee, call)
-        if use.function in (*precision.AUTOCASTS, *precision.CUDA_AUTOCASTS):
-            self._autocasts[result] = halves.autocast_of(self, use)
-        elif use.name in distributed.CHOOSING_A_GPU and ranks.gpu_named(self, use.subject) == 1:
+        if use.function in _AUTOCASTS:
+            self._autocasts[result] = halves.autocast_of(self, use, self._autocast)
+        elif use.name in distributed.SETTING_THE_GPU and ranks.gpu_named(self, use.subject) == 1:
             self.world.current_gpu = 1
         self._scalers.note(use, result)
         return halves.of_call(self, self._autocast, use, result)
@@ -73,7 +79,7 @@ class TrainingRun(DeviceRun):
         """The result of a call that needs no other handling."""
         ranks.check_numbers(self, use, self._has_computed_rank)
         if use.function == distributed.START:
-            self._job = jobs.started(self, use)
+            self._start(jobs.started(self, use))
         elif use.function == pytorch.DISTRIBUTED:
             jobs.check_wrapped(self, self._job, use)
         elif self._job and use.function == distributed.GET_RANK and not [*use.call]:
@@ -82,6 +88,12 @@ class TrainingRun(DeviceRun):
             jobs.check_collective(self, self._job, use, self.frame.answers.get(_SOURCES, {}))
             return self.opaque() if use.function in distributed.COLLECTIVES else None
         return None
+
+    def _start(self, job: jobs.Job | None) -> None:
+        is_alternative = self._has_started and any(guard.test for guard in self.path)
+        if is_alternative and (job is None) != (self._job is None):
+            job = next(map(jobs.on_some_paths, filter(None, (job, self._job))))
+        self._job, self._has_started = job, True
 
     def named(self, value: Value, target: ast.Name, source: ast.expr | None, looped: bool) -> Value:
         self.frame.answers.setdefault(_SOURCES, {})[target.id] = source
@@ -126,14 +138,19 @@ class TrainingRun(DeviceRun):
     @contextmanager
     def inside(self, frame: Frame) -> Iterator[None]:
         outer = self._autocast
-        words = (
-            word for it in getattr(frame.function, "decorator_list", ()) for word in words_of(it)
-        )
-        if any(map(guesses.PRECISION_CONTEXT.is_in, words)):
-            self._autocast = None
+        for decorator in getattr(frame.function, "decorator_list", ()):
+            if any(map(guesses.PRECISION_CONTEXT.is_in, words_of(decorator))):
+                self._autocast = self._autocasts.get(self._decorator(frame, decorator))
         with super().inside(frame):
             yield
         self._autocast = outer
+
+    def _decorator(self, frame: Frame, node: ast.expr) -> Value:
+        name = frame.file.qualified(node.func) if isinstance(node, ast.Call) else ""
+        if name not in _AUTOCASTS or not frame.closure or not isinstance(frame.function, ast.stmt):
+            return UNKNOWN
+        with written_in(self, frame.closure, frame.function):
+            return self.eval(node)
 
     def escape(self, value: Value, depth: int = 0) -> None:
         if isinstance(value, Module) and not depth:

@@ -12,6 +12,7 @@ from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Module, Optimizer
 from devfix.analysis.devices.views import children
+from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import receiver
 from devfix.analysis.python.store import Cells
 from devfix.analysis.python.values import Call, Const, Guard, Value
@@ -20,6 +21,7 @@ from devfix.grades import PROVED
 from devfix.libraries import precision, pytorch
 
 _DEEPEST = 8
+_FREEZING = ("requires_grad", "requires_grad_")
 
 
 class _Cast(NamedTuple):
@@ -38,7 +40,7 @@ class Scalers:
 
     def note(self, use: Use, result: Value) -> None:
         if use.function in precision.SCALERS and not use.call.spread_keywords:
-            enabled = use.call.get(None, "enabled")
+            enabled = use.call.get(precision.SCALERS[use.function], "enabled")
             if enabled is None or isinstance(enabled.value, Const):
                 if enabled is None or getattr(enabled.value, "value", None):
                     self._made[result] = None
@@ -81,4 +83,7 @@ class Scalers:
             basis |= guesses.AUTOCAST_IS_ON
         else:
             basis |= guesses.TESTS_AGREE
+        files = (run.frame.file, index_of(cast.site.code))
+        if any(it.stores("data") or it.mentions(*_FREEZING) for it in files):
+            basis |= guesses.MAYBE_TRAINED
         run.report(HalfWeights(run.site(call.node), 1, cast.site), basis)

@@ -20,7 +20,12 @@ _OWN_FACTS = (
 
 
 def _is_concerned(file: File) -> bool:
-    return file.mentions(*WORDS) or (file.mentions("compile") and file.calls("torch.compile"))
+    may_convert = file.mentions("bfloat16") and file.mentions("numpy")
+    return (
+        may_convert
+        or file.mentions(*WORDS)
+        or (file.mentions("compile") and file.calls("torch.compile"))
+    )
 
 
 def is_wanted(survey: Survey) -> bool:
