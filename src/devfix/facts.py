@@ -457,6 +457,18 @@ class HalfWrite(Fact):
 
 
 @dataclass(frozen=True, slots=True)
+class MixedOperands(Fact):
+    """Outside autocast, a layer or a product has operands of two precisions."""
+
+    operand: ast.expr | None
+    dtype: str
+    wanted: str
+    # What has the wanted dtype: a tensor, or else the module that is called.
+    partner: ast.expr | None
+    is_module: bool
+
+
+@dataclass(frozen=True, slots=True)
 class BfloatToNumpy(Fact):
     """NumPy is to read a bfloat16 tensor."""
 

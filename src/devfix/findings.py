@@ -46,6 +46,7 @@ Scenario = Literal[
     "contiguous",  # the last stop is given to NCCL
     "wrapped",  # the last stop wraps a module in DDP
     "half",  # the last stop runs under autocast, where `subject` has the dtype of `saved`
+    "mixed",  # the same, outside autocast
     "scaled",  # the last stop casts a module, which a `GradScaler` then steps
 ]
 # "half": on a GPU, values and dtypes are those of half precision.

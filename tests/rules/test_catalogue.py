@@ -43,6 +43,7 @@ FAILURES = {
     "generator-mismatch": Failure(1, "Expected a 'cuda' device type for generator"),
     "global-rank-as-gpu": Failure(2, "invalid device ordinal", ranks=2),
     "half-in-indexed-write": Failure(1, "source and destination dtypes match"),
+    "half-meets-float": Failure(1, "must have the same dtype"),
     "half-overflow": Failure(1, "Half without overflow"),
     "hardcoded-cuda": Failure(0, NO_GPU),
     "input-not-moved": Failure(1, TWO_DEVICES),
@@ -64,7 +65,7 @@ FAILURES = {
     "unregistered-tensor": Failure(1, TWO_DEVICES),
     "wrong-gpu-index": Failure(2, TWO_DEVICES),
 }
-UNSAFE = {"unregistered-submodule", "scaler-on-half-weights"}
+UNSAFE = {"unregistered-submodule", "half-meets-float", "scaler-on-half-weights"}
 # Reading cannot tell how a job is launched, nor a tensor's shape.
 GUESSED = {"ranks-share-gpu", "global-rank-as-gpu", "non-contiguous-in-collective"}
 # The bug depends on the environment in which torch is loaded, and so does its fix.

@@ -14,12 +14,15 @@ from .machine import Fault, machine
 from .precision import cast, floats_to
 from .tags import tensors_in
 
-_HALVES = (torch.float16, torch.bfloat16)
+_NARROW = {torch.float16, torch.bfloat16, torch.float32}
 _OVERFLOW = re.compile(r"cannot be converted to type \S*Half without overflow")
 _WRITE_OF_ANOTHER_DTYPE = re.compile(
     "Index put requires the source and destination dtypes match|must have the same scalar type"
     "|Expected self.dtype to be equal to src.dtype|expected self and source to have same dtypes"
     "|self and source expected to have the same dtype"
+)
+_OPERANDS_OF_TWO_DTYPES = re.compile(
+    r"have (the )?same dtype|type \(.*\) should be the same|expected scalar type|mixed dtype"
 )
 _LARGEST = torch.finfo(torch.float16).max
 
@@ -41,9 +44,19 @@ def made_good(
     if _WRITE_OF_ANOTHER_DTYPE.search(str(error)):
         target, source = operands[0], operands[-1]
         pair = {target.dtype, source.dtype}
-        if len(pair) == 2 and pair <= {*_HALVES, torch.float32}:
+        if len(pair) == 2 and pair <= _NARROW:
             machine.fail(Fault("write", error, [source], target, operation=name))
             args, kwargs = cast((args, kwargs), floats_to(target.dtype))
+            return (call(*args, **kwargs),)
+    floats = [it for it in operands if it.is_floating_point()]
+    dtypes = {it.dtype for it in floats}
+    if _OPERANDS_OF_TWO_DTYPES.search(str(error)) and len(dtypes) == 2 and dtypes <= _NARROW:
+        partner = next((it for it in floats if isinstance(it, torch.nn.Parameter)), floats[0])
+        stray = next(it for it in floats if it.dtype != partner.dtype)
+        # Were it cast, an operand that is changed in place would be a copy.
+        if not name.endswith("_") and "out" not in kwargs:
+            machine.fail(Fault("mixed", error, [stray], partner, operation=name))
+            args, kwargs = cast((args, kwargs), floats_to(partner.dtype))
             return (call(*args, **kwargs),)
     return None
 

@@ -52,11 +52,12 @@ FaultKind = Literal[
     "banned",  # autocast refuses the operator
     "overflow",  # a number does not fit the stray's dtype, float16
     "write",  # the stray is written into the partner, and one of the two is in half precision
+    "mixed",  # the stray is to have the partner's dtype, and one of the two is in half precision
     "bfloat16",  # the stray is a tensor of that dtype that NumPy is to read
     "scaler",  # the stray is a float16 parameter whose gradient is to be unscaled
 ]
 # These are faults of a dtype, and not of a place.
-OF_PRECISION = ("banned", "overflow", "write", "bfloat16", "scaler")
+OF_PRECISION = ("banned", "overflow", "write", "mixed", "bfloat16", "scaler")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,13 @@ AUTOCASTS = names("autocast amp.autocast amp.autocast_mode.autocast", "torch.")
 CUDA_AUTOCASTS = names("torch.cuda.amp.autocast torch.cuda.amp.autocast_mode.autocast")
 # With the position of `enabled`.
 SCALERS = {"torch.GradScaler": 5, "torch.amp.GradScaler": 5, "torch.cuda.amp.GradScaler": 4}
+# Blocks and decorators that leave the precision as it is.
+PLAIN_CONTEXTS = names("no_grad inference_mode enable_grad staticmethod classmethod")
+# With one of these, a layer may be in half precision, or under autocast, where no block shows it.
+SETTING_DTYPES = names(
+    "set_default_dtype set_default_tensor_type set_autocast_enabled __enter__ torch_dtype apply"
+    " MixedPrecision MixedPrecisionPolicy deepspeed apex"
+)
 UNSCALING = names("step unscale_")
 BANNED_LOSS, BANNED_FUNCTION = "torch.nn.BCELoss", "torch.nn.functional.binary_cross_entropy"
 

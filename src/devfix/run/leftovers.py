@@ -45,6 +45,7 @@ _CAUSES = {
     "banned": ("bce-under-autocast",),
     "overflow": ("half-overflow",),
     "write": ("half-in-indexed-write",),
+    "mixed": ("half-meets-float",),
     "bfloat16": ("bfloat16-to-numpy",),
     "scaler": ("scaler-on-half-weights",),
 }

@@ -23,6 +23,7 @@ from devfix.facts import (
     Meeting,
     MissingGpu,
     MissingOperator,
+    MixedOperands,
     NeedsCpu,
     NeedsCuda,
     Operand,
@@ -68,7 +69,7 @@ class Translator:
             "operator": lambda fault, site: iter([MissingOperator(site, 1, fault["operation"])]),
             "type": lambda fault, site: iter([TypeString(site, 1)]),
             **dict.fromkeys(("sent", "received"), self._in_collective),
-            **dict.fromkeys((*_OF_PRECISION, "scaler", "write"), self._of_precision),
+            **dict.fromkeys((*_OF_PRECISION, "scaler", "write", "mixed"), self._of_precision),
         }
 
     def facts(self, fault: Json, site: Site) -> list[Fact]:
@@ -146,6 +147,8 @@ class Translator:
         elif kind == "write":
             source, target = (it["known"]["dtype"] for it in (*fault["strays"], fault["partner"]))
             yield HalfWrite(site, gpus, source, target)
+        elif kind == "mixed":
+            yield _mixed(fault, site)
         elif kind != "banned" or fault["direct"] or fault["layer"]:
             yield _OF_PRECISION[kind](site, gpus)
 
@@ -246,6 +249,19 @@ class Translator:
         module = _with_source(Operand(None, module, Step("moved", move))).known
         optimizer = known(traced["known"])
         yield StaleState(site, fault["gpus"], restore, move, optimizer, module, traced["busy"])
+
+
+def _mixed(fault: Json, site: Site) -> MixedOperands:
+    dtype, wanted = (it["known"]["dtype"] for it in (*fault["strays"], fault["partner"]))
+    module, nodes = _module_called(site), operands_of(site)
+    dtypes = {node: (look_up(site, node) or {}).get("dtype") for node in nodes}
+    suspects = [it for it in nodes if dtypes[it] == dtype] or [it for it in nodes if not dtypes[it]]
+    if len(suspects) == len(nodes) == 2 and not fault["partner"]["known"]["parameter"]:
+        suspects = nodes[1:] if fault["direct"] else []  # the first operand sets the dtype
+    operand = suspects[0] if len(suspects) == 1 else None
+    others = (it for it in nodes if it is not operand and dtypes[it] in (wanted, None))
+    partner = module or next(others, None)
+    return MixedOperands(site, fault["gpus"], operand, dtype, wanted, partner, module is not None)
 
 
 def _on_two_gpus(fault: Json) -> list[Json]:

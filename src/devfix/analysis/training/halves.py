@@ -17,7 +17,14 @@ from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Module, Tensor
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.python.values import Call, Const, Value, is_none, is_number, members
-from devfix.facts import BannedByAutocast, BfloatToNumpy, Fact, HalfOverflow, HalfWrite
+from devfix.facts import (
+    BannedByAutocast,
+    BfloatToNumpy,
+    Fact,
+    HalfOverflow,
+    HalfWrite,
+    MixedOperands,
+)
 from devfix.grades import PROVED, Basis
 from devfix.libraries import precision, pytorch
 
@@ -133,6 +140,20 @@ def check_loss(run: Run, autocast: Autocast | None, call: Call) -> None:
         is_sure = at is not None and at.place.kind == "gpu"
         basis = autocast.basis | (PROVED if is_sure else guesses.AUTOCAST_IS_ON)
         _report(run, BannedByAutocast(run.site(call.node), 1), basis)
+
+
+def check_layer(run: Run, layer: Module, call: Call) -> None:
+    """For a layer that is sure to be called outside autocast, and was never cast."""
+    given = call.get(0, "input")
+    tensor = given.value if given else None
+    if layer.cls is not None or layer.layer not in precision.LOWERING_LAYERS:
+        return
+    if given and isinstance(tensor, Tensor) and isinstance(tensor.dtype, Lowered):
+        site, callee = run.site(call.node), getattr(call.node, "func", None)
+        is_users = given.node in getattr(call.node, "args", ())
+        operand, dtype = given.node if is_users else None, str(tensor.dtype)
+        fact = MixedOperands(site, 1, operand, dtype, "float32", callee, True)
+        _report(run, fact, _basis(tensor))
 
 
 def check_call(run: Run, autocast: Autocast | None, use: Use) -> None:

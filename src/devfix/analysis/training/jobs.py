@@ -77,7 +77,7 @@ def has_tested_the_backend(run: Run) -> bool:
     return any(map(guesses.BACKEND_TESTS.is_in, words))
 
 
-def _project_mentions(run: Run, *words: str) -> bool:
+def project_mentions(run: Run, *words: str) -> bool:
     files = closure(run.reading.project, run.reading.file.code.path)
     run.reading.imports.update(file.code.path for file in files)
     return any(file.mentions(*words) for file in files)
@@ -86,7 +86,7 @@ def _project_mentions(run: Run, *words: str) -> bool:
 def _stays_on_first_gpu(run: Run) -> bool:
     """Whether nothing can have made another GPU the current one."""
     is_first = run.entry.eager and run.world.current_gpu == 0
-    return is_first and not _project_mentions(run, *distributed.CHOOSING_A_GPU, *drivers())
+    return is_first and not project_mentions(run, *distributed.CHOOSING_A_GPU, *drivers())
 
 
 def shared_gpu(run: Run, job: Job, site: Site, at: At | None) -> SharedGpu | None:
@@ -96,7 +96,7 @@ def shared_gpu(run: Run, job: Job, site: Site, at: At | None) -> SharedGpu | Non
     if job.rank is None or (at is not None and (at.literal is None or at.is_conditional)):
         return None
     if has_chosen:
-        if at is None or _project_mentions(run, distributed.VISIBLE_GPUS):
+        if at is None or project_mentions(run, distributed.VISIBLE_GPUS):
             return None
     elif not _stays_on_first_gpu(run):
         return None

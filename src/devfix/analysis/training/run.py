@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.run import Survey
@@ -20,7 +21,7 @@ from devfix.analysis.python.values import UNKNOWN, Argument, Call, Value
 from devfix.analysis.training import compiled, halves, jobs, ranks
 from devfix.analysis.training.scalers import Scalers
 from devfix.known import Place
-from devfix.libraries import distributed, precision, pytorch
+from devfix.libraries import distributed, drivers, precision, pytorch
 from devfix.machine import Machine
 
 _SOURCES = ("sources",)
@@ -34,6 +35,10 @@ WORDS = (
 _TELLING = (*WORDS, "compile", *(name.rpartition(".")[2] for name in distributed.COLLECTIVES))
 
 
+def _may_be_autocast(file: File, context: ast.expr) -> bool:
+    return file.original_name(getattr(context, "func", context)) not in precision.PLAIN_CONTEXTS
+
+
 class TrainingRun(DeviceRun):
     process_number = ranks.LOCAL
 
@@ -43,6 +48,8 @@ class TrainingRun(DeviceRun):
         self._has_started = self._has_computed_rank = False
         self._autocast: halves.Autocast | None = None
         self._autocasts: dict[Value, halves.Autocast | None] = {}
+        # How many blocks and decorators around this statement may have switched autocast on.
+        self._precision_blocks = 0
         self._scalers = Scalers(self)
 
     def minds(self, file: File, node: FunctionNode) -> bool:
@@ -56,6 +63,8 @@ class TrainingRun(DeviceRun):
         if isinstance(callee, Module):
             if callee.layer == precision.BANNED_LOSS and callee.cls is None:
                 halves.check_loss(self, self._autocast, call)
+            if self._is_plain_float32():
+                halves.check_layer(self, callee, call)
             return super().call(callee, call)
         use = use_of(callee, call)
         if use is None:
@@ -71,6 +80,15 @@ class TrainingRun(DeviceRun):
             self.world.current_gpu = 1
         self._scalers.note(use, result)
         return halves.of_call(self, self._autocast, use, result)
+
+    def _is_plain_float32(self) -> bool:
+        """Whether a whole program is outside autocast here, and has cast none of its modules."""
+        is_outside = self.entry.eager and not self._precision_blocks
+        return is_outside and not self._scalers.has_seen_a_cast and not self._may_set_dtypes
+
+    @cached_property
+    def _may_set_dtypes(self) -> bool:
+        return jobs.project_mentions(self, *precision.SETTING_DTYPES, *drivers())
 
     def output_of(self, module: Module, call: Call, output: Value) -> Value:
         return halves.of_layer(self._autocast, module, call, output)
@@ -126,24 +144,26 @@ class TrainingRun(DeviceRun):
 
     @contextmanager
     def within(self, context: ast.expr) -> Iterator[Value]:
-        outer = self._autocast
+        outer = self._autocast, self._precision_blocks
         with super().within(context) as value:
+            self._precision_blocks += _may_be_autocast(self.frame.file, context)
             if value in self._autocasts:
                 self._autocast = self._autocasts[value]
             elif any(map(guesses.PRECISION_CONTEXT.is_in, words_of(context))):
                 self._autocast = None
             yield value
-        self._autocast = outer
+        self._autocast, self._precision_blocks = outer
 
     @contextmanager
     def inside(self, frame: Frame) -> Iterator[None]:
-        outer = self._autocast
+        outer = self._autocast, self._precision_blocks
         for decorator in getattr(frame.function, "decorator_list", ()):
+            self._precision_blocks += _may_be_autocast(frame.file, decorator)
             if any(map(guesses.PRECISION_CONTEXT.is_in, words_of(decorator))):
                 self._autocast = self._autocasts.get(self._decorator(frame, decorator))
         with super().inside(frame):
             yield
-        self._autocast = outer
+        self._autocast, self._precision_blocks = outer
 
     def _decorator(self, frame: Frame, node: ast.expr) -> Value:
         name = frame.file.qualified(node.func) if isinstance(node, ast.Call) else ""

@@ -6,6 +6,7 @@ import ast
 from typing import NamedTuple
 
 from devfix.analysis import guesses
+from devfix.analysis.devices.devices import as_device
 from devfix.analysis.devices.guards import together
 from devfix.analysis.devices.moves import dtype_name
 from devfix.analysis.devices.run import Run
@@ -16,6 +17,7 @@ from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import receiver
 from devfix.analysis.python.store import Cells
 from devfix.analysis.python.values import Call, Const, Guard, Value
+from devfix.analysis.training.ranks import is_rank
 from devfix.facts import HalfWeights, Site
 from devfix.grades import PROVED
 from devfix.libraries import precision, pytorch
@@ -37,6 +39,8 @@ class Scalers:
         # Each with what switches it on, if that is not decided.
         self._made: dict[Value, ast.expr | None] = {}
         self._casts: dict[int, _Cast] = {}
+        # Some module may have another dtype than float32.
+        self.has_seen_a_cast = False
 
     def note(self, use: Use, result: Value) -> None:
         if use.function in precision.SCALERS and not use.call.spread_keywords:
@@ -46,7 +50,13 @@ class Scalers:
                     self._made[result] = None
             else:
                 self._made[result] = enabled.node
+        elif isinstance(result, Module) and use.function:
+            self.has_seen_a_cast |= "dtype" in use.call.keywords or bool(use.call.spread_keywords)
         elif isinstance(use.subject, Module) and not use.function:
+            is_move = all(as_device(self._run, it.value) or is_rank(it.value) for it in use.call)
+            self.has_seen_a_cast |= use.name in (*pytorch.CASTS, "type") or (
+                use.name == "to" and not is_move
+            )
             named = [dtype_name(it.value) for it in use.call if use.name == "to"]
             if use.name == "half" or "float16" in named:
                 self.cast(use.subject, self._run.site(use.call.node))

@@ -15,7 +15,7 @@ from devfix.grades import stands
 _OWN_FACTS = (
     *(facts.InCollective, facts.Strided, facts.SharedGpu, facts.GlobalRank, facts.MisplacedReplica),
     *(facts.BannedByAutocast, facts.HalfOverflow, facts.HalfWrite, facts.BfloatToNumpy),
-    *(facts.HalfWeights, facts.CompiledKeys),
+    *(facts.MixedOperands, facts.HalfWeights, facts.CompiledKeys),
 )
 
 

@@ -1,7 +1,7 @@
 """What goes around the user's statements to make each sort of bug show."""
 
 from devfix.verify.scenarios.checkpoint import Checkpoint
-from devfix.verify.scenarios.halves import Half, Scaled
+from devfix.verify.scenarios.halves import Half, Mixed, Scaled
 from devfix.verify.scenarios.loader import Loader
 from devfix.verify.scenarios.operation import Operation
 from devfix.verify.scenarios.ranks import Contiguous, GpuNumber, OwnGpu, Wrapped
@@ -22,5 +22,6 @@ SCENARIOS = {
     "contiguous": Contiguous,
     "wrapped": Wrapped,
     "half": Half,
+    "mixed": Mixed,
     "scaled": Scaled,
 }

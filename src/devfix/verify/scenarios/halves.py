@@ -17,6 +17,7 @@ from devfix.verify.standins.options import GPU
 
 class Half(Operation):
     expected = "unsafe to autocast|without overflow|BFloat16|dtype|scalar type"
+    is_autocast = "torch.cuda.is_available()"
 
     def write(self, draft: Draft, visits: list[Visit]) -> None:
         stop, wanted = self.witness.stops[-1], self.witness.saved
@@ -28,7 +29,7 @@ class Half(Operation):
             visit = replace(visit, nest=[*visit.nest, added.body[0]], whole=False)
         copier = draft.copier(visit)
         self._lower(draft, copier, f"torch.{wanted and wanted.dtype}")
-        with draft.under('with torch.autocast("cuda", enabled=torch.cuda.is_available()):'):
+        with draft.under(f'with torch.autocast("cuda", enabled={self.is_autocast}):'):
             if added is not None:
                 with draft.under(f"with {copier.source(added.items[0].context_expr)}:"):
                     self._call_alone(draft, copier)
@@ -64,6 +65,11 @@ class Half(Operation):
                 copier.swaps[node] = f"{half}.dtype"
             elif isinstance(node, ast.Call) and receiver(node) in alike:
                 copier.swaps[node.func] = f"{half}.{getattr(node.func, 'attr', '')}"
+
+
+class Mixed(Half):
+    expected = "same dtype|should be the same|scalar type"
+    is_autocast = "False"
 
 
 class Scaled(OnGpus):
