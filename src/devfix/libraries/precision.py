@@ -18,6 +18,8 @@ SETTING_DTYPES = names(
     "set_default_dtype set_default_tensor_type set_autocast_enabled __enter__ torch_dtype apply"
     " MixedPrecision MixedPrecisionPolicy deepspeed apex"
 )
+# What loads a pretrained model, and the keywords by which it or a move is given a dtype.
+LOADING, DTYPE_KEYWORDS = "from_pretrained", ("dtype", "torch_dtype")
 UNSCALING = names("step unscale_")
 BANNED_LOSS, BANNED_FUNCTION = "torch.nn.BCELoss", "torch.nn.functional.binary_cross_entropy"
 

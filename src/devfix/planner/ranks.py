@@ -15,7 +15,7 @@ from devfix.edits import Edit, Insert, Replace, ReplaceMethod
 from devfix.facts import SharedGpu, Site
 from devfix.libraries import distributed
 from devfix.planner.binding import is_always_bound
-from devfix.planner.sources import sources_of, written_as
+from devfix.planner.sources import setting_of, sources_of, written_as
 from devfix.planner.syntax import assigned_target, library_name, method_name, statements_around
 
 _TAKING_A_DEVICE_FIRST = ("to", "cuda", "device", "set_device", "set_default_device", "int", "str")
@@ -43,7 +43,8 @@ def _parts_that_name_a_gpu(node: ast.expr) -> list[ast.expr]:
 
 def namings(site: Site, depth: int = 0) -> Iterator[Site]:
     """A move or a factory, and then the expressions from which it has its GPU, nearest first."""
-    for source in sources_of(site):
+    sources = [*sources_of(site)]
+    for source in (*sources, *filter(None, [setting_of(sources[-1])])):
         yield source
         parts = _parts_that_name_a_gpu(source.node)
         if method_name(source.node) == "format":
@@ -98,7 +99,7 @@ def local_rank_at(site: Site, names: frozenset[str]) -> str | None:
     scope = site.view.scope()
     for name in sorted(it for it in names if it in scope and is_always_bound(site, it)):
         # With a default, a launcher that sets no such variable gives every rank the same number.
-        reads = _reads_behind(site.at(ast.Name(name)))
+        reads = _reads_behind(site.at(ast.copy_location(ast.Name(name), site.node)))
         if all(is_converted and isinstance(read, ast.Subscript) for read, is_converted in reads):
             return name
     return None
@@ -201,8 +202,26 @@ def reads_local_rank(statement: ast.stmt) -> str | None:
     return None
 
 
-def choice_of_gpu(fact: SharedGpu) -> tuple[Insert, str] | None:
-    """A `set_device` call just after the group is started, and the rank that it goes by."""
+def option_for_the_gpu(placed: Site, start: Site) -> Site | None:
+    """An option such as `args.gpu` that numbers the GPU of a move, and that `start` can reach."""
+    for site in namings(placed):
+        match site.node:
+            case ast.Attribute(ast.Name(owner), name) if guesses.GPU_OPTION.fullmatch(name):
+                is_fixed = not index_of(site.code).stores(name)
+                if (
+                    is_fixed
+                    and site.activation == start.activation
+                    and is_always_bound(start, owner)
+                ):
+                    return site if owner in start.view.scope() else None
+    return None
+
+
+def choice_of_gpu(fact: SharedGpu, option: str | None = None) -> tuple[Insert, str] | None:
+    """A `set_device` call just after the group is started, and the rank that it goes by.
+
+    The `option` is given the GPU's number too.
+    """
     start, use = fact.start, fact.placed or fact.site
     cuda = start and library_name(start, "torch.cuda")
     if start is None or cuda is None or not _is_earlier(start, use):
@@ -221,7 +240,9 @@ def choice_of_gpu(fact: SharedGpu) -> tuple[Insert, str] | None:
     if rank is None:
         return None
     # A scheduler may show each rank only its own GPU, and such a job works today.
-    code = f"{cuda}.set_device({rank} % {cuda}.device_count())"
+    number = f"{rank} % {cuda}.device_count()"
+    lines = [f"{option} = {number}"] * bool(option) + [f"{cuda}.set_device({option or number})"]
+    code = "\n".join(lines)
     if getattr(_backend(start), "value", None) != "nccl":
-        code = f"if {cuda}.is_available():\n    {code}"
+        code = "\n    ".join([f"if {cuda}.is_available():", *lines])
     return Insert(start.code.span(anchor), code, after=True), rank

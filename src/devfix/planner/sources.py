@@ -40,6 +40,27 @@ def written_as(site: Site) -> ast.expr | None:
     return last.node if is_own and not is_variable else None
 
 
+def setting_of(site: Site) -> Site | None:
+    """For `config.device`: the one value that the file gives a field or an option of that name."""
+    if not isinstance(site.node, ast.Attribute):
+        return None
+    name = site.node.attr
+    values = [it for node in ast.walk(site.code.tree) for it in _settings(node, name)]
+    return at_node(site, values[0]) if len(values) == 1 and values[0] else None
+
+
+def _settings(node: ast.AST, name: str) -> Iterator[ast.expr | None]:
+    match node:
+        case ast.ClassDef():
+            yield from _assigned(node, name)
+        case ast.Assign([ast.Attribute(attr=stored)], value) if stored == name:
+            yield value
+        case ast.Call(ast.Attribute(attr="add_argument"), flags):
+            spelt = (str(getattr(it, "value", "")).lstrip("-").replace("-", "_") for it in flags)
+            if name in spelt:
+                yield keyword(node, "default")
+
+
 def _assigned(scope: ast.AST, text: str) -> list[ast.expr | None]:
     """Each value that the variable is given; None for one that has no expression of its own."""
     values: dict[ast.expr, ast.expr | None] = {}

@@ -11,15 +11,30 @@ from devfix.planner.ranks import (
     first_gpu_named,
     is_nccl_on_gpus,
     only_places_values,
+    option_for_the_gpu,
     without_number,
 )
+from devfix.planner.syntax import source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import on_a_rank, stop
 
 rule = Rule(__name__)
 
 _NUMBER_IS_GONE = "the device then has no number, which code that reads or compares it may need"
+_OVERRIDES = "a GPU that the option names is no longer used"
 _ON_GLOO = "on gloo the ranks may share a GPU, and each of them would then take its own"
+
+
+def _by_option(fact: SharedGpu) -> Fix | None:
+    option = fact.placed and fact.start and option_for_the_gpu(fact.placed, fact.start)
+    name = source_of(option, option.node) if option else None
+    choice = choice_of_gpu(fact, name) if name else None
+    if choice is None or fact.start is None:
+        return None
+    insert, rank = choice
+    stops = [stop("entered", fact.start), stop("fails", fact.site)]
+    proof = on_a_rank("own gpu", fact, stops, {rank: 1})
+    return Fix(f"Set `{name}` to the rank's GPU", (insert,), proof, _OVERRIDES)
 
 
 def _fix(fact: SharedGpu, named: Site | None) -> Fix | None:
@@ -55,6 +70,6 @@ def _(fact: SharedGpu) -> Finding:
         "every rank puts this on GPU 0, and NCCL needs a GPU for each",
         "GPU 0 on every rank",
         related,
-        _fix(fact, named),
+        _fix(fact, named) or _by_option(fact),
         "call `torch.cuda.set_device(local_rank)` first, and name no other GPU",
     )

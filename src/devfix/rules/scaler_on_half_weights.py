@@ -4,11 +4,20 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.index.syntax import blocks, receiver
-from devfix.edits import Edit, Remove, ReplaceMethod
+from devfix.analysis.index.contents import words_of
+from devfix.analysis.index.syntax import blocks, callee_name, keyword, receiver
+from devfix.edits import Edit, Remove, Replace, ReplaceMethod
 from devfix.facts import HalfWeights, Site
 from devfix.findings import Finding, Fix, Related
-from devfix.planner.syntax import assigned_target, is_pure, method_name, statements_around
+from devfix.libraries import precision
+from devfix.planner.sources import at_node
+from devfix.planner.syntax import (
+    assigned_target,
+    is_pure,
+    library_name,
+    method_name,
+    statements_around,
+)
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import stop, witness
 
@@ -33,8 +42,30 @@ def _without(cast: Site) -> Edit | None:
     return Remove(cast.code.span(statement))
 
 
+def _in_float32(cast: Site) -> Edit | None:
+    """For a call that does more than cast, such as `.to(device, dtype)`."""
+    float32, call = library_name(cast, "torch.float32"), cast.node
+    dtype = next(filter(None, (keyword(call, it) for it in precision.DTYPE_KEYWORDS)), None)
+    if method_name(call) == "to":
+        dtype = dtype or next(iter(getattr(call, "args", ())[1:]), None)
+    return Replace(cast.code.span(dtype), float32) if dtype and float32 else None
+
+
+def _loaded_in_half(site: Site) -> Site | None:
+    """The one model that the files on the way to the step load in float16."""
+    callers = {it.code: it for it in site.stack()}
+    loads = [
+        at_node(caller, node)
+        for code, caller in callers.items()
+        for node in ast.walk(code.tree)
+        if isinstance(node, ast.Call) and callee_name(node) == precision.LOADING
+        if any(words_of(it.value) & {"float16", "half"} for it in node.keywords)
+    ]
+    return loads[0] if len(loads) == 1 else None
+
+
 def _fix(fact: HalfWeights, cast: Site) -> Fix | None:
-    edit = _without(cast)
+    edit = _without(cast) or _in_float32(cast)
     proof = witness("scaled", fact, [stop("fails", cast)], changes=["format"])
     if edit is None:
         return None
@@ -43,12 +74,13 @@ def _fix(fact: HalfWeights, cast: Site) -> Fix | None:
 
 @rule.on(HalfWeights)
 def _(fact: HalfWeights) -> Finding:
+    cast = fact.cast or _loaded_in_half(fact.site)
     return rule.finding(
         fact,
-        (fact.cast or fact.site).span,
+        (cast or fact.site).span,
         "the weights are float16, and `GradScaler` refuses to unscale their gradients",
         "float16",
         [Related(fact.site.span, "fails here")],
-        _fix(fact, fact.cast) if fact.cast else None,
+        _fix(fact, cast) if cast else None,
         "keep the trained weights in float32, and let autocast lower the precision",
     )

@@ -6,7 +6,7 @@ import ast
 from dataclasses import replace
 
 from devfix.analysis.index.syntax import receiver
-from devfix.known import Known
+from devfix.known import CPU, Known
 from devfix.verify.scenarios.operation import Operation
 from devfix.verify.scenarios.ranks import OnGpus, on_stand_in
 from devfix.verify.snippets.draft import Draft
@@ -58,7 +58,8 @@ class Half(Operation):
         if not alike:
             raise Unsliceable("the tensor in half precision is not in plain sight")
         full = draft.variables.hole(visit, "full", "tensor", Known("tensor", GPU, dtype="float32"))
-        draft.add(f"{half} = lowered({full}, {dtype})")
+        move = ".cpu()" if copier.known(alike[0]).place == CPU else ""
+        draft.add(f"{half} = lowered({full}, {dtype}){move}")
         copier.swaps |= dict.fromkeys(alike, half)
         for node in nodes:
             if isinstance(node, ast.Attribute) and node.value in alike and node.attr == "dtype":
