@@ -414,6 +414,8 @@ class SharedGpu(Fact):
     local_names: frozenset[str]
     # The rank has made its own GPU the current one.
     has_chosen: bool
+    # The value meets one on the rank's own GPU, which fails on any backend.
+    meets_own_gpu: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -100,6 +100,47 @@ def test_a_variable_may_have_the_name_of_a_field_of_the_trace(devfix_run):
     assert devfix_run(text=text).places() == [("factory-on-cpu", 4)]
 
 
+@pytest.mark.parametrize(
+    ("statement", "rule"),
+    [
+        ("DDP(net).weight", "dataparallel-misuse"),
+        ("DDP(net, device_ids=[0, 1])", "ddp-module-misplaced"),
+        ("torch.cuda.set_device(torch.device('cuda'))", "bad-device-expression"),
+        ("torch.save(x, 'x.pt'); torch.load('x.pt', map_location=rank)", "bad-device-expression"),
+    ],
+)
+def test_a_mistake_that_ends_a_rank_is_a_finding(devfix_run, statement, rule):
+    start = "DDP, net = torch.nn.parallel.DistributedDataParallel, torch.nn.Linear(2, 2).cuda()\n"
+    ran = devfix_run("--gpus", "2", *WITHOUT_LAYER, text=JOB + start + statement, ranks=1)
+    assert ran.places() == [(rule, 7)]
+
+
+def test_a_run_gives_operands_the_precision_of_what_they_meet(devfix_run):
+    text = """
+        import torch
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        net = torch.nn.Linear(2, 2).to(device, torch.float16 if device == "cuda" else None)
+        x = torch.ones(2, 2, device=device)
+        y = net(x)
+        print((y @ x).shape)
+    """
+    assert devfix_run("--fix", "--unsafe-fixes", text=text).status == 0
+    repaired = Path("train.py").read_text()
+    assert "net(x.to(next(net.parameters()).dtype))" in repaired and "y @ x.to(y.dtype)" in repaired
+
+
+def test_an_option_that_names_one_gpu_for_all_ranks_is_set_for_each(devfix_run):
+    text = """
+        import argparse, torch, torch.distributed as dist
+        args = argparse.Namespace(gpu=0)
+        dist.init_process_group("nccl")
+        dist.all_reduce(torch.ones(2).cuda(args.gpu))
+    """
+    ran = devfix_run("--gpus", "2", *WITHOUT_LAYER, "--fix", "--unsafe-fixes", text=text, ranks=2)
+    assert ran.status == 0, ran.stderr
+    assert "args.gpu = dist.get_rank() % torch.cuda.device_count()" in Path("train.py").read_text()
+
+
 def test_the_rank_that_fails_is_named_with_its_line(devfix_run):
     text = JOB + "if rank == 1:\n    raise ValueError('bad shard')\ndist.all_reduce(x)\n"
     ran = devfix_run("--gpus", "2", text=text, ranks=2)
@@ -116,7 +157,7 @@ def test_ranks_that_wait_for_each_other_are_stopped(devfix_run):
 
 
 def test_a_rank_may_take_its_time_while_the_others_wait(devfix_run):
-    text = JOB + "if rank:\n    time.sleep(5)\ndist.all_reduce(x)\n"
+    text = JOB + "dist.barrier()\ntime.sleep(6 * rank)\ndist.all_reduce(x, async_op=True).wait()\n"
     assert devfix_run("--gpus", "2", text=text, ranks=2).status == 0
 
 

@@ -111,7 +111,7 @@ def _backend(start: Site) -> ast.expr | None:
 
 def is_always_nccl(start: Site | None) -> bool:
     """Whether no option and no machine gives the job a backend that takes CPU tensors."""
-    given = start and _backend(start)
+    given = _backend(start) if start else None
     if start is None or given is None or index_of(start.code).mentions("gloo", "GLOO"):
         return False
     return getattr(written_as(start.at(given)), "value", None) == "nccl"

@@ -38,8 +38,8 @@ def _(fact: MixedOperands) -> Finding:
         fact,
         site.code.span(fact.operand or site.node),
         f"{quoted(site.code, fact.operand, 'a tensor')} is {fact.dtype}, and outside autocast "
-        f"meets {quoted(site.code, fact.partner, 'one')}, which is {fact.wanted}",
+        f"meets {quoted(site.code, fact.partner, 'another operand')}, which is {fact.wanted}",
         fact.dtype,
-        fix=fact.operand and _fix(fact, fact.operand),
+        fix=_fix(fact, fact.operand) if fact.operand else None,
         advice="give both one dtype, or take the operation under autocast",
     )

@@ -17,6 +17,7 @@ from devfix.rules.witness import in_half
 
 rule = Rule(__name__)
 
+_SMALLER = "the number is smaller in float32 too"
 _OTHER_FILLERS = "a caller's infinity becomes finite too"
 
 
@@ -35,8 +36,7 @@ def _fix(fact: HalfOverflow, target: ast.expr, value: ast.expr) -> Fix | None:
     if finfo is None or not is_pure(target):
         number = f"{'-' * is_negative}1e4"
         proof = in_half(fact, target, changes="values")
-        risk = "the number is smaller in float32 too"
-        return Fix(f"Use {number}", (Replace(span, number),), proof, risk)
+        return Fix(f"Use {number}", (Replace(span, number),), proof, _SMALLER)
     bound, limit = ("max", "min") if is_negative else ("min", "max")
     tensor = source_of(site, target)
     within = f"{bound}(__it__, {finfo}({tensor}.dtype).{limit})"

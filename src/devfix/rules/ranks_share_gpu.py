@@ -44,7 +44,7 @@ def _fix(fact: SharedGpu, named: Site | None) -> Fix | None:
     risk = (
         _NUMBER_IS_GONE if named and edits and is_text and not only_places_values(named) else None
     )
-    if fact.start and not is_nccl_on_gpus(fact.start):
+    if fact.start and not fact.meets_own_gpu and not is_nccl_on_gpus(fact.start):
         risk = risk or _ON_GLOO
     if fact.has_chosen:
         proof = on_a_rank("own gpu", fact, stops, {"torch.cuda.current_device()": 1})

@@ -85,7 +85,7 @@ class Jobs:
             return None
         has_chosen = job["current_gpu"] == job["own_gpu"] != 0
         start, names = self._sites.of(job["started"]), local_names(job, site)
-        fact = SharedGpu(site, fault["gpus"], placed, start, names, has_chosen)
+        fact = SharedGpu(site, fault["gpus"], placed, start, names, has_chosen, not is_duplicate)
         is_numbered = named is not None and "0" in ast.unparse(named.node).rpartition("cuda")[2]
         return self._first.setdefault(named.span if named and is_numbered else "bare", fact)
 

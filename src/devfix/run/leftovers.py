@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from devfix.analysis.index.syntax import keyword
 from devfix.code import Span
 from devfix.engine import Workspace
 from devfix.facts import CompiledKeys, Site
@@ -16,7 +17,7 @@ from devfix.machine import Machine
 from devfix.planner.syntax import method_name
 from devfix.rules import review
 from devfix.run.sites import Json, cuda_gpus
-from devfix.run.trails import Trails
+from devfix.run.trails import Trails, callee_of
 
 # For a fault that no rule takes from the run, the rules under which `check` may have found it.
 # The first names the finding if it has not.
@@ -59,7 +60,13 @@ _FATAL = {
         "hardcoded-cuda",
     ),
     rf"'({_NOT_TENSORS})' object has no attribute '(to|cuda|cpu)'": ("move-on-non-tensor",),
-    r"'DataParallel' object has no attribute": ("dataparallel-misuse",),
+    r"Expected a torch.device with a specified index|use a device_id with index|device_id param": (
+        "bad-device-expression",
+    ),
+    r"device_ids can only be None or contain|SyncBatchNorm layers only work with GPU": (
+        "ddp-module-misplaced",
+    ),
+    r"'(Distributed)?DataParallel' object has no attribute": ("dataparallel-misuse",),
     r"(Missing|Unexpected) key\(s\) in state_dict: \"module\.": ("dataparallel-checkpoint",),
     r"AssertionError: Invalid device id": ("wrong-gpu-index",),
     r"cannot assign 'torch\.(cuda|mps)\.\w+' as parameter": ("non-leaf-after-move",),
@@ -73,6 +80,7 @@ _FATAL_IF_SEEN = {
 _COMPILED_KEYS = re.compile(
     r'(?P<how>Missing|Unexpected) key\(s\) in state_dict: "(?P<outer>[\w.]*)_orig_mod\.'
 )
+_NUMBER_IS_CALLED = "'int' object is not callable"
 _DONE_THERE = {
     "made": "makes",
     "built": "builds",
@@ -168,6 +176,14 @@ def from_crash(crash: Json, site: Site, workspace: Workspace) -> list[Finding]:
         state = next(iter(getattr(site.node, "args", ())), None) if is_load else None
         fact = CompiledKeys(site, crash["gpus"], None, state, keys["how"] == "Unexpected")
         return _found_by_reading(("compiled-checkpoint",), site, workspace) or review([fact])
+    is_mapped = callee_of(site) == "torch.load" and keyword(site.node, "map_location")
+    if is_mapped and _NUMBER_IS_CALLED in crash["error"]:
+        message = "`map_location` takes a device, and not the number of a GPU"
+        return [
+            Finding(
+                "bad-device-expression", PROVED, message, site.span, crash["gpus"], "fails here"
+            )
+        ]
     for pattern, rules in {**_FATAL, **_FATAL_IF_SEEN}.items():
         if re.search(pattern, crash["error"]):
             plain = Finding(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 from devfix.analysis import guesses
@@ -182,4 +183,4 @@ class TrainingRun(DeviceRun):
         if self._job is None or first is None or any(guard.test for guard in self.path):
             return  # under a test, it may be the first rank that is meant
         if fact := jobs.shared_gpu(self, self._job, self.site(node), first):
-            self.report(fact)
+            self.report(replace(fact, meets_own_gpu=True))

@@ -6,6 +6,7 @@ been idle. Waiting uses no processor time, and so nothing has to be done around 
 
 from __future__ import annotations
 
+import dis
 import json
 import os
 import signal
@@ -13,6 +14,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from types import FrameType
 from typing import Any
 
 from .plan import rank_files
@@ -85,7 +87,7 @@ class Watch:
         line = own and [os.path.abspath(own.f_code.co_filename), own.f_lineno]
         if any(name.startswith(_BACKWARD) for name in modules):
             return {"waits": "backward", "at": line}
-        is_own_wait = own is not None and not beneath and "wait" in own.f_code.co_names
+        is_own_wait = own is not None and not beneath and "wait" in _names_on_line(own)
         if (modules and modules[0].startswith(_WAITING_IN)) or (top and top not in live):
             return {"waits": self._state["in"], "at": line}
         if is_own_wait and self._entered > 1:
@@ -111,6 +113,17 @@ class Watch:
                 with suppress(OSError):
                     os.kill(rank["pid"], signal.SIGKILL)
         os._exit(1)
+
+
+def _names_on_line(frame: FrameType) -> set[object]:
+    """Those that the frame looks up on its current line."""
+    code, line = frame.f_code, frame.f_lineno
+    spans = [range(start, end) for start, end, number in code.co_lines() if number == line]
+    return {
+        it.argval
+        for it in dis.get_instructions(code)
+        if it.opcode in dis.hasname and any(it.offset in span for span in spans)
+    }
 
 
 def _is_alive(pid: int) -> bool:
