@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import atexit
 import functools
+import gc
 import os
 import sys
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,6 +23,7 @@ from ..machine import Fault, machine
 NO_BACKEND = "No backend type associated with device type cpu"
 _NCCL_RELEASE = (2, 27, 5)
 _NCCL_TIMEOUT = timedelta(minutes=10)
+_SECONDS_TO_FINISH = 0.05
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 # By release, what a group's constructor is given for NCCL alone.
 _FOR_NCCL = ("backend_options", "pg_options", "device_id")
@@ -117,9 +120,15 @@ def _answer_as_nccl() -> None:
 @atexit.register
 def _leave() -> None:
     """NCCL only warns of a group that is left open, where gloo's threads may abort the process."""
-    if _groups and dist.is_initialized():
+    if not _groups:
+        return
+    if dist.is_initialized():
         dist.destroy_process_group()
     _groups.clear()
+    # They also abort it if they free a tensor while Python shuts down. A freed group joins them,
+    # and the threads of one that the program still holds get the time to finish.
+    gc.collect()
+    time.sleep(_SECONDS_TO_FINISH)
 
 
 def install() -> None:
