@@ -393,6 +393,8 @@ class InCollective(Clash):
     has_chosen: bool
     # The variables that hold the rank's number on its machine.
     local_names: frozenset[str]
+    # The `init_process_group` call.
+    start: Site | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -416,6 +418,8 @@ class SharedGpu(Fact):
     local_names: frozenset[str]
     # The rank has made its own GPU the current one.
     has_chosen: bool
+    # The value meets one on the rank's own GPU, which fails on any backend.
+    meets_own_gpu: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -433,6 +437,8 @@ class MisplacedReplica(Fact):
     wanted: Place
     # The move that put it on another GPU.
     move: Site | None = None
+    # The `init_process_group` call.
+    start: Site | None = None
 
 
 # ---- Mixed precision
@@ -454,6 +460,18 @@ class HalfWrite(Fact):
 
     source: str
     target: str
+
+
+@dataclass(frozen=True, slots=True)
+class MixedOperands(Fact):
+    """Outside autocast, a layer or a product has operands of two precisions."""
+
+    operand: ast.expr | None
+    dtype: str
+    wanted: str
+    # What has the wanted dtype: a tensor, or else the module that is called.
+    partner: ast.expr | None
+    is_module: bool
 
 
 @dataclass(frozen=True, slots=True)

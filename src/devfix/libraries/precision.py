@@ -9,7 +9,17 @@ LARGEST_HALF = 65504
 AUTOCASTS = names("autocast amp.autocast amp.autocast_mode.autocast", "torch.")
 # These take no device type.
 CUDA_AUTOCASTS = names("torch.cuda.amp.autocast torch.cuda.amp.autocast_mode.autocast")
-SCALERS = names("GradScaler amp.GradScaler cuda.amp.GradScaler", "torch.")
+# With the position of `enabled`.
+SCALERS = {"torch.GradScaler": 5, "torch.amp.GradScaler": 5, "torch.cuda.amp.GradScaler": 4}
+# Blocks and decorators that leave the precision as it is.
+PLAIN_CONTEXTS = names("no_grad inference_mode enable_grad staticmethod classmethod")
+# With one of these, a layer may be in half precision, or under autocast, where no block shows it.
+SETTING_DTYPES = names(
+    "set_default_dtype set_default_tensor_type set_autocast_enabled __enter__ torch_dtype apply"
+    " MixedPrecision MixedPrecisionPolicy deepspeed apex"
+)
+# What loads a pretrained model, and the keywords by which it or a move is given a dtype.
+LOADING, DTYPE_KEYWORDS = "from_pretrained", ("dtype", "torch_dtype")
 UNSCALING = names("step unscale_")
 BANNED_LOSS, BANNED_FUNCTION = "torch.nn.BCELoss", "torch.nn.functional.binary_cross_entropy"
 
@@ -29,6 +39,7 @@ KEEPING = names(
     "relu gelu silu leaky_relu tanh sigmoid dropout view reshape flatten squeeze unsqueeze permute"
     " transpose t contiguous clone detach cpu cuda mean abs masked_fill expand repeat"
 )
+JOINING = names("cat concat concatenate stack vstack hstack", "torch.")
 # The position, counting the receiver, and the keyword of the number that each fills with.
 FILLING = {
     **dict.fromkeys(names("masked_fill masked_fill_"), (2, "value")),

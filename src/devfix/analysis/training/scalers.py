@@ -6,20 +6,24 @@ import ast
 from typing import NamedTuple
 
 from devfix.analysis import guesses
+from devfix.analysis.devices.devices import as_device
 from devfix.analysis.devices.guards import together
 from devfix.analysis.devices.moves import dtype_name
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Module, Optimizer
 from devfix.analysis.devices.views import children
+from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import receiver
 from devfix.analysis.python.store import Cells
 from devfix.analysis.python.values import Call, Const, Guard, Value
+from devfix.analysis.training.ranks import is_rank
 from devfix.facts import HalfWeights, Site
 from devfix.grades import PROVED
 from devfix.libraries import precision, pytorch
 
 _DEEPEST = 8
+_FREEZING = ("requires_grad", "requires_grad_")
 
 
 class _Cast(NamedTuple):
@@ -35,16 +39,24 @@ class Scalers:
         # Each with what switches it on, if that is not decided.
         self._made: dict[Value, ast.expr | None] = {}
         self._casts: dict[int, _Cast] = {}
+        # Some module may have another dtype than float32.
+        self.has_seen_a_cast = False
 
     def note(self, use: Use, result: Value) -> None:
         if use.function in precision.SCALERS and not use.call.spread_keywords:
-            enabled = use.call.get(None, "enabled")
+            enabled = use.call.get(precision.SCALERS[use.function], "enabled")
             if enabled is None or isinstance(enabled.value, Const):
                 if enabled is None or getattr(enabled.value, "value", None):
                     self._made[result] = None
             else:
                 self._made[result] = enabled.node
+        elif isinstance(result, Module) and use.function:
+            self.has_seen_a_cast |= "dtype" in use.call.keywords or bool(use.call.spread_keywords)
         elif isinstance(use.subject, Module) and not use.function:
+            is_move = all(as_device(self._run, it.value) or is_rank(it.value) for it in use.call)
+            self.has_seen_a_cast |= use.name in (*pytorch.CASTS, "type") or (
+                use.name == "to" and not is_move
+            )
             named = [dtype_name(it.value) for it in use.call if use.name == "to"]
             if use.name == "half" or "float16" in named:
                 self.cast(use.subject, self._run.site(use.call.node))
@@ -81,4 +93,7 @@ class Scalers:
             basis |= guesses.AUTOCAST_IS_ON
         else:
             basis |= guesses.TESTS_AGREE
+        files = (run.frame.file, index_of(cast.site.code))
+        if any(it.stores("data") or it.mentions(*_FREEZING) for it in files):
+            basis |= guesses.MAYBE_TRAINED
         run.report(HalfWeights(run.site(call.node), 1, cast.site), basis)

@@ -15,12 +15,17 @@ from devfix.grades import stands
 _OWN_FACTS = (
     *(facts.InCollective, facts.Strided, facts.SharedGpu, facts.GlobalRank, facts.MisplacedReplica),
     *(facts.BannedByAutocast, facts.HalfOverflow, facts.HalfWrite, facts.BfloatToNumpy),
-    *(facts.HalfWeights, facts.CompiledKeys),
+    *(facts.MixedOperands, facts.HalfWeights, facts.CompiledKeys),
 )
 
 
 def _is_concerned(file: File) -> bool:
-    return file.mentions(*WORDS) or (file.mentions("compile") and file.calls("torch.compile"))
+    may_convert = file.mentions("bfloat16") and file.mentions("numpy")
+    return (
+        may_convert
+        or file.mentions(*WORDS)
+        or (file.mentions("compile") and file.calls("torch.compile"))
+    )
 
 
 def is_wanted(survey: Survey) -> bool:
