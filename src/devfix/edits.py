@@ -84,6 +84,29 @@ class MoveStatement:
 
 
 @dataclass(frozen=True, slots=True)
+class Remove:
+    """A statement goes, with the comments directly above it."""
+
+    target: Span
+
+
+@dataclass(frozen=True, slots=True)
+class Enclose:
+    """A statement becomes the body of `if test:`, with `otherwise` under an `else:`."""
+
+    target: Span
+    test: str
+    otherwise: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Unwrap:
+    """The body of an `if` statement takes its place. Its `else` goes."""
+
+    target: Span
+
+
+@dataclass(frozen=True, slots=True)
 class RegisterBuffer:
     """`self.name = value` becomes `self.register_buffer("name", value, persistent=False)`."""
 
@@ -99,6 +122,9 @@ Edit = (
     | Replace
     | Insert
     | MoveStatement
+    | Remove
+    | Enclose
+    | Unwrap
     | RegisterBuffer
 )
 

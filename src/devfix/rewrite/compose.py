@@ -13,12 +13,11 @@ from libcst.codemod import CodemodContext
 from devfix import edits as kinds
 from devfix.code import Code, Span
 from devfix.edits import Edit, Patch
-from devfix.rewrite import inline
+from devfix.rewrite import inline, statements
 from devfix.rewrite.base import InlineTransformer, family
 from devfix.rewrite.blocks import Rearrangement
 from devfix.rewrite.excerpt import Excerpt
 from devfix.rewrite.patches import RewriteError, adds_lines, apply, ordered
-from devfix.rewrite.statements import InsertTransformer, MoveStatementTransformer
 
 # Each takes its edit's fields. On one node they work in this order, and wrappers as they are given.
 _INLINE: dict[type[Edit], type[InlineTransformer]] = {
@@ -30,6 +29,13 @@ _INLINE: dict[type[Edit], type[InlineTransformer]] = {
     kinds.AppendCall: inline.AppendCallTransformer,
     kinds.Wrap: inline.WrapTransformer,
 }
+# Each of these takes its statement out, and may put something in its place.
+_REPLACING: dict[type[Edit], type[statements.StatementTransformer]] = {
+    kinds.Remove: statements.RemoveTransformer,
+    kinds.Enclose: statements.EncloseTransformer,
+    kinds.Unwrap: statements.UnwrapTransformer,
+}
+_NEED_ALL_TEXT = (kinds.MoveStatement, kinds.Replace, *_REPLACING)
 _WRAPPERS = (kinds.AppendCall, kinds.Wrap)
 _UP_TO_LAST_BLANK_LINE = re.compile(r"(?:(?:[ \t\f]*#[^\r\n]*(?:\r\n?|\n))*[ \t\f]*(?:\r\n?|\n))*")
 
@@ -45,7 +51,7 @@ def rewrite(code: Code, edits: Sequence[Edit]) -> list[Patch]:
 
 def _patches(code: Code, edits: Sequence[Edit]) -> list[Patch]:
     text, patches = code.text, _transformed(code, edits)
-    if any(isinstance(edit, kinds.MoveStatement) for edit in edits):
+    if any(isinstance(edit, (kinds.MoveStatement, kinds.Remove)) for edit in edits):
         return list(_reaching(code, patches))
     # Each insertion of whole lines is a patch of its own, so that two fixes can share one.
     inserts = [edit for edit in edits if isinstance(edit, kinds.Insert)]
@@ -65,7 +71,7 @@ def _transformed(code: Code, edits: Sequence[Edit]) -> list[Patch]:
     excerpt = Excerpt(
         code,
         [*(edit.target for edit in edits), *(move.before for move in moves)],
-        [edit.target for edit in edits if isinstance(edit, (kinds.MoveStatement, kinds.Replace))],
+        [edit.target for edit in edits if isinstance(edit, _NEED_ALL_TEXT)],
     )
     context = CodemodContext(wrapper=excerpt.wrapper)
     module = excerpt.wrapper.module
@@ -83,12 +89,13 @@ def _transformed(code: Code, edits: Sequence[Edit]) -> list[Patch]:
         blocks = Rearrangement(module)
         for edit in edits:
             if isinstance(edit, kinds.Insert):
-                InsertTransformer(context, statement(edit.target), edit.code, edit.after).plan(
-                    blocks
-                )
+                anchor = statement(edit.target)
+                statements.InsertTransformer(context, anchor, edit.code, edit.after).plan(blocks)
             elif isinstance(edit, kinds.MoveStatement):
                 target, before = statement(edit.target), statement(edit.before)
-                MoveStatementTransformer(context, target, before).plan(blocks)
+                statements.MoveStatementTransformer(context, target, before).plan(blocks)
+            elif transformer := _REPLACING.get(type(edit)):
+                transformer(context, statement(edit.target), *astuple(edit)[1:]).plan(blocks)
         module = blocks.result()
     return list(excerpt.patches(module, together.origins))
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import libcst as cst
 
 from devfix.rewrite.base import Target, Transformer
-from devfix.rewrite.blocks import Rearrangement
+from devfix.rewrite.blocks import Line, Rearrangement
 from devfix.rewrite.patches import RewriteError
 
 
@@ -53,3 +55,42 @@ class MoveStatementTransformer(StatementTransformer):
             if not blocks.precedes(anchors[0], statement):
                 raise RewriteError("a statement can only move up")
             blocks.put([blocks.take(statement)], anchors[0], after=False)
+
+
+class RemoveTransformer(StatementTransformer):
+    def plan(self, blocks: Rearrangement) -> None:
+        for statement in blocks.find(self.target):
+            blocks.take(statement)
+
+
+@dataclass(eq=False)
+class EncloseTransformer(StatementTransformer):
+    test: str
+    otherwise: str = ""
+
+    def plan(self, blocks: Rearrangement) -> None:
+        for statement in blocks.find(self.target):
+            line = blocks.take(statement)
+            assert not isinstance(line, cst.EmptyLine)
+            body = cst.IndentedBlock([line.with_changes(leading_lines=())])
+            other = cst.parse_module(f"{self.otherwise}\n").body
+            orelse = cst.Else(cst.IndentedBlock(other)) if other else None
+            test = cst.parse_expression(self.test)
+            blocks.put([cst.If(test, body, orelse, line.leading_lines)], statement, after=False)
+
+
+class UnwrapTransformer(StatementTransformer):
+    def plan(self, blocks: Rearrangement) -> None:
+        for statement in blocks.find(self.target):
+            taken = blocks.take(statement)
+            if not isinstance(taken, cst.If):
+                raise RewriteError("the statement is not an `if`")
+            suite, lines = taken.body, list[Line](taken.leading_lines)
+            if isinstance(suite, cst.SimpleStatementSuite):
+                ending = suite.trailing_whitespace
+                lines.append(cst.SimpleStatementLine(suite.body, trailing_whitespace=ending))
+            elif isinstance(suite, cst.IndentedBlock):
+                if comment := suite.header.comment:
+                    lines.append(cst.EmptyLine(comment=comment))
+                lines += [*cast(Sequence[Line], suite.body), *suite.footer]
+            blocks.put(lines, statement, after=False)
