@@ -1,0 +1,274 @@
+"""Tests for CUDA that decide where the work goes come to mean "there is an accelerator"."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Iterator
+from typing import TypeGuard
+
+from devfix.analysis import guesses
+from devfix.analysis.index.contents import words_of
+from devfix.analysis.index.syntax import callee_name, last_name, receiver
+from devfix.edits import Remove, Replace, Unwrap
+from devfix.libraries import portability
+from devfix.port.draft import Change
+from devfix.port.gpu.conditions import Branch, Sign, branches, gives_up
+from devfix.port.gpu.demands import Demand
+from devfix.port.gpu.survey import Survey
+from devfix.port.outline import Outline, is_text, within
+
+
+def refusals(survey: Survey) -> Iterator[Change]:
+    """The statements that end the program where there is no CUDA."""
+    for outline in survey.scene.changeable:
+        for node in outline.nodes:
+            if not isinstance(node, (ast.Assert, ast.If)):
+                continue
+            span = outline.span(node)
+            holds = isinstance(node, ast.Assert) or not gives_up(node.body)
+            signs = survey.conditions.signs(outline, node.test, holds)
+            if isinstance(node, ast.If) and not holds and not signs:
+                # `if args.cuda and not available`, which ends it only where there is none.
+                parts = node.test.values if _is_and(node.test) else []
+                signs = [s for it in parts for s in survey.conditions.signs(outline, it, False)]
+            elif isinstance(node.test, ast.BoolOp):
+                continue  # it insists on something else too
+            if not signs or any(sign.kind != "machine" for sign in signs):
+                continue
+            if survey.scene.draft.is_silenced(span) or _is_elif(outline, node):
+                continue
+            if isinstance(node, ast.Assert) or (not holds and not node.orelse):
+                yield (Remove(span),)
+            elif holds and gives_up(node.orelse):
+                yield (Unwrap(span),)
+
+
+def _is_and(test: ast.expr) -> TypeGuard[ast.BoolOp]:
+    return isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)
+
+
+def _is_elif(outline: Outline, node: ast.stmt) -> bool:
+    parent = outline.parents[node]
+    is_last = isinstance(parent, ast.If) and parent.orelse == [node]
+    return is_last and isinstance(parent, ast.If) and parent.col_offset == node.col_offset
+
+
+def widenings(survey: Survey) -> Iterator[Change]:
+    placing = [it for outline in survey.demands for it in _placing_branches(survey, outline)]
+    flags = _flags_to_widen(survey, placing)
+    for outline, branch, signs, own in placing:
+        is_direct = not any(sign.kind == "flag" for sign in signs)
+        cpu = _cpu_names(survey, outline, branch, own)
+        is_pure = survey.conditions.is_pure(outline, branch.holder.test)
+        if cpu and is_pure and flags.isdisjoint(last_name(sign.node) for sign in signs):
+            choice = survey.namer.choice(outline, branch.holder)
+            yield tuple(Replace(outline.span(it), choice.without_cuda) for it in cpu)
+        elif cpu and is_direct and (rest := _without(outline, branch, signs)):
+            yield (Replace(outline.span(branch.holder.test), rest),)
+        elif is_direct and is_pure and (change := _dropped(outline, branch)):
+            yield change
+        else:
+            yield from _widened(survey, outline, signs, is_test=True)
+    for outline in survey.demands:
+        yield from _widened_flags(survey, outline, flags)
+
+
+Placing = tuple[Outline, Branch, list[Sign], list[Demand]]
+
+
+def _placing_branches(survey: Survey, outline: Outline) -> Iterator[Placing]:
+    """Those that only a machine with CUDA takes, and that put something on the GPU."""
+    placed = [it for it in survey.demands[outline] if it.places]
+    for node in outline.nodes if placed else ():
+        for branch in branches(outline, node):
+            signs = survey.conditions.signs(outline, branch.holder.test, branch.holds)
+            if not signs or any(sign.kind == "several" for sign in signs):
+                continue
+            inside = set(within(branch.own))
+            own = [it for it in placed if it.node in inside]
+            own = [it for it in own if not _has_nearer_test(survey, outline, it, branch)]
+            if own and not _provides_for_macs(outline, branch, own):
+                yield outline, branch, signs, own
+
+
+def _has_nearer_test(survey: Survey, outline: Outline, demand: Demand, branch: Branch) -> bool:
+    """Whether a test of its own leaves the demand nothing to do with this branch."""
+    for child, parent in outline.lineage(demand.node):
+        if parent is branch.holder:
+            break
+        for inner in branches(outline, parent):
+            signs = survey.conditions.signs(outline, inner.holder.test, inner.holds)
+            is_several = any(sign.kind == "several" for sign in signs)
+            if child in inner.own and signs:
+                return is_several or _provides_for_macs(outline, inner, [demand])
+    return False
+
+
+def _provides_for_macs(outline: Outline, branch: Branch, own: list[Demand]) -> bool:
+    holder = branch.holder
+    tests = [it.test for it, _ in outline.lineage(holder) if isinstance(it, ast.IfExp)]
+    if isinstance(holder, ast.If) and all(it.kind == "name" for it in own):
+        top = outline.parents[holder] if _is_elif(outline, holder) else holder
+        assert isinstance(top, ast.stmt)
+        tests += [it.test for it in outline.block(top) if isinstance(it, ast.If)]
+    if any("mps" in words_of(it) for it in (*tests, *branch.other)):
+        return True
+    reads = (it for it in within(branch.other) if isinstance(it, (ast.Name, ast.Attribute)))
+    return isinstance(holder, ast.IfExp) and any(
+        guesses.DEVICE_NAME.fullmatch(last_name(it)) and not outline.qualified(it).startswith("torch")
+        for it in reads
+    )
+
+
+def _cpu_names(survey: Survey, outline: Outline, branch: Branch, own: list[Demand]) -> list[ast.expr]:
+    """Where the branches only pick a device, the names that the other one gives the CPU."""
+    if any(it.kind not in ("name", "use") for it in own):
+        return []
+    names = [it for it in within(branch.other) if isinstance(it, ast.expr) and is_text(it, "cpu")]
+    is_for_a_file = any(
+        getattr(parent, "arg", "") == "map_location" for _, parent in outline.lineage(own[0].node)
+    )
+    return names if len(names) == len(own) or is_for_a_file else []
+
+
+def _without(outline: Outline, branch: Branch, signs: list[Sign]) -> str | None:
+    """The rest of a test, once the GPU's name is to ask the machine itself."""
+    test, asked = branch.holder.test, [sign.node for sign in signs if sign.kind == "machine"]
+    if not branch.holds or not _is_and(test) or not set(asked) <= set(test.values):
+        return None
+    rest = [it for it in test.values if it not in asked]
+    texts = (outline.operand(it) if isinstance(it, ast.BoolOp) else outline.text(it) for it in rest)
+    return " and ".join(texts) if asked else None
+
+
+def _dropped(outline: Outline, branch: Branch) -> Change | None:
+    """A test is not needed if its branches differ only in their moves."""
+    holder = branch.holder
+    own, other = (_without_moves(outline, it) for it in (branch.own, branch.other))
+    if isinstance(holder, ast.IfExp):
+        kept = branch.own[0]
+        assert isinstance(kept, ast.expr)
+        return (Replace(outline.span(holder), outline.text(kept)),) if own == other else None
+    is_plain = branch.holds and not _is_elif(outline, holder)
+    is_alike = own == other if holder.orelse else not own
+    return (Unwrap(outline.span(holder)),) if is_plain and is_alike else None
+
+
+class _Unmoved(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        moved = receiver(node)
+        return moved if moved and callee_name(node) in ("cuda", "cpu") else node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        return node.value if node.attr == "cuda" and last_name(node.value) == "torch" else node
+
+
+def _without_moves(outline: Outline, code: list[ast.stmt] | list[ast.expr]) -> list[str]:
+    """What the code does apart from moving things."""
+    found = []
+    for node in code:
+        match plain := _Unmoved().visit(copy.deepcopy(node)):
+            case ast.Expr(ast.Name() | ast.Attribute()):
+                continue
+            case ast.Assign([target], value) if ast.unparse(target) == ast.unparse(value):
+                continue
+        found.append(ast.unparse(plain))
+    return found
+
+
+def _widened(survey: Survey, outline: Outline, signs: list[Sign], is_test: bool) -> Iterator[Change]:
+    for sign in signs:
+        node, cpu = sign.node, outline.quoted("cpu")
+        differs = "!=" if sign.holds else "=="
+        if sign.kind == "tensor" and isinstance(node, ast.Attribute):
+            text = f"{outline.operand(node.value)}.device.type != {cpu}"
+        elif sign.kind == "device" and isinstance(node, ast.Compare):
+            text = f"{outline.text(node.left)} {differs} {cpu}"
+        elif sign.kind != "machine":
+            continue
+        elif is_test and (device := _best_device(survey, outline, node)):
+            text = f"{device}.type {differs} {cpu}"
+        else:
+            has_mps = survey.namer.choice(outline, node).has_mps
+            joint = f"or {has_mps}" if sign.holds else f"and not ({has_mps})"
+            text = f"{outline.text(node)} {joint}"
+        yield (Replace(outline.span(node), text),)
+
+
+def _best_device(survey: Survey, outline: Outline, test: ast.expr) -> str | None:
+    """The script's new device, if the branch is going to need it anyway."""
+    holder = outline.statement(test)
+    moves = {it.node for it in survey.demands[outline] if it.kind == "move"}
+    is_needed = isinstance(holder, ast.If) and not moves.isdisjoint(ast.walk(holder))
+    if not is_needed or outline.path not in survey.scene.scripts:
+        return None
+    device = None if survey.namer.is_in_layer(outline, test) else survey.namer.at_hand(outline, test)
+    return device.text if device and device.is_best else None
+
+
+def _flags_to_widen(survey: Survey, placing: list[Placing]) -> set[str]:
+    """The names of the flags that decide more than which of two names a device gets."""
+    flags = set()
+    for outline, branch, signs, own in placing:
+        is_pure = survey.conditions.is_pure(outline, branch.holder.test)
+        if not (is_pure and _cpu_names(survey, outline, branch, own)):
+            flags |= {last_name(sign.node) for sign in signs if sign.kind == "flag"}
+    # A flag that shows nothing by itself may still be set from a test for CUDA somewhere.
+    for outline, own in survey.demands.items():
+        for demand in own:
+            tests = survey.conditions.around(outline, demand.node) if demand.places else ()
+            for test, holds in tests:
+                if not survey.conditions.signs(outline, test, holds):
+                    flags |= set(filter(guesses.PLACES.is_in, _names_in(outline, test)))
+    flags |= _handed_on(survey) if flags else set()
+    new = flags
+    while new:
+        bindings = (it for name in new for it in survey.scene.settings.by_name.get(name, ()))
+        sources = (name for it in bindings for name in _names_in(it.outline, it.value))
+        new = set(filter(guesses.PLACES.is_in, sources)) - flags
+        flags = flags | new
+    return flags
+
+
+def _names_in(outline: Outline, test: ast.expr) -> Iterator[str]:
+    """The variables and the settings that a test reads as flags."""
+    match test:
+        case ast.BoolOp(values=parts):
+            yield from (name for part in parts for name in _names_in(outline, part))
+        case ast.UnaryOp(operand=inner) | ast.Compare(inner, [ast.Eq() | ast.Is()]):
+            yield from _names_in(outline, inner)
+        case _ if last_name(test) and not outline.qualified(test).startswith("torch."):
+            yield last_name(test)
+
+
+def _handed_on(survey: Survey) -> set[str]:
+    """The flags that a call is given by position, and so are read under another name."""
+    return {
+        last_name(argument)
+        for outline in survey.demands
+        for call in outline.calls
+        if callee_name(call) not in ("print", "format", "str")
+        for argument in call.args
+        if [it.kind for it in survey.conditions.signs(outline, argument, True)] == ["flag"]
+    }
+
+
+def _widened_flags(survey: Survey, outline: Outline, flags: set[str]) -> Iterator[Change]:
+    conditions, names = survey.conditions, survey.scene.settings.names
+    for node in outline.nodes if flags else ():
+        if not isinstance(node, ast.expr) or "mps" in words_of(node):
+            continue
+        parent = outline.parents[node]
+        is_argument = isinstance(parent, ast.Call) and node in parent.args
+        is_argument = is_argument and callee_name(parent) in survey.scene.classes
+        if names.get(node) in flags - portability.CUDA_SWITCHES or is_argument:
+            yield from _widened(survey, outline, conditions.signs(outline, node, True), False)
+        if names.get(node) in flags and isinstance(getattr(node, "value", None), bool):
+            for test, holds in conditions.around(outline, node):
+                parts = test.values if _is_and(test) and holds else [test]
+                meant = holds == getattr(node, "value", None)
+                signs = [sign for part in parts for sign in conditions.signs(outline, part, meant)]
+                yield from _widened(survey, outline, signs, False)

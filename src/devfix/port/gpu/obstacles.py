@@ -1,0 +1,65 @@
+"""What cannot be ported: code that exists only for NVIDIA's GPUs."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from devfix.analysis.index.syntax import keyword
+from devfix.libraries import portability
+from devfix.port.draft import Obstacle
+from devfix.port.gpu.survey import Survey
+from devfix.port.outline import Outline, is_text
+
+
+def unportable(survey: Survey) -> Iterator[Obstacle]:
+    draft = survey.scene.draft
+    for outline in survey.scene.changeable:
+        for node in outline.nodes:
+            reason = _reason(survey, outline, node)
+            if reason and not _is_optional(survey, outline, node):
+                if not draft.is_silenced(outline.span(node)):
+                    yield draft.obstacle(outline.span(node), reason)
+
+
+def _reason(survey: Survey, outline: Outline, node: ast.AST) -> str | None:
+    if isinstance(node, (ast.Import, ast.ImportFrom)):
+        return next(filter(None, (_of_module(survey, outline, it) for it in _modules(node))), None)
+    name = outline.callee(node)
+    if isinstance(node, ast.Call) and name in portability.EXTENSION_BUILDERS:
+        parameter, ending = portability.CUDA_SOURCES
+        files = (str(it.value) for it in ast.walk(node) if isinstance(it, ast.Constant))
+        is_cuda = keyword(node, parameter) or any(it.endswith(ending) for it in files)
+        return portability.EXTENSION_REASON if is_cuda else None
+    backend, reason = portability.NCCL
+    if is_text(node, backend):
+        is_used = isinstance(outline.parents[node], (ast.Call, ast.keyword, ast.Assign))
+        return reason if is_used else None
+    return portability.UNPORTABLE_CALLS.get(name)
+
+
+def _modules(statement: ast.Import | ast.ImportFrom) -> list[str]:
+    if isinstance(statement, ast.Import):
+        return [alias.name for alias in statement.names]
+    return [] if statement.level else [f"{statement.module}.{it.name}" for it in statement.names]
+
+
+def _of_module(survey: Survey, outline: Outline, module: str) -> str | None:
+    top = module.partition(".")[0]
+    if survey.scene.draft.project.locate(outline.path, top, 0):
+        return None
+    for package, reason in portability.UNPORTABLE_PACKAGES.items():
+        if f"{module}.".startswith(f"{package}."):
+            return reason
+    return portability.EXTENSION_REASON if top.endswith(portability.EXTENSION_ENDINGS) else None
+
+
+def _is_optional(survey: Survey, outline: Outline, node: ast.AST) -> bool:
+    """Whether the program does without it where it is missing."""
+    is_tried = any(
+        isinstance(parent, ast.Try)
+        and child in parent.body
+        and not all(isinstance(it.body[-1], ast.Raise) for it in parent.handlers)
+        for child, parent in outline.lineage(node)
+    )
+    return is_tried or survey.conditions.is_guarded(outline, node)

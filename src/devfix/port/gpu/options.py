@@ -1,0 +1,88 @@
+"""A script's own options, such as `--gpu 1` and `--no-cuda`, which its new device has to heed."""
+
+from __future__ import annotations
+
+import ast
+
+from devfix.analysis import guesses
+from devfix.analysis.index.syntax import is_main_guard, last_name
+from devfix.port.gpu.moves import index_of, is_current_gpu
+from devfix.port.gpu.survey import Survey
+from devfix.port.naming import Options
+from devfix.port.openings import last_to_set
+from devfix.port.outline import Outline, ends
+
+
+def note_options(survey: Survey) -> None:
+    for outline, demands in survey.demands.items():
+        needs = [it.node for it in demands if it.kind in ("move", "use", "type", "default")]
+        if outline.path not in survey.scene.scripts or not needs:
+            continue
+        index, flag = _index(survey, outline), _flag(survey, outline)
+        numbered = index and _ready(outline, index, needs)
+        flagged = flag and _ready(outline, flag[0], needs)
+        name = outline.quoted(f"cuda:{{{index and outline.text(index)}}}")
+        if isinstance(index, ast.Constant):
+            name, numbered = outline.quoted(f"cuda:{index.value}"), None
+        elif numbered:
+            name = f"f{name}"
+        has_index = isinstance(index, ast.Constant) or numbered is not None
+        survey.namer.options[outline] = Options(
+            name if has_index else None,
+            f"{'not ' * flag[1]}{outline.text(flag[0])}" if flag and flagged else None,
+            max(filter(None, (numbered, flagged)), key=ends, default=None),
+        )
+
+
+def _index(survey: Survey, outline: Outline) -> ast.expr | None:
+    """The number of the GPU, if every move of the script names the same one."""
+    demands = [it for it in survey.demands[outline] if it.places]
+    named = [index_of(it.node) if isinstance(it.node, ast.Call) else None for it in demands]
+    first = named[0] if named and all(it.kind == "move" for it in demands) else None
+    if first is None or {it and ast.dump(it) for it in named} != {ast.dump(first)}:
+        return None
+    settings = survey.scene.settings
+    if isinstance(first, ast.Constant):
+        is_other = type(first.value) is int and not is_current_gpu(survey, outline, first)
+        return first if is_other else None
+    is_plain = isinstance(first, (ast.Name, ast.Attribute)) and settings.is_numbered(outline, first)
+    is_sure = all(
+        type(number := getattr(it, "value", None)) is int and number >= 0
+        for it in settings.leaves(outline, first)
+    )
+    # Under a test such as `gpu >= 0`, the option has values that name no GPU.
+    tests = (test for it in demands for test, _ in survey.conditions.around(outline, it.node))
+    is_tested = any(last_name(first) in map(last_name, ast.walk(test)) for test in tests)
+    return first if is_plain and is_sure and not is_tested else None
+
+
+def _flag(survey: Survey, outline: Outline) -> tuple[ast.expr, bool] | None:
+    """The flag that only some moves stand under, and whether it is true for a GPU."""
+    flags, is_partial = {}, False
+    for demand in survey.demands[outline]:
+        if demand.kind in ("move", "use", "type"):
+            tests = [_plain(*it) for it in survey.conditions.around(outline, demand.node)]
+            own = [(test, holds) for test, holds in tests if _is_about_gpus(test, holds)]
+            flags.update({(ast.unparse(test), holds): (test, holds) for test, holds in own})
+            is_partial |= not own
+    return next(iter(flags.values())) if is_partial and len(flags) == 1 else None
+
+
+def _plain(test: ast.expr, holds: bool) -> tuple[ast.expr, bool]:
+    is_negated = isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not)
+    return _plain(test.operand, not holds) if is_negated else (test, holds)  # type: ignore[attr-defined]
+
+
+def _is_about_gpus(test: ast.expr, holds: bool) -> bool:
+    pattern = guesses.GPU_FLAG if holds else guesses.CPU_FLAG
+    return pattern.fullmatch(last_name(test)) is not None and last_name(test) != "is_cuda"
+
+
+def _ready(outline: Outline, setting: ast.expr, needs: list[ast.expr]) -> ast.stmt | None:
+    """The statement after which the device can be made from a setting, if that is early enough."""
+    setter = last_to_set(outline, setting)
+    if setter is None:
+        return None
+    outer = outline.outermost(setter, outline.tree)
+    anchor = outline.outermost(setter, outer) if is_main_guard(outer) else outer
+    return anchor if all(outline.runs_before(anchor, node) for node in needs) else None

@@ -1,0 +1,42 @@
+"""What the rewrites of one pass share."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import cached_property
+
+from devfix.port.draft import Obstacle
+from devfix.port.gpu.conditions import Conditions
+from devfix.port.gpu.demands import Demand, demands
+from devfix.port.gpu.following import followers
+from devfix.port.naming import Namer
+from devfix.port.outline import Outline
+from devfix.port.scene import Scene
+
+
+class Survey:
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.conditions = Conditions(scene.settings)
+        self.namer = Namer(scene, lambda outline, node: followers(scene, outline, node))
+        self.obstacles: list[Obstacle] = []
+
+    @cached_property
+    def demands(self) -> dict[Outline, list[Demand]]:
+        """But for those that a comment keeps."""
+        is_silenced = self.scene.draft.is_silenced
+        return {
+            outline: [it for it in demands(self.scene, outline) if not is_silenced(outline.span(it.node))]
+            for outline in self.scene.changeable
+        }
+
+    def unguarded(self, *kinds: str) -> Iterator[tuple[Outline, ast.expr]]:
+        """The demands that are made whether or not there is CUDA."""
+        for outline, own in self.demands.items():
+            for kind, node in own:
+                if kind in kinds and not self.conditions.is_guarded(outline, node):
+                    yield outline, node
+
+    def give_up(self, outline: Outline, node: ast.expr, reason: str) -> None:
+        self.obstacles.append(self.scene.draft.obstacle(outline.span(node), reason))

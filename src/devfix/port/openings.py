@@ -1,0 +1,59 @@
+"""Where in a file the lines go that later edits rely on: `import torch`, and the device."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from itertools import takewhile
+
+from devfix.analysis.index.syntax import IMPORTS, bound_names, flatten
+from devfix.libraries.portability import VISIBLE_DEVICES
+from devfix.port.outline import Outline, is_text
+
+
+def imported_as(outline: Outline, module: str, needs: Sequence[ast.AST]) -> str | None:
+    """The name under which the file has a module by the time that these nodes run."""
+    for statement in flatten(outline.tree.body):
+        for alias in statement.names if isinstance(statement, ast.Import) else ():
+            is_it = module == (alias.name if alias.asname else alias.name.partition(".")[0])
+            if is_it and all(outline.runs_before(statement, node) for node in needs):
+                return alias.asname or module
+    return None
+
+
+def after_imports(outline: Outline, needs: Sequence[ast.AST]) -> ast.stmt | None:
+    """The last import of the run that brings in torch, or else of the first run."""
+    body = outline.tree.body
+    early = [it for it in body if all(outline.runs_before(it, node) for node in needs)]
+    imports = [it for it in early if isinstance(it, IMPORTS)]
+    with_torch = [it for it in imports if _imports_torch(it)]
+    for first in with_torch[-1:] or imports[:1]:
+        return list(takewhile(imports.__contains__, body[body.index(first) :]))[-1]
+    return None
+
+
+def _imports_torch(statement: ast.Import | ast.ImportFrom) -> bool:
+    return isinstance(statement, ast.Import) and any(
+        alias.name == "torch" for alias in statement.names
+    )
+
+
+def sets_visible_devices(outline: Outline) -> list[ast.stmt]:
+    found = (it for it in outline.file.whole.string_nodes if is_text(it, VISIBLE_DEVICES))
+    return [outline.statement(it) for it in found if it in outline.parents]
+
+
+def last_to_set(outline: Outline, read: ast.expr) -> ast.stmt | None:
+    """The statement outside all functions after which a setting such as `args.gpu` is final."""
+    root = read
+    while isinstance(root, (ast.Attribute, ast.Subscript)):
+        root = root.value
+    if not isinstance(root, ast.Name) or outline.scope_of(read, root.id) is not outline.tree:
+        return None
+    text = ast.unparse(read)
+    stored = (it for it in outline.nodes if isinstance(getattr(it, "ctx", None), ast.Store))
+    setters = [outline.statement(it) for it in stored if ast.unparse(it) == text]
+    setters += [it for it in flatten(outline.tree.body) if root.id in bound_names(it)]
+    if not setters or any(map(outline.function, setters)):
+        return None
+    return max(setters, key=lambda it: it.lineno)

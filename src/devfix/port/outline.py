@@ -1,0 +1,164 @@
+"""One file's syntax tree, read upward: what holds a node, and when it runs."""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+from devfix.analysis.index.file import File
+from devfix.analysis.index.syntax import (
+    DEFINITIONS,
+    Definition,
+    blocks,
+    bound_names,
+    flatten,
+    parameters,
+)
+from devfix.code import Span
+
+_NAMED = (*DEFINITIONS, ast.ClassDef)
+
+
+class Outline:
+    def __init__(self, file: File) -> None:
+        self.file, self.path, self.tree = file, file.code.path, file.code.tree
+        self.parents = {
+            child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
+        }
+
+    @cached_property
+    def nodes(self) -> list[ast.expr | ast.stmt]:
+        """Its expressions and statements, in the order of the text."""
+        found = [it for it in self.parents if isinstance(it, (ast.expr, ast.stmt))]
+        return sorted(found, key=position)
+
+    @cached_property
+    def calls(self) -> list[ast.Call]:
+        return [it for it in self.nodes if isinstance(it, ast.Call)]
+
+    def span(self, node: ast.expr | ast.stmt) -> Span:
+        return self.file.code.span(node)
+
+    def text(self, node: ast.expr) -> str:
+        """An expression, fit to stand on one line of new code."""
+        text = self.file.code.segment(node)
+        return ast.unparse(node) if "\n" in text or "\r" in text else text
+
+    def operand(self, node: ast.expr) -> str:
+        """The same, fit to have an attribute or a condition put after it."""
+        is_tight = isinstance(node, (ast.Name, ast.Attribute, ast.Call, ast.Subscript))
+        return self.text(node) if is_tight else f"({self.text(node)})"
+
+    def callee(self, node: ast.AST | None) -> str:
+        """The dotted name of the imported function that a node calls, if it does."""
+        return self.qualified(node.func) if isinstance(node, ast.Call) else ""
+
+    def qualified(self, node: ast.expr) -> str:
+        return self.file.qualified(node)
+
+    def quoted(self, text: str) -> str:
+        return f"{self._quote}{text}{self._quote}"
+
+    @cached_property
+    def _quote(self) -> str:
+        ends = Counter(self.file.code.segment(it)[-1:] for it in self.file.whole.string_nodes)
+        return "'" if ends["'"] > ends['"'] else '"'
+
+    def lineage(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
+        """Each step from the node up to the module, as the child and its parent."""
+        while parent := self.parents.get(node):
+            yield node, parent
+            node = parent
+
+    def statement(self, node: ast.AST) -> ast.stmt:
+        return next(it for it, _ in self.lineage(node) if isinstance(it, ast.stmt))
+
+    def block(self, statement: ast.stmt) -> list[ast.stmt]:
+        holder = self.parents[statement]
+        own = [getattr(holder, name, None) for name in ("body", "orelse", "finalbody")]
+        return next(it for it in own if isinstance(it, list) and statement in it)
+
+    def function(self, node: ast.AST) -> Definition | None:
+        """The innermost function in whose body it is."""
+        for child, parent in self.lineage(node):
+            if isinstance(parent, DEFINITIONS) and child in parent.body:
+                return parent
+        return None
+
+    def scopes(self, node: ast.AST) -> Iterator[Definition | ast.Module]:
+        """Those in which a name is looked up from here, innermost first."""
+        function = self.function(node)
+        while function is not None:
+            yield function
+            function = self.function(function)
+        yield self.tree
+
+    def owner(self, node: ast.AST) -> ast.ClassDef | None:
+        """The class of the method that it is in, if that has a `self`."""
+        for scope in self.scopes(node):
+            cls = self.parents.get(scope)
+            if isinstance(cls, ast.ClassDef) and isinstance(scope, DEFINITIONS):
+                return cls if [it.arg for it in scope.args.args[:1]] == ["self"] else None
+        return None
+
+    def outermost(self, node: ast.AST, scope: ast.AST) -> ast.stmt:
+        """The statement of the scope's own body that holds the node."""
+        found = next(child for child, parent in self.lineage(node) if parent is scope)
+        assert isinstance(found, ast.stmt)
+        return found
+
+    def binders(self, scope: Definition | ast.Module, name: str) -> list[ast.stmt]:
+        return [it for it in flatten(scope.body) if name in bound_names(it)]
+
+    def scope_of(self, node: ast.AST, name: str) -> Definition | ast.Module:
+        """The scope that has the variable which this name means here."""
+        for scope in self.scopes(node):
+            if isinstance(scope, DEFINITIONS):
+                declared = self.file.contents(scope).declarations
+                if any(isinstance(it, ast.Global) and name in it.names for it in declared):
+                    break
+                if self.binders(scope, name) or name in (it.arg for it, _ in parameters(scope)):
+                    return scope
+        return self.tree
+
+    def first_run(self, node: ast.AST) -> ast.stmt | None:
+        """The first statement outside all functions that may lead to the node."""
+        if self.function(node) is None:
+            return self.statement(node)
+        top = list(flatten(self.tree.body))
+        named = [it for it in top if isinstance(it, _NAMED)]
+        around = {parent for _, parent in self.lineage(node)}
+        leading = new = {it.name for it in named if it in around}
+        while new:
+            new = {it.name for it in named if self.file.contents(it).names & new} - leading
+            leading = leading | new
+        for statement in top:
+            if not isinstance(statement, _NAMED):
+                inner = {it for block in blocks(statement) for it in block}
+                head = (it for it in ast.iter_child_nodes(statement) if it not in inner)
+                if any(self.file.contents(part).names & leading for part in head):
+                    return statement
+        return None
+
+    def runs_before(self, statement: ast.stmt, node: ast.AST) -> bool:
+        """Whether a statement outside all functions is over before the node can run."""
+        first = self.first_run(node)
+        return first is None or ends(statement) <= position(first)
+
+
+def position(node: ast.expr | ast.stmt) -> tuple[int, int]:
+    return node.lineno, node.col_offset
+
+
+def ends(node: ast.expr | ast.stmt) -> tuple[int, int]:
+    return node.end_lineno or 0, node.end_col_offset or 0
+
+
+def within(nodes: list[ast.stmt] | list[ast.expr]) -> Iterator[ast.AST]:
+    return (inner for node in nodes for inner in ast.walk(node))
+
+
+def is_text(node: ast.AST | None, *texts: str) -> bool:
+    return isinstance(node, ast.Constant) and node.value in texts

@@ -1,0 +1,43 @@
+"""Which files are programs, what each one imports, and which of them have to change together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from devfix.analysis.devices.signs import is_program
+from devfix.analysis.index.users import closure, imported_files
+from devfix.port.draft import Draft
+
+
+class Programs:
+    def __init__(self, draft: Draft, named: str | None = None) -> None:
+        """`named` is a file that the user has said is a program."""
+        self._project = draft.project
+        files = draft.files(draft.workspace.files)
+        self._imports = {f.code.path: imported_files(draft.project, f) for f in files}
+        imported = {it for path, own in self._imports.items() for it in own if it != path}
+        # An imported file with a test under its main guard is still a helper.
+        self.scripts = [
+            path
+            for file in files
+            if (path := file.code.path) == named
+            or path.endswith(".ipynb")
+            or (path not in imported and (is_program(file) or not file.is_in_package))
+            if path == named or is_program(file) or not (file.functions or file.classes)
+        ]
+
+    def files_of(self, script: str) -> list[str]:
+        return [file.code.path for file in closure(self._project, script)]
+
+    def groups(self) -> list[list[str]]:
+        """The files, in sets that share no import with each other."""
+        groups: dict[str, set[str]] = {}
+        for path, imports in self._imports.items():
+            joined = {it for one in (path, *imports) for it in groups.get(one, {one})}
+            groups.update(dict.fromkeys(joined, joined))
+        return [sorted(group) for path, group in sorted(groups.items()) if path == min(group)]
+
+    def using(self, paths: Iterable[str]) -> list[str]:
+        """The scripts that come to one of these files."""
+        wanted = set(paths)
+        return [it for it in self.scripts if not wanted.isdisjoint(self.files_of(it))]

@@ -1,0 +1,54 @@
+"""What one pass knows of the files that it may change."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+from devfix.analysis.sightings import Sightings
+from devfix.known import UNKNOWN, Known
+from devfix.port.draft import Draft
+from devfix.port.outline import Outline
+from devfix.port.settings import Settings
+
+
+class Scene:
+    def __init__(
+        self, draft: Draft, paths: Iterable[str], scripts: Collection[str], mps: bool
+    ) -> None:
+        """Without `mps`, a Mac is to use its CPU."""
+        self.draft, self.scripts, self.mps = draft, scripts, mps
+        self.outlines = {file.code.path: Outline(file) for file in draft.files(paths)}
+        self.settings = Settings(self.outlines.values())
+        self._sightings = Sightings()
+        self._read: set[str] = set()
+
+    @property
+    def changeable(self) -> list[Outline]:
+        return [it for path, it in self.outlines.items() if self.draft.workspace.files.get(path)]
+
+    def mentions(self, *words: str) -> bool:
+        return any(outline.file.mentions(*words) for outline in self.outlines.values())
+
+    def sightings(self, outline: Outline) -> Sightings:
+        """Those of all programs, and of this file's own functions."""
+        for path in (*self.scripts, outline.path):
+            if path in self.outlines and path not in self._read:
+                self._read.add(path)
+                self._sightings.read(self.draft.project, self.outlines[path].file)
+        return self._sightings
+
+    def known(self, outline: Outline, call: ast.Call, part: ast.expr) -> list[Known]:
+        """What a part of a call is, each time that the call is made."""
+        sites = self.sightings(outline).of(call)
+        return [site.view.values().get(part, UNKNOWN) for site in sites] or [UNKNOWN]
+
+    @cached_property
+    def classes(self) -> dict[str, list[ast.ClassDef]]:
+        found: dict[str, list[ast.ClassDef]] = {}
+        for outline in self.outlines.values():
+            for node in outline.nodes:
+                if isinstance(node, ast.ClassDef):
+                    found.setdefault(node.name, []).append(node)
+        return found

@@ -1,0 +1,147 @@
+"""The values that a project gives to a name, wherever it does: variables, options and keywords."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from devfix.analysis import guesses
+from devfix.analysis.index.syntax import (
+    DEFINITIONS,
+    callee_name,
+    keyword,
+    last_name,
+    parameters,
+)
+from devfix.port.outline import Outline, is_text
+
+_DEEPEST = 3
+
+
+class Binding(NamedTuple):
+    outline: Outline
+    value: ast.expr
+    # The assignment, the function, the dict or the call that gives it.
+    holder: ast.AST
+
+    @property
+    def is_option(self) -> bool:
+        return callee_name(self.holder) == "add_argument"
+
+
+class Settings:
+    def __init__(self, outlines: Iterable[Outline]) -> None:
+        self.by_name: dict[str, list[Binding]] = defaultdict(list)
+        # The name that each of those values is given to.
+        self.names: dict[ast.AST, str] = {}
+        for outline in outlines:
+            for node in outline.nodes:
+                for name, value in _bound_by(outline, node):
+                    self.by_name[name].append(Binding(outline, value, node))
+                    self.names.setdefault(value, name)
+
+    def of(self, outline: Outline, read: ast.expr, at: ast.AST | None = None) -> list[Binding]:
+        """What an expression may hold: a variable's own assignments, else all under its name."""
+        every = self.by_name.get(last_name(read), [])
+        if not isinstance(read, ast.Name):
+            return every
+        scope = outline.scope_of(at or read, read.id)
+        if isinstance(scope, DEFINITIONS) and read.id in (it.arg for it, _ in parameters(scope)):
+            return every
+        own = outline.binders(scope, read.id)
+        return [it for it in every if it.holder in own] or every
+
+    def leaves(
+        self, outline: Outline, node: ast.expr, at: ast.AST | None = None, depth: int = 0
+    ) -> Iterator[ast.expr]:
+        """The expressions that its value may come from, through conditions and other names."""
+        if isinstance(node, ast.IfExp):
+            for side in (node.body, node.orelse):
+                yield from self.leaves(outline, side, at, depth)
+        elif last_name(node) and depth < _DEEPEST and (bindings := self.of(outline, node, at)):
+            for binding in bindings:
+                if binding.is_option and last_name(keyword_of(binding.holder, "type")) == "int":
+                    yield ast.Constant(0)
+                yield from self.leaves(binding.outline, binding.value, None, depth + 1)
+        else:
+            yield node
+
+    def is_numbered(self, outline: Outline, node: ast.expr, at: ast.AST | None = None) -> bool:
+        """Whether it may hold the number of a GPU, and not a device."""
+        constants = (getattr(it, "value", None) for it in self.leaves(outline, node, at))
+        return any(type(it) is int or (type(it) is str and it[:1].isdigit()) for it in constants)
+
+    def may_be_none(self, outline: Outline, node: ast.expr, at: ast.AST | None = None) -> bool:
+        leaves = self.leaves(outline, node, at)
+        return any(isinstance(it, ast.Constant) and it.value is None for it in leaves)
+
+    def is_always_cpu(self, outline: Outline, node: ast.expr, at: ast.AST | None = None) -> bool:
+        names = [it for it in self._spellings(outline, node, at, 0) if not last_name(it)]
+        return bool(names) and all(is_text(it, "cpu") for it in names)
+
+    def cpu_names(self, outline: Outline, node: ast.expr) -> list[ast.expr]:
+        return [it for it in self._spellings(outline, node, None, 0) if is_text(it, "cpu")]
+
+    def _spellings(
+        self, outline: Outline, node: ast.expr, at: ast.AST | None, depth: int
+    ) -> Iterator[ast.expr]:
+        for leaf in self.leaves(outline, node, at):
+            is_wrapped = isinstance(leaf, ast.Call) and callee_name(leaf) == "device" and leaf.args
+            if isinstance(leaf, ast.Call) and is_wrapped and depth < _DEEPEST:
+                inner = leaf.args[0]
+                owner = outline if inner in outline.parents else self._owner(inner) or outline
+                yield from self._spellings(owner, inner, None, depth + 1)
+            else:
+                yield leaf
+
+    def _owner(self, node: ast.expr) -> Outline | None:
+        outlines = {it.outline for bindings in self.by_name.values() for it in bindings}
+        return next((it for it in outlines if node in it.parents), None)
+
+    def is_own_device(self, outline: Outline, node: ast.expr, at: ast.AST | None = None) -> bool:
+        """Whether it is a device that the program keeps for its work."""
+        return (
+            guesses.DEVICE_NAME.fullmatch(last_name(node)) is not None
+            and not self.is_numbered(outline, node, at)
+            and not self.may_be_none(outline, node, at)
+            and not self.is_always_cpu(outline, node, at)
+        )
+
+
+def keyword_of(call: ast.AST, name: str) -> ast.expr | None:
+    return keyword(call, name) if isinstance(call, ast.Call) else None
+
+
+def _bound_by(outline: Outline, node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
+    match node:
+        case ast.Assign(targets, value):
+            for target in targets:
+                if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+                    yield from zip(map(last_name, target.elts), value.elts, strict=False)
+                elif last_name(target):
+                    yield last_name(target), value
+        case ast.AnnAssign(target, value=ast.expr() as value):
+            yield last_name(target), value
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            yield from ((it.arg, default) for it, default in parameters(node) if default)
+        case ast.Dict(keys, values):
+            pairs = zip(keys, values, strict=True)
+            yield from ((str(k.value), v) for k, v in pairs if isinstance(k, ast.Constant))
+        case ast.Call() if callee_name(node) == "add_argument":
+            has_action = keyword(node, "action") or keyword(node, "required")
+            default = keyword(node, "default") or (None if has_action else ast.Constant(None))
+            if default is not None:
+                yield _option_name(node), default
+        case ast.Call() if not outline.callee(node).startswith("torch."):
+            if callee_name(node) not in ("to", "cuda"):
+                yield from ((it.arg, it.value) for it in node.keywords if it.arg)
+
+
+def _option_name(call: ast.Call) -> str:
+    if isinstance(dest := keyword(call, "dest"), ast.Constant):
+        return str(dest.value)
+    flags = [str(it.value) for it in call.args if isinstance(it, ast.Constant)]
+    long = next((it for it in flags if it.startswith("--")), flags[0] if flags else "")
+    return long.lstrip("-").replace("-", "_")
