@@ -86,7 +86,7 @@ class NoOtherCaller(NamedTuple):
 
     @property
     def risk(self) -> str:
-        return f"`{self.name}` has callers out of sight, which may need the value where it is"
+        return f"`{self.name}` has callers out of sight, which may need it as it is"
 
 
 class NoModuleCast(NamedTuple):
@@ -164,6 +164,8 @@ class Finding:
     operand: Span | None = None
     entry: EntryName | None = None
     backend: Backend = "cuda"
+    # The classes and functions around it, if a run has shown it.
+    within: str = ""
 
     @property
     def severity(self) -> Severity:
@@ -176,11 +178,18 @@ class Finding:
             fix = replace(fix, risk=fix.risk or "the finding is only possible")
         return replace(self, basis=basis, fix=fix)
 
-    def in_project(self, holds: Callable[[Proviso], bool]) -> Finding:
-        """The finding with the fix that suits what the rest of its project does."""
+    def in_project(self, holds: Callable[[Proviso], bool], bold: bool = False) -> Finding:
+        """The finding with the fix that suits what the rest of its project does.
+
+        If `bold`, a fix whose proviso fails does not give way, and is unsafe instead.
+        """
         if self.fix is None or not self.fix.provisos:
             return self
-        fix = self.fix if all(map(holds, self.fix.provisos)) else self.fix.otherwise
+        fix: Fix | None = self.fix
+        if failed := next((it for it in self.fix.provisos if not holds(it)), None):
+            fix = (
+                replace(self.fix, risk=self.fix.risk or failed.risk) if bold else self.fix.otherwise
+            )
         settled = replace(self, fix=fix and replace(fix, provisos=(), otherwise=None))
         return settled.resting_on(self.basis)
 
