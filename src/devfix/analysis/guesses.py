@@ -169,6 +169,8 @@ CPU_WORK = Hint(
     " postprocess* tokeniz* sampler* convert* plot* visuali* draw* loader* dataloader* extraction"
     " extractor io data dataio"
 )
+# Functions that make samples, which a loader may run in its workers.
+DATA_WORK = Hint("getitem collat* transform transforms augment*")
 # Objects whose state is plain numbers.
 TENSORLESS = Hint("sched* lrsched* scaler sampler loader dataloader")
 LAYER = Hint("layer* block* conv* fc head*")

@@ -107,10 +107,12 @@ ARRAY_PACKAGES = names(
     "numpy scipy pandas sklearn skimage matplotlib mpl_toolkits pylab seaborn plotly cv2 PIL"
     " imageio librosa soundfile networkx gym gymnasium umap h5py statsmodels"
 )
+# These write out what they are given, wherever it is, and keep none of it.
+READING_PACKAGES = ("torchvision.utils.", "pickle.dump", "tensorboardX.")
 # Methods of objects that the analysis has lost sight of, such as axes, that do the same.
 ARRAY_METHODS = names(
     "plot imshow hist matshow contour contourf pcolormesh fill_between errorbar semilogy semilogx"
     " loglog quiver plot_surface fit_transform inverse_transform"
 )
 # Methods of a tensor that run a Python function on each element, on the CPU only.
-ELEMENT_MAPS = names("apply_ map_")
+ELEMENT_MAPS = names("apply_")

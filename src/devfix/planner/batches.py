@@ -24,7 +24,7 @@ def move_batch(step: Step, clash: Clash, device: str) -> Candidate | None:
     if step.detail == PART_OF_BATCH:
         # The loop's own site was noted before the variable had its value.
         later = next((it for it in clash.site.stack() if it.activation == site.activation), site)
-        moved = _all_moved(later, node.id, later.view.scope().get(node.id, UNKNOWN), device)
+        moved = all_moved(later, node.id, later.view.scope().get(node.id, UNKNOWN), device)
     elif _is_taken_apart(site, node.id, clash):
         return None
     if moved is None:
@@ -45,10 +45,10 @@ def _is_taken_apart(site: Site, name: str, clash: Clash) -> bool:
     if known.kind == "tensor" and not known.doubtful:
         return False
     names = {name}
-    found = _has_parts(site.function or site.code.tree, names, site.statement.lineno)
+    found = has_parts(site.function or site.code.tree, names, site.statement.lineno)
     for call, inside in pairwise(calls):
         names = _received(call.node, inside, names)
-        found |= inside.function is not None and _has_parts(inside.function, names, 0)
+        found |= inside.function is not None and has_parts(inside.function, names, 0)
     return found
 
 
@@ -61,7 +61,7 @@ def _received(call: ast.expr, inside: Site, names: set[str]) -> set[str]:
     return {name for name, value in given if name and getattr(value, "id", "") in names}
 
 
-def _has_parts(body: ast.AST, names: set[str], line: int) -> bool:
+def has_parts(body: ast.AST, names: set[str], line: int) -> bool:
     methods = {node.func for node in ast.walk(body) if isinstance(node, ast.Call)}
     for node in ast.walk(body):
         match node:
@@ -81,7 +81,7 @@ def _has_parts(body: ast.AST, names: set[str], line: int) -> bool:
     return False
 
 
-def _all_moved(site: Site, name: str, batch: Known, device: str) -> str | None:
+def all_moved(site: Site, name: str, batch: Known, device: str) -> str | None:
     """An expression for a batch of the same type, with each of its tensors moved."""
     if batch.name == "batch":
         return f"{name}.to({device})"

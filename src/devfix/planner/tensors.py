@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from devfix.analysis.index.memory import holders
 from devfix.analysis.index.syntax import keyword, receiver
-from devfix.edits import AppendCall, Replace, SetKeyword, Wrap
+from devfix.edits import AppendCall, Edit, Replace, SetKeyword, Wrap
 from devfix.facts import SOMETIMES, Clash, Site, Step, history
 from devfix.known import UNKNOWN, Known
 from devfix.libraries import pytorch, pytorch_operations, sharing
@@ -162,6 +162,17 @@ def _edit_at(step: Step, clash: Clash, device: str) -> Candidate | None:
     else:
         movable = known.name == "batch" and not is_variable
     return _append_move(site, _chain(site, node)[-1], device) if movable else None
+
+
+def move_at_birth(step: Step, device: str) -> Edit:
+    """For a new tensor whose every use is to be on the device, so that no other can mind."""
+    site, node = step.site, step.site.node
+    links = _chain(site, node)
+    # MPS would refuse a float64 tensor that is only about to be cast.
+    is_cast = any(method_name(link) in pytorch.CAST_METHODS for link in links[1:])
+    if keyword(node, "requires_grad") or (_takes_device(step) and not is_cast):
+        return _make_there(site, node, device).edit
+    return _append_move(site, links[-1], device).edit
 
 
 def _chain(site: Site, node: ast.expr) -> list[ast.expr]:

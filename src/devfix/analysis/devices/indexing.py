@@ -120,6 +120,7 @@ def _index(run: Run, value: Tensor | Weight | Opaque, key: Value, node: ast.Subs
             value.not_tensor = True
             return part_of(run, value, f"[{name}]", cached=isinstance(key, Const))
     parts = _parts(run, node, key)
+    run.note_lookup(value, parts)
     if isinstance(value, Opaque) and len(parts) > 1 and run.frame.in_module:
         value.evidence = value.evidence or LIKELY  # no list takes several indices
     if at is not None and on_cpu(at):
@@ -212,6 +213,7 @@ def _to_tensor(
     run: Run, target: Tensor | Weight | Opaque, key: Value, node: ast.Subscript, argument: Argument
 ) -> None:
     if not isinstance(target, Opaque) or (target.tensor_level() and not target.not_tensor):
+        run.note_lookup(target, _parts(run, node, key))
         # Slices copy across devices, and an index is moved; values put in by index are not.
         if any(_picks(part.value) for part in _parts(run, node, key)):
             write_by_index(run, node, Argument(target, node.value), argument)

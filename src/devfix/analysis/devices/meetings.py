@@ -162,6 +162,7 @@ def meet(
     exact: bool = False,
 ) -> At | None:
     """Where the result is. `exact` refuses 0-dim CPU operands; "update" changes the first."""
+    run.note_meeting(node, arguments, exact)
     away: list[tuple[Argument, At]] = []
     strays: list[tuple[Argument, At]] = []
     scalars: list[At] = []
@@ -312,6 +313,7 @@ def require_cpu(
     sink: Literal["numpy", "argument"],
 ) -> None:
     """`item`, which is the argument or one of its members, has to be on the CPU."""
+    run.note_conversion(node, argument)
     if not isinstance(item, _TENSORS) or (at := whereabouts(item)) is None:
         return
     if at.place.kind == "cpu":

@@ -21,7 +21,7 @@ from devfix.analysis.devices.values import (
 from devfix.analysis.index.syntax import Definition, FunctionNode
 from devfix.analysis.python.interpreter import Interpreter, Reading
 from devfix.analysis.python.store import Cells
-from devfix.analysis.python.values import Guard, Value
+from devfix.analysis.python.values import Argument, Guard, Value
 from devfix.facts import Fact, Saved, Site, Step
 from devfix.findings import EntryName, Event
 from devfix.grades import PROVED, Basis
@@ -198,6 +198,17 @@ class Run(Interpreter):
         if self.machine == 1:
             for call in self.calls:
                 self.demands.inside[call].add(through)
+
+    # Only a port follows what becomes of values that are all on the CPU.
+
+    def note_meeting(self, node: ast.expr, operands: Sequence[Argument], exact: bool) -> None:
+        """They have to be on one device. Unless `exact`, a 0-dim one may stay on the CPU."""
+
+    def note_lookup(self, table: Value, indices: Sequence[Argument]) -> None:
+        """The table has to be wherever an index is that has left the CPU."""
+
+    def note_conversion(self, node: ast.expr, argument: Argument) -> None:
+        """It has to be on the CPU."""
 
     def note_on_cpu(self, node: ast.expr) -> None:
         """An operation has all its operands on the CPU."""

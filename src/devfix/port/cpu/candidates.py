@@ -1,0 +1,93 @@
+"""Which programs never leave the CPU, and which of those have a reason to stay there."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from devfix import libraries
+from devfix.analysis import guesses
+from devfix.analysis.devices.signs import hides_gpus
+from devfix.analysis.index.contents import words_of
+from devfix.analysis.index.syntax import callee_name, keyword, last_name
+from devfix.edits import Replace
+from devfix.libraries import portability, pytorch
+from devfix.port.draft import Change, Obstacle
+from devfix.port.gpu.demands import demands
+from devfix.port.naming import Namer
+from devfix.port.outline import Outline, is_text
+from devfix.port.scene import Scene
+
+
+def is_cpu_only(scene: Scene) -> bool:
+    """For the files of one program."""
+    outlines = scene.outlines.values()
+    if not any(it.file.imports_any("torch") for it in outlines):
+        return False
+    return not any(hides_gpus(it.file) or _places_work(scene, it) for it in outlines)
+
+
+def _places_work(scene: Scene, outline: Outline) -> bool:
+    if any(it.kind in ("move", "type", "default") for it in demands(scene, outline)):
+        return True
+    if outline.file.imports_any(*libraries.batch_movers()):
+        return True
+    for call in outline.calls:
+        name = outline.callee(call)
+        is_driver = libraries.effect_of(name) and name.rpartition(".")[2] in libraries.drivers()
+        if is_driver or name in (pytorch.DATA_PARALLEL, portability.DEFAULT_DEVICE):
+            return True
+        if keyword(call, "device_map"):
+            return True
+    return any(not scene.settings.is_always_cpu(outline, it) for it in _destinations(outline))
+
+
+def _destinations(outline: Outline) -> Iterator[ast.expr]:
+    """The devices that the code names for a move or a new tensor, other than another tensor's."""
+    for call in outline.calls:
+        is_torch = outline.callee(call).startswith("torch.") or callee_name(call) == "to"
+        named = keyword(call, "device") if is_torch else None
+        named = named or (call.args[0] if call.args and callee_name(call) == "to" else None)
+        if named is None or outline.qualified(named) in pytorch.DTYPES:
+            continue
+        owner = last_name(named.value) if isinstance(named, ast.Attribute) else "self"
+        if last_name(named) == "device" and not guesses.SETTINGS_NAME.fullmatch(owner):
+            continue
+        if any(map(guesses.PLACES.is_in, words_of(named))) and not _is_a_tensors(outline, named):
+            yield named
+
+
+def _is_a_tensors(outline: Outline, named: ast.expr) -> bool:
+    """`device = x.device`, earlier in the same function."""
+    scope = outline.function(named)
+    binders = outline.binders(scope, named.id) if scope and isinstance(named, ast.Name) else []
+    values = [getattr(it, "value", None) for it in binders]
+    return bool(values) and all(
+        isinstance(it, ast.Attribute)
+        and it.attr == "device"
+        and not guesses.SETTINGS_NAME.fullmatch(last_name(it.value))
+        for it in values
+    )
+
+
+def own_cpu_devices(scene: Scene, namer: Namer) -> Iterator[Change]:
+    """A program whose one device is `"cpu"` gets the choice there."""
+    written = {
+        name
+        for outline in scene.outlines.values()
+        for named in _destinations(outline)
+        if last_name(named)
+        for name in scene.settings.cpu_names(outline, named)
+    }
+    for outline in scene.outlines.values():
+        for name in (it for it in outline.nodes if it in written and is_text(it, "cpu")):
+            yield (Replace(outline.span(name), namer.choice(outline, name, at_start=True).best()),)
+
+
+def reasons_to_stay(scene: Scene) -> Iterator[Obstacle]:
+    for outline in scene.outlines.values():
+        for call in outline.calls:
+            name = f"{outline.callee(call)}."
+            bound = (why for it, why in portability.CPU_BOUND_NAMES.items() if name.startswith(f"{it}."))
+            if reason := portability.CPU_BOUND_METHODS.get(callee_name(call)) or next(bound, None):
+                yield scene.draft.obstacle(outline.span(call), reason)

@@ -1,0 +1,111 @@
+"""Bringing values back to the CPU for NumPy, plots and `apply_`."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+
+from devfix.analysis.index.syntax import callee_name, keyword, receiver
+from devfix.analysis.index.users import Reach
+from devfix.analysis.ties import Conversion
+from devfix.edits import AppendCall, Replace, Wrap
+from devfix.known import Known
+from devfix.libraries import portability
+from devfix.planner.syntax import fresh_name, is_pure
+from devfix.port.cpu.placing import Placing
+from devfix.port.draft import Change
+from devfix.port.outline import Outline
+
+
+def leaving(placing: Placing) -> dict[ast.expr, list[Conversion]]:
+    """The conversions whose values may leave the CPU, by their expression."""
+    by_node: dict[ast.expr, list[Conversion]] = defaultdict(list)
+    for conversion in placing.ties.conversions:
+        if conversion.site.code.path in placing.scene.outlines:
+            by_node[conversion.node].append(conversion)
+    return {
+        node: every
+        for node, every in by_node.items()
+        if any(
+            it is None or (it in placing.moving and not it.is_data_work)
+            for conversion in every
+            for it in conversion.origins
+        )
+        and not _is_home(node)
+    }
+
+
+def _is_home(node: ast.expr | None) -> bool:
+    while node is not None and callee_name(node) != "cpu":
+        node = receiver(node) or (node.value if isinstance(node, (ast.Attribute, ast.Subscript)) else None)
+    return node is not None
+
+
+def homecomings(placing: Placing) -> Iterator[Change]:
+    for node, every in leaving(placing).items():
+        outline, call = placing.outline(every[0].site), every[0].site.node
+        if receiver(call) is node and callee_name(call) in portability.ELEMENT_MAPS:
+            yield _mapped_at_home(placing, outline, call, node)
+        elif receiver(call) is node or all(_is_tensor(it.known) for it in every):
+            yield (AppendCall(outline.span(node), "cpu"),)
+        elif change := _whatever_it_holds(placing, outline, node, [it.known for it in every]):
+            yield change
+    yield from _unread(placing)
+
+
+def _is_tensor(known: Known) -> bool:
+    return known.kind == "tensor" and not known.doubtful and not known.others
+
+
+def _mapped_at_home(placing: Placing, outline: Outline, call: ast.expr, tensor: ast.expr) -> Change:
+    home = AppendCall(outline.span(tensor), "cpu")
+    if is_pure(tensor):
+        return home, Wrap(outline.span(call), f"{outline.operand(tensor)}.copy_(__it__)")
+    return home, AppendCall(outline.span(call), "to", placing.namer.device(outline, call).text)
+
+
+def _whatever_it_holds(
+    placing: Placing, outline: Outline, node: ast.expr, kinds: list[Known]
+) -> Change | None:
+    def at_home(text: str, known: Known, depth: int) -> str:
+        items = list(known.items.values())
+        if _is_tensor(known):
+            return f"{text}.cpu()"
+        if known.kind == "sequence" and items and not known.others:
+            name = fresh_name("item" if depth else "each", outline.text(node))
+            is_alike = all(it == items[0] for it in items)
+            inner = at_home(name, items[0] if is_alike else Known("unknown"), depth + 1)
+            return f"[{inner} for {name} in {text}]"
+        is_tensor = f"{placing.namer.module(outline, 'torch', node)}.is_tensor"
+        return f"{text}.cpu() if {is_tensor}({text}) else {text}"
+
+    if all(it.kind == "sequence" and not it.others for it in kinds):
+        fullest = max(kinds, key=lambda it: len(it.items))
+        return (Wrap(outline.span(node), at_home("__it__", fullest, 0)),)
+    if is_pure(node) and not any(it.kind == "mapping" for it in kinds):
+        return (Replace(outline.span(node), at_home(outline.operand(node), Known("unknown"), 0)),)
+    return None
+
+
+def _unread(placing: Placing) -> Iterator[Change]:
+    """A `.numpy()` that the analysis did not come to, or could tell nothing of."""
+    scene = placing.scene
+    judged = {it.node for it in placing.ties.conversions if it.origins}
+    reaches = [Reach(scene.draft.files(files)) for files in placing.programs]
+    for outline in scene.outlines.values():
+        for call in () if outline.file.imports_any("tensorflow") else outline.calls:
+            tensor = receiver(call)
+            if callee_name(call) != "numpy" or tensor is None or keyword(call, "force"):
+                continue
+            if tensor in judged or _is_home(tensor) or outline.callee(call):
+                continue
+            function, cls = outline.function(call), outline.owner(call)
+            while function is not None and (outer := outline.function(function)):
+                function = outer
+            name = getattr(function, "name", "")
+            is_reached = not name or any(
+                it.reaches(outline.path, cls and cls.name, name) for it in reaches
+            )
+            if is_reached and name != "__getitem__":
+                yield (AppendCall(outline.span(tensor), "cpu"),)

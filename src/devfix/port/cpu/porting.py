@@ -1,0 +1,97 @@
+"""The order in which CPU-only programs are rewritten."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from devfix.analysis.ties import find_ties
+from devfix.edits import AppendCall
+from devfix.port import loads
+from devfix.port.cpu import candidates, hazards
+from devfix.port.cpu.homecoming import homecomings
+from devfix.port.cpu.placing import Placing, is_optimised
+from devfix.port.draft import Change, Draft, Obstacle, State
+from devfix.port.naming import Namer
+from devfix.port.programs import Programs
+from devfix.port.scene import Scene
+
+
+class Moved(NamedTuple):
+    scripts: list[str]
+    # Why the result would not work.
+    obstacles: list[Obstacle]
+    # Why it may not, unless a run shows that it does.
+    doubts: list[Obstacle]
+    # Why it may work and give other numbers.
+    risks: list[Obstacle]
+
+
+def _look(draft: Draft, programs: Programs, scripts: Sequence[str], mps: bool) -> Scene:
+    paths = dict.fromkeys(path for script in scripts for path in programs.files_of(script))
+    return Scene(draft, paths, programs.scripts, mps)
+
+
+def is_candidate(draft: Draft, programs: Programs, script: str) -> bool:
+    """Whether it is CPU-only, and has a model to move."""
+    scene = _look(draft, programs, [script], mps=True)
+    if not candidates.is_cpu_only(scene):
+        return False
+    ties = find_ties(draft.project, draft.files([script]))
+    unread = (it for it in ties.unread_models if it.code.path in scene.outlines)
+    return bool(ties.seeds) or any(
+        is_optimised(scene.outlines[it.code.path], it.node) for it in unread
+    )
+
+
+def port_from_cpu(draft: Draft, programs: Programs, scripts: list[str], mps: bool) -> Moved:
+    start, scene = draft.state, _look(draft, programs, scripts, mps)
+    if reasons := list(candidates.reasons_to_stay(scene)):
+        return Moved(scripts, reasons, [], [])
+    namer = Namer(scene, lambda *_: ())
+    chosen = list(candidates.own_cpu_devices(scene, namer))
+    refused = draft.apply([*namer.definitions(), *chosen])
+    shared = {edit.target.path for change in chosen for edit in change}
+    scene = _look(draft, programs, scripts, mps)
+    ties = find_ties(draft.project, draft.files(scripts))
+    placing = Placing(scene, ties, [programs.files_of(it) for it in scripts])
+    changes = [*placing.changes(), *_strangers(placing), *homecomings(placing), *_loads(placing)]
+    # A helper that asks the machine itself would leave its other users' models behind.
+    others = set(programs.using(shared | placing.namer.choosing_helpers)) - set(scripts)
+    if others := {it for it in others if _was_candidate(draft, start, programs, it)}:
+        draft.restore(start)
+        return port_from_cpu(draft, programs, [*scripts, *sorted(others)], mps)
+    doubts, risks = list(hazards.loans(placing)), list(hazards.shared_memory(placing))
+    edits = [edit for change in (*placing.namer.definitions(), *changes) for edit in change]
+    refused += [
+        draft.obstacle(edit.target, "a comment keeps this line as it is")
+        for edit in edits
+        if draft.is_silenced(edit.target)
+    ]
+    paths = dict.fromkeys(edit.target.path for edit in edits)
+    refused += draft.apply(tuple(it for it in edits if it.target.path == path) for path in paths)
+    return Moved(scripts, refused, doubts, risks)
+
+
+def _was_candidate(draft: Draft, start: State, programs: Programs, script: str) -> bool:
+    now = draft.state
+    draft.restore(start)
+    try:
+        return is_candidate(draft, programs, script)
+    finally:
+        draft.restore(now)
+
+
+def _strangers(placing: Placing) -> Iterator[Change]:
+    for site, node, meets in placing.ties.strangers:
+        if site.code.path in placing.scene.outlines and not meets.isdisjoint(placing.moving):
+            outline = placing.outline(site)
+            yield (AppendCall(outline.span(node), "to", placing.namer.device(outline, node).text),)
+
+
+def _loads(placing: Placing) -> Iterator[Change]:
+    """From now on the program's checkpoints name the device that wrote them."""
+    for outline in placing.scene.changeable:
+        for call in loads.bare_loads(outline):
+            if call in placing.ties.seen and loads.only_restores(outline, call):
+                yield loads.mapped(placing.namer, outline, call)
