@@ -13,6 +13,7 @@ COMMANDS = {
     "diff": "devfix.cli.fix",
     "fix": "devfix.cli.fix",
     "verify": "devfix.cli.fix",
+    "port": "devfix.cli.port",
     "run": "devfix.cli.run",
     "test": "devfix.cli.test",
     "rule": "devfix.cli.rule",

@@ -36,7 +36,9 @@ def only_restores(outline: Outline, node: ast.expr, depth: int = 0) -> bool:
             for it in ast.walk(scope)
             if isinstance(it, ast.Name) and it.id == target.id and isinstance(it.ctx, ast.Load)
         ]
-        return bool(reads) and depth < 2 and all(only_restores(outline, it, depth + 1) for it in reads)
+        return (
+            bool(reads) and depth < 2 and all(only_restores(outline, it, depth + 1) for it in reads)
+        )
     return callee_name(parent) in pytorch.RESTORING_METHODS and last_name(node) != "load_state_dict"
 
 

@@ -17,6 +17,7 @@ from devfix.analysis.index.syntax import (
     DEFINITIONS,
     IMPORTS,
     Definition,
+    callee_name,
     decorators,
     is_main_guard,
     last_name,
@@ -102,6 +103,8 @@ class Namer:
         own = self._own_global(outline, node)
         if not in_layer and (own or outline.path in self.scene.scripts):
             return own or self._own_setting(outline, node) or self._new(outline, node)
+        if (outline, outline.function(node)) in self._needs:
+            return self._new(outline, node)
         if outline.function(node) and (followed := self._followers(outline, node)):
             return Device(followed[0])
         return own or self._own_setting(outline, node)
@@ -127,9 +130,14 @@ class Namer:
         settings = self.scene.settings
         if not settings.is_own_device(outline, read, node):
             return None
-        leaves = list(settings.leaves(outline, read, node))
-        is_object = all(last_name(getattr(it, "func", None)) == "device" for it in leaves)
-        return Device(ast.unparse(read), is_object)
+        return Device(ast.unparse(read), self.is_device_object(outline, read, node))
+
+    def is_device_object(self, outline: Outline, read: ast.expr, at: ast.AST | None = None) -> bool:
+        if isinstance(read, ast.Attribute) and read.attr == "device":
+            if not guesses.SETTINGS_NAME.fullmatch(last_name(read.value)):
+                return True
+        leaves = self.scene.settings.leaves(outline, read, at)
+        return all(callee_name(it) == "device" for it in leaves)
 
     def _own_local(self, outline: Outline, node: ast.AST) -> Device | None:
         for scope in outline.scopes(node):
@@ -275,7 +283,9 @@ def _constructor(cls: ast.ClassDef | None) -> Definition | None:
 
 
 def _is_no_gpu(default: ast.expr | None) -> bool:
-    texts = [it.value for it in ast.walk(default) if isinstance(it, ast.Constant)] if default else []
+    texts = (
+        [it.value for it in ast.walk(default) if isinstance(it, ast.Constant)] if default else []
+    )
     return bool(texts) and not any(str(text).startswith("cuda") for text in texts)
 
 

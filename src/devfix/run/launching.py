@@ -112,6 +112,30 @@ class Launcher:
         purpose = f"{text}, {'once more ' * again}on {machine_with(*machine_of(plan))}"
         return self._launch(plan, drafts, purpose)[0]
 
+    def run_on(
+        self,
+        machine: Machine,
+        drafts: Mapping[str, bytes],
+        watched: dict[str, list[int]],
+        strict: bool = False,
+        again: bool = False,
+    ) -> Outcome:
+        """A run on any machine. Only a failure of the very first is shown."""
+        plan = replace(
+            self.plan,
+            gpus=machine.gpus,
+            mps=machine.is_mac,
+            strict=strict,
+            watched=watched,
+            aside=self._runs > 0,
+            skews_clocks=again,
+        )
+        text = "with rewrites" if drafts else "as it was"
+        purpose = f"{text}, {'once more ' * again}on {machine_with(*machine)}"
+        outcome, held = self._launch(plan, drafts, purpose)
+        self.held |= held
+        return outcome
+
     def _launch(
         self, plan: Plan, drafts: Mapping[str, bytes], purpose: str
     ) -> tuple[Outcome, Held]:

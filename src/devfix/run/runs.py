@@ -65,6 +65,12 @@ def _key(drafts: dict[str, Source]) -> object:
     return tuple(sorted((path, source.python) for path, source in drafts.items()))
 
 
+def served(workspace: Workspace, drafts: dict[str, Source]) -> dict[str, bytes]:
+    """The drafts as they would be on the disk."""
+    original = workspace.store.original
+    return {path: encode(read_bytes(path), original(path), new) for path, new in drafts.items()}
+
+
 class Runs:
     def __init__(self, launcher: Launcher, workspace: Workspace, bold: bool = False) -> None:
         self._launcher, self._workspace, self._is_bold = launcher, workspace, bold
@@ -108,22 +114,18 @@ class Runs:
     ) -> Outcome:
         key = _key(drafts), gpus, again, mps
         if key not in self._asides:
-            outcome = self._launcher.run_aside(self._served(drafts), gpus, again, mps)
+            outcome = self._launcher.run_aside(served(self._workspace, drafts), gpus, again, mps)
             if outcome.interrupted:
                 raise Interrupted(outcome.status)
             self._asides[key] = outcome
         return self._asides[key]
 
-    def _served(self, drafts: dict[str, Source]) -> dict[str, bytes]:
-        original = self._workspace.store.original
-        return {path: encode(read_bytes(path), original(path), new) for path, new in drafts.items()}
-
     def _run(self, drafts: dict[str, Source]) -> Run:
         store = self._workspace.store
-        served = self._served(drafts)
+        texts = served(self._workspace, drafts)
         watched = {path: self._lines_to_watch(path) for path in self._workspace.files if drafts}
         started = time.time()
-        outcome = self._launcher.run(served, {p: lines for p, lines in watched.items() if lines})
+        outcome = self._launcher.run(texts, {p: lines for p, lines in watched.items() if lines})
         if drafts and outcome.interrupted:
             raise Interrupted(outcome.status)
         self._workspace.add(files := user_files(outcome))

@@ -33,7 +33,9 @@ def held_in(value: Value, depth: int = 0) -> Iterator[Placed]:
 
 def is_in_constructor(site: Site) -> bool:
     """Whether a module is being built, and so has not been moved yet."""
-    return any(it.in_module and getattr(it.function, "name", "") == "__init__" for it in site.stack())
+    return any(
+        it.in_module and getattr(it.function, "name", "") == "__init__" for it in site.stack()
+    )
 
 
 def _is_data_work(site: Site) -> bool:

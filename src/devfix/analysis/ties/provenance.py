@@ -37,7 +37,9 @@ class Provenance:
     def reads_arrays(self, callee: Value) -> bool:
         is_lost = isinstance(callee, Method) and isinstance(callee.receiver, Opaque)
         if isinstance(callee, Method) and is_lost and callee.name in portability.ARRAY_METHODS:
-            return self.package(callee) is None or self.package(callee) in portability.ARRAY_PACKAGES
+            return (
+                self.package(callee) is None or self.package(callee) in portability.ARRAY_PACKAGES
+            )
         return self.package(callee) in portability.ARRAY_PACKAGES
 
     def is_stranger(self, value: Value) -> bool:
@@ -50,7 +52,13 @@ class Provenance:
 def parts_of(node: ast.expr) -> list[ast.expr]:
     """The expressions that a node's value is taken from."""
     if isinstance(node, ast.Call):
-        return [node.func, *(getattr(it, "value", it) if isinstance(it, ast.Starred) else it for it in node.args[:1])]
+        return [
+            node.func,
+            *(
+                getattr(it, "value", it) if isinstance(it, ast.Starred) else it
+                for it in node.args[:1]
+            ),
+        ]
     if isinstance(node, (ast.Attribute, ast.Subscript)):
         return [node.value]
     return [node.left, node.right] if isinstance(node, ast.BinOp) else []

@@ -86,7 +86,9 @@ def _is_surely_a_tensor(value: Value) -> bool:
 
 
 class TieRun(ThoroughRun):
-    def __init__(self, survey: Survey, machine: int, ties: Ties, adopted: frozenset[ast.AST]) -> None:
+    def __init__(
+        self, survey: Survey, machine: int, ties: Ties, adopted: frozenset[ast.AST]
+    ) -> None:
         super().__init__(survey, machine)
         self._ties, self._adopted = ties, adopted
         self._origins, self._provenance = Origins(ties), Provenance()
@@ -227,7 +229,9 @@ class TieRun(ThoroughRun):
 
     def _carry_place(self, result: Value, given: list[Placed], joins: bool) -> None:
         """What cannot be read gives its tensors where it got them."""
-        placed = [it for it in given if isinstance(it, (Tensor, Opaque)) and it.at and is_tensor(it)]
+        placed = [
+            it for it in given if isinstance(it, (Tensor, Opaque)) and it.at and is_tensor(it)
+        ]
         if isinstance(result, (Opaque, Tensor)) and result.at is None and placed:
             result.at = placed[0].at
             self._ties.join(filter(None, map(self._origins.of, placed if joins else ())))
@@ -295,7 +299,11 @@ class TieRun(ThoroughRun):
         elif isinstance(value, (Tensor, Opaque)) and (source := receiver(node)):
             value = self._after_cast(node, self.frame.seen.get(source, UNKNOWN), value)
         is_leaf = isinstance(value, Weight) or (isinstance(value, Tensor) and value.trainable)
-        if is_leaf and isinstance(value, (Tensor, Weight)) and not is_in_constructor(self.site(node)):
+        if (
+            is_leaf
+            and isinstance(value, (Tensor, Weight))
+            and not is_in_constructor(self.site(node))
+        ):
             self._ties.seeds.update(filter(None, [self._origins.of(value)]))
         return value
 
@@ -336,7 +344,10 @@ class TieRun(ThoroughRun):
 
     def _from_helper(self, node: ast.Call, callee: Function, value: Value, started: int) -> Value:
         """A helper that only prepares data is left alone, and its results are moved."""
-        given = [self.frame.seen.get(it, UNKNOWN) for it in (*node.args, *(k.value for k in node.keywords))]
+        given = [
+            self.frame.seen.get(it, UNKNOWN)
+            for it in (*node.args, *(k.value for k in node.keywords))
+        ]
         if isinstance(callee.receiver, Module) or any(map(self._origins.within, given)):
             return value
         statement = self.frame.statement
@@ -351,7 +362,10 @@ class TieRun(ThoroughRun):
         pairs = zip(value.items.members, names.elts, strict=True)
         return self.sequence(
             value.kind,
-            (self._afresh(it, started, "batch", name) if isinstance(name, ast.Name) else it for it, name in pairs),
+            (
+                self._afresh(it, started, "batch", name) if isinstance(name, ast.Name) else it
+                for it, name in pairs
+            ),
         )
 
     def _afresh(self, value: Value, started: int, event: Event, node: ast.expr) -> Value:

@@ -88,6 +88,8 @@ def reasons_to_stay(scene: Scene) -> Iterator[Obstacle]:
     for outline in scene.outlines.values():
         for call in outline.calls:
             name = f"{outline.callee(call)}."
-            bound = (why for it, why in portability.CPU_BOUND_NAMES.items() if name.startswith(f"{it}."))
+            bound = (
+                why for it, why in portability.CPU_BOUND_NAMES.items() if name.startswith(f"{it}.")
+            )
             if reason := portability.CPU_BOUND_METHODS.get(callee_name(call)) or next(bound, None):
                 yield scene.draft.obstacle(outline.span(call), reason)

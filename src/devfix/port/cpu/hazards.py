@@ -50,7 +50,10 @@ def _is_written_through(outline: Outline, site: Site) -> bool:
             inner = [it for _, it in outline.lineage(write) if isinstance(it, (ast.For, ast.While))]
             start = min(map(position, (write, *(it for it in inner if it not in loops))))
             reads = (it for it in later if isinstance(it, (ast.Name, ast.Attribute)))
-            if any(ast.unparse(it) in other and (is_kept or position(it) > start) and it is not data for it in reads):
+            if any(
+                ast.unparse(it) in other and (is_kept or position(it) > start) and it is not data
+                for it in reads
+            ):
                 return True
     return False
 

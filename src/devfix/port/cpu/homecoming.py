@@ -38,7 +38,9 @@ def leaving(placing: Placing) -> dict[ast.expr, list[Conversion]]:
 
 def _is_home(node: ast.expr | None) -> bool:
     while node is not None and callee_name(node) != "cpu":
-        node = receiver(node) or (node.value if isinstance(node, (ast.Attribute, ast.Subscript)) else None)
+        node = receiver(node) or (
+            node.value if isinstance(node, (ast.Attribute, ast.Subscript)) else None
+        )
     return node is not None
 
 

@@ -152,7 +152,9 @@ class Placing:
         moves = {name: moved for name, moved in moves.items() if moved}
         if not moves:
             return
-        if isinstance(statement, ast.Assign) and list(moves.values()) == [f"{ast.unparse(target)}.to({device})"]:
+        if isinstance(statement, ast.Assign) and list(moves.values()) == [
+            f"{ast.unparse(target)}.to({device})"
+        ]:
             yield (AppendCall(outline.span(statement.value), "to", device),)
             return
         code = f"{', '.join(moves)} = {', '.join(moves.values())}"
@@ -165,7 +167,9 @@ class Placing:
         name, held = ast.unparse(site.node), origin.held
         if all(it.kind == "tensor" and not it.doubtful and not it.others for it in held):
             return f"{name}.to({device})"
-        if held[0].kind in ("sequence", "mapping") and (whole := all_moved(site, name, held[0], device)):
+        if held[0].kind in ("sequence", "mapping") and (
+            whole := all_moved(site, name, held[0], device)
+        ):
             return whole
         scope = site.function or outline.tree
         if held[0].kind == "tensor" and not has_parts(scope, {name}, site.statement.lineno):
@@ -185,6 +189,4 @@ class Placing:
 
 def is_optimised(outline: Outline, parameters: ast.expr) -> bool:
     """Whether a `.parameters()` is given to an optimizer."""
-    return any(
-        ".optim" in outline.callee(parent) for _, parent in outline.lineage(parameters)
-    )
+    return any(".optim" in outline.callee(parent) for _, parent in outline.lineage(parameters))

@@ -23,7 +23,9 @@ def failing(survey: Survey) -> Iterator[Change]:
         field = parent.attr if isinstance(parent, ast.Attribute) else ""
         if name == portability.DEVICE_CONTEXT:
             for gpu in call.args[:1]:
-                if not (isinstance(gpu, ast.IfExp) and survey.conditions.is_guarded(outline, gpu.body)):
+                if not (
+                    isinstance(gpu, ast.IfExp) and survey.conditions.is_guarded(outline, gpu.body)
+                ):
                     yield _or_else(survey, outline, gpu, -1)
         elif isinstance(statement, ast.Expr) and statement.value is call:
             yield _only_with_cuda(survey, outline, statement)
@@ -60,7 +62,9 @@ def _rewrite_of(outline: Outline, call: ast.Call) -> Rewrite | None:
     return None
 
 
-def _only_with_cuda(survey: Survey, outline: Outline, node: ast.stmt, otherwise: str = "") -> Change:
+def _only_with_cuda(
+    survey: Survey, outline: Outline, node: ast.stmt, otherwise: str = ""
+) -> Change:
     return (Enclose(outline.span(node), survey.namer.choice(outline, node).has_cuda, otherwise),)
 
 
@@ -128,7 +132,9 @@ def _is_event(survey: Survey, outline: Outline, node: ast.expr) -> bool:
     holder = node.value if isinstance(node, ast.Subscript) else node
     bindings = survey.scene.settings.of(outline, holder) if last_name(holder) else []
     return any(
-        it.outline.callee(part) == portability.EVENT for it in bindings for part in ast.walk(it.value)
+        it.outline.callee(part) == portability.EVENT
+        for it in bindings
+        for part in ast.walk(it.value)
     )
 
 

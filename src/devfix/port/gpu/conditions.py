@@ -14,7 +14,12 @@ from devfix.port.outline import Outline, is_text
 from devfix.port.settings import Binding, Settings
 
 _EXITS = ("exit", "_exit", "quit", "error")
-_OPPOSITE: dict[type, type] = {ast.Eq: ast.NotEq, ast.NotEq: ast.Eq, ast.Lt: ast.GtE, ast.LtE: ast.Gt}
+_OPPOSITE: dict[type, type] = {
+    ast.Eq: ast.NotEq,
+    ast.NotEq: ast.Eq,
+    ast.Lt: ast.GtE,
+    ast.LtE: ast.Gt,
+}
 
 
 class Sign(NamedTuple):
@@ -96,7 +101,13 @@ class Conditions:
         return any(not pytorch.LEGACY_TYPES.keys().isdisjoint(words_of(it)) for it in values)
 
     def _compared(
-        self, outline: Outline, test: ast.expr, left: ast.expr, op: type, right: ast.expr, holds: bool
+        self,
+        outline: Outline,
+        test: ast.expr,
+        left: ast.expr,
+        op: type,
+        right: ast.expr,
+        holds: bool,
     ) -> list[Sign]:
         meant = op if holds else _OPPOSITE.get(op)
         bound = right.value if isinstance(right, ast.Constant) else None

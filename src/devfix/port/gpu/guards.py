@@ -116,12 +116,15 @@ def _provides_for_macs(outline: Outline, branch: Branch, own: list[Demand]) -> b
         return True
     reads = (it for it in within(branch.other) if isinstance(it, (ast.Name, ast.Attribute)))
     return isinstance(holder, ast.IfExp) and any(
-        guesses.DEVICE_NAME.fullmatch(last_name(it)) and not outline.qualified(it).startswith("torch")
+        guesses.DEVICE_NAME.fullmatch(last_name(it))
+        and not outline.qualified(it).startswith("torch")
         for it in reads
     )
 
 
-def _cpu_names(survey: Survey, outline: Outline, branch: Branch, own: list[Demand]) -> list[ast.expr]:
+def _cpu_names(
+    survey: Survey, outline: Outline, branch: Branch, own: list[Demand]
+) -> list[ast.expr]:
     """Where the branches only pick a device, the names that the other one gives the CPU."""
     if any(it.kind not in ("name", "use") for it in own):
         return []
@@ -179,7 +182,9 @@ def _without_moves(outline: Outline, code: list[ast.stmt] | list[ast.expr]) -> l
     return found
 
 
-def _widened(survey: Survey, outline: Outline, signs: list[Sign], is_test: bool) -> Iterator[Change]:
+def _widened(
+    survey: Survey, outline: Outline, signs: list[Sign], is_test: bool
+) -> Iterator[Change]:
     for sign in signs:
         node, cpu = sign.node, outline.quoted("cpu")
         differs = "!=" if sign.holds else "=="
@@ -205,7 +210,9 @@ def _best_device(survey: Survey, outline: Outline, test: ast.expr) -> str | None
     is_needed = isinstance(holder, ast.If) and not moves.isdisjoint(ast.walk(holder))
     if not is_needed or outline.path not in survey.scene.scripts:
         return None
-    device = None if survey.namer.is_in_layer(outline, test) else survey.namer.at_hand(outline, test)
+    device = (
+        None if survey.namer.is_in_layer(outline, test) else survey.namer.at_hand(outline, test)
+    )
     return device.text if device and device.is_best else None
 
 

@@ -34,7 +34,12 @@ def types(survey: Survey) -> Iterator[Change]:
 
 
 def _use(
-    survey: Survey, outline: Outline, node: ast.expr, kind: str, is_alias: bool, is_open: bool = False
+    survey: Survey,
+    outline: Outline,
+    node: ast.expr,
+    kind: str,
+    is_alias: bool,
+    is_open: bool = False,
 ) -> Change | None:
     """An alias is to name the CPU's type, unless it is left `open` to the user's options."""
     call = outline.parents[node]
@@ -99,7 +104,9 @@ def _alias(survey: Survey, name: str, written: list[tuple[Outline, ast.expr]]) -
         if (own := [kinds[it] for it in settings.leaves(outline, read) if it in kinds])
     ]
     others = [(outline, read) for outline, read, _ in reads if not _is_applied(outline, read)]
-    tests = [(outline, test) for outline, it in written for test, _ in conditions.around(outline, it)]
+    tests = [
+        (outline, test) for outline, it in written for test, _ in conditions.around(outline, it)
+    ]
     is_open = bool(others) or any(_is_an_option(survey, *it, name) for it in tests)
     if any(isinstance(node, ast.Constant) for node in kinds):
         others, reads = written, []  # a string has neither `dtype` nor `is_cuda`
@@ -123,7 +130,8 @@ def _is_an_option(survey: Survey, outline: Outline, test: ast.expr, alias: str) 
     bindings = survey.scene.settings.by_name[alias]
     leaves = [(it.outline, leaf) for it in bindings for leaf in ast.walk(it.value)]
     return any(
-        isinstance(leaf, ast.Attribute) and leaf.attr in pytorch.LEGACY_TYPES
+        isinstance(leaf, ast.Attribute)
+        and leaf.attr in pytorch.LEGACY_TYPES
         and not cuda_type(owner, leaf)
         for owner, leaf in leaves
     )

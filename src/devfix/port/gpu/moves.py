@@ -47,7 +47,9 @@ def _move(survey: Survey, outline: Outline, call: ast.Call) -> Change | None:
         index = None  # they are its caller's, which are ported where they are written
     if _may_have_its_own_move(survey, outline, call, moved):
         return None
-    rest = [f"{it.arg}={outline.text(it.value)}" for it in call.keywords if it.arg == "non_blocking"]
+    rest = [
+        f"{it.arg}={outline.text(it.value)}" for it in call.keywords if it.arg == "non_blocking"
+    ]
     rest += [f"non_blocking={outline.text(it)}" for it in call.args[1:2]]
     rest += [f"memory_format={outline.text(it)}" for it in [keyword(call, "memory_format")] if it]
     if index is not None and survey.scene.settings.may_be_none(outline, index):
@@ -127,7 +129,9 @@ def _numbered(survey: Survey, outline: Outline, node: ast.expr, gpu: ast.expr) -
     device = survey.namer.device(outline, node)
     is_folded = device.text.isidentifier() and outline.path in survey.scene.scripts
     is_folded = is_folded and survey.namer.options[outline].index is not None
-    if is_current_gpu(survey, outline, gpu) or (is_folded and _is_new(survey, outline, device.text)):
+    if is_current_gpu(survey, outline, gpu) or (
+        is_folded and _is_new(survey, outline, device.text)
+    ):
         return device.text
     text = outline.operand(gpu) if isinstance(gpu, ast.IfExp) else outline.text(gpu)
     return survey.namer.choice(outline, node).either(text, device.text)
@@ -148,7 +152,9 @@ def names(survey: Survey) -> Iterator[Change]:
     for outline, name in survey.unguarded("name"):
         choice = survey.namer.choice(outline, name, at_start=True)
         if outline.callee(name) == "torch.device":
-            text = choice.either(outline.text(name), f"{choice.torch}.device({choice.without_cuda})")
+            text = choice.either(
+                outline.text(name), f"{choice.torch}.device({choice.without_cuda})"
+            )
         else:
             text = choice.best(outline.text(name))
         yield (Replace(outline.span(name), text),)

@@ -15,6 +15,11 @@ from devfix.port.scene import Scene
 Rewrite = Callable[[Survey], Iterator[Change]]
 
 
+def uses_cuda(scene: Scene) -> bool:
+    survey = Survey(scene)
+    return any(survey.demands.values()) or any(guards.refusals(survey))
+
+
 def needs_cuda(scene: Scene) -> bool:
     """Whether some of the code asks for CUDA without looking whether there is any."""
     survey = Survey(scene)

@@ -27,7 +27,9 @@ class Survey:
         """But for those that a comment keeps."""
         is_silenced = self.scene.draft.is_silenced
         return {
-            outline: [it for it in demands(self.scene, outline) if not is_silenced(outline.span(it.node))]
+            outline: [
+                it for it in demands(self.scene, outline) if not is_silenced(outline.span(it.node))
+            ]
             for outline in self.scene.changeable
         }
 

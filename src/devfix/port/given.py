@@ -1,0 +1,40 @@
+"""A GPU's name that comes from outside the code, such as a configuration file: a run shows it."""
+
+from __future__ import annotations
+
+import ast
+
+from devfix.analysis.index.syntax import callee_name, keyword, last_name
+from devfix.code import Span
+from devfix.edits import Wrap
+from devfix.planner.syntax import is_pure
+from devfix.port.draft import Change
+from devfix.port.naming import Namer
+
+
+def with_a_fallback(namer: Namer, span: Span) -> Change:
+    """For the call at `span`, which was given `cuda` on a machine that has none."""
+    scene = namer.scene
+    outline = scene.outlines.get(span.path)
+    call = next((it for it in outline.calls if outline.span(it) == span), None) if outline else None
+    if outline is None or call is None:
+        return ()
+    named = keyword(call, "device") or keyword(call, "map_location")
+    named = named or (call.args[0] if callee_name(call) == "to" and call.args else None)
+    if named is None:
+        return ()
+    # The nearer to where the name enters the program, the more uses one edit serves.
+    for _ in range(3):
+        while outline.callee(named) == "torch.device" and isinstance(named, ast.Call):
+            named = named.args[0]
+        bindings = scene.settings.of(outline, named) if last_name(named) else []
+        bindings = [it for it in bindings if isinstance(it.holder, ast.Assign)]
+        bindings = [it for it in bindings if named not in ast.walk(it.value)]
+        if len(bindings) != 1:
+            break
+        outline, named = bindings[0].outline, bindings[0].value
+    if isinstance(named, (ast.IfExp, ast.Constant)) or not is_pure(named):
+        return ()
+    choice = namer.choice(outline, named, at_start=True)
+    test = f"{choice.has_cuda} or {outline.text(named)} == {choice.name('cpu')}"
+    return (Wrap(outline.span(named), f"__it__ if {test} else {choice.without_cuda}"),)

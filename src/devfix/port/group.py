@@ -1,0 +1,124 @@
+"""The port of one set of files that import each other, as far as reading them can take it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from devfix.port.cpu.porting import is_candidate, port_from_cpu
+from devfix.port.draft import Draft, Obstacle
+from devfix.port.gpu.obstacles import unportable
+from devfix.port.gpu.porting import needs_cuda, port_from_gpu, uses_cuda
+from devfix.port.gpu.survey import Survey
+from devfix.port.mending import Mender, NotForMps
+from devfix.port.programs import Programs
+from devfix.port.result import Result
+from devfix.port.scene import Scene
+
+
+@dataclass
+class Attempt:
+    result: Result
+    mender: Mender
+    # The files of the programs that have left the CPU.
+    moved: set[str] = field(default_factory=set)
+    # What stands in the way of those programs: surely; unless a run passes the line; or unless the
+    # user allows unsafe fixes.
+    blockers: list[Obstacle] = field(default_factory=list)
+    doubts: list[Obstacle] = field(default_factory=list)
+
+
+class Group:
+    def __init__(self, draft: Draft, programs: Programs, paths: list[str], unsafe: bool) -> None:
+        self.draft, self.programs, self.paths, self.unsafe = draft, programs, paths, unsafe
+        self.start = draft.state
+        scene = self.look(mps=True)
+        self.uses_cuda = uses_cuda(scene)
+        self.needs_cuda = self.uses_cuda and needs_cuda(scene)
+        self.knows_mps = scene.mentions("mps")
+        self.unportable = list(unportable(Survey(scene)))
+        self.scripts = [it for it in programs.scripts if it in paths]
+
+    def look(self, mps: bool) -> Scene:
+        return Scene(self.draft, self.paths, self.programs.scripts, mps)
+
+    def cpu_only(self, scripts: list[str]) -> list[str]:
+        changeable = (it for it in scripts if self.draft.workspace.files.get(it))
+        return [it for it in changeable if is_candidate(self.draft, self.programs, it)]
+
+    def attempt(self, from_gpu: bool, from_cpu: list[str], mps: bool) -> Attempt:
+        """Start again from the text as it was. Raises `NotForMps`."""
+        self.draft.restore(self.start)
+        mender = Mender(self.draft, lambda: self.look(mps), self.unsafe)
+        attempt = Attempt(result := Result(obstacles=list(self.unportable)), mender)
+        if not from_gpu and not from_cpu:
+            return attempt
+        mender.note_old_errors()
+        if from_gpu:
+            result.obstacles += port_from_gpu(mender.look)
+            result.from_gpu = self.changed()
+        if from_cpu:
+            moved = port_from_cpu(self.draft, self.programs, from_cpu, mps)
+            result.from_cpu = moved.scripts
+            attempt.moved = {path for it in moved.scripts for path in self.programs.files_of(it)}
+            attempt.blockers = moved.obstacles + ([] if self.unsafe else moved.risks)
+            attempt.doubts = moved.doubts
+        return attempt
+
+    def changed(self) -> list[str]:
+        return [new.path for _, new in self.draft.changes() if new.path in self.paths]
+
+    def with_or_without_mps(self, port: Callable[[bool], Result]) -> Result:
+        try:
+            return port(True)
+        except NotForMps as refusal:
+            result = port(False)
+            result.obstacles += refusal.obstacles
+            return result
+
+    def port(self, from_cpu: list[str]) -> Result:
+        """Without running anything."""
+        from_gpu = self.needs_cuda or (self.uses_cuda and self._is_kept_off_mps())
+        result = self.with_or_without_mps(lambda mps: self._by_reading(from_gpu, from_cpu, mps))
+        result.could_use_mps = self.uses_cuda and not from_gpu and not self.knows_mps
+        return result
+
+    def _is_kept_off_mps(self) -> bool:
+        """An earlier port may have left MPS out for want of `--unsafe-fixes`."""
+        return self.unsafe and not self.knows_mps
+
+    def _by_reading(self, from_gpu: bool, from_cpu: list[str], mps: bool) -> Result:
+        attempt = self.attempt(from_gpu, from_cpu, mps)
+        result, mender = attempt.result, attempt.mender
+        if self.draft.state is self.start and not attempt.blockers:
+            return result
+        left = [] if attempt.blockers else mender.by_reading(self.paths, attempt.moved)
+        if on_mps := [mender.obstacle(it) for it in left if it.backend == "mps" and mps]:
+            raise NotForMps(on_mps)
+        doubts = [*attempt.doubts, *map(mender.obstacle, left)]
+        if blockers := attempt.blockers + ([] if self.unsafe else doubts):
+            return self.without(
+                result.from_cpu, blockers, lambda rest: self._by_reading(from_gpu, rest, mps)
+            )
+        result.obstacles += doubts
+        return result
+
+    def without(
+        self, scripts: list[str], blockers: list[Obstacle], port: Callable[[list[str]], Result]
+    ) -> Result:
+        """Port again, and leave the scripts that come to a blocker as they are."""
+        paths = {it.span.path for it in blockers}
+        blocked = [it for it in scripts if paths & set(self.programs.files_of(it))] or scripts
+        rest = [it for it in scripts if it not in blocked]
+        self.draft.restore(self.start)
+        if rest and not self._can_go_alone(rest, blocked):
+            blocked, rest = scripts, []
+        result = port(rest)
+        result.withheld += blocked
+        result.obstacles += blockers
+        return result
+
+    def _can_go_alone(self, scripts: list[str], blocked: list[str]) -> bool:
+        moved = port_from_cpu(self.draft, self.programs, scripts, mps=False)
+        self.draft.restore(self.start)
+        return set(blocked).isdisjoint(moved.scripts)

@@ -1,0 +1,94 @@
+"""The findings of `check` or of a run in the ported text, and what `port` does about each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+
+from devfix.findings import Finding
+from devfix.planner.draws import OTHER_NUMBERS
+from devfix.port.draft import Change, Draft, Obstacle
+from devfix.port.given import with_a_fallback
+from devfix.port.gpu.following import followers
+from devfix.port.naming import Namer
+from devfix.port.precision import NO_FLOAT64, narrowed
+from devfix.port.scene import Scene
+
+_TOO_WIDE, _NO_GPU = "float64-on-mps", "hardcoded-cuda"
+_MOST_PASSES = 8
+
+
+class NotForMps(Exception):
+    """The program cannot work on MPS, so a Mac has to use its CPU."""
+
+    def __init__(self, obstacles: list[Obstacle]) -> None:
+        self.obstacles = obstacles
+
+
+@dataclass
+class Mender:
+    draft: Draft
+    look: Callable[[], Scene]
+    unsafe: bool
+    # The errors that the code had before, which are for `fix`.
+    old_errors: set[tuple[str, Obstacle]] = field(default_factory=set)
+
+    def note_old_errors(self) -> None:
+        findings = self.draft.workspace.all_findings()
+        self.old_errors = {self._name(it) for it in findings if it.severity == "error"}
+
+    def _name(self, finding: Finding) -> tuple[str, Obstacle]:
+        return finding.rule, self.draft.obstacle(finding.span._replace(end=finding.span.start), "")
+
+    def mend(self, findings: Sequence[Finding]) -> bool:
+        """Make one pass, and say whether it changed anything. Raises `NotForMps`."""
+        scene = self.look()
+        namer = Namer(scene, lambda outline, node: followers(scene, outline, node))
+        changes, wide = list[Change](), []
+        for finding in findings:
+            fix = finding.fix
+            # A GPU has its own random numbers anyway, once the model is there.
+            is_safe = fix is not None and fix.risk in (None, OTHER_NUMBERS)
+            if finding.rule == _TOO_WIDE and not is_safe:
+                changes += [narrowed(namer, finding.span)] if self.unsafe else []
+                wide += [] if self.unsafe else [self.draft.obstacle(finding.span, NO_FLOAT64)]
+            elif finding.rule == _NO_GPU and (change := with_a_fallback(namer, finding.span)):
+                changes.append(change)
+            elif fix is not None and (is_safe or (self.unsafe and not fix.retrains)):
+                changes.append(fix.edits)
+        if wide:
+            raise NotForMps(wide)
+        before = self.draft.state
+        if changes := [change for change in changes if change]:
+            self.draft.apply([*namer.definitions(), *changes])
+        return self.draft.state is not before
+
+    def by_reading(self, paths: Collection[str], moved: Collection[str]) -> list[Finding]:
+        """Mend what `check` finds in these files, and give what is left.
+
+        Only those that have been `moved` from the CPU can have new faults with CUDA.
+        """
+        for _ in range(_MOST_PASSES):
+            findings = self.found(paths, moved)
+            if not findings or not self.mend(findings):
+                return findings
+        return self.found(paths, moved)
+
+    def found(self, paths: Collection[str], moved: Collection[str]) -> list[Finding]:
+        return [
+            finding
+            for finding in self.draft.workspace.all_findings()
+            if finding.span.path in (paths if finding.backend == "mps" else moved)
+            and finding.machine == 1
+            and finding.severity != "possible"
+            and self._name(finding) not in self.old_errors
+            and self.draft.workspace.allows(finding)
+        ]
+
+    def obstacle(self, finding: Finding) -> Obstacle:
+        """At the line that fails, which a run can be seen to pass."""
+        failures = [it.span for it in finding.related if it.message == "fails here"]
+        reason = finding.message
+        if finding.fix is not None and finding.fix.risk:
+            reason += f"; --unsafe-fixes has a fix, but {finding.fix.risk}"
+        return self.draft.obstacle(failures[0] if failures else finding.span, reason)

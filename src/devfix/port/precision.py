@@ -1,0 +1,71 @@
+"""float64, which MPS lacks: with `--unsafe-fixes` it becomes float32 there, and only there."""
+
+from __future__ import annotations
+
+import ast
+
+from devfix.analysis.index.contents import words_of
+from devfix.analysis.index.syntax import callee_name, keyword, parameters, receiver
+from devfix.code import Span
+from devfix.edits import Replace, ReplaceMethod, SetKeyword
+from devfix.libraries import portability, pytorch
+from devfix.port.draft import Change
+from devfix.port.naming import Namer
+from devfix.port.outline import Outline
+
+NO_FLOAT64 = (
+    "MPS has no float64, so a Mac uses its CPU; --unsafe-fixes makes this float32 on MPS alone"
+)
+
+
+def narrowed(namer: Namer, span: Span) -> Change:
+    """For the call at `span`, which gives a float64 tensor on MPS."""
+    outline = namer.scene.outlines.get(span.path)
+    call = next((it for it in outline.calls if outline.span(it) == span), None) if outline else None
+    if outline is None or call is None or "mps" in words_of(call):
+        return ()
+    torch, moved = namer.module(outline, "torch", call), receiver(call)
+    given = [*call.args, *(it.value for it in call.keywords)]
+    wide = [it for it in given if _is_wide(outline, it)]
+    is_move = callee_name(call) == "to" and len(call.args) < 2
+    is_converter = pytorch.FACTORIES.get(outline.callee(call)) == "data"
+    is_cast = callee_name(call) == "double" and moved is not None
+    if not (wide or is_cast or ((is_move or is_converter) and not keyword(call, "dtype"))):
+        return ()
+    on_mps = _on_mps(namer, outline, call, torch)
+    if wide:
+        narrow = f"{torch}.float32 if {on_mps} else"
+        return tuple(Replace(outline.span(it), f"{narrow} {outline.text(it)}") for it in wide)
+    if is_cast:
+        return (ReplaceMethod(span, "to", f"{torch}.float32 if {on_mps} else {torch}.float64"),)
+    if is_move and moved is not None and _may_hold_integers(outline, moved):
+        on_mps += f" and {outline.text(moved)}.dtype == {torch}.float64"
+    return (SetKeyword(span, "dtype", f"{torch}.float32 if {on_mps} else None"),)
+
+
+def _is_wide(outline: Outline, node: ast.expr) -> bool:
+    return outline.qualified(node) in portability.FLOAT64 or getattr(node, "id", "") == "float"
+
+
+def _on_mps(namer: Namer, outline: Outline, call: ast.Call, torch: str) -> str:
+    own = keyword(call, "device") or (
+        call.args[0] if callee_name(call) == "to" and call.args else None
+    )
+    if own is None or _is_wide(outline, own):
+        text, is_object, _ = namer.device(outline, call)
+    else:
+        text, is_object = outline.text(own), namer.is_device_object(outline, own)
+    return f"{text if is_object else f'{torch}.device({text})'}.type == {outline.quoted('mps')}"
+
+
+def _may_hold_integers(outline: Outline, moved: ast.expr) -> bool:
+    """Whether one move serves a whole batch, or a helper's every caller."""
+    if not isinstance(moved, (ast.Name, ast.Subscript)):
+        return False
+    function = outline.function(moved)
+    if function and getattr(moved, "id", None) in (it.arg for it, _ in parameters(function)):
+        return "parameters" not in words_of(function)
+    comprehensions = (ast.ListComp, ast.DictComp, ast.GeneratorExp)
+    return isinstance(moved, ast.Subscript) or any(
+        isinstance(parent, comprehensions) for _, parent in outline.lineage(moved)
+    )
