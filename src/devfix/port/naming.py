@@ -133,9 +133,8 @@ class Namer:
         return Device(ast.unparse(read), self.is_device_object(outline, read, node))
 
     def is_device_object(self, outline: Outline, read: ast.expr, at: ast.AST | None = None) -> bool:
-        if isinstance(read, ast.Attribute) and read.attr == "device":
-            if not guesses.SETTINGS_NAME.fullmatch(last_name(read.value)):
-                return True
+        if is_a_tensors_device(read):
+            return True
         leaves = self.scene.settings.leaves(outline, read, at)
         return all(callee_name(it) == "device" for it in leaves)
 
@@ -275,6 +274,13 @@ class Namer:
 
 
 _LAYERS = pytorch.WEIGHTED_LAYERS | pytorch.MODULE_LISTS | pytorch.MODULE_DICTS
+
+
+def is_a_tensors_device(node: ast.AST | None) -> bool:
+    """`x.device`, as opposed to a setting such as `args.device`."""
+    if not isinstance(node, ast.Attribute) or node.attr != "device":
+        return False
+    return not guesses.SETTINGS_NAME.fullmatch(last_name(node.value))
 
 
 def _constructor(cls: ast.ClassDef | None) -> Definition | None:

@@ -1,4 +1,4 @@
-"""The whole of a port: each set of files in turn, by reading, and by running where that is asked."""
+"""A whole port: each set of files in turn, by reading, and by running where that is asked."""
 
 from __future__ import annotations
 

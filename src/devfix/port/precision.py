@@ -63,7 +63,7 @@ def _may_hold_integers(outline: Outline, moved: ast.expr) -> bool:
     if not isinstance(moved, (ast.Name, ast.Subscript)):
         return False
     function = outline.function(moved)
-    if function and getattr(moved, "id", None) in (it.arg for it, _ in parameters(function)):
+    if function and ast.unparse(moved) in (it.arg for it, _ in parameters(function)):
         return "parameters" not in words_of(function)
     comprehensions = (ast.ListComp, ast.DictComp, ast.GeneratorExp)
     return isinstance(moved, ast.Subscript) or any(

@@ -24,8 +24,8 @@ def at_hand(run: Run, origins: Origins, node: ast.expr) -> list[Hand]:
     hands = []
     for name, value in named[:_MOST]:
         # While a module is built, only its own weights are sure to go where it will go.
-        is_fit = isinstance(value, Module if is_building else (Module, Tensor, Opaque))
-        if is_fit and isinstance(value, (Module, Tensor, Opaque)) and (origin := origins.of(value)):
-            if spelt := device_expression(name, describe(value, run.clock)):
-                hands.append(Hand(name, *spelt, origin))
+        is_fit = isinstance(value, Module) or not is_building
+        origin = origins.of(value) if isinstance(value, (Module, Tensor, Opaque)) else None
+        if is_fit and origin and (spelt := device_expression(name, describe(value, run.clock))):
+            hands.append(Hand(name, *spelt, origin))
     return hands

@@ -30,9 +30,9 @@ class Provenance:
 
     def inherit(self, value: Value, parts: Iterable[Value]) -> None:
         """The value has been made from these."""
-        if isinstance(value, (Opaque, Tensor)) and value.at is None and value not in self._packages:
-            if package := next(filter(None, map(self.package, parts)), None):
-                self._packages[value] = package
+        is_unplaced = isinstance(value, (Opaque, Tensor)) and value.at is None
+        if is_unplaced and (package := next(filter(None, map(self.package, parts)), None)):
+            self._packages.setdefault(value, package)
 
     def reads_arrays(self, callee: Value) -> bool:
         is_lost = isinstance(callee, Method) and isinstance(callee.receiver, Opaque)

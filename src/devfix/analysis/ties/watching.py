@@ -330,7 +330,8 @@ class TieRun(ThoroughRun):
         if is_legacy:
             value = Tensor(At(CPU, self.step("made", node, None, "torch.FloatTensor")), value.rank)
         elif _casts_to_float(node, kind) and sources and all(map(_may_be_wide, sources)):
-            if getattr(source, "dtype", None) is None and on_cpu(value.at):
+            is_typed = getattr(source, "dtype", None) not in (None, "float64")
+            if not is_typed and on_cpu(value.at):
                 value = Tensor(At(CPU, self.step("made", node, None, CAST)), value.rank, "float32")
         origin = self._origins.of(value)
         if origin is not None and origin.step.site.node is node and callee_name(node) != "cpu":

@@ -14,7 +14,7 @@ from devfix.edits import Replace
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change, Obstacle
 from devfix.port.gpu.demands import demands
-from devfix.port.naming import Namer
+from devfix.port.naming import Namer, is_a_tensors_device
 from devfix.port.outline import Outline, is_text
 from devfix.port.scene import Scene
 
@@ -50,8 +50,7 @@ def _destinations(outline: Outline) -> Iterator[ast.expr]:
         named = named or (call.args[0] if call.args and callee_name(call) == "to" else None)
         if named is None or outline.qualified(named) in pytorch.DTYPES:
             continue
-        owner = last_name(named.value) if isinstance(named, ast.Attribute) else "self"
-        if last_name(named) == "device" and not guesses.SETTINGS_NAME.fullmatch(owner):
+        if is_a_tensors_device(named):
             continue
         if any(map(guesses.PLACES.is_in, words_of(named))) and not _is_a_tensors(outline, named):
             yield named
@@ -62,12 +61,7 @@ def _is_a_tensors(outline: Outline, named: ast.expr) -> bool:
     scope = outline.function(named)
     binders = outline.binders(scope, named.id) if scope and isinstance(named, ast.Name) else []
     values = [getattr(it, "value", None) for it in binders]
-    return bool(values) and all(
-        isinstance(it, ast.Attribute)
-        and it.attr == "device"
-        and not guesses.SETTINGS_NAME.fullmatch(last_name(it.value))
-        for it in values
-    )
+    return bool(values) and all(map(is_a_tensors_device, values))
 
 
 def own_cpu_devices(scene: Scene, namer: Namer) -> Iterator[Change]:

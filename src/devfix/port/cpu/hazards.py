@@ -23,15 +23,15 @@ def shared_memory(placing: Placing) -> Iterator[Obstacle]:
     draft = placing.scene.draft
     for node, (conversion, *_) in leaving(placing).items():
         site = conversion.site
-        if receiver(site.node) is node and callee_name(site.node) == "numpy":
-            if relies_on_sharing(site, node):
-                yield draft.obstacle(site.span, _SHARED)
+        is_view = receiver(site.node) is node and callee_name(site.node) == "numpy"
+        if is_view and relies_on_sharing(site, node):
+            yield draft.obstacle(site.span, _SHARED)
     for origin in placing.moving:
         site = origin.step.site
         is_view = origin.step.detail in ("torch.from_numpy", "torch.as_tensor")
-        if is_view and site.code.path in placing.scene.outlines and not origin.is_data_work:
-            if _is_written_through(placing.outline(site), site):
-                yield draft.obstacle(site.span, _SHARED)
+        is_moved = site.code.path in placing.scene.outlines and not origin.is_data_work
+        if is_view and is_moved and _is_written_through(placing.outline(site), site):
+            yield draft.obstacle(site.span, _SHARED)
 
 
 def _is_written_through(outline: Outline, site: Site) -> bool:

@@ -107,7 +107,7 @@ def _unread(placing: Placing) -> Iterator[Change]:
                 function = outer
             name = getattr(function, "name", "")
             is_reached = not name or any(
-                it.reaches(outline.path, cls and cls.name, name) for it in reaches
+                it.reaches(outline.path, cls.name if cls else None, name) for it in reaches
             )
             if is_reached and name != "__getitem__":
                 yield (AppendCall(outline.span(tensor), "cpu"),)

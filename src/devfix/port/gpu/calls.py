@@ -104,7 +104,8 @@ def _pinning(survey: Survey, outline: Outline, call: ast.Call) -> Iterator[Chang
         has_cuda = survey.namer.choice(outline, call).has_cuda
         yield (SetKeyword(outline.span(call), "pin_memory", has_cuda),)
     elif callee_name(call) == "pin_memory" and pinned and callee_name(mover) != "cuda":
-        if getattr(outline.function(call), "name", "") != "pin_memory":  # only a loader calls that
+        is_for_a_loader = getattr(outline.function(call), "name", "") == "pin_memory"
+        if not is_for_a_loader:
             either = survey.namer.choice(outline, call).either("__it__", outline.operand(pinned))
             yield (Wrap(outline.span(call), either),)
 

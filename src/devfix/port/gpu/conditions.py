@@ -114,7 +114,8 @@ class Conditions:
         if isinstance(bound, bool) and op in (ast.Eq, ast.Is):
             return self.signs(outline, left, holds == bound)
         if isinstance(bound, int) and self._counts_gpus(outline, left):
-            least = {ast.Gt: bound + 1, ast.GtE: bound, ast.Eq: bound, ast.NotEq: int(not bound)}
+            least: dict[type, int] = {ast.Gt: bound + 1, ast.GtE: bound, ast.Eq: bound}
+            least[ast.NotEq] = int(not bound)
             gpus = least.get(meant, 0) if meant else 0
             return [Sign("machine" if gpus == 1 else "several", test, holds)] if gpus > 0 else []
         is_device = guesses.PLACES.is_in(ast.unparse(left))

@@ -62,7 +62,8 @@ def _use(
         return (Replace(outline.span(node), f"lambda data: {on_cpu}(data).to({device})"),)
     if len(call.args) == 1 and not isinstance(data := call.args[0], (ast.Constant, ast.List)):
         # The CPU's type refuses a tensor that is on a GPU.
-        if all(it.kind == "tensor" for it in survey.scene.known(outline, call, data)):
+        known = survey.scene.known(outline, call, data)
+        if all(it.kind == "tensor" for it in known):
             return (Replace(outline.span(call), f"{outline.operand(data)}.to({device}, {dtype})"),)
     renamed = [] if on_cpu == outline.text(node) else [Replace(outline.span(node), on_cpu)]
     return (*renamed, AppendCall(outline.span(call), "to", device))

@@ -11,6 +11,7 @@ from devfix.edits import AppendCall, Edit, Replace, ReplaceMethod
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
 from devfix.port.gpu.survey import Survey
+from devfix.port.naming import is_a_tensors_device
 from devfix.port.outline import Outline, is_text
 
 _NARROW_CASTS = pytorch.CAST_METHODS.keys() - {"double"}
@@ -107,9 +108,7 @@ def _target(survey: Survey, outline: Outline, call: ast.Call, index: ast.expr | 
         return _tested_tensor(survey, outline, call) or survey.namer.device(outline, call).text
     if callee_name(index) == "get_device" and (owner := receiver(index)):
         return f"{outline.operand(owner)}.device"
-    is_a_tensors = isinstance(index, ast.Attribute) and index.attr == "device"
-    is_a_tensors = is_a_tensors and not guesses.SETTINGS_NAME.fullmatch(last_name(index.value))  # type: ignore[attr-defined]
-    if is_a_tensors or survey.scene.settings.is_own_device(outline, index):
+    if is_a_tensors_device(index) or survey.scene.settings.is_own_device(outline, index):
         return outline.text(index)
     return _numbered(survey, outline, call, index)
 

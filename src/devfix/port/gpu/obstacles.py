@@ -17,9 +17,9 @@ def unportable(survey: Survey) -> Iterator[Obstacle]:
     for outline in survey.scene.changeable:
         for node in outline.nodes:
             reason = _reason(survey, outline, node)
-            if reason and not _is_optional(survey, outline, node):
-                if not draft.is_silenced(outline.span(node)):
-                    yield draft.obstacle(outline.span(node), reason)
+            is_needed = reason is not None and not _is_optional(survey, outline, node)
+            if reason and is_needed and not draft.is_silenced(outline.span(node)):
+                yield draft.obstacle(outline.span(node), reason)
 
 
 def _reason(survey: Survey, outline: Outline, node: ast.AST) -> str | None:

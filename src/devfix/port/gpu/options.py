@@ -10,7 +10,7 @@ from devfix.port.gpu.moves import index_of, is_current_gpu
 from devfix.port.gpu.survey import Survey
 from devfix.port.naming import Options
 from devfix.port.openings import last_to_set
-from devfix.port.outline import Outline, ends
+from devfix.port.outline import Outline
 
 
 def note_options(survey: Survey) -> None:
@@ -23,14 +23,14 @@ def note_options(survey: Survey) -> None:
         flagged = flag and _ready(outline, flag[0], needs)
         name = outline.quoted(f"cuda:{{{index and outline.text(index)}}}")
         if isinstance(index, ast.Constant):
-            name, numbered = outline.quoted(f"cuda:{index.value}"), None
+            name, numbered = outline.quoted(f"cuda:{outline.text(index)}"), None
         elif numbered:
             name = f"f{name}"
         has_index = isinstance(index, ast.Constant) or numbered is not None
         survey.namer.options[outline] = Options(
             name if has_index else None,
             f"{'not ' * flag[1]}{outline.text(flag[0])}" if flag and flagged else None,
-            max(filter(None, (numbered, flagged)), key=ends, default=None),
+            max((it for it in (numbered, flagged) if it), key=lambda it: it.lineno, default=None),
         )
 
 
@@ -69,8 +69,9 @@ def _flag(survey: Survey, outline: Outline) -> tuple[ast.expr, bool] | None:
 
 
 def _plain(test: ast.expr, holds: bool) -> tuple[ast.expr, bool]:
-    is_negated = isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not)
-    return _plain(test.operand, not holds) if is_negated else (test, holds)  # type: ignore[attr-defined]
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return _plain(test.operand, not holds)
+    return test, holds
 
 
 def _is_about_gpus(test: ast.expr, holds: bool) -> bool:
