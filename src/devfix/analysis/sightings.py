@@ -14,6 +14,7 @@ from devfix.analysis.python.interpreter import Reading
 from devfix.analysis.python.values import Value
 from devfix.analysis.survey import Reader
 from devfix.facts import Site
+from devfix.machine import ONE_GPU, Machine
 
 
 class ThoroughRun(DeviceRun):
@@ -44,7 +45,7 @@ class Sightings:
                     seen[node].append(self.site(node))
                 return value
 
-        def make_run(survey: Survey, machine: int) -> Run:
+        def make_run(survey: Survey, machine: Machine) -> Run:
             return Watching(survey, machine)
 
-        Reader(Survey(Reading(project, file)), make_run).read(1)
+        Reader(Survey(Reading(project, file)), make_run).read(ONE_GPU)

@@ -1,6 +1,7 @@
 """The facts about one file: its top level runs as a program, then each function for any caller.
 
 All of it is done on a machine with one GPU, and again with none or two where that can differ.
+A file that picks MPS, or imports one that does, is then read on a Mac.
 """
 
 from __future__ import annotations
@@ -32,6 +33,8 @@ from devfix.analysis.entries import (
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project
 from devfix.analysis.index.syntax import DEFINITIONS, IMPORTS, Definition, flatten
+from devfix.analysis.mac.run import MacRun
+from devfix.analysis.mac.settling import is_meant_for_mac, with_mac
 from devfix.analysis.machines import settle_machines
 from devfix.analysis.python.interpreter import Exit, Reading
 from devfix.analysis.python.names import lookup
@@ -40,6 +43,7 @@ from devfix.analysis.python.values import Class, Function, Instance, Value, alte
 from devfix.facts import Clash, DroppedMove, Fact, GeneratorClash, Saved, Step
 from devfix.findings import EntryName
 from devfix.libraries import pytorch
+from devfix.machine import MAC, NO_GPU, ONE_GPU, TWO_GPUS, Machine
 
 # How many statements of callees are read for a whole program, and for one function.
 _PROGRAM_FUEL = 30_000
@@ -52,7 +56,7 @@ class Reader:
     def __init__(
         self,
         survey: Survey,
-        make_run: Callable[[Survey, int], Run] = DeviceRun,
+        make_run: Callable[[Survey, Machine], Run] = DeviceRun,
         only: Callable[[ast.stmt], bool] | None = None,
     ) -> None:
         self.survey, self.make_run, self.only = survey, make_run, only
@@ -60,14 +64,16 @@ class Reader:
         # The entries that were read, on all machines.
         self.entries: list[Entry] = []
         # By machine, the functions that can go differently on it; None stands for the top level.
-        self.again: dict[int, set[ast.stmt | None]] = {0: set(), 2: set()}
+        self.again: dict[Machine, set[ast.stmt | None]] = {NO_GPU: set(), TWO_GPUS: set()}
         # The functions that the top level calls.
         self.ran: set[ast.AST] = set()
         # It ends by raising even with a GPU, as `sys.exit(main())` does.
         self.raises = False
+        # The machine that is read first, and in full.
+        self.first: Machine | None = None
 
-    def read(self, machine: int) -> None:
-        run = self.make_run(self.survey, machine)
+    def read(self, machine: Machine) -> None:
+        run, self.first = self.make_run(self.survey, machine), self.first or machine
         with self._entry(run, Entry(eager=is_script(self.file))):
             body = self.file.code.tree.body
             if not run.entry.eager and self.only is None:
@@ -77,10 +83,10 @@ class Reader:
             ended = run.execute(body)
             if run.has_unbound:
                 run.entry.basis |= guesses.PASTED
-        if machine == 1:
+        if machine == self.first:
             self.ran, self.raises = set(self.survey.reading.calls), ended is Exit.RAISE
         elif ended is Exit.RAISE and not self.raises:
-            self.survey.demands.insists_on_gpu |= machine == 0
+            self.survey.demands.insists_on_gpu |= machine == NO_GPU
             return
         if self.file.mentions("set_default_device", "set_default_tensor_type"):
             run.world.default = None
@@ -98,7 +104,7 @@ class Reader:
     def _is_wanted(self, run: Run, node: Definition, matters: bool = False) -> bool:
         if self.only is not None:
             return self.only(node)
-        if run.machine != 1:
+        if run.machine != self.first:
             return node in self.again[run.machine]
         return matters or bool(relevance(run, Function(node, self.file, run.globals)))
 
@@ -120,7 +126,7 @@ class Reader:
         for wrapper in run.world.pickled:
             report_unused_wrapper(run, wrapper)
         self.entries.append(entry)
-        for machine in entry.sensitive if run.machine == 1 else ():
+        for machine in entry.sensitive if run.machine == ONE_GPU else ():
             self.again[machine].add(entry.node)
 
     def _read_function(self, run: Run, node: Definition, function: Function) -> None:
@@ -213,15 +219,28 @@ class Surveyed(NamedTuple):
 def survey_file(project: Project, file: File, saves: Sequence[Saved] = ()) -> Surveyed:
     survey = Survey(Reading(project, file), Checkpoints(saves))
     reader = Reader(survey)
-    reader.read(1)
-    for machine in (0, 2):
+    reader.read(ONE_GPU)
+    for machine in (NO_GPU, TWO_GPUS):
         if reader.again[machine]:
             reader.read(machine)
     facts, needs_gpu = settle_machines(survey, reader.entries)
+    pinned_on_mac: set[ast.expr] = set()
+    if is_meant_for_mac(survey.reading, reader.entries, needs_gpu):
+        # A survey of its own, so that what a Mac does changes no fact of another machine.
+        mac = Reader(Survey(Reading(project, file), Checkpoints(saves)), MacRun)
+        mac.read(MAC)
+        survey.reading.imports |= mac.survey.reading.imports
+        if reader.raises or not mac.raises:
+            facts = with_mac(survey, facts, reader.entries, mac.entries)
+            pinned_on_mac = mac.survey.uses.pinned
     for fact in facts:
+        pins = [pinned_on_mac] if fact.on.is_mac else []
+        # The move that a module gets only with CUDA is no sign that it is meant to stay behind.
+        if not (pins and isinstance(fact, Clash) and fact.stray.known.kind == "module"):
+            pins.append(survey.uses.pinned)
         step = _trail_to_move(fact)
         while step is not None:
-            step.pinned = step.site.node in survey.uses.pinned
+            step.pinned = any(step.site.node in each for each in pins)
             step = step.previous
     return Surveyed(survey, facts, needs_gpu)
 

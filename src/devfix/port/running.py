@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from devfix.machine import MAC, Machine
+from devfix.machine import MAC, NO_GPU, ONE_GPU, Machine
 from devfix.port.draft import Obstacle
 from devfix.port.group import Attempt, Group
 from devfix.port.mending import NotForMps
 from devfix.port.proof import Row, prove
 from devfix.port.result import ProgramFails, Result
-from devfix.port.trials import CUDA, NO_GPU, Trials, failure
+from devfix.port.trials import Trials, failure
 from devfix.run.launching import Outcome, machine_with
 
 _MOST_REPAIRS = 12
@@ -20,7 +20,7 @@ class Running:
         self._group, self._trials, self._from_cpu = group, trials, from_cpu
         self._is_cpu_only = trials.script in from_cpu
         self._homes: list[Machine] = []
-        first, second = (NO_GPU, CUDA) if self._is_cpu_only else (CUDA, NO_GPU)
+        first, second = (NO_GPU, ONE_GPU) if self._is_cpu_only else (ONE_GPU, NO_GPU)
         outcome = trials.original(first)
         if not failure(outcome):
             self._homes.append(first)
@@ -82,7 +82,7 @@ class Running:
         """Gives what reading still finds afterwards."""
         group, mender = self._group, attempt.mender
         for _ in range(_MOST_REPAIRS):
-            failing = (it for it in (CUDA, MAC, NO_GPU) if failure(self._trials.current(it)))
+            failing = (it for it in (ONE_GPU, MAC, NO_GPU) if failure(self._trials.current(it)))
             if not any(mender.mend(self._trials.findings(machine)) for machine in failing):
                 before = group.draft.state
                 left = mender.by_reading(group.paths, attempt.moved)

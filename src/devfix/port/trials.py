@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from devfix.code import Span
 from devfix.engine.store import Codes
 from devfix.findings import Finding
-from devfix.machine import MAC, Machine
+from devfix.machine import MAC, NO_GPU, ONE_GPU, Machine
 from devfix.port.draft import Draft, Obstacle
 from devfix.run.concluding import conclude, user_files
 from devfix.run.launching import Launcher, Outcome
 from devfix.run.runs import Interrupted, served
 from devfix.sources import Source
 
-NO_GPU, CUDA = Machine(0), Machine(1)
-MACHINES = (NO_GPU, CUDA, MAC)
+MACHINES = (NO_GPU, ONE_GPU, MAC)
 
 
 def failure(outcome: Outcome) -> str | None:
@@ -85,7 +84,7 @@ class Trials:
             return []
         drafts = {new.path: new for _, new in self._draft.changes()}
         reached = {
-            (e["path"], e["line"]) for e in self._launch(CUDA, drafts, watched).of("reached")
+            (e["path"], e["line"]) for e in self._launch(ONE_GPU, drafts, watched).of("reached")
         }
         return [it for it, at in places.items() if (at.path, at.line) not in reached]
 

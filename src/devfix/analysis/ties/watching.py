@@ -48,6 +48,7 @@ from devfix.analysis.ties.hands import at_hand
 from devfix.analysis.ties.origins import CAST, RETURNED, Origins, Placed, held_in, is_in_constructor
 from devfix.analysis.ties.provenance import Provenance, parts_of
 from devfix.facts import Site
+from devfix.machine import ONE_GPU, Machine
 from devfix.findings import Event
 from devfix.known import CPU
 from devfix.libraries import effect_of, portability, pytorch
@@ -67,12 +68,12 @@ def _read(
 ) -> tuple[Ties, frozenset[ast.AST]]:
     ties, runs = Ties(), list[TieRun]()
 
-    def make_run(survey: Survey, machine: int) -> TieRun:
+    def make_run(survey: Survey, machine: Machine) -> TieRun:
         runs.append(TieRun(survey, machine, ties, adopted))
         return runs[-1]
 
     for file in files:
-        Reader(Survey(Reading(project, file)), make_run, only=lambda _: False).read(1)
+        Reader(Survey(Reading(project, file)), make_run, only=lambda _: False).read(ONE_GPU)
         for settle in runs[-1].later:
             settle()
     variables = (pair for run in runs for pair in run.given_strangers)
@@ -87,7 +88,7 @@ def _is_surely_a_tensor(value: Value) -> bool:
 
 class TieRun(ThoroughRun):
     def __init__(
-        self, survey: Survey, machine: int, ties: Ties, adopted: frozenset[ast.AST]
+        self, survey: Survey, machine: Machine, ties: Ties, adopted: frozenset[ast.AST]
     ) -> None:
         super().__init__(survey, machine)
         self._ties, self._adopted = ties, adopted
