@@ -9,7 +9,7 @@ from devfix.port.cpu.porting import is_candidate, port_from_cpu
 from devfix.port.draft import Draft, Obstacle
 from devfix.port.gpu.obstacles import unportable
 from devfix.port.gpu.porting import needs_cuda, port_from_gpu, uses_cuda
-from devfix.port.gpu.survey import Survey
+from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.mending import Mender, NotForMps
 from devfix.port.programs import Programs
 from devfix.port.result import Result
@@ -36,7 +36,7 @@ class Group:
         self.uses_cuda = uses_cuda(scene)
         self.needs_cuda = self.uses_cuda and needs_cuda(scene)
         self.knows_mps = scene.mentions("mps")
-        self.unportable = list(unportable(Survey(scene)))
+        self.unportable = list(unportable(Rewriter(scene)))
         self.scripts = [it for it in programs.scripts if it in paths]
 
     def look(self, mps: bool) -> Scene:

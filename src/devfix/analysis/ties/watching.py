@@ -48,10 +48,10 @@ from devfix.analysis.ties.hands import at_hand
 from devfix.analysis.ties.origins import CAST, RETURNED, Origins, Placed, held_in, is_in_constructor
 from devfix.analysis.ties.provenance import Provenance, parts_of
 from devfix.facts import Site
-from devfix.machine import ONE_GPU, Machine
 from devfix.findings import Event
 from devfix.known import CPU
 from devfix.libraries import effect_of, portability, pytorch
+from devfix.machine import ONE_GPU, Machine
 
 _CALLS_NOTHING_BACK = ("torchvision.", "torch.utils.data.", "builtins.", "functools.")
 

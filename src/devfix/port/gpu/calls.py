@@ -9,14 +9,14 @@ from devfix.analysis.index.syntax import callee_name, keyword, last_name, receiv
 from devfix.edits import Enclose, Replace, SetKeyword, Wrap
 from devfix.libraries import portability
 from devfix.port.draft import Change
-from devfix.port.gpu.survey import Survey
+from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.outline import Outline, is_text
 
-Rewrite = Callable[[Survey, Outline, ast.Call], Iterator[Change]]
+Rewrite = Callable[[Rewriter, Outline, ast.Call], Iterator[Change]]
 
 
-def failing(survey: Survey) -> Iterator[Change]:
-    for outline, call in survey.unguarded("call"):
+def failing(rewriter: Rewriter) -> Iterator[Change]:
+    for outline, call in rewriter.unguarded("call"):
         assert isinstance(call, ast.Call)
         name, parent = outline.callee(call), outline.parents[call]
         statement = outline.statement(call)
@@ -24,29 +24,29 @@ def failing(survey: Survey) -> Iterator[Change]:
         if name == portability.DEVICE_CONTEXT:
             for gpu in call.args[:1]:
                 if not (
-                    isinstance(gpu, ast.IfExp) and survey.conditions.is_guarded(outline, gpu.body)
+                    isinstance(gpu, ast.IfExp) and rewriter.conditions.is_guarded(outline, gpu.body)
                 ):
-                    yield _or_else(survey, outline, gpu, -1)
+                    yield _or_else(rewriter, outline, gpu, -1)
         elif isinstance(statement, ast.Expr) and statement.value is call:
-            yield _only_with_cuda(survey, outline, statement)
+            yield _only_with_cuda(rewriter, outline, statement)
         elif name != portability.PROPERTIES:
-            yield _or_else(survey, outline, call, portability.CUDA_QUESTIONS.get(name))
+            yield _or_else(rewriter, outline, call, portability.CUDA_QUESTIONS.get(name))
         elif isinstance(parent, ast.expr) and field in portability.PROPERTY_ANSWERS:
-            yield _or_else(survey, outline, parent, portability.PROPERTY_ANSWERS[field])
+            yield _or_else(rewriter, outline, parent, portability.PROPERTY_ANSWERS[field])
         elif isinstance(statement, ast.Expr) and callee_name(statement.value) == "print":
-            yield _only_with_cuda(survey, outline, statement)
+            yield _only_with_cuda(rewriter, outline, statement)
 
 
-def others(survey: Survey) -> Iterator[Change]:
-    for outline in survey.scene.changeable:
+def others(rewriter: Rewriter) -> Iterator[Change]:
+    for outline in rewriter.scene.changeable:
         for call in outline.calls:
-            if (rewrite := _rewrite_of(outline, call)) and not _is_kept(survey, outline, call):
-                yield from rewrite(survey, outline, call)
+            if (rewrite := _rewrite_of(outline, call)) and not _is_kept(rewriter, outline, call):
+                yield from rewrite(rewriter, outline, call)
 
 
-def _is_kept(survey: Survey, outline: Outline, call: ast.Call) -> bool:
-    is_silenced = survey.scene.draft.is_silenced(outline.span(call))
-    return is_silenced or survey.conditions.is_guarded(outline, call)
+def _is_kept(rewriter: Rewriter, outline: Outline, call: ast.Call) -> bool:
+    is_silenced = rewriter.scene.draft.is_silenced(outline.span(call))
+    return is_silenced or rewriter.conditions.is_guarded(outline, call)
 
 
 def _rewrite_of(outline: Outline, call: ast.Call) -> Rewrite | None:
@@ -63,17 +63,17 @@ def _rewrite_of(outline: Outline, call: ast.Call) -> Rewrite | None:
 
 
 def _only_with_cuda(
-    survey: Survey, outline: Outline, node: ast.stmt, otherwise: str = ""
+    rewriter: Rewriter, outline: Outline, node: ast.stmt, otherwise: str = ""
 ) -> Change:
-    return (Enclose(outline.span(node), survey.namer.choice(outline, node).has_cuda, otherwise),)
+    return (Enclose(outline.span(node), rewriter.namer.choice(outline, node).has_cuda, otherwise),)
 
 
-def _or_else(survey: Survey, outline: Outline, node: ast.expr, answer: object) -> Change:
-    choice = survey.namer.choice(outline, node)
+def _or_else(rewriter: Rewriter, outline: Outline, node: ast.expr, answer: object) -> Change:
+    choice = rewriter.namer.choice(outline, node)
     return (Wrap(outline.span(node), choice.either("__it__", choice.literal(answer))),)
 
 
-def _mixed_precision(survey: Survey, outline: Outline, call: ast.Call) -> Iterator[Change]:
+def _mixed_precision(rewriter: Rewriter, outline: Outline, call: ast.Call) -> Iterator[Change]:
     """Elsewhere it stays off: turning it on there would change a dtype."""
     name = outline.callee(call)
     if name in portability.MIXED_PRECISION:
@@ -86,11 +86,11 @@ def _mixed_precision(survey: Survey, outline: Outline, call: ast.Call) -> Iterat
     enabled = keyword(call, "enabled")
     is_always_on = enabled is None or getattr(enabled, "value", None) is True
     if is_always_on and len(call.args) <= position and not keyword(call, None):
-        has_cuda = survey.namer.choice(outline, call, outline.function(call) is None).has_cuda
+        has_cuda = rewriter.namer.choice(outline, call, outline.function(call) is None).has_cuda
         yield (SetKeyword(outline.span(call), "enabled", has_cuda),)
 
 
-def _count(survey: Survey, outline: Outline, call: ast.Call) -> Iterator[Change]:
+def _count(rewriter: Rewriter, outline: Outline, call: ast.Call) -> Iterator[Change]:
     """A batch size that is scaled by the number of GPUs would come to nothing."""
     parent = outline.parents[call]
     scaling = (ast.Mult, ast.Div, ast.FloorDiv, ast.Mod)
@@ -98,40 +98,40 @@ def _count(survey: Survey, outline: Outline, call: ast.Call) -> Iterator[Change]
         yield (Wrap(outline.span(call), "max(__it__, 1)"),)
 
 
-def _pinning(survey: Survey, outline: Outline, call: ast.Call) -> Iterator[Change]:
+def _pinning(rewriter: Rewriter, outline: Outline, call: ast.Call) -> Iterator[Change]:
     pinned, mover = receiver(call), outline.parents.get(outline.parents[call])
     if getattr(keyword(call, "pin_memory"), "value", None) is True:
-        has_cuda = survey.namer.choice(outline, call).has_cuda
+        has_cuda = rewriter.namer.choice(outline, call).has_cuda
         yield (SetKeyword(outline.span(call), "pin_memory", has_cuda),)
     elif callee_name(call) == "pin_memory" and pinned and callee_name(mover) != "cuda":
         is_for_a_loader = getattr(outline.function(call), "name", "") == "pin_memory"
         if not is_for_a_loader:
-            either = survey.namer.choice(outline, call).either("__it__", outline.operand(pinned))
+            either = rewriter.namer.choice(outline, call).either("__it__", outline.operand(pinned))
             yield (Wrap(outline.span(call), either),)
 
 
-def _event(survey: Survey, outline: Outline, call: ast.Call) -> Iterator[Change]:
+def _event(rewriter: Rewriter, outline: Outline, call: ast.Call) -> Iterator[Change]:
     """Without CUDA, an event's variable holds the time at which it was recorded."""
     event, statement = receiver(call), outline.statement(call)
-    if event is None or not _is_event(survey, outline, event):
+    if event is None or not _is_event(rewriter, outline, event):
         return
     text, is_alone = outline.text(event), getattr(statement, "value", None) is call
     if callee_name(call) == "elapsed_time" and len(call.args) == 1:
         elapsed = f"({outline.text(call.args[0])} - {text}) * 1000"
-        either = survey.namer.choice(outline, call).either(outline.text(call), elapsed)
+        either = rewriter.namer.choice(outline, call).either(outline.text(call), elapsed)
         yield (Replace(outline.span(call), either),)
     elif callee_name(call) in portability.EVENT_WAITS and is_alone:
-        yield _only_with_cuda(survey, outline, statement)
+        yield _only_with_cuda(rewriter, outline, statement)
     elif is_alone and _can_be_assigned(outline, event):
-        clock = f"{text} = {survey.namer.module(outline, 'time', call)}.perf_counter()"
-        yield _only_with_cuda(survey, outline, statement, clock)
+        clock = f"{text} = {rewriter.namer.module(outline, 'time', call)}.perf_counter()"
+        yield _only_with_cuda(rewriter, outline, statement, clock)
     else:
-        survey.give_up(outline, call, "a CUDA event that is made elsewhere is recorded here")
+        rewriter.give_up(outline, call, "a CUDA event that is made elsewhere is recorded here")
 
 
-def _is_event(survey: Survey, outline: Outline, node: ast.expr) -> bool:
+def _is_event(rewriter: Rewriter, outline: Outline, node: ast.expr) -> bool:
     holder = node.value if isinstance(node, ast.Subscript) else node
-    bindings = survey.scene.settings.of(outline, holder) if last_name(holder) else []
+    bindings = rewriter.scene.settings.of(outline, holder) if last_name(holder) else []
     return any(
         it.outline.callee(part) == portability.EVENT
         for it in bindings

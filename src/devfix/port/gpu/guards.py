@@ -15,28 +15,28 @@ from devfix.libraries import portability
 from devfix.port.draft import Change
 from devfix.port.gpu.conditions import Branch, Sign, branches, gives_up
 from devfix.port.gpu.demands import Demand
-from devfix.port.gpu.survey import Survey
+from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.outline import Outline, is_text, within
 
 
-def refusals(survey: Survey) -> Iterator[Change]:
+def refusals(rewriter: Rewriter) -> Iterator[Change]:
     """The statements that end the program where there is no CUDA."""
-    for outline in survey.scene.changeable:
+    for outline in rewriter.scene.changeable:
         for node in outline.nodes:
             if not isinstance(node, (ast.Assert, ast.If)):
                 continue
             span = outline.span(node)
             holds = isinstance(node, ast.Assert) or not gives_up(node.body)
-            signs = survey.conditions.signs(outline, node.test, holds)
+            signs = rewriter.conditions.signs(outline, node.test, holds)
             if isinstance(node, ast.If) and not holds and not signs:
                 # `if args.cuda and not available`, which ends it only where there is none.
                 parts = node.test.values if _is_and(node.test) else []
-                signs = [s for it in parts for s in survey.conditions.signs(outline, it, False)]
+                signs = [s for it in parts for s in rewriter.conditions.signs(outline, it, False)]
             elif isinstance(node.test, ast.BoolOp):
                 continue  # it insists on something else too
             if not signs or any(sign.kind != "machine" for sign in signs):
                 continue
-            if survey.scene.draft.is_silenced(span) or _is_elif(outline, node):
+            if rewriter.scene.draft.is_silenced(span) or _is_elif(outline, node):
                 continue
             if isinstance(node, ast.Assert) or (not holds and not node.orelse):
                 yield (Remove(span),)
@@ -54,51 +54,51 @@ def _is_elif(outline: Outline, node: ast.stmt) -> bool:
     return is_last and isinstance(parent, ast.If) and parent.col_offset == node.col_offset
 
 
-def widenings(survey: Survey) -> Iterator[Change]:
-    placing = [it for outline in survey.demands for it in _placing_branches(survey, outline)]
-    flags = _flags_to_widen(survey, placing)
+def widenings(rewriter: Rewriter) -> Iterator[Change]:
+    placing = [it for outline in rewriter.demands for it in _placing_branches(rewriter, outline)]
+    flags = _flags_to_widen(rewriter, placing)
     for outline, branch, signs, own in placing:
         is_direct = not any(sign.kind == "flag" for sign in signs)
-        cpu = _cpu_names(survey, outline, branch, own)
-        is_pure = survey.conditions.is_pure(outline, branch.holder.test)
+        cpu = _cpu_names(rewriter, outline, branch, own)
+        is_pure = rewriter.conditions.is_pure(outline, branch.holder.test)
         if cpu and is_pure and flags.isdisjoint(last_name(sign.node) for sign in signs):
-            choice = survey.namer.choice(outline, branch.holder)
+            choice = rewriter.namer.choice(outline, branch.holder)
             yield tuple(Replace(outline.span(it), choice.without_cuda) for it in cpu)
         elif cpu and is_direct and (rest := _without(outline, branch, signs)):
             yield (Replace(outline.span(branch.holder.test), rest),)
         elif is_direct and is_pure and (change := _dropped(outline, branch)):
             yield change
         else:
-            yield from _widened(survey, outline, signs, is_test=True)
-    for outline in survey.demands:
-        yield from _widened_flags(survey, outline, flags)
+            yield from _widened(rewriter, outline, signs, is_test=True)
+    for outline in rewriter.demands:
+        yield from _widened_flags(rewriter, outline, flags)
 
 
 Placing = tuple[Outline, Branch, list[Sign], list[Demand]]
 
 
-def _placing_branches(survey: Survey, outline: Outline) -> Iterator[Placing]:
+def _placing_branches(rewriter: Rewriter, outline: Outline) -> Iterator[Placing]:
     """Those that only a machine with CUDA takes, and that put something on the GPU."""
-    placed = [it for it in survey.demands[outline] if it.places]
+    placed = [it for it in rewriter.demands[outline] if it.places]
     for node in outline.nodes if placed else ():
         for branch in branches(outline, node):
-            signs = survey.conditions.signs(outline, branch.holder.test, branch.holds)
+            signs = rewriter.conditions.signs(outline, branch.holder.test, branch.holds)
             if not signs or any(sign.kind == "several" for sign in signs):
                 continue
             inside = set(within(branch.own))
             own = [it for it in placed if it.node in inside]
-            own = [it for it in own if not _has_nearer_test(survey, outline, it, branch)]
+            own = [it for it in own if not _has_nearer_test(rewriter, outline, it, branch)]
             if own and not _provides_for_macs(outline, branch, own):
                 yield outline, branch, signs, own
 
 
-def _has_nearer_test(survey: Survey, outline: Outline, demand: Demand, branch: Branch) -> bool:
+def _has_nearer_test(rewriter: Rewriter, outline: Outline, demand: Demand, branch: Branch) -> bool:
     """Whether a test of its own leaves the demand nothing to do with this branch."""
     for child, parent in outline.lineage(demand.node):
         if parent is branch.holder:
             break
         for inner in branches(outline, parent):
-            signs = survey.conditions.signs(outline, inner.holder.test, inner.holds)
+            signs = rewriter.conditions.signs(outline, inner.holder.test, inner.holds)
             is_several = any(sign.kind == "several" for sign in signs)
             if child in inner.own and signs:
                 return is_several or _provides_for_macs(outline, inner, [demand])
@@ -123,7 +123,7 @@ def _provides_for_macs(outline: Outline, branch: Branch, own: list[Demand]) -> b
 
 
 def _cpu_names(
-    survey: Survey, outline: Outline, branch: Branch, own: list[Demand]
+    rewriter: Rewriter, outline: Outline, branch: Branch, own: list[Demand]
 ) -> list[ast.expr]:
     """Where the branches only pick a device, the names that the other one gives the CPU."""
     if any(it.kind not in ("name", "use") for it in own):
@@ -183,7 +183,7 @@ def _without_moves(outline: Outline, code: list[ast.stmt] | list[ast.expr]) -> l
 
 
 def _widened(
-    survey: Survey, outline: Outline, signs: list[Sign], is_test: bool
+    rewriter: Rewriter, outline: Outline, signs: list[Sign], is_test: bool
 ) -> Iterator[Change]:
     for sign in signs:
         node, cpu = sign.node, outline.quoted("cpu")
@@ -194,46 +194,46 @@ def _widened(
             text = f"{outline.text(node.left)} {differs} {cpu}"
         elif sign.kind != "machine":
             continue
-        elif is_test and (device := _best_device(survey, outline, node)):
+        elif is_test and (device := _best_device(rewriter, outline, node)):
             text = f"{device}.type {differs} {cpu}"
         else:
-            has_mps = survey.namer.choice(outline, node).has_mps
+            has_mps = rewriter.namer.choice(outline, node).has_mps
             joint = f"or {has_mps}" if sign.holds else f"and not ({has_mps})"
             text = f"{outline.text(node)} {joint}"
         yield (Replace(outline.span(node), text),)
 
 
-def _best_device(survey: Survey, outline: Outline, test: ast.expr) -> str | None:
+def _best_device(rewriter: Rewriter, outline: Outline, test: ast.expr) -> str | None:
     """The script's new device, if the branch is going to need it anyway."""
     holder = outline.statement(test)
-    moves = {it.node for it in survey.demands[outline] if it.kind == "move"}
+    moves = {it.node for it in rewriter.demands[outline] if it.kind == "move"}
     is_needed = isinstance(holder, ast.If) and not moves.isdisjoint(ast.walk(holder))
-    if not is_needed or outline.path not in survey.scene.scripts:
+    if not is_needed or outline.path not in rewriter.scene.scripts:
         return None
     device = (
-        None if survey.namer.is_in_layer(outline, test) else survey.namer.at_hand(outline, test)
+        None if rewriter.namer.is_in_layer(outline, test) else rewriter.namer.at_hand(outline, test)
     )
     return device.text if device and device.is_best else None
 
 
-def _flags_to_widen(survey: Survey, placing: list[Placing]) -> set[str]:
+def _flags_to_widen(rewriter: Rewriter, placing: list[Placing]) -> set[str]:
     """The names of the flags that decide more than which of two names a device gets."""
     flags = set()
     for outline, branch, signs, own in placing:
-        is_pure = survey.conditions.is_pure(outline, branch.holder.test)
-        if not (is_pure and _cpu_names(survey, outline, branch, own)):
+        is_pure = rewriter.conditions.is_pure(outline, branch.holder.test)
+        if not (is_pure and _cpu_names(rewriter, outline, branch, own)):
             flags |= {last_name(sign.node) for sign in signs if sign.kind == "flag"}
     # A flag that shows nothing by itself may still be set from a test for CUDA somewhere.
-    for outline, own in survey.demands.items():
+    for outline, own in rewriter.demands.items():
         for demand in own:
-            tests = survey.conditions.around(outline, demand.node) if demand.places else ()
+            tests = rewriter.conditions.around(outline, demand.node) if demand.places else ()
             for test, holds in tests:
-                if not survey.conditions.signs(outline, test, holds):
+                if not rewriter.conditions.signs(outline, test, holds):
                     flags |= set(filter(guesses.PLACES.is_in, _names_in(outline, test)))
-    flags |= _handed_on(survey) if flags else set()
+    flags |= _handed_on(rewriter) if flags else set()
     new = flags
     while new:
-        bindings = (it for name in new for it in survey.scene.settings.by_name.get(name, ()))
+        bindings = (it for name in new for it in rewriter.scene.settings.by_name.get(name, ()))
         sources = (name for it in bindings for name in _names_in(it.outline, it.value))
         new = set(filter(guesses.PLACES.is_in, sources)) - flags
         flags = flags | new
@@ -251,31 +251,31 @@ def _names_in(outline: Outline, test: ast.expr) -> Iterator[str]:
             yield last_name(test)
 
 
-def _handed_on(survey: Survey) -> set[str]:
+def _handed_on(rewriter: Rewriter) -> set[str]:
     """The flags that a call is given by position, and so are read under another name."""
     return {
         last_name(argument)
-        for outline in survey.demands
+        for outline in rewriter.demands
         for call in outline.calls
         if callee_name(call) not in ("print", "format", "str")
         for argument in call.args
-        if [it.kind for it in survey.conditions.signs(outline, argument, True)] == ["flag"]
+        if [it.kind for it in rewriter.conditions.signs(outline, argument, True)] == ["flag"]
     }
 
 
-def _widened_flags(survey: Survey, outline: Outline, flags: set[str]) -> Iterator[Change]:
-    conditions, names = survey.conditions, survey.scene.settings.names
+def _widened_flags(rewriter: Rewriter, outline: Outline, flags: set[str]) -> Iterator[Change]:
+    conditions, names = rewriter.conditions, rewriter.scene.settings.names
     for node in outline.nodes if flags else ():
         if not isinstance(node, ast.expr) or "mps" in words_of(node):
             continue
         parent = outline.parents[node]
         is_argument = isinstance(parent, ast.Call) and node in parent.args
-        is_argument = is_argument and callee_name(parent) in survey.scene.classes
+        is_argument = is_argument and callee_name(parent) in rewriter.scene.classes
         if names.get(node) in flags - portability.CUDA_SWITCHES or is_argument:
-            yield from _widened(survey, outline, conditions.signs(outline, node, True), False)
+            yield from _widened(rewriter, outline, conditions.signs(outline, node, True), False)
         if names.get(node) in flags and isinstance(getattr(node, "value", None), bool):
             for test, holds in conditions.around(outline, node):
                 parts = test.values if _is_and(test) and holds else [test]
                 meant = holds == getattr(node, "value", None)
                 signs = [sign for part in parts for sign in conditions.signs(outline, part, meant)]
-                yield from _widened(survey, outline, signs, False)
+                yield from _widened(rewriter, outline, signs, False)

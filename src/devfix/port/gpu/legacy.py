@@ -10,7 +10,7 @@ from devfix.edits import AppendCall, Edit, Enclose, Insert, Replace, ReplaceMeth
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
 from devfix.port.gpu.demands import cuda_type
-from devfix.port.gpu.survey import Survey
+from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.outline import Outline
 
 _HANDED_ON = "a CUDA tensor type is handed to code that `port` cannot follow"
@@ -20,21 +20,21 @@ def _dtype(kind: str) -> str:
     return pytorch.LEGACY_TYPES[kind.removeprefix("sparse.")]
 
 
-def types(survey: Survey) -> Iterator[Change]:
+def types(rewriter: Rewriter) -> Iterator[Change]:
     """Those that are used where they are written."""
-    for outline, node in survey.unguarded("type"):
+    for outline, node in rewriter.unguarded("type"):
         kind = cuda_type(outline, node)
         assert kind is not None
-        if _alias_of(survey, outline, node):
+        if _alias_of(rewriter, outline, node):
             continue
-        if change := _use(survey, outline, node, kind, is_alias=False):
+        if change := _use(rewriter, outline, node, kind, is_alias=False):
             yield change
         else:
-            survey.give_up(outline, node, _HANDED_ON)
+            rewriter.give_up(outline, node, _HANDED_ON)
 
 
 def _use(
-    survey: Survey,
+    rewriter: Rewriter,
     outline: Outline,
     node: ast.expr,
     kind: str,
@@ -49,8 +49,8 @@ def _use(
     is_mapped = callee_name(call) == "map" and call.args[:1] == [node]
     if call.func is not node and not is_cast and not is_mapped:
         return None
-    torch = survey.namer.module(outline, "torch", node)
-    device, dtype = survey.namer.device(outline, node).text, f"{torch}.{_dtype(kind)}"
+    torch = rewriter.namer.module(outline, "torch", node)
+    device, dtype = rewriter.namer.device(outline, node).text, f"{torch}.{_dtype(kind)}"
     if is_open:
         device += f" if {outline.text(node)}.is_cuda else {outline.quoted('cpu')}"
     on_cpu = outline.text(node) if is_alias and not is_open else f"{torch}.{kind}"
@@ -62,73 +62,73 @@ def _use(
         return (Replace(outline.span(node), f"lambda data: {on_cpu}(data).to({device})"),)
     if len(call.args) == 1 and not isinstance(data := call.args[0], (ast.Constant, ast.List)):
         # The CPU's type refuses a tensor that is on a GPU.
-        known = survey.scene.known(outline, call, data)
+        known = rewriter.scene.known(outline, call, data)
         if all(it.kind == "tensor" for it in known):
             return (Replace(outline.span(call), f"{outline.operand(data)}.to({device}, {dtype})"),)
     renamed = [] if on_cpu == outline.text(node) else [Replace(outline.span(node), on_cpu)]
     return (*renamed, AppendCall(outline.span(call), "to", device))
 
 
-def _alias_of(survey: Survey, outline: Outline, node: ast.expr) -> str | None:
+def _alias_of(rewriter: Rewriter, outline: Outline, node: ast.expr) -> str | None:
     while isinstance(parent := outline.parents[node], ast.IfExp):
         node = parent
-    return survey.scene.settings.names.get(node)
+    return rewriter.scene.settings.names.get(node)
 
 
-def is_alias_in_use(survey: Survey, outline: Outline, node: ast.expr) -> bool:
-    name = _alias_of(survey, outline, node) or ""
-    return any(next(_reads(survey, it, name), None) for it in survey.scene.changeable)
+def is_alias_in_use(rewriter: Rewriter, outline: Outline, node: ast.expr) -> bool:
+    name = _alias_of(rewriter, outline, node) or ""
+    return any(next(_reads(rewriter, it, name), None) for it in rewriter.scene.changeable)
 
 
-def aliases(survey: Survey) -> Iterator[Change]:
+def aliases(rewriter: Rewriter) -> Iterator[Change]:
     """A variable that holds a type gets the CPU's, and each of its uses gets a move."""
     by_name: dict[str, list[tuple[Outline, ast.expr]]] = {}
-    for outline, demands in survey.demands.items():
+    for outline, demands in rewriter.demands.items():
         for kind, node in demands:
-            if kind == "type" and (name := _alias_of(survey, outline, node)):
+            if kind == "type" and (name := _alias_of(rewriter, outline, node)):
                 by_name.setdefault(name, []).append((outline, node))
     for name, written in by_name.items():
-        if change := _alias(survey, name, written):
+        if change := _alias(rewriter, name, written):
             yield change
 
 
-def _alias(survey: Survey, name: str, written: list[tuple[Outline, ast.expr]]) -> Change:
-    conditions, settings = survey.conditions, survey.scene.settings
+def _alias(rewriter: Rewriter, name: str, written: list[tuple[Outline, ast.expr]]) -> Change:
+    conditions, settings = rewriter.conditions, rewriter.scene.settings
     is_guarded = all(conditions.is_guarded(*it) for it in written)
-    if is_guarded and not survey.scene.mps:
+    if is_guarded and not rewriter.scene.mps:
         return ()
     kinds = {node: cuda_type(outline, node) or "" for outline, node in written}
     reads = [
         (outline, read, own[0])
-        for outline in survey.scene.changeable
-        for read in _reads(survey, outline, name)
+        for outline in rewriter.scene.changeable
+        for read in _reads(rewriter, outline, name)
         if (own := [kinds[it] for it in settings.leaves(outline, read) if it in kinds])
     ]
     others = [(outline, read) for outline, read, _ in reads if not _is_applied(outline, read)]
     tests = [
         (outline, test) for outline, it in written for test, _ in conditions.around(outline, it)
     ]
-    is_open = bool(others) or any(_is_an_option(survey, *it, name) for it in tests)
+    is_open = bool(others) or any(_is_an_option(rewriter, *it, name) for it in tests)
     if any(isinstance(node, ast.Constant) for node in kinds):
         others, reads = written, []  # a string has neither `dtype` nor `is_cuda`
     for outline, read in others if not is_guarded else ():
-        survey.give_up(outline, read, _HANDED_ON)
+        rewriter.give_up(outline, read, _HANDED_ON)
     if others and (is_guarded or not reads):
         return ()
     edits: list[Edit] = []
     for outline, read, kind in reads:
-        edits += _use(survey, outline, read, kind, True, is_open) or ()
+        edits += _use(rewriter, outline, read, kind, True, is_open) or ()
     for outline, node in () if is_open else written:
-        torch = survey.namer.module(outline, "torch", node)
+        torch = rewriter.namer.module(outline, "torch", node)
         edits.append(Replace(outline.span(node), f"{torch}.{kinds[node]}"))
     return tuple(edits)
 
 
-def _is_an_option(survey: Survey, outline: Outline, test: ast.expr, alias: str) -> bool:
+def _is_an_option(rewriter: Rewriter, outline: Outline, test: ast.expr, alias: str) -> bool:
     """Whether a test can give the alias the CPU's type on a machine that has a GPU."""
-    if survey.conditions.is_pure(outline, test):
+    if rewriter.conditions.is_pure(outline, test):
         return False
-    bindings = survey.scene.settings.by_name[alias]
+    bindings = rewriter.scene.settings.by_name[alias]
     leaves = [(it.outline, leaf) for it in bindings for leaf in ast.walk(it.value)]
     return any(
         isinstance(leaf, ast.Attribute)
@@ -138,7 +138,7 @@ def _is_an_option(survey: Survey, outline: Outline, test: ast.expr, alias: str) 
     )
 
 
-def _reads(survey: Survey, outline: Outline, name: str) -> Iterator[ast.expr]:
+def _reads(rewriter: Rewriter, outline: Outline, name: str) -> Iterator[ast.expr]:
     """The uses of an alias, but for those that only hand it on under its own name."""
     for node in outline.nodes:
         if not isinstance(node, (ast.Name, ast.Attribute)) or last_name(node) != name:
@@ -149,18 +149,18 @@ def _reads(survey: Survey, outline: Outline, name: str) -> Iterator[ast.expr]:
         if isinstance(node, ast.Attribute) and name == "dtype" and last_name(node.value) != "self":
             continue
         is_asked = isinstance(parent, ast.Attribute) and parent.attr in ("is_cuda", "dtype")
-        is_passed = survey.scene.settings.names.get(node) == name or _keeps_its_name(
-            survey, parent, node
+        is_passed = rewriter.scene.settings.names.get(node) == name or _keeps_its_name(
+            rewriter, parent, node
         )
         if not is_asked and not is_passed:
             yield node
 
 
-def _keeps_its_name(survey: Survey, call: ast.AST, argument: ast.expr) -> bool:
+def _keeps_its_name(rewriter: Rewriter, call: ast.AST, argument: ast.expr) -> bool:
     if not isinstance(call, ast.Call) or argument not in call.args:
         return False
-    name = "__init__" if callee_name(call) in survey.scene.classes else callee_name(call)
-    files = [it.file for it in survey.scene.outlines.values()]
+    name = "__init__" if callee_name(call) in rewriter.scene.classes else callee_name(call)
+    files = [it.file for it in rewriter.scene.outlines.values()]
     callees = [it for f in files for it in (f.functions.get(name), *f.methods.get(name, ())) if it]
     return any(last_name(argument) in (it.arg for it in callee.args.args) for callee in callees)
 
@@ -172,34 +172,34 @@ def _is_applied(outline: Outline, read: ast.expr) -> bool:
     return call.func is read or (callee_name(call) in ("type", "map") and call.args[:1] == [read])
 
 
-def idle_tests(survey: Survey) -> Iterator[Change]:
+def idle_tests(rewriter: Rewriter) -> Iterator[Change]:
     """A test for CUDA whose branches have become the same."""
-    for outline in survey.scene.changeable:
+    for outline in rewriter.scene.changeable:
         for node in outline.nodes:
             if not isinstance(node, (ast.If, ast.IfExp)) or not node.orelse:
                 continue
             sides = [it if isinstance(it, list) else [it] for it in (node.body, node.orelse)]
             body, other = ([ast.dump(it) for it in side] for side in sides)
-            if body == other and survey.conditions.is_pure(outline, node.test):
+            if body == other and rewriter.conditions.is_pure(outline, node.test):
                 if isinstance(node, ast.IfExp):
                     yield (Replace(outline.span(node), outline.text(node.orelse)),)
                 else:
                     yield (Unwrap(outline.span(node)),)
 
 
-def default_types(survey: Survey) -> Iterator[Change]:
+def default_types(rewriter: Rewriter) -> Iterator[Change]:
     """With CUDA the call stays: a default device would not reach `torch.Tensor(...)`."""
-    for outline, demands in survey.demands.items():
+    for outline, demands in rewriter.demands.items():
         for node in (it.node for it in demands if it.kind == "default"):
-            statement, choice = outline.statement(node), survey.namer.choice(outline, node)
+            statement, choice = outline.statement(node), rewriter.namer.choice(outline, node)
             dtype = _dtype(cuda_type(outline, node) or "")
-            if not survey.conditions.is_guarded(outline, node):
+            if not rewriter.conditions.is_guarded(outline, node):
                 wide = f"{choice.torch}.set_default_dtype({choice.torch}.{dtype})"
                 otherwise = wide if dtype == "float64" else ""
                 yield (Enclose(outline.span(statement), choice.has_cuda, otherwise),)
-            elif survey.scene.mps and not outline.file.calls(portability.DEFAULT_DEVICE):
-                last = _outermost_test(survey, outline, statement)
-                device = survey.namer.device(outline, last)
+            elif rewriter.scene.mps and not outline.file.calls(portability.DEFAULT_DEVICE):
+                last = _outermost_test(rewriter, outline, statement)
+                device = rewriter.namer.device(outline, last)
                 spelt = device.text if device.is_object else f"{choice.torch}.device({device.text})"
                 code = (
                     f"if {spelt}.type == {choice.name('mps')}:\n"
@@ -208,18 +208,18 @@ def default_types(survey: Survey) -> Iterator[Change]:
                 yield (Insert(outline.span(last), code, after=True),)
 
 
-def _outermost_test(survey: Survey, outline: Outline, statement: ast.stmt) -> ast.stmt:
+def _outermost_test(rewriter: Rewriter, outline: Outline, statement: ast.stmt) -> ast.stmt:
     for _, parent in outline.lineage(statement):
         if isinstance(parent, ast.If) and any(
-            survey.conditions.signs(outline, parent.test, holds) for holds in (True, False)
+            rewriter.conditions.signs(outline, parent.test, holds) for holds in (True, False)
         ):
             statement = parent
     return statement
 
 
-def copied_types(survey: Survey) -> Iterator[Change]:
+def copied_types(rewriter: Rewriter) -> Iterator[Change]:
     """`x.type(y.type())` fails on MPS, whose types have no class."""
-    for outline in survey.scene.changeable if survey.scene.mps else ():
+    for outline in rewriter.scene.changeable if rewriter.scene.mps else ():
         for call in outline.calls:
             match call.args:
                 case [ast.Call(args=[]) as given] if callee_name(given) == "type":

@@ -10,7 +10,7 @@ from devfix.analysis.index.syntax import callee_name, keyword, last_name, receiv
 from devfix.edits import AppendCall, Edit, Replace, ReplaceMethod
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
-from devfix.port.gpu.survey import Survey
+from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.naming import is_a_tensors_device
 from devfix.port.outline import Outline, is_text
 
@@ -23,12 +23,12 @@ def index_of(move: ast.Call) -> ast.expr | None:
     return None if isinstance(named, ast.Constant) and named.value is None else named
 
 
-def moves(survey: Survey) -> Iterator[Change]:
-    for outline, call in survey.unguarded("move"):
+def moves(rewriter: Rewriter) -> Iterator[Change]:
+    for outline, call in rewriter.unguarded("move"):
         assert isinstance(call, ast.Call)
         if loader := _as_map_location(outline, call):
-            yield (Replace(outline.span(loader), survey.namer.device(outline, loader).text),)
-        elif change := _move(survey, outline, call):
+            yield (Replace(outline.span(loader), rewriter.namer.device(outline, loader).text),)
+        elif change := _move(rewriter, outline, call):
             yield change
 
 
@@ -38,38 +38,38 @@ def _as_map_location(outline: Outline, call: ast.Call) -> ast.Lambda | None:
     return function if isinstance(function, ast.Lambda) and is_given else None
 
 
-def _move(survey: Survey, outline: Outline, call: ast.Call) -> Change | None:
+def _move(rewriter: Rewriter, outline: Outline, call: ast.Call) -> Change | None:
     moved, index = receiver(call), index_of(call)
     assert moved is not None
     if any(isinstance(it, ast.Starred) for it in call.args) or keyword(call, None):
         if getattr(outline.function(call), "name", "") != "cuda":
-            survey.give_up(outline, call, "this move's arguments are out of sight")
+            rewriter.give_up(outline, call, "this move's arguments are out of sight")
             return None
         index = None  # they are its caller's, which are ported where they are written
-    if _may_have_its_own_move(survey, outline, call, moved):
+    if _may_have_its_own_move(rewriter, outline, call, moved):
         return None
     rest = [
         f"{it.arg}={outline.text(it.value)}" for it in call.keywords if it.arg == "non_blocking"
     ]
     rest += [f"non_blocking={outline.text(it)}" for it in call.args[1:2]]
     rest += [f"memory_format={outline.text(it)}" for it in [keyword(call, "memory_format")] if it]
-    if index is not None and survey.scene.settings.may_be_none(outline, index):
+    if index is not None and rewriter.scene.settings.may_be_none(outline, index):
         # `.cuda(None)` moves to the current GPU, and `.to(None)` does not move.
-        arguments = ", ".join([survey.namer.device(outline, call).text, *rest])
+        arguments = ", ".join([rewriter.namer.device(outline, call).text, *rest])
         elsewhere = f"{outline.operand(moved)}.to({arguments})"
-        either = survey.namer.choice(outline, call).either(outline.text(call), elsewhere)
+        either = rewriter.namer.choice(outline, call).either(outline.text(call), elsewhere)
         return (Replace(outline.span(call), either),)
-    arguments = ", ".join([_target(survey, outline, call, index), *rest])
+    arguments = ", ".join([_target(rewriter, outline, call, index), *rest])
     return (*_cast_first(outline, call, moved), ReplaceMethod(outline.span(call), "to", arguments))
 
 
 def _may_have_its_own_move(
-    survey: Survey, outline: Outline, call: ast.Call, moved: ast.expr
+    rewriter: Rewriter, outline: Outline, call: ast.Call, moved: ast.expr
 ) -> bool:
     """A class's own `cuda` method is ported like other code, so a call of it has to stay."""
     owners = [
         cls
-        for classes in survey.scene.classes.values()
+        for classes in rewriter.scene.classes.values()
         for cls in classes
         if any(getattr(it, "name", "") == "cuda" for it in cls.body)
     ]
@@ -77,19 +77,19 @@ def _may_have_its_own_move(
         return False
     names = {cls.name for cls in owners}
     for _ in range(4):
-        heirs = (cls for classes in survey.scene.classes.values() for cls in classes)
+        heirs = (cls for classes in rewriter.scene.classes.values() for cls in classes)
         names |= {cls.name for cls in heirs if names & set(map(last_name, cls.bases))}
-    makers = {callee_name(it) for it in survey.scene.settings.leaves(outline, moved)}
+    makers = {callee_name(it) for it in rewriter.scene.settings.leaves(outline, moved)}
     if last_name(moved) == "self":
         makers = {getattr(outline.owner(call), "name", "")}
     if makers & names:
         return True
-    known = survey.scene.known(outline, call, moved)
-    is_other_class = bool(makers) and makers <= survey.scene.classes.keys()
+    known = rewriter.scene.known(outline, call, moved)
+    is_other_class = bool(makers) and makers <= rewriter.scene.classes.keys()
     if is_other_class or all(it.kind == "tensor" or it.name for it in known):
         return False
     if any(it.kind != "object" for it in known):
-        survey.give_up(outline, call, f"this may be the `cuda` method of `{owners[0].name}`")
+        rewriter.give_up(outline, call, f"this may be the `cuda` method of `{owners[0].name}`")
     return True
 
 
@@ -103,19 +103,19 @@ def _cast_first(outline: Outline, move: ast.Call, moved: ast.expr) -> tuple[Edit
     return AppendCall(outline.span(moved), "float"), ReplaceMethod(outline.span(cast), None)
 
 
-def _target(survey: Survey, outline: Outline, call: ast.Call, index: ast.expr | None) -> str:
+def _target(rewriter: Rewriter, outline: Outline, call: ast.Call, index: ast.expr | None) -> str:
     if index is None:
-        return _tested_tensor(survey, outline, call) or survey.namer.device(outline, call).text
+        return _tested_tensor(rewriter, outline, call) or rewriter.namer.device(outline, call).text
     if callee_name(index) == "get_device" and (owner := receiver(index)):
         return f"{outline.operand(owner)}.device"
-    if is_a_tensors_device(index) or survey.scene.settings.is_own_device(outline, index):
+    if is_a_tensors_device(index) or rewriter.scene.settings.is_own_device(outline, index):
         return outline.text(index)
-    return _numbered(survey, outline, call, index)
+    return _numbered(rewriter, outline, call, index)
 
 
-def _tested_tensor(survey: Survey, outline: Outline, node: ast.expr) -> str | None:
+def _tested_tensor(rewriter: Rewriter, outline: Outline, node: ast.expr) -> str | None:
     """Under `if x.device.type != "cpu":`, the device is that of `x`."""
-    for test, holds in survey.conditions.around(outline, node):
+    for test, holds in rewriter.conditions.around(outline, node):
         match test:
             case ast.Compare(ast.Attribute(ast.Attribute(attr="device") as device, "type"), [op]):
                 if isinstance(op, ast.NotEq) == holds and is_text(test.comparators[0], "cpu"):
@@ -123,33 +123,33 @@ def _tested_tensor(survey: Survey, outline: Outline, node: ast.expr) -> str | No
     return None
 
 
-def _numbered(survey: Survey, outline: Outline, node: ast.expr, gpu: ast.expr) -> str:
+def _numbered(rewriter: Rewriter, outline: Outline, node: ast.expr, gpu: ast.expr) -> str:
     """The device, or where there is CUDA, the GPU that `gpu` names."""
-    device = survey.namer.device(outline, node)
-    is_folded = device.text.isidentifier() and outline.path in survey.scene.scripts
-    is_folded = is_folded and survey.namer.options[outline].index is not None
-    if is_current_gpu(survey, outline, gpu) or (
-        is_folded and _is_new(survey, outline, device.text)
+    device = rewriter.namer.device(outline, node)
+    is_folded = device.text.isidentifier() and outline.path in rewriter.scene.scripts
+    is_folded = is_folded and rewriter.namer.options[outline].index is not None
+    if is_current_gpu(rewriter, outline, gpu) or (
+        is_folded and _is_new(rewriter, outline, device.text)
     ):
         return device.text
     text = outline.operand(gpu) if isinstance(gpu, ast.IfExp) else outline.text(gpu)
-    return survey.namer.choice(outline, node).either(text, device.text)
+    return rewriter.namer.choice(outline, node).either(text, device.text)
 
 
-def _is_new(survey: Survey, outline: Outline, name: str) -> bool:
+def _is_new(rewriter: Rewriter, outline: Outline, name: str) -> bool:
     return name not in outline.file.whole.names
 
 
-def is_current_gpu(survey: Survey, outline: Outline, gpu: ast.expr) -> bool:
+def is_current_gpu(rewriter: Rewriter, outline: Outline, gpu: ast.expr) -> bool:
     if is_text(gpu, "cuda") or outline.callee(gpu) == portability.CURRENT_DEVICE:
         return True
     is_first = is_text(gpu, "cuda:0") or (isinstance(gpu, ast.Constant) and gpu.value == 0)
-    return is_first and not survey.scene.mentions("set_device", "DataParallel")
+    return is_first and not rewriter.scene.mentions("set_device", "DataParallel")
 
 
-def names(survey: Survey) -> Iterator[Change]:
-    for outline, name in survey.unguarded("name"):
-        choice = survey.namer.choice(outline, name, at_start=True)
+def names(rewriter: Rewriter) -> Iterator[Change]:
+    for outline, name in rewriter.unguarded("name"):
+        choice = rewriter.namer.choice(outline, name, at_start=True)
         if outline.callee(name) == "torch.device":
             text = choice.either(
                 outline.text(name), f"{choice.torch}.device({choice.without_cuda})"
@@ -157,20 +157,20 @@ def names(survey: Survey) -> Iterator[Change]:
         else:
             text = choice.best(outline.text(name))
         yield (Replace(outline.span(name), text),)
-    for outline, name in survey.unguarded("use"):
+    for outline, name in rewriter.unguarded("use"):
         parent, whole = outline.parents[name], name
         if outline.callee(parent) == "torch.device" and isinstance(parent, ast.Call):
-            if parent in survey.scene.settings.names:  # this is the program's own device
-                best = survey.namer.choice(outline, name, at_start=True).best(outline.text(name))
+            if parent in rewriter.scene.settings.names:  # this is the program's own device
+                best = rewriter.namer.choice(outline, name, at_start=True).best(outline.text(name))
                 yield (Replace(outline.span(name), best),)
                 continue
-            whole = parent if is_current_gpu(survey, outline, name) else name
-        yield (Replace(outline.span(whole), _numbered(survey, outline, whole, name)),)
+            whole = parent if is_current_gpu(rewriter, outline, name) else name
+        yield (Replace(outline.span(whole), _numbered(rewriter, outline, whole, name)),)
 
 
-def numbers_of_tensors(survey: Survey) -> Iterator[Change]:
+def numbers_of_tensors(rewriter: Rewriter) -> Iterator[Change]:
     """`x.get_device()` is -1 on the CPU, which is no device."""
-    for outline in survey.scene.changeable:
+    for outline in rewriter.scene.changeable:
         for call in outline.calls:
             owner, parent = receiver(call), outline.parents[call]
             if callee_name(call) != "get_device" or owner is None or call.args:
@@ -178,7 +178,7 @@ def numbers_of_tensors(survey: Survey) -> Iterator[Change]:
             if "get_device" in outline.file.methods or outline.callee(call):
                 continue
             is_given = callee_name(parent) == "to" or getattr(parent, "arg", None) == "device"
-            is_kept = guesses.DEVICE_NAME.fullmatch(survey.scene.settings.names.get(call, ""))
+            is_kept = guesses.DEVICE_NAME.fullmatch(rewriter.scene.settings.names.get(call, ""))
             if is_given or (is_kept and not _is_used_as_a_number(outline, call)):
                 yield (Replace(outline.span(call), f"{outline.operand(owner)}.device"),)
 

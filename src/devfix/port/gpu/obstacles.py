@@ -8,23 +8,25 @@ from collections.abc import Iterator
 from devfix.analysis.index.syntax import keyword
 from devfix.libraries import portability
 from devfix.port.draft import Obstacle
-from devfix.port.gpu.survey import Survey
+from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.outline import Outline, is_text
 
 
-def unportable(survey: Survey) -> Iterator[Obstacle]:
-    draft = survey.scene.draft
-    for outline in survey.scene.changeable:
+def unportable(rewriter: Rewriter) -> Iterator[Obstacle]:
+    draft = rewriter.scene.draft
+    for outline in rewriter.scene.changeable:
         for node in outline.nodes:
-            reason = _reason(survey, outline, node)
-            is_needed = reason is not None and not _is_optional(survey, outline, node)
+            reason = _reason(rewriter, outline, node)
+            is_needed = reason is not None and not _is_optional(rewriter, outline, node)
             if reason and is_needed and not draft.is_silenced(outline.span(node)):
                 yield draft.obstacle(outline.span(node), reason)
 
 
-def _reason(survey: Survey, outline: Outline, node: ast.AST) -> str | None:
+def _reason(rewriter: Rewriter, outline: Outline, node: ast.AST) -> str | None:
     if isinstance(node, (ast.Import, ast.ImportFrom)):
-        return next(filter(None, (_of_module(survey, outline, it) for it in _modules(node))), None)
+        return next(
+            filter(None, (_of_module(rewriter, outline, it) for it in _modules(node))), None
+        )
     name = outline.callee(node)
     if isinstance(node, ast.Call) and name in portability.EXTENSION_BUILDERS:
         parameter, ending = portability.CUDA_SOURCES
@@ -44,9 +46,9 @@ def _modules(statement: ast.Import | ast.ImportFrom) -> list[str]:
     return [] if statement.level else [f"{statement.module}.{it.name}" for it in statement.names]
 
 
-def _of_module(survey: Survey, outline: Outline, module: str) -> str | None:
+def _of_module(rewriter: Rewriter, outline: Outline, module: str) -> str | None:
     top = module.partition(".")[0]
-    if survey.scene.draft.project.locate(outline.path, top, 0):
+    if rewriter.scene.draft.project.locate(outline.path, top, 0):
         return None
     for package, reason in portability.UNPORTABLE_PACKAGES.items():
         if f"{module}.".startswith(f"{package}."):
@@ -54,7 +56,7 @@ def _of_module(survey: Survey, outline: Outline, module: str) -> str | None:
     return portability.EXTENSION_REASON if top.endswith(portability.EXTENSION_ENDINGS) else None
 
 
-def _is_optional(survey: Survey, outline: Outline, node: ast.AST) -> bool:
+def _is_optional(rewriter: Rewriter, outline: Outline, node: ast.AST) -> bool:
     """Whether the program does without it where it is missing."""
     is_tried = any(
         isinstance(parent, ast.Try)
@@ -62,4 +64,4 @@ def _is_optional(survey: Survey, outline: Outline, node: ast.AST) -> bool:
         and not all(isinstance(it.body[-1], ast.Raise) for it in parent.handlers)
         for child, parent in outline.lineage(node)
     )
-    return is_tried or survey.conditions.is_guarded(outline, node)
+    return is_tried or rewriter.conditions.is_guarded(outline, node)

@@ -7,18 +7,18 @@ import ast
 from devfix.analysis import guesses
 from devfix.analysis.index.syntax import is_main_guard, last_name
 from devfix.port.gpu.moves import index_of, is_current_gpu
-from devfix.port.gpu.survey import Survey
+from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.naming import Options
 from devfix.port.openings import last_to_set
 from devfix.port.outline import Outline
 
 
-def note_options(survey: Survey) -> None:
-    for outline, demands in survey.demands.items():
+def note_options(rewriter: Rewriter) -> None:
+    for outline, demands in rewriter.demands.items():
         needs = [it.node for it in demands if it.kind in ("move", "use", "type", "default")]
-        if outline.path not in survey.scene.scripts or not needs:
+        if outline.path not in rewriter.scene.scripts or not needs:
             continue
-        index, flag = _index(survey, outline), _flag(survey, outline)
+        index, flag = _index(rewriter, outline), _flag(rewriter, outline)
         numbered = index and _ready(outline, index, needs)
         flagged = flag and _ready(outline, flag[0], needs)
         name = outline.quoted(f"cuda:{{{index and outline.text(index)}}}")
@@ -27,23 +27,23 @@ def note_options(survey: Survey) -> None:
         elif numbered:
             name = f"f{name}"
         has_index = isinstance(index, ast.Constant) or numbered is not None
-        survey.namer.options[outline] = Options(
+        rewriter.namer.options[outline] = Options(
             name if has_index else None,
             f"{'not ' * flag[1]}{outline.text(flag[0])}" if flag and flagged else None,
             max((it for it in (numbered, flagged) if it), key=lambda it: it.lineno, default=None),
         )
 
 
-def _index(survey: Survey, outline: Outline) -> ast.expr | None:
+def _index(rewriter: Rewriter, outline: Outline) -> ast.expr | None:
     """The number of the GPU, if every move of the script names the same one."""
-    demands = [it for it in survey.demands[outline] if it.places]
+    demands = [it for it in rewriter.demands[outline] if it.places]
     named = [index_of(it.node) if isinstance(it.node, ast.Call) else None for it in demands]
     first = named[0] if named and all(it.kind == "move" for it in demands) else None
     if first is None or {it and ast.dump(it) for it in named} != {ast.dump(first)}:
         return None
-    settings = survey.scene.settings
+    settings = rewriter.scene.settings
     if isinstance(first, ast.Constant):
-        is_other = type(first.value) is int and not is_current_gpu(survey, outline, first)
+        is_other = type(first.value) is int and not is_current_gpu(rewriter, outline, first)
         return first if is_other else None
     is_plain = isinstance(first, (ast.Name, ast.Attribute)) and settings.is_numbered(outline, first)
     is_sure = all(
@@ -51,17 +51,17 @@ def _index(survey: Survey, outline: Outline) -> ast.expr | None:
         for it in settings.leaves(outline, first)
     )
     # Under a test such as `gpu >= 0`, the option has values that name no GPU.
-    tests = (test for it in demands for test, _ in survey.conditions.around(outline, it.node))
+    tests = (test for it in demands for test, _ in rewriter.conditions.around(outline, it.node))
     is_tested = any(last_name(first) in map(last_name, ast.walk(test)) for test in tests)
     return first if is_plain and is_sure and not is_tested else None
 
 
-def _flag(survey: Survey, outline: Outline) -> tuple[ast.expr, bool] | None:
+def _flag(rewriter: Rewriter, outline: Outline) -> tuple[ast.expr, bool] | None:
     """The flag that only some moves stand under, and whether it is true for a GPU."""
     flags, is_partial = {}, False
-    for demand in survey.demands[outline]:
+    for demand in rewriter.demands[outline]:
         if demand.kind in ("move", "use", "type"):
-            tests = [_plain(*it) for it in survey.conditions.around(outline, demand.node)]
+            tests = [_plain(*it) for it in rewriter.conditions.around(outline, demand.node)]
             own = [(test, holds) for test, holds in tests if _is_about_gpus(test, holds)]
             flags.update({(ast.unparse(test), holds): (test, holds) for test, holds in own})
             is_partial |= not own

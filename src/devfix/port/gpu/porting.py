@@ -9,40 +9,41 @@ from devfix.port.draft import Change, Obstacle
 from devfix.port.gpu import calls, guards, legacy, moves
 from devfix.port.gpu.obstacles import unportable
 from devfix.port.gpu.options import note_options
-from devfix.port.gpu.survey import Survey
+from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.scene import Scene
 
-Rewrite = Callable[[Survey], Iterator[Change]]
+Rewrite = Callable[[Rewriter], Iterator[Change]]
 
 
 def uses_cuda(scene: Scene) -> bool:
-    survey = Survey(scene)
-    return any(survey.demands.values()) or any(guards.refusals(survey))
+    rewriter = Rewriter(scene)
+    return any(rewriter.demands.values()) or any(guards.refusals(rewriter))
 
 
 def needs_cuda(scene: Scene) -> bool:
     """Whether some of the code asks for CUDA without looking whether there is any."""
-    survey = Survey(scene)
+    rewriter = Rewriter(scene)
     found = (
-        *survey.unguarded("move", "use", "name", "default"),
-        *guards.refusals(survey),
-        *calls.failing(survey),
-        *legacy.types(survey),
+        *rewriter.unguarded("move", "use", "name", "default"),
+        *guards.refusals(rewriter),
+        *calls.failing(rewriter),
+        *legacy.types(rewriter),
     )
     return bool(found) or any(
-        legacy.is_alias_in_use(survey, outline, node) for outline, node in survey.unguarded("type")
+        legacy.is_alias_in_use(rewriter, outline, node)
+        for outline, node in rewriter.unguarded("type")
     )
 
 
-def _loads(survey: Survey) -> Iterator[Change]:
-    for outline in survey.scene.changeable:
+def _loads(rewriter: Rewriter) -> Iterator[Change]:
+    for outline in rewriter.scene.changeable:
         for call in loads.bare_loads(outline):
-            if not survey.conditions.is_guarded(outline, call):
-                yield loads.mapped(survey.namer, outline, call)
+            if not rewriter.conditions.is_guarded(outline, call):
+                yield loads.mapped(rewriter.namer, outline, call)
 
 
 def _on_a_mac(rewrite: Rewrite) -> Rewrite:
-    return lambda survey: rewrite(survey) if survey.scene.mps else iter(())
+    return lambda rewriter: rewrite(rewriter) if rewriter.scene.mps else iter(())
 
 
 # A later stage has to see which tests still show CUDA once the earlier ones are done.
@@ -62,15 +63,17 @@ def port_from_gpu(look: Callable[[], Scene]) -> list[Obstacle]:
     """`look` gives the files as they are in the draft now."""
     draft, obstacles = look().draft, list[Obstacle]()
     # A program that cannot do without CUDA is right to say so at once.
-    opening = () if any(unportable(Survey(look()))) else ((guards.refusals,),)
+    opening = () if any(unportable(Rewriter(look()))) else ((guards.refusals,),)
     for stage in (*opening, *_STAGES):
-        surveys: list[Survey] = []
+        rewriters: list[Rewriter] = []
 
-        def plan(stage: tuple[Rewrite, ...] = stage, seen: list[Survey] = surveys) -> list[Change]:
-            seen[:] = [survey := Survey(look())]
-            note_options(survey)
-            changes = [change for rewrite in stage for change in rewrite(survey)]
-            return [*survey.namer.definitions(), *changes] if changes else []
+        def plan(
+            stage: tuple[Rewrite, ...] = stage, seen: list[Rewriter] = rewriters
+        ) -> list[Change]:
+            seen[:] = [rewriter := Rewriter(look())]
+            note_options(rewriter)
+            changes = [change for rewrite in stage for change in rewrite(rewriter)]
+            return [*rewriter.namer.definitions(), *changes] if changes else []
 
-        obstacles += [*draft.settle(plan), *surveys[0].obstacles]
+        obstacles += [*draft.settle(plan), *rewriters[0].obstacles]
     return obstacles

@@ -15,7 +15,7 @@ from devfix.port.outline import Outline
 from devfix.port.scene import Scene
 
 
-class Survey:
+class Rewriter:
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
         self.conditions = Conditions(scene.settings)
