@@ -10,6 +10,7 @@ the original's on its own machine, and a second `port` changes nothing.
 
 import argparse
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -18,22 +19,31 @@ import tempfile
 from pathlib import Path
 
 from measuring import read_rows
+from porting import fake_data
 from repositories import checked_out
 from wheels import HERE
 
 DEVFIX = (sys.executable, "-m", "devfix")
 MACHINES = {"cpu": ("--gpus", "0"), "cuda": ("--gpus", "1"), "mps": ("--mps",)}
+HOMES = MACHINES | {"cuda2": ("--gpus", "2")}
 SECONDS = 600
+
+
+def environment(tree, program):
+    """Some programs are run as modules, or installed first."""
+    paths = [str(tree)] * program.get("imports_from_root", False)
+    return os.environ | {"PYTHONPATH": os.pathsep.join([*paths, os.environ.get("PYTHONPATH", "")])}
 
 
 def run_on(machine, tree, program, runner="short_run.py"):
     """What the runner reports, or the error. Each run starts from the same files."""
     with tempfile.TemporaryDirectory() as work:
         copy = shutil.copytree(tree, Path(work, "tree"))
-        command = [*DEVFIX, "run", "--strict", *MACHINES[machine], HERE / "porting" / runner, "3"]
+        command = [*DEVFIX, "run", "--strict", *HOMES[machine], HERE / "porting" / runner, "3"]
         done = subprocess.run(
             [*command, *shlex.split(program["run"])],
             cwd=copy / program["cwd"],
+            env=environment(copy, program),
             capture_output=True,
             text=True,
             errors="replace",
@@ -53,6 +63,7 @@ def port(tree, program, options):
     done = subprocess.run(
         command,
         cwd=tree / program["cwd"] if options.run else tree,
+        env=environment(tree, program),
         capture_output=True,
         text=True,
         errors="replace",
@@ -67,12 +78,22 @@ def patch(old, new):
     return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
 
 
+def with_data(program, folder):
+    shutil.copytree(checked_out(program["repo"], program["commit"], program["files"]), folder)
+    if "data" in program:
+        fake_data.write(program["data"], folder)
+    return folder
+
+
+def home_of(program):
+    return program.get("home", "cuda" if program["kind"] == "gpu-only" else "cpu")
+
+
 def judge(program, options, work):
-    original = checked_out(program["repo"], program["commit"], program["files"])
+    original, home = with_data(program, work / "original"), home_of(program)
     ported = shutil.copytree(original, work / "ported")
     status, said = port(ported, program, options)
     added = [it for it in patch(original, ported).splitlines() if it[:1] == "+" != it[1:2]]
-    home = "cuda" if program["kind"] == "gpu-only" else "cpu"
     before = run_on(home, original, program)
     after = {machine: run_on(machine, ported, program) for machine in MACHINES}
     faults = [f"{name}: {it['error']}" for name, it in after.items() if "error" in it]
@@ -81,7 +102,8 @@ def judge(program, options, work):
         for name, it in after.items()
         if it.get("device", name) != name
     ]
-    if "error" in before or before["checksum"] != after[home].get("checksum"):
+    at_home = after.get(home) or run_on(home, ported, program)
+    if "error" in before or before["checksum"] != at_home.get("checksum"):
         faults.append(f"on its own machine it differs from the original: {before}")
     again = shutil.copytree(ported, work / "again")
     port(again, program, options)
