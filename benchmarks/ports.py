@@ -32,7 +32,8 @@ SECONDS = 600
 def environment(tree, program):
     """Some programs are run as modules, or installed first."""
     paths = [str(tree)] * program.get("imports_from_root", False)
-    return os.environ | {"PYTHONPATH": os.pathsep.join([*paths, os.environ.get("PYTHONPATH", "")])}
+    paths += filter(None, [os.environ.get("PYTHONPATH")])
+    return os.environ | {"PYTHONPATH": os.pathsep.join(paths), "PYTHONHASHSEED": "0"}
 
 
 def run_on(machine, tree, program, runner="short_run.py"):

@@ -71,6 +71,28 @@ def run_program(real_cuda):
         yield run
 
 
+@pytest.fixture
+def forked_runs(run_program, real_cuda, tmp_path, tmp_path_factory, monkeypatch):
+    """devfix runs programs in `tmp_path`, in a fork that already has torch. Gives their output."""
+    from devfix.run.launching import Launcher
+
+    if real_cuda:
+        pytest.skip("devfix always emulates")
+    traced = tmp_path_factory.mktemp("traced") / "traced.py"
+    traced.write_text("import sys\nfrom devfix.cuda.trace.program import main\nmain(sys.argv[1])\n")
+    printed = []
+
+    def wait_for(launcher, command, folder, plan):
+        ran = run_program(traced, 0, tmp_path, command[-1:])
+        printed.append(ran.stdout)
+        sys.stderr.write(ran.stderr)
+        return ran.status, None
+
+    monkeypatch.setattr(Launcher, "_wait_for", wait_for)
+    monkeypatch.chdir(tmp_path)
+    return printed
+
+
 @pytest.fixture(scope="session")
 def fix():
     """`fix(folder, unsafe=False)` is `devfix fix` with one verifier for all tests: its reports."""

@@ -53,7 +53,7 @@ CASES = [*_read("gpu_only.txt", "cuda"), *_read("cpu_only.txt", "cpu")]
 
 
 def lay_out(folder, files):
-    (folder / ".git").mkdir(exist_ok=True)
+    (folder / ".git").mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)

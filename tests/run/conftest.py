@@ -1,5 +1,4 @@
 import json
-import sys
 from pathlib import Path
 from textwrap import dedent
 from typing import NamedTuple
@@ -7,9 +6,6 @@ from typing import NamedTuple
 import pytest
 
 from devfix.cli import main
-from devfix.run.launching import Launcher
-
-TRACED = "import sys\nfrom devfix.cuda.trace.program import main\nmain(sys.argv[1])\n"
 
 
 class Result(NamedTuple):
@@ -25,22 +21,9 @@ class Result(NamedTuple):
 
 
 @pytest.fixture
-def devfix_run(run_program, real_cuda, tmp_path, tmp_path_factory, monkeypatch, capfd):
-    """`devfix run ARGUMENTS` in `tmp_path`, with the program in a fork that already has torch."""
-    if real_cuda:
-        pytest.skip("`devfix run` always emulates")
-    aside = tmp_path_factory.mktemp("aside")
-    (aside / "traced.py").write_text(TRACED)
-    printed = []
-
-    def wait_for(launcher, command, folder, plan):
-        ran = run_program(aside / "traced.py", 0, tmp_path, command[-1:])
-        printed.append(ran.stdout)
-        sys.stderr.write(ran.stderr)
-        return ran.status, None
-
-    monkeypatch.setattr(Launcher, "_wait_for", wait_for)
-    monkeypatch.chdir(tmp_path)
+def devfix_run(forked_runs, tmp_path_factory, capfd):
+    """`devfix run ARGUMENTS` in `tmp_path`."""
+    aside, printed = tmp_path_factory.mktemp("aside"), forked_runs
 
     def run(*arguments, text=None):
         """With `text`, that is the program, as train.py."""

@@ -8,7 +8,7 @@ from devfix.cli import console, formats
 from devfix.cli.formats import Format
 from devfix.cli.session import Inputs, Session, session
 from devfix.code import Span
-from devfix.display import counted
+from devfix.display import counted, printable, relative
 from devfix.engine import Problem, Report
 from devfix.grades import SEVERITIES
 from devfix.suppression import add_ignores
@@ -25,7 +25,8 @@ def check(
         if not (adding_ignores and current.stdin is not None):
             colour = console.coloured()
             console.emit(formats.render(reports, output_format, colour, workspace.problems()))
-        current.finish(summary + _summary(reports, current), clean=not reports)
+        summary += _summary(reports, current) + _pointer_to_port(current)
+        current.finish(summary, clean=not reports)
 
 
 def _add_ignores(current: Session) -> str:
@@ -52,6 +53,16 @@ def _add_ignores(current: Session) -> str:
     if current.stdin is not None:
         console.emit(current.edited_stdin(changes))
     return f"Silenced {counted(silenced, 'finding')} in {counted(len(changes), 'file')}."
+
+
+def _pointer_to_port(current: Session) -> list[str]:
+    """A program that is plainly for GPUs has no bug, but its reader may have no GPU."""
+    programs = current.workspace.gpu_only_programs() if current.stdin is None else []
+    if len(programs) == 1:
+        name = printable(relative(programs[0]))
+        return [f"{name} needs a GPU; `devfix port` makes it run on any machine."]
+    many = f"{len(programs):,} programs need a GPU; `devfix port` makes them run on any machine."
+    return [many] if programs else []
 
 
 def _summary(reports: list[Report], current: Session) -> list[str]:

@@ -115,6 +115,11 @@ class Workspace:
         """How many possible findings are left out for want of `--possible`."""
         return sum(self.allows(it) and not self.wants(it) for it in self.all_findings())
 
+    def gpu_only_programs(self) -> list[str]:
+        """Those of the examined scripts and notebooks that cannot run without a GPU."""
+        examined = (self._outcomes[path].examined for path in self.files if path in self._outcomes)
+        return sorted(it.path for it in examined if it and it.program and it.program.needs_gpu)
+
     def all_findings(self) -> list[Finding]:
         """Suppressed ones included."""
         self._find_context()

@@ -1,0 +1,202 @@
+"""`devfix port` without --run: what it leaves, lists, writes and says."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from port_cases import BEST, FIXTURES
+
+GPU_ONLY = """\
+import torch
+
+model = torch.nn.Linear(4, 2).cuda()
+print(model(torch.ones(3, 4).cuda()))
+"""
+PORTED = GPU_ONLY.replace(".cuda()", ".to(device)").replace(
+    "\nmodel", f"\ndevice = torch.device({BEST})\n\nmodel"
+)
+CPU_ONLY = GPU_ONLY.replace(".cuda()", "")
+
+
+def text(name="main.py"):
+    return Path(name).read_text()
+
+
+def test_it_says_what_it_changed_and_what_is_not_proved(devfix):
+    said = devfix("port", main=GPU_ONLY + "open('ran', 'w')\n")
+    assert said[:2] == (0, "")
+    assert said.err.startswith("Ported 4 lines in main.py.\nNot proved: nothing was run")
+    assert not Path("ran").exists()
+
+
+def test_diff_prints_the_patch_and_writes_nothing(devfix):
+    said = devfix("port", "--diff", main=GPU_ONLY)
+    assert said.status == 0
+    assert "\n+model = torch.nn.Linear(4, 2).to(device)\n" in said.out
+    assert text() == GPU_ONLY
+
+
+def test_only_the_paths_given_change(devfix):
+    devfix("port", "one.py", one=GPU_ONLY, other=GPU_ONLY)
+    assert (text("one.py"), text("other.py")) == (PORTED, GPU_ONLY)
+
+
+LEFT_ALONE = {
+    "it picks among all three": PORTED,
+    "it picks CUDA or the CPU": PORTED.replace(BEST, '"cuda" if torch.cuda.is_available() else "cpu"'),
+    "it has no model": "import torch\nprint(torch.ones(3).numpy())\n",
+    "it does not use torch": "import numpy\nprint(numpy.ones(3))\n",
+    "it hides the GPUs": f"import os\nos.environ['CUDA_VISIBLE_DEVICES'] = ''\n{CPU_ONLY}",
+    "a framework places it": f"import lightning\n{CPU_ONLY}lightning.Trainer().fit(model)\n",
+    "it is a library": "import torch\ndef build():\n    return torch.nn.Linear(4, 2)\n",
+    "comments keep it": GPU_ONLY.replace(".cuda()\n", ".cuda()  # devfix: ignore\n").replace(
+        "))\n", "))  # devfix: ignore\n"
+    ),
+    "the word is no device": "import torch\nprint('cuda', torch.__version__.find('cuda'))\n",
+    "an extension is optional": f"try:\n    import apex\nexcept ImportError:\n    pass\n{PORTED}",
+}
+
+
+@pytest.mark.parametrize("program", LEFT_ALONE.values(), ids=LEFT_ALONE)
+def test_left_alone(devfix, program):
+    said = devfix("port", main=program)
+    assert (said.status, text()) == (0, program)
+    assert said.err.startswith("Nothing to port.")
+
+
+UNPORTABLE = {
+    "from apex import amp": "apex needs CUDA",
+    "import triton.language as tl": "Triton kernels",
+    "import pointops_cuda": "a CUDA extension",
+    "torch.utils.cpp_extension.load('op', ['op.cpp', 'op.cu'])": "a CUDA extension",
+    "torch.distributed.init_process_group('nccl')": "NCCL needs NVIDIA GPUs",
+    "stream = torch.cuda.Stream()": "CUDA streams",
+}
+
+
+@pytest.mark.parametrize(("line", "reason"), UNPORTABLE.items())
+def test_what_cannot_be_ported_is_listed_at_its_line(devfix, line, reason):
+    said = devfix("port", main=f"{GPU_ONLY}{line}\n")
+    assert (said.status, text()) == (1, f"{PORTED}{line}\n")
+    assert said.out.startswith(f"main.py:7: {reason}")
+    assert "1 place needs a person." in said.err
+    assert devfix("port")[:2] == said[:2]
+
+
+NEEDS_THE_CPU = {
+    "model.share_memory()": "processes share the model",
+    "torch.quantization.quantize_dynamic(model)": "quantized operators",
+    "import skorch; skorch.NeuralNet(model)": "a library gets the model",
+    "import numpy; a = numpy.ones(4, 'f'); t = torch.from_numpy(a); a[0] = 2; model(t)": "share",
+}
+
+
+@pytest.mark.parametrize(("line", "reason"), NEEDS_THE_CPU.items())
+def test_a_program_that_a_move_could_break_is_not_moved(devfix, line, reason):
+    said = devfix("port", main=f"{CPU_ONLY}{line}\n")
+    assert (said.status, text()) == (1, f"{CPU_ONLY}{line}\n")
+    assert said.out.startswith("main.py:5: ")
+    assert reason in said.out
+
+
+DOUBLE = GPU_ONLY.replace(".cuda()", ".double().cuda()")
+
+
+def test_float64_keeps_a_mac_on_its_cpu(devfix, run_program):
+    said = devfix("port", main=DOUBLE)
+    assert said.status == 1
+    assert "MPS has no float64" in said.out
+    assert "dtype=torch.float64" in run_program("main.py", 1, mps=True).stdout
+
+
+@pytest.mark.parametrize("is_ported", [False, True])
+def test_unsafe_fixes_narrow_float64_on_a_mac_alone(devfix, run_program, is_ported):
+    devfix(*["port"] if is_ported else ["check"], main=DOUBLE)
+    assert devfix("port", "--unsafe-fixes").status == 0
+    assert "device='mps:0'" in run_program("main.py", 1, mps=True).stdout
+    assert "dtype=torch.float64" in run_program("main.py", 1).stdout
+
+
+@pytest.mark.parametrize(
+    ("encoding", "opening", "line_end"),
+    [("utf-8", "", "\r\n"), ("utf-8-sig", "", "\n"), ("latin-1", "# coding: latin-1\n", "\r\n")],
+)
+def test_a_file_keeps_its_encoding_and_line_ends(devfix, encoding, opening, line_end):
+    def encoded(program):
+        return f"{opening}# café\n{program}".replace("\n", line_end).encode(encoding)
+
+    Path("main.py").write_bytes(encoded(GPU_ONLY))
+    assert devfix("port").status == 0
+    assert Path("main.py").read_bytes() == encoded(PORTED)
+
+
+@pytest.mark.parametrize("program", [GPU_ONLY, CPU_ONLY], ids=["gpu-only", "cpu-only"])
+def test_a_notebook_is_ported_and_keeps_its_outputs(devfix, run_program, program):
+    outputs = [{"name": "stdout", "output_type": "stream", "text": ["old\n"]}]
+    cells = [
+        {"cell_type": "code", "execution_count": 1, "metadata": {}, "outputs": outputs, "source": [it]}
+        for it in ("%matplotlib inline", *filter(None, program.splitlines()))
+    ]
+    notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
+    Path("main.ipynb").write_text(json.dumps(notebook, indent=1))
+    assert devfix("port").status == 0
+    assert devfix("port").err == "Nothing to port.\n"
+    magic, *code = cells = json.loads(text("main.ipynb"))["cells"]
+    assert magic["source"] == ["%matplotlib inline"]
+    assert [it["outputs"] for it in cells] == [outputs] * 4
+    Path("cells.py").write_text("\n".join("".join(it["source"]) for it in code))
+    assert "device='mps:0'" in run_program("cells.py", 1, mps=True).stdout
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["missing.py"],
+        ["-"],
+        ["--max-steps", "2"],
+        ["--run", ""],
+        ["--run", "missing.py"],
+        ["--run", "main.py 'open"],
+        ["--run", "main.py", "--max-steps", "0"],
+    ],
+    ids=" ".join,
+)
+def test_wrong_usage_changes_nothing(devfix, arguments):
+    assert (devfix("port", *arguments, main=GPU_ONLY).status, text()) == (2, GPU_ONLY)
+
+
+def test_a_file_that_does_not_parse_is_named(devfix):
+    said = devfix("port", main=GPU_ONLY, old="print 'torch'\n")
+    assert (said.status, text()) == (2, PORTED)
+    assert "old.py:1" in said.err
+
+
+@pytest.mark.parametrize("fault", sorted((FIXTURES / "faults").glob("*.py")), ids=lambda it: it.stem)
+def test_a_program_of_the_faults_runs_anywhere(devfix, run_program, fault):
+    shutil.copy(fault, "main.py")
+    assert devfix("port").status == 0
+    for gpus, mps in ((0, False), (1, False), (1, True)):
+        ran = run_program("main.py", gpus, mps=mps)
+        assert ran.status == 0, ran.stderr
+
+
+def test_check_points_to_port_until_the_program_is_ported(devfix):
+    pointer = "main.py needs a GPU; `devfix port` makes it run on any machine.\n"
+    assert devfix("check", main=GPU_ONLY) == (0, "", f"No findings in 1 file.\n{pointer}")
+    assert "2 programs need a GPU; `devfix port`" in devfix("check", other=GPU_ONLY).err
+    devfix("port")
+    assert devfix("check").err == "No findings in 2 files.\n"
+
+
+@pytest.mark.parametrize("name", ["gpu_only_script", "gpu_only_calls", "flag_defaults_to_gpu"])
+def test_check_takes_a_gpu_only_program_for_no_bug(devfix, name):
+    said = devfix("check", main=text(FIXTURES / "faults" / f"{name}.py"))
+    assert said.status == 0
+    assert "`devfix port`" in said.err
+
+
+def test_a_run_with_no_gpu_names_each_call_that_needs_one(devfix, forked_runs):
+    program = text(FIXTURES / "faults" / "gpu_only_calls.py")
+    said = devfix("run", "--gpus", "0", "--output-format", "json", "main.py", main=program)
+    assert [it["line"] for it in json.loads(said.out)] == [4, 5, 6, 7]
