@@ -46,7 +46,9 @@ def _files(body, mark):
 def _read(file, home):
     _, *parts = re.split(r"^== (.+)\n", (FIXTURES / file).read_text(), flags=re.MULTILINE)
     for name, body in zip(parts[::2], parts[1::2], strict=True):
-        yield Case(name, home, _files(body, "-"), _files(body, "+"))
+        yield Case(
+            name, home + "2" * name.endswith("(two GPUs)"), _files(body, "-"), _files(body, "+")
+        )
 
 
 CASES = [*_read("gpu_only.txt", "cuda"), *_read("cpu_only.txt", "cpu")]

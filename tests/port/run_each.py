@@ -1,6 +1,6 @@
 """python run_each.py FOLDER...: runs each `main.py`, and writes its output to `printed.txt`.
 
-The last line there names the devices on which layers ran, or else the error.
+The last line there names the devices of the layers that ran, or else the error.
 """
 
 import os
@@ -13,10 +13,8 @@ import torch
 
 
 def run(folder):
-    devices = set()
-    torch.nn.modules.module.register_module_forward_pre_hook(
-        lambda module, _: devices.update(it.device.type for it in module.parameters())
-    )
+    called = set()
+    torch.nn.modules.module.register_module_forward_pre_hook(lambda module, _: called.add(module))
     torch.manual_seed(0)
     numpy.random.seed(0)
     os.chdir(folder)
@@ -24,7 +22,7 @@ def run(folder):
     with open("printed.txt", "w") as sys.stdout:
         try:
             runpy.run_path("main.py", run_name="__main__")
-            print(*sorted(devices))
+            print(*{it.device.type for module in called for it in module.parameters()})
         except BaseException:
             print(traceback.format_exc())
 

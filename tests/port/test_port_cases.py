@@ -21,14 +21,15 @@ def test_it_becomes_its_patch_and_stays_so(case, devfix, tmp_path):
 def printed(run_program, tmp_path_factory):
     """By case and machine, and under "original" for the unported text on its own machine."""
     root, found = tmp_path_factory.mktemp("cases"), {}
-    for machine in ("cpu", "cuda", "mps"):
-        programs = {(case.name, case.home, machine): case.after for case in CASES}
+    for machine, gpus in {"cpu": 0, "cuda": 1, "cuda2": 2, "mps": 1}.items():
+        cases = [case for case in CASES if gpus < 2 or case.home == machine]
+        programs = {(case.name, case.home, machine): case.after for case in cases}
         programs |= {(*case[:2], "original"): case.before for case in CASES if case.home == machine}
         folders = {key: root / f"{machine}{number}" for number, key in enumerate(programs)}
         for key, folder in folders.items():
             lay_out(folder, programs[key])
         runner = Path(__file__).with_name("run_each.py")
-        ran = run_program(runner, int(machine != "cpu"), root, [*folders.values()], machine == "mps")
+        ran = run_program(runner, gpus, root, [*folders.values()], machine == "mps")
         assert ran.status == 0, ran.stderr
         found |= {key: (it / "printed.txt").read_text() for key, it in folders.items()}
     return found

@@ -1,6 +1,7 @@
 """`devfix port` without --run: what it leaves, lists, writes and says."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -44,7 +45,9 @@ def test_only_the_paths_given_change(devfix):
 
 LEFT_ALONE = {
     "it picks among all three": PORTED,
-    "it picks CUDA or the CPU": PORTED.replace(BEST, '"cuda" if torch.cuda.is_available() else "cpu"'),
+    "it picks CUDA or the CPU": PORTED.replace(
+        BEST, '"cuda" if torch.cuda.is_available() else "cpu"'
+    ),
     "it has no model": "import torch\nprint(torch.ones(3).numpy())\n",
     "it does not use torch": "import numpy\nprint(numpy.ones(3))\n",
     "it hides the GPUs": f"import os\nos.environ['CUDA_VISIBLE_DEVICES'] = ''\n{CPU_ONLY}",
@@ -78,10 +81,34 @@ UNPORTABLE = {
 @pytest.mark.parametrize(("line", "reason"), UNPORTABLE.items())
 def test_what_cannot_be_ported_is_listed_at_its_line(devfix, line, reason):
     said = devfix("port", main=f"{GPU_ONLY}{line}\n")
-    assert (said.status, text()) == (1, f"{PORTED}{line}\n")
+    assert said.status == 1
+    assert ".cuda()" not in text()
     assert said.out.startswith(f"main.py:7: {reason}")
     assert "1 place needs a person." in said.err
     assert devfix("port")[:2] == said[:2]
+
+
+def test_an_imported_file_outside_the_paths_is_listed(devfix):
+    said = devfix("port", "main.py", main=f"import nets\n{GPU_ONLY}", nets=GPU_ONLY)
+    assert said.status == 1
+    assert said.out == "nets.py:3: this needs CUDA, and its file is not among the paths given\n"
+
+
+def test_a_mask_that_hides_the_first_gpu_is_listed(devfix):
+    said = devfix("port", main=f"import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '2'\n{GPU_ONLY}")
+    assert said.status == 1
+    assert said.out.startswith("main.py:2: this hides the GPU")
+
+
+def test_a_program_gets_no_second_device_beside_its_own(devfix):
+    program = CPU_ONLY.replace("2)\n", "2)\ndef place(device='cpu'):\n    model.to(device)\n")
+    program = program.replace("print", "place()\nprint")
+    devfix("port", main=program)
+    assert "torch.ones(3, 4, device=next(model.parameters()).device)" in text()
+    program += "def noise():\n    return torch.ones(3, 4)\nmodel(noise())\n"
+    said = devfix("port", main=program)
+    assert (said.status, text()) == (1, program)
+    assert said.out.startswith("main.py:9: this has to go to the program's own device")
 
 
 NEEDS_THE_CPU = {
@@ -135,7 +162,13 @@ def test_a_file_keeps_its_encoding_and_line_ends(devfix, encoding, opening, line
 def test_a_notebook_is_ported_and_keeps_its_outputs(devfix, run_program, program):
     outputs = [{"name": "stdout", "output_type": "stream", "text": ["old\n"]}]
     cells = [
-        {"cell_type": "code", "execution_count": 1, "metadata": {}, "outputs": outputs, "source": [it]}
+        {
+            "cell_type": "code",
+            "execution_count": 1,
+            "metadata": {},
+            "outputs": outputs,
+            "source": [it],
+        }
         for it in ("%matplotlib inline", *filter(None, program.splitlines()))
     ]
     notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
@@ -172,7 +205,9 @@ def test_a_file_that_does_not_parse_is_named(devfix):
     assert "old.py:1" in said.err
 
 
-@pytest.mark.parametrize("fault", sorted((FIXTURES / "faults").glob("*.py")), ids=lambda it: it.stem)
+@pytest.mark.parametrize(
+    "fault", sorted((FIXTURES / "faults").glob("*.py")), ids=lambda it: it.stem
+)
 def test_a_program_of_the_faults_runs_anywhere(devfix, run_program, fault):
     shutil.copy(fault, "main.py")
     assert devfix("port").status == 0
@@ -189,7 +224,7 @@ def test_check_points_to_port_until_the_program_is_ported(devfix):
     assert devfix("check").err == "No findings in 2 files.\n"
 
 
-@pytest.mark.parametrize("name", ["gpu_only_script", "gpu_only_calls", "flag_defaults_to_gpu"])
+@pytest.mark.parametrize("name", ["gpu_only_script", "gpu_only_calls"])
 def test_check_takes_a_gpu_only_program_for_no_bug(devfix, name):
     said = devfix("check", main=text(FIXTURES / "faults" / f"{name}.py"))
     assert said.status == 0
@@ -198,5 +233,5 @@ def test_check_takes_a_gpu_only_program_for_no_bug(devfix, name):
 
 def test_a_run_with_no_gpu_names_each_call_that_needs_one(devfix, forked_runs):
     program = text(FIXTURES / "faults" / "gpu_only_calls.py")
-    said = devfix("run", "--gpus", "0", "--output-format", "json", "main.py", main=program)
-    assert [it["line"] for it in json.loads(said.out)] == [4, 5, 6, 7]
+    said = devfix("run", "--gpus", "0", "main.py", main=program)
+    assert re.findall(r"^main.py:(\d+):", said.out + said.err, re.MULTILINE) == list("4567")

@@ -48,7 +48,9 @@ def test_the_table_shows_each_machine_and_the_writes_are_held_back(devfix):
 
 
 def test_a_run_repairs_what_reading_cannot_see(devfix, run_program):
-    program = INFERENCE + "extra = getattr(torch, 'ONES'.lower())(3, 4)\nprint(model(extra).shape)\n"
+    program = (
+        INFERENCE + "extra = getattr(torch, 'ONES'.lower())(3, 4)\nprint(model(extra).shape)\n"
+    )
     assert devfix("port", "--run", "python main.py", main=program).status == 0
     assert run_program("main.py", 1).status == 0
 
@@ -100,7 +102,9 @@ def test_a_port_that_would_break_a_working_program_is_withheld(devfix):
 def test_float64_that_only_a_run_shows_keeps_a_mac_on_its_cpu(devfix, run_program):
     Path("wide.txt").write_text("0.5 0.25")
     program = INFERENCE.replace("2)", "2).cuda()").replace("(3, 4)", "(3, 4).cuda()")
-    program += "import numpy\nprint(torch.tensor(getattr(numpy, 'load' + 'txt')('wide.txt')).cuda())\n"
+    program += (
+        "import numpy\nprint(torch.tensor(getattr(numpy, 'load' + 'txt')('wide.txt')).cuda())\n"
+    )
     said = devfix("port", "--run", "main.py", main=program)
     assert said.status == 1
     assert "MPS has no float64" in said.out

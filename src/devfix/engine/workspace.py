@@ -118,7 +118,7 @@ class Workspace:
     def gpu_only_programs(self) -> list[str]:
         """Those of the examined scripts and notebooks that cannot run without a GPU."""
         examined = (self._outcomes[path].examined for path in self.files if path in self._outcomes)
-        return sorted(it.path for it in examined if it and it.program and it.program.needs_gpu)
+        return sorted(it.path for it in examined if it and it.is_gpu_only)
 
     def all_findings(self) -> list[Finding]:
         """Suppressed ones included."""

@@ -13,6 +13,8 @@ PROPERTIES = CUDA + "get_device_properties"
 DEFAULT_TYPE = "torch.set_default_tensor_type"
 DEFAULT_DEVICE = "torch.set_default_device"
 FLOAT64 = names("torch.float64 torch.double")
+# Given nothing but a tensor, these give one number.
+REDUCTIONS = names("sum mean max min std var norm item")
 # CUDA reads it once, when it is first asked whether there is a GPU.
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 

@@ -22,6 +22,10 @@ class Choice:
         return f"{self.torch}.cuda.{test}"
 
     @property
+    def gpus(self) -> str:
+        return f"{self.torch}.cuda.device_count()"
+
+    @property
     def has_mps(self) -> str:
         """`torch.backends.mps` came with torch 1.12."""
         backends = f"{self.torch}.backends"

@@ -6,7 +6,7 @@ import ast
 
 from devfix.analysis.index.syntax import callee_name, keyword, last_name
 from devfix.code import Span
-from devfix.edits import Wrap
+from devfix.edits import Insert, Wrap
 from devfix.planner.syntax import is_pure
 from devfix.port.draft import Change
 from devfix.port.naming import Namer
@@ -16,7 +16,7 @@ def with_a_fallback(namer: Namer, span: Span) -> Change:
     """For the call at `span`, which was given `cuda` on a machine that has none."""
     scene = namer.scene
     outline = scene.outlines.get(span.path)
-    call = next((it for it in outline.calls if outline.span(it) == span), None) if outline else None
+    call = outline.call_at(span) if outline else None
     if outline is None or call is None:
         return ()
     named = keyword(call, "device") or keyword(call, "map_location")
@@ -33,8 +33,21 @@ def with_a_fallback(namer: Namer, span: Span) -> Change:
         if len(bindings) != 1:
             break
         outline, named = bindings[0].outline, bindings[0].value
-    if isinstance(named, (ast.IfExp, ast.Constant)) or not is_pure(named):
+    if isinstance(named, (ast.IfExp, ast.Constant)):
         return ()
-    choice = namer.choice(outline, named, at_start=True)
-    test = f"{choice.has_cuda} or {outline.text(named)} == {choice.name('cpu')}"
-    return (Wrap(outline.span(named), f"__it__ if {test} else {choice.without_cuda}"),)
+    choice, statement = namer.choice(outline, named, at_start=True), outline.statement(named)
+    if is_pure(named):
+        test = f"{choice.has_cuda} or {outline.text(named)} == {choice.name('cpu')}"
+        return (Wrap(outline.span(named), f"__it__ if {test} else {choice.without_cuda}"),)
+    if not isinstance(statement, ast.Assign) or not is_pure(statement.targets[0]):
+        return ()
+    kept, best = outline.text(statement.targets[0]), choice.without_cuda
+    best = best if statement.value is named else f"{choice.torch}.device({best})"
+    test = f"not {choice.has_cuda} and str({kept}) != {choice.name('cpu')}"
+    code, block = f"if {test}:\n    {kept} = {best}", outline.block(statement)
+    is_done = any(getattr(it, "test", None) and ast.dump(it) == _dumped(code) for it in block)
+    return () if is_done else (Insert(outline.span(statement), code, after=True),)
+
+
+def _dumped(code: str) -> str:
+    return ast.dump(ast.parse(code).body[0])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from devfix.port.cpu.porting import is_candidate, port_from_cpu
 from devfix.port.draft import Draft, Obstacle
-from devfix.port.gpu.obstacles import unportable
+from devfix.port.gpu.obstacles import hidden_gpus, out_of_reach, unportable
 from devfix.port.gpu.porting import needs_cuda, port_from_gpu, uses_cuda
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.mending import Mender, NotForMps
@@ -36,7 +36,9 @@ class Group:
         self.uses_cuda = uses_cuda(scene)
         self.needs_cuda = self.uses_cuda and needs_cuda(scene)
         self.knows_mps = scene.mentions("mps")
-        self.unportable = list(unportable(Rewriter(scene)))
+        rewriter = Rewriter(scene)
+        self.unportable = [*unportable(rewriter), *out_of_reach(rewriter)]
+        self.unportable += hidden_gpus(rewriter) if self.uses_cuda else ()
         self.scripts = [it for it in programs.scripts if it in paths]
 
     def look(self, mps: bool) -> Scene:
@@ -73,14 +75,15 @@ class Group:
             return port(True)
         except NotForMps as refusal:
             result = port(False)
-            result.obstacles += refusal.obstacles
+            listed = {it.span[:2] for it in result.obstacles}
+            result.obstacles += [it for it in refusal.obstacles if it.span[:2] not in listed]
             return result
 
     def port(self, from_cpu: list[str]) -> Result:
         """Without running anything."""
         from_gpu = self.needs_cuda or (self.uses_cuda and self._is_kept_off_mps())
         result = self.with_or_without_mps(lambda mps: self._by_reading(from_gpu, from_cpu, mps))
-        result.could_use_mps = self.uses_cuda and not from_gpu and not self.knows_mps
+        result.could_use_mps = self.uses_cuda and not (from_gpu or from_cpu or self.knows_mps)
         return result
 
     def _is_kept_off_mps(self) -> bool:

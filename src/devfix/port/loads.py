@@ -42,10 +42,24 @@ def only_restores(outline: Outline, node: ast.expr, depth: int = 0) -> bool:
     return callee_name(parent) in pytorch.RESTORING_METHODS and last_name(node) != "load_state_dict"
 
 
-def mapped(namer: Namer, outline: Outline, call: ast.Call) -> Change:
+def gives_a_model(outline: Outline, call: ast.Call) -> bool:
+    statement = outline.statement(call)
+    if not isinstance(statement, ast.Assign) or statement.value is not call:
+        return False
+    kept = ast.unparse(statement.targets[0])
+    uses = {kept, *(f"{kept}.{it}" for it in ("eval", "train", "parameters"))}
+    return any(ast.unparse(it.func) in uses for it in outline.calls)
+
+
+def mapped_to(outline: Outline, call: ast.Call, location: str) -> Change:
+    return (SetKeyword(outline.span(call), "map_location", location),)
+
+
+def mapped(namer: Namer, outline: Outline, call: ast.Call, from_any_gpu: bool) -> Change:
     """What a GPU wrote goes to the device, and what the CPU wrote stays there, as it does today."""
     if only_restores(outline, call):
-        location = outline.quoted("cpu")
-    else:
-        location = f"{{{outline.quoted('cuda:0')}: str({namer.device(outline, call).text})}}"
-    return (SetKeyword(outline.span(call), "map_location", location),)
+        return mapped_to(outline, call, outline.quoted("cpu"))
+    device = namer.device(outline, call).text
+    if from_any_gpu:
+        return mapped_to(outline, call, namer.choice(outline, call).either("None", device))
+    return mapped_to(outline, call, f"{{{outline.quoted('cuda:0')}: str({device})}}")

@@ -11,7 +11,8 @@ from devfix.port.draft import Change, Draft, Obstacle
 from devfix.port.given import with_a_fallback
 from devfix.port.gpu.following import followers
 from devfix.port.naming import Namer
-from devfix.port.precision import NO_FLOAT64, narrowed
+from devfix.port.operands import moved_at_its_use
+from devfix.port.precision import NO_FLOAT64, narrowed, on_the_cpu
 from devfix.port.scene import Scene
 
 _TOO_WIDE, _NO_GPU = "float64-on-mps", "hardcoded-cuda"
@@ -40,7 +41,7 @@ class Mender:
     def _name(self, finding: Finding) -> tuple[str, Obstacle]:
         return finding.rule, self.draft.obstacle(finding.span._replace(end=finding.span.start), "")
 
-    def mend(self, findings: Sequence[Finding]) -> bool:
+    def mend(self, findings: Sequence[Finding], of_a_run: bool = False) -> bool:
         """Make one pass, and say whether it changed anything. Raises `NotForMps`."""
         scene = self.look()
         namer = Namer(scene, lambda outline, node: followers(scene, outline, node))
@@ -50,12 +51,16 @@ class Mender:
             # A GPU has its own random numbers anyway, once the model is there.
             is_safe = fix is not None and fix.risk in (None, OTHER_NUMBERS)
             if finding.rule == _TOO_WIDE and not is_safe:
-                changes += [narrowed(namer, finding.span)] if self.unsafe else []
-                wide += [] if self.unsafe else [self.draft.obstacle(finding.span, NO_FLOAT64)]
+                if (change := on_the_cpu(namer, finding.span)) or self.unsafe:
+                    changes.append(change or narrowed(namer, finding.span))
+                else:
+                    wide.append(self.draft.obstacle(finding.span, NO_FLOAT64))
             elif finding.rule == _NO_GPU and (change := with_a_fallback(namer, finding.span)):
                 changes.append(change)
             elif fix is not None and (is_safe or (self.unsafe and not fix.retrains)):
                 changes.append(fix.edits)
+            elif fix is None:
+                changes.append(moved_at_its_use(namer, finding, of_a_run))
         if wide:
             raise NotForMps(wide)
         before = self.draft.state

@@ -20,6 +20,7 @@ from devfix.analysis.index.syntax import (
     callee_name,
     decorators,
     is_main_guard,
+    keyword,
     last_name,
     parameters,
 )
@@ -53,8 +54,9 @@ class Options:
 
 
 class Namer:
-    def __init__(self, scene: Scene, followers: Followers) -> None:
-        self.scene, self._followers = scene, followers
+    def __init__(self, scene: Scene, followers: Followers, has_own: bool = False) -> None:
+        """If the program `has_own` device, anything that follows that is better than a second."""
+        self.scene, self._followers, self._has_own = scene, followers, has_own
         self.options: dict[Outline, Options] = defaultdict(Options)
         self._imports: dict[tuple[Outline, str], list[ast.AST]] = defaultdict(list)
         # By the scope that is to define a device, the nodes that use it.
@@ -88,9 +90,14 @@ class Namer:
         return False
 
     @property
-    def choosing_helpers(self) -> set[str]:
-        """The files, other than scripts, that have been given a device of their own."""
-        return {outline.path for outline, _ in self._needs} - set(self.scene.scripts)
+    def choosing_files(self) -> set[str]:
+        """Those that have been given a device of their own."""
+        return {outline.path for outline, _ in self._needs}
+
+    @property
+    def needing_new(self) -> list[tuple[Outline, ast.AST]]:
+        """The first place that needs each device which has been added."""
+        return [(outline, needs[0]) for (outline, _), needs in self._needs.items()]
 
     def device(self, outline: Outline, node: ast.AST) -> Device:
         return self.at_hand(outline, node) or self._new(outline, node)
@@ -102,7 +109,9 @@ class Namer:
             return own
         own = self._own_global(outline, node)
         if not in_layer and (own or outline.path in self.scene.scripts):
-            return own or self._own_setting(outline, node) or self._new(outline, node)
+            own = own or self._own_setting(outline, node)
+            followed = self._followers(outline, node) if self._has_own and not own else ()
+            return own or (Device(followed[0]) if followed else self._new(outline, node))
         if (outline, outline.function(node)) in self._needs:
             return self._new(outline, node)
         if outline.function(node) and (followed := self._followers(outline, node)):
@@ -190,14 +199,14 @@ class Namer:
         return None
 
     def _own_setting(self, outline: Outline, node: ast.AST) -> Device | None:
-        """Something like `args.device`, which an earlier line of the same function moves to."""
-        scope, statement = outline.function(node), outline.statement(node)
+        """Something like `args.device`, which the file moves to, and whose `args` is at hand."""
         for call in outline.calls:
-            for read in call.args[:1] if last_name(call.func) == "to" else ():
+            given = [*call.args[:1]] if last_name(call.func) == "to" else []
+            for read in filter(None, (*given, keyword(call, "device"))):
                 if not isinstance(read, ast.Attribute) or not isinstance(read.value, ast.Name):
                     continue
                 is_setting = guesses.SETTINGS_NAME.fullmatch(read.value.id)
-                is_near = outline.function(call) is scope and ends(call) <= position(statement)
+                is_near = _is_as_good_at(outline, read, read.value.id, node)
                 if is_setting and is_near and (own := self._own(outline, read, node)):
                     return own
         return None
@@ -307,6 +316,22 @@ def _is_set_before(outline: Outline, setters: list[ast.stmt], node: ast.AST) -> 
 
     blocks = (outline.block(it) for it in (*around, node) if isinstance(it, ast.stmt))
     return any(covers(it) for block in blocks for it in block if ends(it) <= start)
+
+
+def _is_as_good_at(outline: Outline, read: ast.Attribute, root: str, node: ast.AST) -> bool:
+    """Whether a setting that is read in one place has been given its value by the node too."""
+    scope = outline.scope_of(read, root)
+    is_beside = outline.function(read) is outline.function(node)
+    if is_beside and ends(read) <= position(outline.statement(node)):
+        return True
+    if root == "self" or outline.scope_of(node, root) is not scope:
+        return False
+    stores = (it for it in outline.file.contents(scope).attribute_nodes if it.attr == read.attr)
+    setters = [outline.statement(it) for it in stores if isinstance(it.ctx, ast.Store)]
+    setters += outline.binders(scope, root)
+    if scope is outline.tree:
+        return all(not outline.function(it) and outline.runs_before(it, node) for it in setters)
+    return all(ends(it) <= position(outline.statement(node)) for it in setters)
 
 
 def _is_imported_with(outline: Outline, binder: ast.stmt, node: ast.AST) -> bool:

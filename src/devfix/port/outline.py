@@ -38,6 +38,9 @@ class Outline:
     def calls(self) -> list[ast.Call]:
         return [it for it in self.nodes if isinstance(it, ast.Call)]
 
+    def call_at(self, span: Span) -> ast.Call | None:
+        return next((it for it in self.calls if self.span(it) == span), None)
+
     def span(self, node: ast.expr | ast.stmt) -> Span:
         return self.file.code.span(node)
 

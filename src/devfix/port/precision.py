@@ -1,4 +1,4 @@
-"""float64, which MPS lacks: with `--unsafe-fixes` it becomes float32 there, and only there."""
+"""float64, which MPS lacks: it stays on the CPU, or with `--unsafe-fixes` is float32 on MPS."""
 
 from __future__ import annotations
 
@@ -7,21 +7,57 @@ import ast
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import callee_name, keyword, parameters, receiver
 from devfix.code import Span
-from devfix.edits import Replace, ReplaceMethod, SetKeyword
+from devfix.edits import AppendCall, Replace, ReplaceMethod, SetKeyword
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
 from devfix.port.naming import Namer
-from devfix.port.outline import Outline
+from devfix.port.outline import Outline, ends, position
 
 NO_FLOAT64 = (
     "MPS has no float64, so a Mac uses its CPU; --unsafe-fixes makes this float32 on MPS alone"
 )
 
 
+def on_the_cpu(namer: Namer, span: Span) -> Change:
+    """For a cast such as `hits.double()` that only gives a number, which can be made anywhere."""
+    outline = namer.scene.outlines.get(span.path)
+    call = outline.call_at(span) if outline else None
+    cast = receiver(call) if call else None
+    if outline is None or call is None or cast is None or namer.scene.mentions("distributed"):
+        return ()
+    is_cast = callee_name(call) in ("to", "type") and len(call.args) == 1 and not call.keywords
+    if callee_name(call) != "double" and not (is_cast and _is_wide(outline, call.args[0])):
+        return ()
+    is_number = callee_name(cast) in portability.REDUCTIONS and not getattr(cast, "args", ())
+    is_number = is_number or all(it.rank == 0 for it in namer.scene.known(outline, call, cast))
+    is_number = is_number or _is_only_reduced(outline, call)
+    return (AppendCall(outline.span(cast), "cpu"),) if is_number else ()
+
+
+def _is_only_reduced(outline: Outline, value: ast.expr) -> bool:
+    parent = outline.parents[value]
+    call = outline.parents[parent] if isinstance(parent, ast.Attribute) else parent
+    if isinstance(call, ast.Call) and callee_name(call) in portability.REDUCTIONS:
+        return not call.keywords and call.args == ([] if receiver(call) is value else [value])
+    if not isinstance(parent, ast.Assign) or not isinstance(name := parent.targets[0], ast.Name):
+        return False
+    # Its reads, up to the statement that gives the variable another value.
+    scope, block = outline.scope_of(name, name.id), outline.block(parent)
+    later = [it for it in outline.binders(scope, name.id) if position(it) > position(parent)]
+    end = next((ends(it) for it in later if it in block), None)
+    reads = [
+        it
+        for it in ast.walk(scope)
+        if isinstance(it, ast.Name) and it.id == name.id and isinstance(it.ctx, ast.Load)
+        if position(it) > position(value) and (end is None or position(it) < end)
+    ]
+    return bool(reads) and all(_is_only_reduced(outline, it) for it in reads)
+
+
 def narrowed(namer: Namer, span: Span) -> Change:
     """For the call at `span`, which gives a float64 tensor on MPS."""
     outline = namer.scene.outlines.get(span.path)
-    call = next((it for it in outline.calls if outline.span(it) == span), None) if outline else None
+    call = outline.call_at(span) if outline else None
     if outline is None or call is None or "mps" in words_of(call):
         return ()
     torch, moved = namer.module(outline, "torch", call), receiver(call)

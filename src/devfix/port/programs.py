@@ -4,9 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from devfix.analysis.devices.signs import is_program
+from devfix.analysis.devices.signs import does_work, is_program
+from devfix.analysis.index.file import File
 from devfix.analysis.index.users import closure, imported_files
 from devfix.port.draft import Draft
+
+
+def _trains(file: File) -> bool:
+    """An imported file with a mere test under its main guard is still a helper."""
+    return is_program(file) and file.mentions("optim", "backward")
 
 
 class Programs:
@@ -16,14 +22,12 @@ class Programs:
         files = draft.files(draft.workspace.files)
         self._imports = {f.code.path: imported_files(draft.project, f) for f in files}
         imported = {it for path, own in self._imports.items() for it in own if it != path}
-        # An imported file with a test under its main guard is still a helper.
         self.scripts = [
             path
             for file in files
             if (path := file.code.path) == named
             or path.endswith(".ipynb")
-            or (path not in imported and (is_program(file) or not file.is_in_package))
-            if path == named or is_program(file) or not (file.functions or file.classes)
+            or (_trains(file) if path in imported else does_work(file))
         ]
 
     def files_of(self, script: str) -> list[str]:

@@ -83,7 +83,7 @@ class Running:
         group, mender = self._group, attempt.mender
         for _ in range(_MOST_REPAIRS):
             failing = (it for it in (ONE_GPU, MAC, NO_GPU) if failure(self._trials.current(it)))
-            if not any(mender.mend(self._trials.findings(machine)) for machine in failing):
+            if not any(mender.mend(self._trials.findings(it), of_a_run=True) for it in failing):
                 before = group.draft.state
                 left = mender.by_reading(group.paths, attempt.moved)
                 if group.draft.state is before:

@@ -185,6 +185,19 @@ def is_program(file: File) -> bool:
     )
 
 
+def does_work(file: File) -> bool:
+    """As `is_program`, for a file that nothing imports: then it needs less to show."""
+    if is_program(file):
+        return True
+    if file.is_in_package:
+        return False
+    calls = (it.value for it in file.code.tree.body if isinstance(it, ast.Expr))
+    uses_a_variable = any(
+        isinstance(it, ast.Call) and not file.qualified(it.func).count(".") for it in calls
+    )
+    return uses_a_variable or not (file.functions or file.classes)
+
+
 def _calls_own(file: File, statement: ast.stmt) -> bool:
     """Whether it calls something of the project's, or of a variable's."""
     for call in file.contents(statement).calls:

@@ -319,6 +319,8 @@ class TieRun(ThoroughRun):
             if origin and is_root and has_weights and module.layer not in pytorch.LOSS_LAYERS:
                 self._note_returns(module)
                 self._ties.seeds.add(origin)
+                if module.at and module.at.place.kind != "cpu":
+                    origin.kind = "placed"
 
         if not is_in_constructor(site):
             self.later.append(settle)

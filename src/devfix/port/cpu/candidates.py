@@ -13,7 +13,7 @@ from devfix.analysis.index.syntax import callee_name, keyword, last_name
 from devfix.edits import Replace
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change, Obstacle
-from devfix.port.gpu.demands import demands
+from devfix.port.gpu.demands import Demand, demands
 from devfix.port.naming import Namer, is_a_tensors_device
 from devfix.port.outline import Outline, is_text
 from devfix.port.scene import Scene
@@ -28,7 +28,7 @@ def is_cpu_only(scene: Scene) -> bool:
 
 
 def _places_work(scene: Scene, outline: Outline) -> bool:
-    if any(it.kind in ("move", "type", "default") for it in demands(scene, outline)):
+    if any(_is_acted_on(scene, outline, it) for it in demands(scene, outline)):
         return True
     if outline.file.imports_any(*libraries.batch_movers()):
         return True
@@ -40,6 +40,26 @@ def _places_work(scene: Scene, outline: Outline) -> bool:
         if keyword(call, "device_map"):
             return True
     return any(not scene.settings.is_always_cpu(outline, it) for it in _destinations(outline))
+
+
+def _is_acted_on(scene: Scene, outline: Outline, demand: Demand) -> bool:
+    """A device that is chosen and then at most printed leaves the program on the CPU."""
+    if demand.kind not in ("name", "use"):
+        return demand.kind != "call"
+    holders = (node for node, _ in outline.lineage(demand.node))
+    name = next(filter(None, map(scene.settings.names.get, holders)), None)
+    value = getattr(outline.statement(demand.node), "value", None)
+    if name is None or (demand.kind == "use" and outline.callee(value) != "torch.device"):
+        return True
+    return any(
+        last_name(node) == name
+        and isinstance(getattr(node, "ctx", None), ast.Load)
+        and not other.qualified(node).startswith("torch.")
+        and callee_name(getattr(other.statement(node), "value", None)) != "print"
+        for other in scene.outlines.values()
+        for node in other.nodes
+        if isinstance(node, ast.expr)
+    )
 
 
 def _destinations(outline: Outline) -> Iterator[ast.expr]:

@@ -26,10 +26,10 @@ _CASTS = {dtype: method for method, dtype in pytorch.CAST_METHODS.items()}
 
 
 class Placing:
-    def __init__(self, scene: Scene, ties: Ties, programs: list[list[str]]) -> None:
+    def __init__(self, scene: Scene, ties: Ties, programs: list[list[str]], has_own: bool) -> None:
         """Each of the `programs` is a script with the files that it imports."""
         self.scene, self.ties, self.programs = scene, ties, programs
-        self.namer = Namer(scene, self._followers)
+        self.namer = Namer(scene, self._followers, has_own)
         self._buffers = {
             origin: stores_to_register(self.outline(origin.step.site), origin)
             for origin in ties.origins.values()

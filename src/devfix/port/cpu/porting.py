@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from devfix.analysis.index.contents import words_of
 from devfix.analysis.ties import find_ties
 from devfix.edits import AppendCall
 from devfix.port import loads
@@ -12,9 +13,13 @@ from devfix.port.cpu import candidates, hazards
 from devfix.port.cpu.homecoming import homecomings
 from devfix.port.cpu.placing import Placing, is_optimised
 from devfix.port.draft import Change, Draft, Obstacle, State
+from devfix.port.gpu.guards import widenings
+from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.naming import Namer
 from devfix.port.programs import Programs
 from devfix.port.scene import Scene
+
+_OUT_OF_REACH = "this has to go to the program's own device, which is not at hand here"
 
 
 class Moved(NamedTuple):
@@ -52,17 +57,29 @@ def port_from_cpu(draft: Draft, programs: Programs, scripts: list[str], mps: boo
     chosen = list(candidates.own_cpu_devices(scene, namer))
     refused = draft.apply([*namer.definitions(), *chosen])
     shared = {edit.target.path for change in chosen for edit in change}
+    if mps:  # a choice of CUDA or the CPU that nothing has used so far
+        draft.apply(widenings(Rewriter(_look(draft, programs, scripts, mps))))
     scene = _look(draft, programs, scripts, mps)
     ties = find_ties(draft.project, draft.files(scripts))
-    placing = Placing(scene, ties, [programs.files_of(it) for it in scripts])
-    changes = [*placing.changes(), *_strangers(placing), *homecomings(placing), *_loads(placing)]
-    # A helper that asks the machine itself would leave its other users' models behind.
-    others = set(programs.using(shared | placing.namer.choosing_helpers)) - set(scripts)
+    placing = Placing(scene, ties, [programs.files_of(it) for it in scripts], has_own=bool(chosen))
+    changes = [
+        *placing.changes(),
+        *_strangers(placing),
+        *homecomings(placing),
+        *_loads(placing, programs),
+    ]
+    # A file that asks the machine itself would leave its other users' models behind.
+    others = set(programs.using(shared | placing.namer.choosing_files)) - set(scripts)
     if others := {it for it in others if _was_candidate(draft, start, programs, it)}:
         draft.restore(start)
         return port_from_cpu(draft, programs, [*scripts, *sorted(others)], mps)
     doubts, risks = list(hazards.loans(placing)), list(hazards.shared_memory(placing))
-    edits = [edit for change in (*placing.namer.definitions(), *changes) for edit in change]
+    refused += [
+        draft.obstacle(outline.span(outline.statement(node)), _OUT_OF_REACH)
+        for outline, node in placing.namer.needing_new
+        if chosen
+    ]
+    edits = [edit for it in dict.fromkeys((*placing.namer.definitions(), *changes)) for edit in it]
     refused += [
         draft.obstacle(edit.target, "a comment keeps this line as it is")
         for edit in edits
@@ -89,9 +106,26 @@ def _strangers(placing: Placing) -> Iterator[Change]:
             yield (AppendCall(outline.span(node), "to", placing.namer.device(outline, node).text),)
 
 
-def _loads(placing: Placing) -> Iterator[Change]:
+def _loads(placing: Placing, programs: Programs) -> Iterator[Change]:
     """From now on the program's checkpoints name the device that wrote them."""
-    for outline in placing.scene.changeable:
+    scene = placing.scene
+    saved = [
+        call.args[0]
+        for outline in scene.outlines.values()
+        for call in outline.calls
+        if outline.callee(call) == "torch.save" and call.args
+    ]
+    saves_objects = any("state_dict" not in words_of(it) for it in saved)
+    for outline in scene.changeable:
         for call in loads.bare_loads(outline):
-            if call in placing.ties.seen and loads.only_restores(outline, call):
-                yield loads.mapped(placing.namer, outline, call)
+            is_seen = call in placing.ties.seen
+            if is_seen and loads.gives_a_model(outline, call):
+                yield loads.mapped_to(outline, call, placing.namer.device(outline, call).text)
+            elif saves_objects or (is_seen and loads.only_restores(outline, call)):
+                yield loads.mapped_to(outline, call, outline.quoted("cpu"))
+    # The programs that stay on the CPU have to get those objects there, as they do today.
+    for script in programs.using(scene.outlines) if saves_objects else ():
+        others = _look(scene.draft, programs, [script], scene.mps)
+        for outline in others.changeable if candidates.is_cpu_only(others) else ():
+            for call in () if outline.path in scene.outlines else loads.bare_loads(outline):
+                yield loads.mapped_to(outline, call, outline.quoted("cpu"))

@@ -208,6 +208,17 @@ def default_types(rewriter: Rewriter) -> Iterator[Change]:
                 yield (Insert(outline.span(last), code, after=True),)
 
 
+def default_constructors(rewriter: Rewriter) -> Iterator[Change]:
+    """`torch.Tensor(...)` follows the default type, but not the default device of a Mac."""
+    if not any(it.kind == "default" for own in rewriter.demands.values() for it in own):
+        return
+    for outline in rewriter.scene.changeable:
+        for call in (it for it in outline.calls if outline.callee(it) == "torch.Tensor"):
+            if last_name(outline.parents[call]) not in pytorch.MOVE_METHODS:
+                default = f"{rewriter.namer.module(outline, 'torch', call)}.empty(0).device"
+                yield (AppendCall(outline.span(call), "to", default),)
+
+
 def _outermost_test(rewriter: Rewriter, outline: Outline, statement: ast.stmt) -> ast.stmt:
     for _, parent in outline.lineage(statement):
         if isinstance(parent, ast.If) and any(

@@ -8,8 +8,13 @@ from collections.abc import Iterator
 from devfix.analysis.index.syntax import keyword
 from devfix.libraries import portability
 from devfix.port.draft import Obstacle
+from devfix.port.gpu.demands import demands
 from devfix.port.gpu.rewriter import Rewriter
+from devfix.port.openings import sets_visible_devices
 from devfix.port.outline import Outline, is_text
+
+_NOT_GIVEN = "this needs CUDA, and its file is not among the paths given"
+_HIDES_THE_GPU = "this hides the GPU of a machine that has only one, which then uses its CPU"
 
 
 def unportable(rewriter: Rewriter) -> Iterator[Obstacle]:
@@ -20,6 +25,30 @@ def unportable(rewriter: Rewriter) -> Iterator[Obstacle]:
             is_needed = reason is not None and not _is_optional(rewriter, outline, node)
             if reason and is_needed and not draft.is_silenced(outline.span(node)):
                 yield draft.obstacle(outline.span(node), reason)
+
+
+def out_of_reach(rewriter: Rewriter) -> Iterator[Obstacle]:
+    """The first need for CUDA in each imported file that was not given to be changed."""
+    scene = rewriter.scene
+    for outline in (it for it in scene.outlines.values() if it not in scene.changeable):
+        nodes = (it.node for it in demands(scene, outline))
+        for node in (it for it in nodes if not rewriter.conditions.is_guarded(outline, it)):
+            if not scene.draft.is_silenced(outline.span(node)):
+                yield scene.draft.obstacle(outline.span(node), _NOT_GIVEN)
+                break
+
+
+def hidden_gpus(rewriter: Rewriter) -> Iterator[Obstacle]:
+    """Old releases cannot count the GPUs before `CUDA_VISIBLE_DEVICES` is set: no fallback."""
+    draft = rewriter.scene.draft
+    for outline in rewriter.scene.changeable:
+        for statement in sets_visible_devices(outline):
+            match statement:
+                case ast.Assign([ast.Subscript()], ast.Constant(str(text))):
+                    numbers, span = text.replace(" ", "").split(","), outline.span(statement)
+                    is_other = numbers[0].isdecimal() and numbers[0] != "0"
+                    if is_other and not draft.is_silenced(span):
+                        yield draft.obstacle(span, _HIDES_THE_GPU)
 
 
 def _reason(rewriter: Rewriter, outline: Outline, node: ast.AST) -> str | None:
@@ -37,6 +66,9 @@ def _reason(rewriter: Rewriter, outline: Outline, node: ast.AST) -> str | None:
     if is_text(node, backend):
         is_used = isinstance(outline.parents[node], (ast.Call, ast.keyword, ast.Assign))
         return reason if is_used else None
+    field = getattr(outline.parents[node], "attr", None)
+    if name == portability.PROPERTIES and field in portability.PROPERTY_ANSWERS:
+        return None
     return portability.UNPORTABLE_CALLS.get(name)
 
 

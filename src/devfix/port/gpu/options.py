@@ -6,6 +6,7 @@ import ast
 
 from devfix.analysis import guesses
 from devfix.analysis.index.syntax import is_main_guard, last_name
+from devfix.port.gpu.demands import Demand
 from devfix.port.gpu.moves import index_of, is_current_gpu
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.naming import Options
@@ -23,7 +24,7 @@ def note_options(rewriter: Rewriter) -> None:
         flagged = flag and _ready(outline, flag[0], needs)
         name = outline.quoted(f"cuda:{{{index and outline.text(index)}}}")
         if isinstance(index, ast.Constant):
-            name, numbered = outline.quoted(f"cuda:{outline.text(index)}"), None
+            name, numbered = outline.quoted(f"cuda:{str(index.value).removeprefix('cuda:')}"), None
         elif numbered:
             name = f"f{name}"
         has_index = isinstance(index, ast.Constant) or numbered is not None
@@ -37,14 +38,14 @@ def note_options(rewriter: Rewriter) -> None:
 def _index(rewriter: Rewriter, outline: Outline) -> ast.expr | None:
     """The number of the GPU, if every move of the script names the same one."""
     demands = [it for it in rewriter.demands[outline] if it.places]
-    named = [index_of(it.node) if isinstance(it.node, ast.Call) else None for it in demands]
-    first = named[0] if named and all(it.kind == "move" for it in demands) else None
+    named = [index_of(it.node) if isinstance(it.node, ast.Call) else it.node for it in demands]
+    is_direct = all(it.kind == "move" or _is_given_to_torch(outline, it) for it in demands)
+    first = named[0] if named and is_direct else None
     if first is None or {it and ast.dump(it) for it in named} != {ast.dump(first)}:
         return None
     settings = rewriter.scene.settings
     if isinstance(first, ast.Constant):
-        is_other = type(first.value) is int and not is_current_gpu(rewriter, outline, first)
-        return first if is_other else None
+        return None if is_current_gpu(rewriter, outline, first) else first
     is_plain = isinstance(first, (ast.Name, ast.Attribute)) and settings.is_numbered(outline, first)
     is_sure = all(
         type(number := getattr(it, "value", None)) is int and number >= 0
@@ -56,6 +57,12 @@ def _index(rewriter: Rewriter, outline: Outline) -> ast.expr | None:
     return first if is_plain and is_sure and not is_tested else None
 
 
+def _is_given_to_torch(outline: Outline, demand: Demand) -> bool:
+    """`x.to("cuda:1")`, as opposed to the program's own `torch.device("cuda:1")`."""
+    is_literal = demand.kind == "use" and isinstance(demand.node, ast.Constant)
+    return is_literal and outline.callee(outline.parents[demand.node]) != "torch.device"
+
+
 def _flag(rewriter: Rewriter, outline: Outline) -> tuple[ast.expr, bool] | None:
     """The flag that only some moves stand under, and whether it is true for a GPU."""
     flags, is_partial = {}, False
@@ -63,6 +70,7 @@ def _flag(rewriter: Rewriter, outline: Outline) -> tuple[ast.expr, bool] | None:
         if demand.kind in ("move", "use", "type"):
             tests = [_plain(*it) for it in rewriter.conditions.around(outline, demand.node)]
             own = [(test, holds) for test, holds in tests if _is_about_gpus(test, holds)]
+            own = [it for it in own if not rewriter.conditions.is_pure(outline, it[0])]
             flags.update({(ast.unparse(test), holds): (test, holds) for test, holds in own})
             is_partial |= not own
     return next(iter(flags.values())) if is_partial and len(flags) == 1 else None

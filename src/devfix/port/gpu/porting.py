@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from devfix.port import loads
 from devfix.port.draft import Change, Obstacle
-from devfix.port.gpu import calls, guards, legacy, moves
+from devfix.port.gpu import calls, guards, legacy, moves, numbers
 from devfix.port.gpu.obstacles import unportable
 from devfix.port.gpu.options import note_options
 from devfix.port.gpu.rewriter import Rewriter
@@ -39,7 +39,14 @@ def _loads(rewriter: Rewriter) -> Iterator[Change]:
     for outline in rewriter.scene.changeable:
         for call in loads.bare_loads(outline):
             if not rewriter.conditions.is_guarded(outline, call):
-                yield loads.mapped(rewriter.namer, outline, call)
+                yield loads.mapped(rewriter.namer, outline, call, _may_use_other_gpus(rewriter))
+
+
+def _may_use_other_gpus(rewriter: Rewriter) -> bool:
+    """Whether a file that it writes may name a GPU other than `cuda:0`."""
+    texts = (text for it in rewriter.scene.outlines.values() for text in it.file.whole.strings)
+    is_named = any(it.startswith("cuda:") and it != "cuda:0" for it in texts)
+    return is_named or rewriter.scene.mentions("set_device")
 
 
 def _on_a_mac(rewrite: Rewrite) -> Rewrite:
@@ -55,7 +62,8 @@ _STAGES: tuple[tuple[Rewrite, ...], ...] = (
         *(legacy.types, legacy.default_types, legacy.copied_types),
         *(calls.failing, calls.others),
     ),
-    (_loads,),
+    (_loads, numbers.fallbacks),
+    (_on_a_mac(legacy.default_constructors),),
 )
 
 

@@ -1,0 +1,70 @@
+"""A GPU other than the first, which the author had and another machine may not."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from devfix.analysis.index.syntax import callee_name, keyword, last_name
+from devfix.edits import Wrap
+from devfix.port.draft import Change
+from devfix.port.gpu.moves import index_of
+from devfix.port.gpu.rewriter import Rewriter
+from devfix.port.outline import Outline
+
+
+def fallbacks(rewriter: Rewriter) -> Iterator[Change]:
+    """A number that the user gives is left alone: only those in the code give way."""
+    owners = {node: it for it in rewriter.scene.changeable for node in it.nodes}
+    for outline in rewriter.scene.changeable:
+        for written in _written_numbers(rewriter, outline):
+            owner, number = owners.get(written), _number(written)
+            if owner and number and not _is_counted(rewriter, owner, written):
+                choice = rewriter.namer.choice(owner, written)
+                text = str(written.value)
+                first = choice.name(text.replace(str(number), "0"))
+                first = "0" if isinstance(written.value, int) else first
+                either = f"__it__ if {choice.gpus} > {number} else {first}"
+                yield (Wrap(owner.span(written), either),)
+        yield from _lists(rewriter, outline)
+
+
+def _written_numbers(rewriter: Rewriter, outline: Outline) -> Iterator[ast.Constant]:
+    for kind, node in rewriter.demands[outline]:
+        parts: list[ast.AST | None] = []
+        if kind in ("use", "name"):
+            parts = [*ast.walk(node)] if last_name(node) == "" else [node]
+        elif isinstance(node, ast.Call) and (kind == "move" or callee_name(node) == "set_device"):
+            parts = [index_of(node)]
+        for part in (it for it in parts if isinstance(it, ast.expr)):
+            is_whole = not isinstance(outline.parents[part], (ast.Attribute, ast.Subscript))
+            if is_whole and not _is_counted(rewriter, outline, part):
+                leaves = rewriter.scene.settings.leaves(outline, part)
+                yield from (it for it in leaves if isinstance(it, ast.Constant))
+
+
+def _number(written: ast.Constant) -> int:
+    text = str(written.value).removeprefix("cuda:")
+    return int(text) if text.isdecimal() else 0
+
+
+def _is_counted(rewriter: Rewriter, outline: Outline, node: ast.expr) -> bool:
+    tests = (test for test, _ in rewriter.conditions.around(outline, node))
+    is_kept = rewriter.scene.draft.is_silenced(outline.span(node))
+    return is_kept or any(
+        sign.kind == "several"
+        for test in tests
+        for holds in (True, False)
+        for sign in rewriter.conditions.signs(outline, test, holds)
+    )
+
+
+def _lists(rewriter: Rewriter, outline: Outline) -> Iterator[Change]:
+    """`device_ids=[0, 1, 2, 3]`."""
+    for call in outline.calls:
+        listed = keyword(call, "device_ids")
+        if isinstance(listed, ast.List) and not _is_counted(rewriter, outline, listed):
+            numbers = [getattr(it, "value", None) for it in listed.elts]
+            if numbers[1:] and numbers == [*range(len(numbers))]:
+                gpus = rewriter.namer.choice(outline, call).gpus
+                yield (Wrap(outline.span(listed), f"__it__[:{gpus}]"),)
