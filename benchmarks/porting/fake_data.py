@@ -3,7 +3,6 @@
 import pickle
 
 import numpy as np
-import scipy.sparse
 import torch
 
 
@@ -22,10 +21,37 @@ def time_series(tree, random):
     _at(tree, "model/.keep").touch()
 
 
-def interactions(tree, random):
-    for name in ("trnMat", "tstMat"):
-        matrix = scipy.sparse.coo_matrix((random.random((60, 80)) < 0.2).astype(float))
-        _at(tree, f"data/yelp/{name}.pkl").write_bytes(pickle.dumps(matrix))
+def exchange_rates(tree, random):
+    rates = random.random((400, 8))
+    np.savetxt(_at(tree, "datasets/financial/exchange_rate.txt"), rates, delimiter=",")
+
+
+def stress_fields(tree, random):
+    for name in ("mask", "sigma"):
+        path = _at(tree, f"data/elastic2/Random_UnitCell_{name}_10_interp.npy")
+        np.save(path, random.random((41, 41, 1200), "float32"))
+
+
+def sentences(tree, random):
+    for name in ("train", "valid", "test"):
+        lines = (" ".join(map(str, it)) for it in random.integers(0, 50, (200, 12)))
+        _at(tree, f"text/{name}.txt").write_text("\n".join(lines))
+
+
+def triples(tree, random):
+    facts = random.integers(0, (30, 3, 30), (400, 3))
+    skipped = {(one, relation): [0] for one in range(30) for relation in range(6)}
+    files = dict.fromkeys(("train", "valid", "test"), facts)
+    for name, data in (files | {"to_skip": {"lhs": skipped, "rhs": skipped}}).items():
+        _at(tree, f"data/WN/{name}.pickle").write_bytes(pickle.dumps(data))
+    # setuptools no longer has it.
+    _at(tree, "pkg_resources.py").write_text("resource_filename = lambda package, path: path\n")
+
+
+def later_gym(tree, random):
+    """gym 0.26 does not work with NumPy 2, and its successor has the same interface."""
+    seeded = "import numpy.random\nnumpy.random.bit_generator.randbits = lambda bits: 0\n"
+    _at(tree, "gym.py").write_text(f"from gymnasium import *\n{seeded}")
 
 
 def graph_with_autoencoder(tree, random):
