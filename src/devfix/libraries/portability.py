@@ -117,5 +117,7 @@ ARRAY_METHODS = names(
     "plot imshow hist matshow contour contourf pcolormesh fill_between errorbar semilogy semilogx"
     " loglog quiver plot_surface fit_transform inverse_transform"
 )
+# Factories that may be given tensors in place of numbers, all on one device.
+DRAWN_FROM_TENSORS = names("normal", "torch.")
 # Methods of a tensor that run a Python function on each element, on the CPU only.
 ELEMENT_MAPS = names("apply_")

@@ -10,6 +10,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, count
 from typing import NamedTuple
 
 from devfix.analysis import guesses
@@ -34,6 +35,8 @@ from devfix.port.scene import Scene
 
 # Gives expressions for the device of something at hand that is on the program's device.
 Followers = Callable[[Outline, ast.AST], Sequence[str]]
+
+_NAMES = ("device", "torch_device", "compute_device")
 
 
 class Device(NamedTuple):
@@ -122,16 +125,12 @@ class Namer:
         is_scripted = any("script" in decorators(scope) for scope in outline.scopes(node))
         return is_scripted or self._is_layer(outline.owner(node))
 
-    def _is_layer(self, cls: ast.ClassDef | None, depth: int = 0) -> bool:
-        if cls is None or depth > 8:
-            return False
-        bases = [last_name(base) for base in cls.bases]
-        if any(base.endswith("Module") or pytorch.NN + base in _LAYERS for base in bases):
-            return True
-        if cls.bases and any(getattr(it, "name", "") == "forward" for it in cls.body):
-            return True
-        inherited = (it for base in bases for it in self.scene.classes.get(base, ()))
-        return any(self._is_layer(it, depth + 1) for it in inherited)
+    def _is_layer(self, cls: ast.ClassDef | None) -> bool:
+        lineage = self.scene.ancestry(cls) if cls else []
+        bases = [last_name(base) for it in lineage for base in it.bases]
+        members = [getattr(member, "name", "") for it in lineage if it.bases for member in it.body]
+        is_torchs = any(base.endswith("Module") or pytorch.NN + base in _LAYERS for base in bases)
+        return is_torchs or "forward" in members
 
     # ---- The program's own
 
@@ -216,14 +215,29 @@ class Namer:
     def _new(self, outline: Outline, node: ast.AST) -> Device:
         scope = self._scope_to_choose_in(outline, node)
         self._needs[outline, scope].append(node)
-        name = _free_name(outline, scope)
+        name = self._free_name(outline, scope)
         is_best = scope is not outline.tree or self.options[outline].flag is None
         return Device(f"self.{name}" if isinstance(scope, ast.ClassDef) else name, True, is_best)
 
+    def _free_name(self, outline: Outline, scope: ast.AST) -> str:
+        if isinstance(scope, ast.ClassDef):
+            inside = [it for cls in self.scene.family(scope) for it in ast.walk(cls)]
+            own = (it for it in inside if isinstance(it, ast.Attribute))
+            taken = {it.attr for it in own if last_name(it.value) == "self"}
+            taken |= {it.name for it in inside if isinstance(it, DEFINITIONS)}
+        else:
+            signatures = (it.arg for it in ast.walk(scope) if isinstance(it, ast.arg))
+            taken = {*outline.file.contents(scope).names, *signatures, *outline.file.binders}
+        numbered = (f"device_{n}" for n in count(2))
+        return next(it for it in chain(_NAMES, numbered) if it not in taken)
+
     def _scope_to_choose_in(self, outline: Outline, node: ast.AST) -> ast.AST:
         function, cls = outline.function(node), outline.owner(node)
-        if function is None or outline.path in self.scene.scripts:
+        if outline.path in self.scene.scripts:
             return outline.tree
+        if function is None:
+            outer = outline.outermost(node, outline.tree)
+            return outer if is_main_guard(outer) else outline.tree
         # A module that kept a device would take it along into a checkpoint, or miss a later move.
         is_plain = cls is not None and not self._is_layer(cls) and _constructor(cls)
         return cls if cls is not None and is_plain else function
@@ -232,15 +246,16 @@ class Namer:
         """Call it once all devices have been asked for."""
         globals_: dict[Outline, tuple[ast.stmt | None, str]] = {}
         for (outline, scope), needs in self._needs.items():
-            name = _free_name(outline, scope)
+            name = self._free_name(outline, scope)
             if isinstance(scope, ast.Module):
                 globals_[outline] = self._global(outline, name, needs)
                 continue
-            function = _constructor(scope) if isinstance(scope, ast.ClassDef) else scope
-            assert isinstance(function, DEFINITIONS)
-            first = _first_statement(outline, function, needs, is_kept=function is not scope)
+            constructor = _constructor(scope) if isinstance(scope, ast.ClassDef) else None
+            # A device that is kept for other methods comes first: the constructor may call them.
+            users = (outline.outermost(node, scope) for node in needs)
+            first = constructor.body[0] if constructor else min(users, key=position)
             choice = self.choice(outline, first)
-            target = name if function is scope else f"self.{name}"
+            target = f"self.{name}" if constructor else name
             line = f"{target} = {choice.torch}.device({choice.best()})"
             yield (Insert(outline.span(first), line),)
         for outline in dict.fromkeys([*globals_, *(outline for outline, _ in self._imports)]):
@@ -345,24 +360,3 @@ def _is_starred(outline: Outline, name: str) -> bool:
     return "*" in outline.file.binders and any(
         outline.scope_of(it, name) is outline.tree for it in reads
     )
-
-
-def _free_name(outline: Outline, scope: ast.AST) -> str:
-    contents = outline.file.contents(scope)
-    if isinstance(scope, ast.ClassDef):
-        own = (it for it in contents.attribute_nodes if last_name(it.value) == "self")
-        taken = {it.attr for it in own} | {getattr(it, "name", "") for it in scope.body}
-    else:
-        signatures = (it for it in ast.walk(scope) if isinstance(it, ast.arg))
-        taken = contents.names | {it.arg for it in signatures} | outline.file.binders.keys()
-    wanted = ("device", "torch_device", "compute_device")
-    return next(it for it in (*wanted, *(f"device_{n}" for n in range(2, 99))) if it not in taken)
-
-
-def _first_statement(
-    outline: Outline, function: Definition, needs: list[ast.AST], is_kept: bool
-) -> ast.stmt:
-    """A device that is kept for other methods comes first, since the constructor may call them."""
-    if is_kept:
-        return function.body[0]
-    return min((outline.outermost(node, function) for node in needs), key=position)

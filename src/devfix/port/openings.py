@@ -6,6 +6,7 @@ import ast
 from collections.abc import Sequence
 from itertools import takewhile
 
+from devfix.analysis import guesses
 from devfix.analysis.index.syntax import IMPORTS, bound_names, flatten
 from devfix.libraries.portability import VISIBLE_DEVICES
 from devfix.port.outline import Outline, is_text
@@ -48,7 +49,12 @@ def last_to_set(outline: Outline, read: ast.expr) -> ast.stmt | None:
     root = read
     while isinstance(root, (ast.Attribute, ast.Subscript)):
         root = root.value
-    if not isinstance(root, ast.Name) or outline.scope_of(read, root.id) is not outline.tree:
+    if not isinstance(root, ast.Name):
+        return None
+    # A script's functions are often handed its one `args` under the same name.
+    scope = outline.scope_of(read, root.id)
+    is_handed_on = guesses.SETTINGS_NAME.fullmatch(root.id) and not outline.binders(scope, root.id)
+    if scope is not outline.tree and not is_handed_on:
         return None
     text = ast.unparse(read)
     stored = (it for it in outline.nodes if isinstance(getattr(it, "ctx", None), ast.Store))

@@ -11,8 +11,7 @@ from devfix.port.draft import Draft
 
 
 def _trains(file: File) -> bool:
-    """An imported file with a mere test under its main guard is still a helper."""
-    return is_program(file) and file.mentions("optim", "backward")
+    return file.mentions("optim", "backward")
 
 
 class Programs:
@@ -22,12 +21,15 @@ class Programs:
         files = draft.files(draft.workspace.files)
         self._imports = {f.code.path: imported_files(draft.project, f) for f in files}
         imported = {it for path, own in self._imports.items() for it in own if it != path}
+        # An imported file with a test under its main guard is a helper. A training script is not.
+        training = {file.code.path for file in files if is_program(file) and _trains(file)}
+        imported -= training.difference(*(self._imports[it] - {it} for it in training))
         self.scripts = [
             path
             for file in files
             if (path := file.code.path) == named
             or path.endswith(".ipynb")
-            or (_trains(file) if path in imported else does_work(file))
+            or (path not in imported and does_work(file))
         ]
 
     def files_of(self, script: str) -> list[str]:

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
+from devfix.analysis.index.syntax import last_name
 from devfix.analysis.sightings import Sightings
 from devfix.known import UNKNOWN, Known
 from devfix.port.draft import Draft
@@ -43,6 +44,22 @@ class Scene:
         """What a part of a call is, each time that the call is made."""
         sites = self.sightings(outline).of(call)
         return [site.view.values().get(part, UNKNOWN) for site in sites] or [UNKNOWN]
+
+    def ancestry(self, cls: ast.ClassDef) -> list[ast.ClassDef]:
+        """The class, and those of the project that it inherits from."""
+        found = [cls]
+        for each in found:
+            bases = (it for base in each.bases for it in self.classes.get(last_name(base), ()))
+            found += [it for it in bases if it not in found]
+        return found
+
+    def heirs(self, cls: ast.ClassDef) -> list[ast.ClassDef]:
+        """The class, and those that inherit from it."""
+        every = (it for classes in self.classes.values() for it in classes)
+        return [it for it in every if cls in self.ancestry(it)]
+
+    def family(self, cls: ast.ClassDef) -> list[ast.ClassDef]:
+        return [*self.ancestry(cls), *self.heirs(cls)]
 
     @cached_property
     def classes(self) -> dict[str, list[ast.ClassDef]]:

@@ -30,6 +30,8 @@ class Origin:
     fillers: set[Origin] = field(default_factory=set)
     # It belongs to a data set or a transform, whose work stays on the CPU.
     is_data_work: bool = False
+    # A value that it gave while a module was being built, and so before its move, is used later.
+    is_early: bool = False
 
 
 class Hand(NamedTuple):

@@ -111,8 +111,11 @@ class TieRun(ThoroughRun):
         placed = [(value, origin) for _, value in held if (origin := self._origins.of(value))]
         sized = {origin for value, origin in placed if exact or getattr(value, "rank", 1) != 0}
         self._ties.join(sized or (origin for _, origin in placed))
-        for _, origin in placed:
+        for value, origin in placed:
             self._ties.followers[origin] |= sized
+            if isinstance(value, Tensor) and value.at and value.at.trail:
+                made = value.at.trail.history()[0].site
+                origin.is_early |= is_in_constructor(made) and not is_in_constructor(site)
         for argument, value in held:
             if self._provenance.is_stranger(value) and not site.in_module:
                 self._note_stranger(site, argument, {origin for _, origin in placed})
@@ -221,6 +224,8 @@ class TieRun(ThoroughRun):
         self._only_read += is_read
         result = super().call(callee, call)
         self._only_read -= is_read
+        if name in portability.DRAWN_FROM_TENSORS:
+            self._ties.join(filter(None, map(self._origins.of, given)))
         if not reads_arrays:
             self._note_loan(callee, call, given)
             self._carry_place(result, given, joins=is_torch)

@@ -38,12 +38,16 @@ class Placing:
         for origin, stores in self._buffers.items():
             if not stores:  # it cannot follow its module, so it is made on the device
                 ties.followers[origin] |= origin.fillers
+                for filler in origin.fillers:
+                    filler.is_early |= origin.is_early
         self.moving = ties.moving()
 
     def outline(self, site: Site) -> Outline:
         return self.scene.outlines[site.code.path]
 
     def _followers(self, outline: Outline, node: ast.AST) -> list[str]:
+        if (origin := self.ties.origins.get(node)) and origin.is_early:
+            return []
         function = outline.function(node)
         given = [it.arg for it, _ in parameters(function)] if function else []
         is_replicated = self.scene.mentions(*WRAPPER_NAMES)

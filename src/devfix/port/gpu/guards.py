@@ -9,14 +9,14 @@ from typing import TypeGuard
 
 from devfix.analysis import guesses
 from devfix.analysis.index.contents import words_of
-from devfix.analysis.index.syntax import callee_name, last_name, receiver
+from devfix.analysis.index.syntax import bound_names, callee_name, last_name, receiver
 from devfix.edits import Remove, Replace, Unwrap
 from devfix.libraries import portability
 from devfix.port.draft import Change
 from devfix.port.gpu.conditions import Branch, Sign, branches, gives_up
 from devfix.port.gpu.demands import Demand
 from devfix.port.gpu.rewriter import Rewriter
-from devfix.port.outline import Outline, is_text, within
+from devfix.port.outline import Outline, ends, is_text, position, within
 
 
 def refusals(rewriter: Rewriter) -> Iterator[Change]:
@@ -42,6 +42,39 @@ def refusals(rewriter: Rewriter) -> Iterator[Change]:
                 yield (Remove(span),)
             elif holds and gives_up(node.orelse):
                 yield (Unwrap(span),)
+
+
+def needed_branches(rewriter: Rewriter) -> Iterator[Change]:
+    """A branch for GPUs that alone gives a variable its value has to run on any machine."""
+    for outline in rewriter.scene.changeable:
+        for node in outline.nodes:
+            if isinstance(node, ast.If) and is_needed_anyway(rewriter, outline, node):
+                yield (Unwrap(outline.span(node)),)
+
+
+def is_needed_anyway(rewriter: Rewriter, outline: Outline, branch: ast.If) -> bool:
+    def is_for_gpus(test: ast.expr) -> bool:
+        signs = rewriter.conditions.signs(outline, test, True)
+        is_named = guesses.GPU_FLAG.fullmatch(last_name(test)) is not None
+        return is_named or any(sign.kind != "several" for sign in signs)
+
+    values: list[ast.expr] = [getattr(it, "value", branch.test) for it in branch.body]
+    only_moves = all(callee_name(it) in ("cuda", "to") for it in values)
+    if branch.orelse or not only_moves or _is_elif(outline, branch) or not is_for_gpus(branch.test):
+        return False
+    for name in {name for statement in branch.body for name in bound_names(statement)}:
+        scope = outline.scope_of(branch, name)
+        is_given = any(isinstance(it, ast.arg) and it.arg == name for it in ast.walk(scope))
+        if is_given or position(outline.binders(scope, name)[0]) < position(branch):
+            continue
+        uses = (it for it in outline.nodes if isinstance(it, ast.Name) and it.id == name)
+        first = next((it for it in uses if position(it) > ends(branch)), None)
+        if first and isinstance(first.ctx, ast.Load) and outline.scope_of(first, name) is scope:
+            is_read_inside = name in {getattr(it, "id", "") for it in within(values)}
+            tests = rewriter.conditions.around(outline, first)
+            if not is_read_inside and not any(is_for_gpus(test) for test, _ in tests):
+                return True
+    return False
 
 
 def _is_and(test: ast.expr) -> TypeGuard[ast.BoolOp]:

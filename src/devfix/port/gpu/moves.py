@@ -75,11 +75,13 @@ def _may_have_its_own_move(
     ]
     if not owners or callee_name(moved) == "super":
         return False
-    names = {cls.name for cls in owners}
-    for _ in range(4):
-        heirs = (cls for classes in rewriter.scene.classes.values() for cls in classes)
-        names |= {cls.name for cls in heirs if names & set(map(last_name, cls.bases))}
-    makers = {callee_name(it) for it in rewriter.scene.settings.leaves(outline, moved)}
+    names = {it.name for cls in owners for it in rewriter.scene.heirs(cls)}
+    leaves = list(rewriter.scene.settings.leaves(outline, moved))
+    # What a move gives is of the kind that it was given, so only the other values tell.
+    leaves = [it for it in leaves if callee_name(it) not in ("cuda", "cpu", "to")]
+    if leaves and all(isinstance(it, ast.BinOp) or _is_torchs(outline, it) for it in leaves):
+        return False
+    makers = set(map(callee_name, leaves))
     if last_name(moved) == "self":
         makers = {getattr(outline.owner(call), "name", "")}
     if makers & names:
@@ -91,6 +93,10 @@ def _may_have_its_own_move(
     if any(it.kind != "object" for it in known):
         rewriter.give_up(outline, call, f"this may be the `cuda` method of `{owners[0].name}`")
     return True
+
+
+def _is_torchs(outline: Outline, value: ast.expr) -> bool:
+    return outline.callee(value).startswith("torch.") and callee_name(value) != "load"
 
 
 def _cast_first(outline: Outline, move: ast.Call, moved: ast.expr) -> tuple[Edit, ...]:

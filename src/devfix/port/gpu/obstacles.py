@@ -47,7 +47,9 @@ def hidden_gpus(rewriter: Rewriter) -> Iterator[Obstacle]:
                 case ast.Assign([ast.Subscript()], ast.Constant(str(text))):
                     numbers, span = text.replace(" ", "").split(","), outline.span(statement)
                     is_other = numbers[0].isdecimal() and numbers[0] != "0"
-                    if is_other and not draft.is_silenced(span):
+                    # Once CUDA has been asked for, it has no effect.
+                    is_late = rewriter.conditions.is_guarded(outline, statement)
+                    if is_other and not is_late and not draft.is_silenced(span):
                         yield draft.obstacle(span, _HIDES_THE_GPU)
 
 

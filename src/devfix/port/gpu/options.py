@@ -7,6 +7,7 @@ import ast
 from devfix.analysis import guesses
 from devfix.analysis.index.syntax import is_main_guard, last_name
 from devfix.port.gpu.demands import Demand
+from devfix.port.gpu.guards import is_needed_anyway
 from devfix.port.gpu.moves import index_of, is_current_gpu
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.naming import Options
@@ -72,7 +73,8 @@ def _flag(rewriter: Rewriter, outline: Outline) -> tuple[ast.expr, bool] | None:
             own = [(test, holds) for test, holds in tests if _is_about_gpus(test, holds)]
             own = [it for it in own if not rewriter.conditions.is_pure(outline, it[0])]
             flags.update({(ast.unparse(test), holds): (test, holds) for test, holds in own})
-            is_partial |= not own
+            tested = (it for _, it in outline.lineage(demand.node) if isinstance(it, ast.If))
+            is_partial |= not own or any(is_needed_anyway(rewriter, outline, it) for it in tested)
     return next(iter(flags.values())) if is_partial and len(flags) == 1 else None
 
 

@@ -26,6 +26,7 @@ def needs_cuda(scene: Scene) -> bool:
     found = (
         *rewriter.unguarded("move", "use", "name", "default"),
         *guards.refusals(rewriter),
+        *guards.needed_branches(rewriter),
         *calls.failing(rewriter),
         *legacy.types(rewriter),
     )
@@ -62,7 +63,7 @@ _STAGES: tuple[tuple[Rewrite, ...], ...] = (
         *(legacy.types, legacy.default_types, legacy.copied_types),
         *(calls.failing, calls.others),
     ),
-    (_loads, numbers.fallbacks),
+    (_loads, numbers.fallbacks, guards.needed_branches),
     (_on_a_mac(legacy.default_constructors),),
 )
 
