@@ -59,7 +59,7 @@ def graph_with_autoencoder(tree, random):
     np.savetxt(_at(tree, "data/dblp.txt"), random.random((200, 334)) + np.eye(4, 334)[labels] * 9)
     np.savetxt(_at(tree, "data/dblp_label.txt"), labels, fmt="%d")
     np.savetxt(_at(tree, "graph/dblp_graph.txt"), random.integers(0, 200, (600, 2)), fmt="%d")
-    names = "enc_1 enc_2 enc_3 z_layer dec_1 dec_2 dec_3 x_bar_layer".split()
+    names = ["enc_1", "enc_2", "enc_3", "z_layer", "dec_1", "dec_2", "dec_3", "x_bar_layer"]
     widths = (334, 500, 500, 2000, 10, 2000, 500, 500, 334)
     torch.manual_seed(0)
     layers = dict(zip(names, map(torch.nn.Linear, widths, widths[1:]), strict=True))

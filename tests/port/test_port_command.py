@@ -137,6 +137,23 @@ def test_float64_keeps_a_mac_on_its_cpu(devfix, run_program):
     assert "dtype=torch.float64" in run_program("main.py", 1, mps=True).stdout
 
 
+@pytest.mark.parametrize(
+    ("helper", "device"),
+    [
+        ("def noise():\n    return 1\n", "mps"),
+        ("def noise():\n    return torch.ones(1).cuda()\n", "cpu"),
+    ],
+    ids=["which has no device", "which picks the device of both"],
+)
+def test_float64_in_another_program_that_shares_a_helper(devfix, helper, device):
+    opening = "from helper import noise\nnoise()\n"
+    helper = f"import torch\n{helper}"
+    said = devfix("port", main=opening + GPU_ONLY, wide=opening + DOUBLE, helper=helper)
+    assert said.out.startswith("wide.py:")
+    assert "mps" not in text("wide.py") + text("helper.py")
+    assert ("mps" in text()) == (device == "mps")
+
+
 @pytest.mark.parametrize("is_ported", [False, True])
 def test_unsafe_fixes_narrow_float64_on_a_mac_alone(devfix, run_program, is_ported):
     devfix(*["port"] if is_ported else ["check"], main=DOUBLE)

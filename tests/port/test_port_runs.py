@@ -99,6 +99,17 @@ def test_a_port_that_would_break_a_working_program_is_withheld(devfix):
     assert "main.py:5: on a machine with 1 GPU the ported program fails" in said.out
 
 
+def test_float64_in_another_program_does_not_keep_this_one_off_mps(devfix):
+    helper = "import torch\ndef ones():\n    return torch.ones(3, 4).cuda()\n"
+    program = "from helper import ones\n" + INFERENCE.replace("torch.ones(3, 4)", "ones()")
+    program = program.replace("2)", "2).cuda()")
+    wide = program + "torch.ones(1).double().cuda()\n"
+    said = devfix("port", "--run", "main.py", main=program, wide=wide, helper=helper)
+    assert said.status == 1
+    assert said.out.startswith("helper.py:1: this file picks MPS")
+    assert "mps" in text()
+
+
 def test_float64_that_only_a_run_shows_keeps_a_mac_on_its_cpu(devfix, run_program):
     Path("wide.txt").write_text("0.5 0.25")
     program = INFERENCE.replace("2)", "2).cuda()").replace("(3, 4)", "(3, 4).cuda()")

@@ -8,11 +8,15 @@ CURRENT_DEVICE = CUDA + "current_device"
 SET_DEVICE = CUDA + "set_device"
 # Its argument may be negative, and then it does nothing.
 DEVICE_CONTEXT = CUDA + "device"
+UNBOUND_MOVE = "torch.Tensor.cuda"
+CURRENT_STREAM = CUDA + "current_stream"
 EVENT = CUDA + "Event"
 PROPERTIES = CUDA + "get_device_properties"
 DEFAULT_TYPE = "torch.set_default_tensor_type"
 DEFAULT_DEVICE = "torch.set_default_device"
 FLOAT64 = names("torch.float64 torch.double")
+SHAPE_QUESTIONS = names("shape size dim ndim numel device")
+VARIABLE = "torch.autograd.Variable"
 # Given nothing but a tensor, these give one number.
 REDUCTIONS = names("sum mean max min std var norm item")
 # CUDA reads it once, when it is first asked whether there is a GPU.

@@ -12,7 +12,7 @@ from devfix.port.given import with_a_fallback
 from devfix.port.gpu.following import followers
 from devfix.port.naming import Namer
 from devfix.port.operands import moved_at_its_use
-from devfix.port.precision import NO_FLOAT64, narrowed, on_the_cpu
+from devfix.port.precision import NO_FLOAT64, cast_before_its_move, narrowed, on_the_cpu
 from devfix.port.scene import Scene
 
 _TOO_WIDE, _NO_GPU = "float64-on-mps", "hardcoded-cuda"
@@ -50,10 +50,14 @@ class Mender:
             fix = finding.fix
             # A GPU has its own random numbers anyway, once the model is there.
             is_safe = fix is not None and fix.risk in (None, OTHER_NUMBERS)
+            own_file = {finding.span.path} & scene.outlines.keys()
             if finding.rule == _TOO_WIDE and not is_safe:
-                if (change := on_the_cpu(namer, finding.span)) or self.unsafe:
+                change = cast_before_its_move(namer, finding.span) or on_the_cpu(
+                    namer, finding.span
+                )
+                if change or self.unsafe:
                     changes.append(change or narrowed(namer, finding.span))
-                else:
+                elif not scene.off_mps.issuperset(own_file or scene.outlines):
                     wide.append(self.draft.obstacle(finding.span, NO_FLOAT64))
             elif finding.rule == _NO_GPU and (change := with_a_fallback(namer, finding.span)):
                 changes.append(change)

@@ -79,7 +79,8 @@ class Namer:
     def choice(self, outline: Outline, node: ast.AST, at_start: bool = False) -> Choice:
         """`at_start` is for code that may run before the program has set itself up."""
         early = at_start and self._is_early(outline, outline.statement(node))
-        return Choice(outline, self.module(outline, "torch", node), self.scene.mps, early)
+        torch = self.module(outline, "torch", node)
+        return Choice(outline, torch, self.scene.uses_mps(outline), early)
 
     def _is_early(self, outline: Outline, statement: ast.stmt) -> bool:
         for other in self.scene.outlines.values():

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.contents import words_of
-from devfix.analysis.index.syntax import callee_name, keyword, parameters, receiver
+from devfix.analysis.index.syntax import callee_name, keyword, last_name, parameters, receiver
 from devfix.code import Span
 from devfix.edits import AppendCall, Replace, ReplaceMethod, SetKeyword
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
 from devfix.port.naming import Namer
-from devfix.port.outline import Outline, ends, position
+from devfix.port.outline import Outline
+from devfix.port.uses import final_calls
 
 NO_FLOAT64 = (
     "MPS has no float64, so a Mac uses its CPU; --unsafe-fixes makes this float32 on MPS alone"
@@ -28,30 +29,40 @@ def on_the_cpu(namer: Namer, span: Span) -> Change:
     is_cast = callee_name(call) in ("to", "type") and len(call.args) == 1 and not call.keywords
     if callee_name(call) != "double" and not (is_cast and _is_wide(outline, call.args[0])):
         return ()
-    is_number = callee_name(cast) in portability.REDUCTIONS and not getattr(cast, "args", ())
+    is_number = isinstance(cast, ast.Call) and _reduces(cast)
     is_number = is_number or all(it.rank == 0 for it in namer.scene.known(outline, call, cast))
-    is_number = is_number or _is_only_reduced(outline, call)
+    is_number = is_number or (
+        bool(uses := final_calls(outline, call)) and all(map(_reduces, uses or ()))
+    )
     return (AppendCall(outline.span(cast), "cpu"),) if is_number else ()
 
 
-def _is_only_reduced(outline: Outline, value: ast.expr) -> bool:
-    parent = outline.parents[value]
-    call = outline.parents[parent] if isinstance(parent, ast.Attribute) else parent
-    if isinstance(call, ast.Call) and callee_name(call) in portability.REDUCTIONS:
-        return not call.keywords and call.args == ([] if receiver(call) is value else [value])
-    if not isinstance(parent, ast.Assign) or not isinstance(name := parent.targets[0], ast.Name):
-        return False
-    # Its reads, up to the statement that gives the variable another value.
-    scope, block = outline.scope_of(name, name.id), outline.block(parent)
-    later = [it for it in outline.binders(scope, name.id) if position(it) > position(parent)]
-    end = next((ends(it) for it in later if it in block), None)
-    reads = [
-        it
-        for it in ast.walk(scope)
-        if isinstance(it, ast.Name) and it.id == name.id and isinstance(it.ctx, ast.Load)
-        if position(it) > position(value) and (end is None or position(it) < end)
-    ]
-    return bool(reads) and all(_is_only_reduced(outline, it) for it in reads)
+def cast_before_its_move(namer: Namer, span: Span) -> Change:
+    """For a move whose every use begins with one cast: made earlier, that changes no number."""
+    outline = namer.scene.outlines.get(span.path)
+    call = outline.call_at(span) if outline else None
+    moved = receiver(call) if call and callee_name(call) == "to" and len(call.args) == 1 else None
+    if outline is None or call is None or moved is None or keyword(call, "dtype"):
+        return ()
+    casts = {_cast_made_by(outline, it) for it in final_calls(outline, call) or ()}
+    if len(casts) != 1 or (cast := casts.pop()) in (None, "double", callee_name(moved)):
+        return ()
+    return (AppendCall(outline.span(moved), str(cast)),)
+
+
+def _cast_made_by(outline: Outline, call: ast.Call) -> str | None:
+    """The method that does the same."""
+    if not call.args and not call.keywords:
+        return callee_name(call) if callee_name(call) in pytorch.CAST_METHODS else None
+    is_cast = callee_name(call) in ("to", "type") and len(call.args) == 1
+    dtype = outline.qualified(call.args[0]).removeprefix("torch.") if is_cast else None
+    return next((it for it, made in pytorch.CAST_METHODS.items() if dtype in (it, made)), None)
+
+
+def _reduces(call: ast.Call) -> bool:
+    is_function = last_name(receiver(call)) == "torch"
+    is_whole = not call.keywords and len(call.args) == is_function
+    return callee_name(call) in portability.REDUCTIONS and is_whole
 
 
 def narrowed(namer: Namer, span: Span) -> Change:

@@ -8,6 +8,7 @@ from devfix.port.group import Attempt, Group
 from devfix.port.mending import NotForMps
 from devfix.port.proof import Row, prove
 from devfix.port.result import ProgramFails, Result
+from devfix.port.scene import OffMps
 from devfix.port.trials import Trials, failure
 from devfix.run.launching import Outcome, machine_with
 
@@ -44,16 +45,16 @@ class Running:
             rows = prove(self._trials, self._homes, self._meant_on)
             if not any(row.failure or not row.is_on_its_device for row in rows):
                 return Result(obstacles=list(group.unportable), proof=rows)
-        return group.with_or_without_mps(self._port)
+        return group.with_or_without_mps(self._port, self._trials.script)
 
-    def _port(self, mps: bool) -> Result:
+    def _port(self, off_mps: OffMps) -> Result:
         """Reading sees code that a run does not, but if it misleads, the runs go first."""
         group = self._group
         from_gpu = group.needs_cuda or (group.uses_cuda and not self._is_cpu_only)
         for reads_first in (True, False):
-            attempt = group.attempt(from_gpu, self._from_cpu, mps)
+            attempt = group.attempt(from_gpu, self._from_cpu, off_mps)
             if attempt.blockers:
-                return self._withheld(attempt, attempt.blockers, from_gpu, mps)
+                return self._withheld(attempt, attempt.blockers, from_gpu, off_mps)
             unmended = group.draft.state
             if reads_first:
                 attempt.mender.by_reading(group.paths, attempt.moved)
@@ -64,14 +65,15 @@ class Running:
             if not harm or not was_mended:
                 break
         if harm:
-            return self._withheld(attempt, harm, from_gpu=False, mps=mps)
-        if mps and (on_mps := self._against_mps(rows)):
+            return self._withheld(attempt, harm, from_gpu=False, off_mps=off_mps)
+        uses_mps = self._trials.script not in off_mps
+        if uses_mps and (on_mps := self._against_mps(rows)):
             raise NotForMps(on_mps)
         unproved = self._trials.unreached([*attempt.doubts, *doubts])
         if unproved and attempt.moved and not group.unsafe:
-            return self._withheld(attempt, unproved, from_gpu, mps)
+            return self._withheld(attempt, unproved, from_gpu, off_mps)
         result = attempt.result
-        shown = rows if mps else [row for row in rows if row.failure or not row.machine.is_mac]
+        shown = rows if uses_mps else [row for row in rows if row.failure or not row.machine.is_mac]
         result.obstacles += unproved + [
             self._obstacle(row) for row in shown if row.failure or not row.is_on_its_device
         ]
@@ -111,7 +113,7 @@ class Running:
         return self._trials.where_it_failed(self._trials.current(row.machine), reason)
 
     def _withheld(
-        self, attempt: Attempt, reasons: list[Obstacle], from_gpu: bool, mps: bool
+        self, attempt: Attempt, reasons: list[Obstacle], from_gpu: bool, off_mps: OffMps
     ) -> Result:
         group, script = self._group, self._trials.script
         others = [it for it in attempt.result.from_cpu if it != script]
@@ -120,10 +122,10 @@ class Running:
         asked = [it for it in self._from_cpu if it != script]
         if others and asked and (not self._is_cpu_only or paths.isdisjoint(own)):
             self._from_cpu = [it for it in self._from_cpu if it == script]
-            result = self._port(mps)
+            result = self._port(off_mps)
             result.withheld += [it for it in others if it not in result.from_cpu]
         else:
-            result = group.attempt(from_gpu and self._is_cpu_only, [], mps).result
+            result = group.attempt(from_gpu and self._is_cpu_only, [], off_mps).result
             result.withheld += dict.fromkeys([script, *others])
         result.obstacles += reasons
         return result

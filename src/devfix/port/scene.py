@@ -13,13 +13,15 @@ from devfix.port.draft import Draft
 from devfix.port.outline import Outline
 from devfix.port.settings import Settings
 
+# The files in which a Mac is to use its CPU.
+OffMps = frozenset[str]
+
 
 class Scene:
     def __init__(
-        self, draft: Draft, paths: Iterable[str], scripts: Collection[str], mps: bool
+        self, draft: Draft, paths: Iterable[str], scripts: Collection[str], off_mps: OffMps
     ) -> None:
-        """Without `mps`, a Mac is to use its CPU."""
-        self.draft, self.scripts, self.mps = draft, scripts, mps
+        self.draft, self.scripts, self.off_mps = draft, scripts, off_mps
         self.outlines = {file.code.path: Outline(file) for file in draft.files(paths)}
         self.settings = Settings(self.outlines.values())
         self._sightings = Sightings()
@@ -28,6 +30,9 @@ class Scene:
     @property
     def changeable(self) -> list[Outline]:
         return [it for path, it in self.outlines.items() if self.draft.workspace.files.get(path)]
+
+    def uses_mps(self, outline: Outline) -> bool:
+        return outline.path not in self.off_mps
 
     def mentions(self, *words: str) -> bool:
         return any(outline.file.mentions(*words) for outline in self.outlines.values())

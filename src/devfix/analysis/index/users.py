@@ -17,7 +17,7 @@ from devfix.libraries import effect_of, pytorch
 # With one of these, a program can reach a definition that it never names; with these, a file.
 _LOOKS_UP = frozenset({"eval", "exec", "globals", "locals", "vars"})
 _MAY_LOOK_UP = _LOOKS_UP | {"getattr", "__dict__"}
-_IMPORTS_BY_NAME = frozenset({"import_module", "__import__", "instantiate", "locate"})
+IMPORTS_BY_NAME = frozenset({"import_module", "__import__", "instantiate", "locate"})
 
 
 def imported_files(project: Project, file: File) -> set[str]:
@@ -83,7 +83,7 @@ def users(project: Project, paths: Sequence[str], candidates: Iterable[str]) -> 
                     yield file, names, (names & file.words) or _ways_to_look_up(file)
             if (importer := next(by_name, None)) is None:
                 return
-            yield importer, set(), set(_IMPORTS_BY_NAME)
+            yield importer, set(), set(IMPORTS_BY_NAME)
 
     for file, names, named in leading_in():
         other = file.code.path
@@ -105,9 +105,9 @@ def _importing_by_name(project: Project, paths: list[str], texts: dict[str, str]
     """The files beside or above these that may import them without naming them."""
     for other, text in texts.items():
         folder = os.path.join(os.path.dirname(other), "")
-        if any(it in text for it in _IMPORTS_BY_NAME) and any(p.startswith(folder) for p in paths):
+        if any(it in text for it in IMPORTS_BY_NAME) and any(p.startswith(folder) for p in paths):
             file = project.file(other)
-            if file is not None and file.mentions(*_IMPORTS_BY_NAME):
+            if file is not None and file.mentions(*IMPORTS_BY_NAME):
                 yield file
 
 
@@ -160,7 +160,7 @@ class Reach:
 
     @property
     def imports_by_name(self) -> bool:
-        return not _IMPORTS_BY_NAME.isdisjoint(self.words)
+        return not IMPORTS_BY_NAME.isdisjoint(self.words)
 
     def reaches(self, path: str, cls: str | None, function: str) -> bool:
         if path not in self.paths:

@@ -17,7 +17,7 @@ from devfix.port.gpu.guards import widenings
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.naming import Namer
 from devfix.port.programs import Programs
-from devfix.port.scene import Scene
+from devfix.port.scene import OffMps, Scene
 
 _OUT_OF_REACH = "this has to go to the program's own device, which is not at hand here"
 
@@ -32,14 +32,14 @@ class Moved(NamedTuple):
     risks: list[Obstacle]
 
 
-def _look(draft: Draft, programs: Programs, scripts: Sequence[str], mps: bool) -> Scene:
+def _look(draft: Draft, programs: Programs, scripts: Sequence[str], off_mps: OffMps) -> Scene:
     paths = dict.fromkeys(path for script in scripts for path in programs.files_of(script))
-    return Scene(draft, paths, programs.scripts, mps)
+    return Scene(draft, paths, programs.scripts, off_mps)
 
 
 def is_candidate(draft: Draft, programs: Programs, script: str) -> bool:
     """Whether it is CPU-only, and has a model to move."""
-    scene = _look(draft, programs, [script], mps=True)
+    scene = _look(draft, programs, [script], OffMps())
     if not candidates.is_cpu_only(scene):
         return False
     ties = find_ties(draft.project, draft.files([script]))
@@ -49,17 +49,17 @@ def is_candidate(draft: Draft, programs: Programs, script: str) -> bool:
     )
 
 
-def port_from_cpu(draft: Draft, programs: Programs, scripts: list[str], mps: bool) -> Moved:
-    start, scene = draft.state, _look(draft, programs, scripts, mps)
+def port_from_cpu(draft: Draft, programs: Programs, scripts: list[str], off_mps: OffMps) -> Moved:
+    start, scene = draft.state, _look(draft, programs, scripts, off_mps)
     if reasons := list(candidates.reasons_to_stay(scene)):
         return Moved(scripts, reasons, [], [])
     namer = Namer(scene, lambda *_: ())
     chosen = list(candidates.own_cpu_devices(scene, namer))
     refused = draft.apply([*namer.definitions(), *chosen])
     shared = {edit.target.path for change in chosen for edit in change}
-    if mps:  # a choice of CUDA or the CPU that nothing has used so far
-        draft.apply(widenings(Rewriter(_look(draft, programs, scripts, mps))))
-    scene = _look(draft, programs, scripts, mps)
+    # A choice of CUDA or the CPU that nothing has used so far.
+    draft.apply(widenings(Rewriter(_look(draft, programs, scripts, off_mps))))
+    scene = _look(draft, programs, scripts, off_mps)
     ties = find_ties(draft.project, draft.files(scripts))
     placing = Placing(scene, ties, [programs.files_of(it) for it in scripts], has_own=bool(chosen))
     changes = [
@@ -72,7 +72,7 @@ def port_from_cpu(draft: Draft, programs: Programs, scripts: list[str], mps: boo
     others = set(programs.using(shared | placing.namer.choosing_files)) - set(scripts)
     if others := {it for it in others if _was_candidate(draft, start, programs, it)}:
         draft.restore(start)
-        return port_from_cpu(draft, programs, [*scripts, *sorted(others)], mps)
+        return port_from_cpu(draft, programs, [*scripts, *sorted(others)], off_mps)
     doubts, risks = list(hazards.loans(placing)), list(hazards.shared_memory(placing))
     refused += [
         draft.obstacle(outline.span(outline.statement(node)), _OUT_OF_REACH)
@@ -125,7 +125,7 @@ def _loads(placing: Placing, programs: Programs) -> Iterator[Change]:
                 yield loads.mapped_to(outline, call, outline.quoted("cpu"))
     # The programs that stay on the CPU have to get those objects there, as they do today.
     for script in programs.using(scene.outlines) if saves_objects else ():
-        others = _look(scene.draft, programs, [script], scene.mps)
+        others = _look(scene.draft, programs, [script], scene.off_mps)
         for outline in others.changeable if candidates.is_cpu_only(others) else ():
             for call in () if outline.path in scene.outlines else loads.bare_loads(outline):
                 yield loads.mapped_to(outline, call, outline.quoted("cpu"))

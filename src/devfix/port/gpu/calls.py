@@ -14,10 +14,16 @@ from devfix.port.outline import Outline, is_text
 
 Rewrite = Callable[[Rewriter, Outline, ast.Call], Iterator[Change]]
 
+_SCALING = (ast.Mult, ast.Div, ast.FloorDiv, ast.Mod)
+
 
 def failing(rewriter: Rewriter) -> Iterator[Change]:
-    for outline, call in rewriter.unguarded("call"):
+    calls = list(rewriter.unguarded("call"))
+    outer = {call for outline, call in calls if outline.callee(call) != portability.DEVICE_CONTEXT}
+    for outline, call in calls:
         assert isinstance(call, ast.Call)
+        if any(parent in outer for _, parent in outline.lineage(call)):
+            continue  # the test that the outer call gets serves both
         name, parent = outline.callee(call), outline.parents[call]
         statement = outline.statement(call)
         field = parent.attr if isinstance(parent, ast.Attribute) else ""
@@ -44,7 +50,7 @@ def others(rewriter: Rewriter) -> Iterator[Change]:
                 yield from rewrite(rewriter, outline, call)
 
 
-def _is_kept(rewriter: Rewriter, outline: Outline, call: ast.Call) -> bool:
+def _is_kept(rewriter: Rewriter, outline: Outline, call: ast.expr) -> bool:
     is_silenced = rewriter.scene.draft.is_silenced(outline.span(call))
     return is_silenced or rewriter.conditions.is_guarded(outline, call)
 
@@ -53,8 +59,6 @@ def _rewrite_of(outline: Outline, call: ast.Call) -> Rewrite | None:
     name, method = outline.callee(call), callee_name(call)
     if name in portability.MIXED_PRECISION or name in portability.MIXED_PRECISION_BY_NAME:
         return _mixed_precision
-    if name == portability.DEVICE_COUNT:
-        return _count
     if method == "pin_memory" or keyword(call, "pin_memory"):
         return _pinning
     if method in ("record", "elapsed_time", *portability.EVENT_WAITS):
@@ -90,12 +94,17 @@ def _mixed_precision(rewriter: Rewriter, outline: Outline, call: ast.Call) -> It
         yield (SetKeyword(outline.span(call), "enabled", has_cuda),)
 
 
-def _count(rewriter: Rewriter, outline: Outline, call: ast.Call) -> Iterator[Change]:
+def counts(rewriter: Rewriter) -> Iterator[Change]:
     """A batch size that is scaled by the number of GPUs would come to nothing."""
-    parent = outline.parents[call]
-    scaling = (ast.Mult, ast.Div, ast.FloorDiv, ast.Mod)
-    if isinstance(parent, (ast.BinOp, ast.AugAssign)) and isinstance(parent.op, scaling):
-        yield (Wrap(outline.span(call), "max(__it__, 1)"),)
+    for outline in rewriter.scene.changeable:
+        for node in outline.nodes:
+            if isinstance(node, (ast.BinOp, ast.AugAssign)) and isinstance(node.op, _SCALING):
+                for factor in (
+                    (node.left, node.right) if isinstance(node, ast.BinOp) else [node.value]
+                ):
+                    is_count = rewriter.conditions.counts_gpus(outline, factor)
+                    if is_count and not _is_kept(rewriter, outline, factor):
+                        yield (Wrap(outline.span(factor), "max(__it__, 1)"),)
 
 
 def _pinning(rewriter: Rewriter, outline: Outline, call: ast.Call) -> Iterator[Change]:

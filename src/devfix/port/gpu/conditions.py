@@ -19,6 +19,7 @@ _OPPOSITE: dict[type, type] = {
     ast.NotEq: ast.Eq,
     ast.Lt: ast.GtE,
     ast.LtE: ast.Gt,
+    ast.NotIn: ast.In,
 }
 
 
@@ -66,6 +67,10 @@ def gives_up(block: list[ast.stmt]) -> bool:
     return False
 
 
+def _is_a_device(node: ast.expr) -> bool:
+    return guesses.PLACES.is_in(ast.unparse(node))
+
+
 class Conditions:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -90,6 +95,9 @@ class Conditions:
             return []
         if outline.callee(test) in (*pytorch.AVAILABILITY, portability.DEVICE_COUNT):
             return [Sign("machine", test)]
+        match test:
+            case ast.Call(ast.Attribute(text, "startswith"), [ast.Constant("cuda")]):
+                return [Sign("device", test)] if _is_a_device(text) else []
         if isinstance(test, ast.Attribute) and test.attr == "is_cuda":
             owner = last_name(test.value)
             if not guesses.SETTINGS_NAME.fullmatch(owner) and not self._is_type(owner):
@@ -113,17 +121,18 @@ class Conditions:
         bound = right.value if isinstance(right, ast.Constant) else None
         if isinstance(bound, bool) and op in (ast.Eq, ast.Is):
             return self.signs(outline, left, holds == bound)
-        if isinstance(bound, int) and self._counts_gpus(outline, left):
+        if isinstance(bound, int) and self.counts_gpus(outline, left):
             least: dict[type, int] = {ast.Gt: bound + 1, ast.GtE: bound, ast.Eq: bound}
             least[ast.NotEq] = int(not bound)
             gpus = least.get(meant, 0) if meant else 0
             return [Sign("machine" if gpus == 1 else "several", test, holds)] if gpus > 0 else []
-        is_device = guesses.PLACES.is_in(ast.unparse(left))
-        if meant is ast.Eq and is_text(right, "cuda") and is_device:
-            return [Sign("device", test, holds)]
-        return []
+        is_inside = meant is ast.In and is_text(left, "cuda") and _is_a_device(right)
+        is_object = outline.callee(right) == "torch.device"
+        name = next(iter(getattr(right, "args", ())), None) if is_object else right
+        is_equal = meant is ast.Eq and is_text(name, "cuda", "cuda:0") and _is_a_device(left)
+        return [Sign("device", test, holds)] if is_inside or is_equal else []
 
-    def _counts_gpus(self, outline: Outline, node: ast.expr) -> bool:
+    def counts_gpus(self, outline: Outline, node: ast.expr) -> bool:
         leaves = list(self._settings.leaves(outline, node))
         return all(callee_name(it) == "device_count" for it in leaves)
 

@@ -38,6 +38,8 @@ def _demand(scene: Scene, outline: Outline, node: ast.expr) -> Demand | None:
     called, parent = outline.callee(node), outline.parents[node]
     if isinstance(node, ast.Call) and callee_name(node) == "cuda" and receiver(node):
         return None if called.partition(".")[0] in NEVER_READ else Demand("move", node)
+    if outline.qualified(node) == portability.UNBOUND_MOVE and _call_given(outline, node):
+        return Demand("use", node)
     if cuda_type(outline, node):
         if outline.callee(parent) == portability.DEFAULT_TYPE:
             return Demand("default", node)
@@ -49,9 +51,21 @@ def _demand(scene: Scene, outline: Outline, node: ast.expr) -> Demand | None:
     elif _role_in_torch(outline, node) and _is_number(scene, outline, node):
         return Demand("use", node)
     is_failing = called in portability.CUDA_COMMANDS or called in portability.CUDA_QUESTIONS
-    if is_failing or called in (portability.PROPERTIES, portability.DEVICE_CONTEXT):
+    if (
+        is_failing
+        or waits_for_stream(outline, node)
+        or called in (portability.PROPERTIES, portability.DEVICE_CONTEXT)
+    ):
         return Demand("call", node)
     return None
+
+
+def waits_for_stream(outline: Outline, node: ast.AST | None) -> bool:
+    """`torch.cuda.current_stream().synchronize()`, which needs no stream of the program's."""
+    stream = receiver(node) if isinstance(node, ast.Call) else None
+    return (
+        callee_name(node) == "synchronize" and outline.callee(stream) == portability.CURRENT_STREAM
+    )
 
 
 def cuda_type(outline: Outline, node: ast.expr) -> str | None:
@@ -117,7 +131,8 @@ def _role(scene: Scene, outline: Outline, name: ast.expr) -> Literal["use", "nam
         return "name" if is_device or (function and guesses.PLACES.is_in(function.name)) else None
     if holder is not None and (is_device or _is_the_projects(scene, outline, holder)):
         return "name" if callee_name(holder) != "print" else None
-    return None
+    is_object = outline.callee(node) == "torch.device"
+    return "name" if is_object and not _is_only_compared(outline, node) else None
 
 
 def _is_the_projects(scene: Scene, outline: Outline, call: ast.Call) -> bool:

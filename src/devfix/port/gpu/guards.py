@@ -16,7 +16,10 @@ from devfix.port.draft import Change
 from devfix.port.gpu.conditions import Branch, Sign, branches, gives_up
 from devfix.port.gpu.demands import Demand
 from devfix.port.gpu.rewriter import Rewriter
+from devfix.port.naming import is_a_tensors_device
 from devfix.port.outline import Outline, ends, is_text, position, within
+
+_PLACING = ("cuda", "to", "device", "print")
 
 
 def refusals(rewriter: Rewriter) -> Iterator[Change]:
@@ -44,12 +47,26 @@ def refusals(rewriter: Rewriter) -> Iterator[Change]:
                 yield (Unwrap(span),)
 
 
-def needed_branches(rewriter: Rewriter) -> Iterator[Change]:
+def assertions(rewriter: Rewriter) -> Iterator[Change]:
+    """`assert x.is_cuda`, in a program that has no other need for it."""
+    conditions = rewriter.conditions
+    for outline in rewriter.scene.changeable:
+        for node in (it for it in outline.nodes if isinstance(it, ast.Assert)):
+            parts = node.test.values if _is_and(node.test) else [node.test]
+            signs = [conditions.signs(outline, it, True) for it in parts]
+            is_plain = all(len(it) == 1 and it[0].kind in ("tensor", "device") for it in signs)
+            is_kept = rewriter.scene.draft.is_silenced(outline.span(node))
+            if is_plain and not is_kept and not conditions.is_guarded(outline, node):
+                yield (Remove(outline.span(node)),)
+
+
+def needed_branches(rewriter: Rewriter, with_options: bool = True) -> Iterator[Change]:
     """A branch for GPUs that alone gives a variable its value has to run on any machine."""
     for outline in rewriter.scene.changeable:
         for node in outline.nodes:
             if isinstance(node, ast.If) and is_needed_anyway(rewriter, outline, node):
-                yield (Unwrap(outline.span(node)),)
+                is_due = with_options or rewriter.conditions.is_pure(outline, node.test)
+                yield from [(Unwrap(outline.span(node)),)] if is_due else []
 
 
 def is_needed_anyway(rewriter: Rewriter, outline: Outline, branch: ast.If) -> bool:
@@ -59,7 +76,7 @@ def is_needed_anyway(rewriter: Rewriter, outline: Outline, branch: ast.If) -> bo
         return is_named or any(sign.kind != "several" for sign in signs)
 
     values: list[ast.expr] = [getattr(it, "value", branch.test) for it in branch.body]
-    only_moves = all(callee_name(it) in ("cuda", "to") for it in values)
+    only_moves = all(callee_name(it) in _PLACING or is_text(it, "cuda", "cuda:0") for it in values)
     if branch.orelse or not only_moves or _is_elif(outline, branch) or not is_for_gpus(branch.test):
         return False
     for name in {name for statement in branch.body for name in bound_names(statement)}:
@@ -88,7 +105,8 @@ def _is_elif(outline: Outline, node: ast.stmt) -> bool:
 
 
 def widenings(rewriter: Rewriter) -> Iterator[Change]:
-    placing = [it for outline in rewriter.demands for it in _placing_branches(rewriter, outline)]
+    outlines = list(filter(rewriter.scene.uses_mps, rewriter.demands))
+    placing = [it for outline in outlines for it in _placing_branches(rewriter, outline)]
     flags = _flags_to_widen(rewriter, placing)
     for outline, branch, signs, own in placing:
         is_direct = not any(sign.kind == "flag" for sign in signs)
@@ -103,7 +121,7 @@ def widenings(rewriter: Rewriter) -> Iterator[Change]:
             yield change
         else:
             yield from _widened(rewriter, outline, signs, is_test=True)
-    for outline in rewriter.demands:
+    for outline in outlines:
         yield from _widened_flags(rewriter, outline, flags)
 
 
@@ -113,6 +131,13 @@ Placing = tuple[Outline, Branch, list[Sign], list[Demand]]
 def _placing_branches(rewriter: Rewriter, outline: Outline) -> Iterator[Placing]:
     """Those that only a machine with CUDA takes, and that put something on the GPU."""
     placed = [it for it in rewriter.demands[outline] if it.places]
+    # The program's own device is about to take in MPS, and these moves have to go with it.
+    placed += [
+        Demand("move", call)
+        for call in outline.calls
+        if callee_name(call) == "to" and call.args and not is_a_tensors_device(call.args[0])
+        if rewriter.scene.settings.is_own_device(outline, call.args[0])
+    ]
     for node in outline.nodes if placed else ():
         for branch in branches(outline, node):
             signs = rewriter.conditions.signs(outline, branch.holder.test, branch.holds)
@@ -223,8 +248,8 @@ def _widened(
         differs = "!=" if sign.holds else "=="
         if sign.kind == "tensor" and isinstance(node, ast.Attribute):
             text = f"{outline.operand(node.value)}.device.type != {cpu}"
-        elif sign.kind == "device" and isinstance(node, ast.Compare):
-            text = f"{outline.text(node.left)} {differs} {cpu}"
+        elif sign.kind == "device":
+            text = _against_the_cpu(outline, node, differs)
         elif sign.kind != "machine":
             continue
         elif is_test and (device := _best_device(rewriter, outline, node)):
@@ -234,6 +259,19 @@ def _widened(
             joint = f"or {has_mps}" if sign.holds else f"and not ({has_mps})"
             text = f"{outline.text(node)} {joint}"
         yield (Replace(outline.span(node), text),)
+
+
+def _against_the_cpu(outline: Outline, test: ast.expr, differs: str) -> str:
+    """A test that compares a device with CUDA."""
+    cpu = outline.quoted("cpu")
+    match test:
+        case ast.Compare(_, [ast.In() | ast.NotIn()], [device]) | ast.Call(ast.Attribute(device)):
+            pass
+        case ast.Compare(device, _, [ast.Call(maker)]):
+            cpu = f"{outline.text(maker)}({cpu})"
+        case ast.Compare(device):
+            pass
+    return f"{outline.text(device)} {differs} {cpu}"
 
 
 def _best_device(rewriter: Rewriter, outline: Outline, test: ast.expr) -> str | None:

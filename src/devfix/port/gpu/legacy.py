@@ -95,7 +95,7 @@ def aliases(rewriter: Rewriter) -> Iterator[Change]:
 def _alias(rewriter: Rewriter, name: str, written: list[tuple[Outline, ast.expr]]) -> Change:
     conditions, settings = rewriter.conditions, rewriter.scene.settings
     is_guarded = all(conditions.is_guarded(*it) for it in written)
-    if is_guarded and not rewriter.scene.mps:
+    if is_guarded and not all(rewriter.scene.uses_mps(outline) for outline, _ in written):
         return ()
     kinds = {node: cuda_type(outline, node) or "" for outline, node in written}
     reads = [
@@ -109,7 +109,7 @@ def _alias(rewriter: Rewriter, name: str, written: list[tuple[Outline, ast.expr]
         (outline, test) for outline, it in written for test, _ in conditions.around(outline, it)
     ]
     is_open = bool(others) or any(_is_an_option(rewriter, *it, name) for it in tests)
-    if any(isinstance(node, ast.Constant) for node in kinds):
+    if is_open and any(isinstance(node, ast.Constant) for node in kinds):
         others, reads = written, []  # a string has neither `dtype` nor `is_cuda`
     for outline, read in others if not is_guarded else ():
         rewriter.give_up(outline, read, _HANDED_ON)
@@ -197,7 +197,9 @@ def default_types(rewriter: Rewriter) -> Iterator[Change]:
                 wide = f"{choice.torch}.set_default_dtype({choice.torch}.{dtype})"
                 otherwise = wide if dtype == "float64" else ""
                 yield (Enclose(outline.span(statement), choice.has_cuda, otherwise),)
-            elif rewriter.scene.mps and not outline.file.calls(portability.DEFAULT_DEVICE):
+            elif rewriter.scene.uses_mps(outline) and not outline.file.calls(
+                portability.DEFAULT_DEVICE
+            ):
                 last = _outermost_test(rewriter, outline, statement)
                 device = rewriter.namer.device(outline, last)
                 spelt = device.text if device.is_object else f"{choice.torch}.device({device.text})"
@@ -212,7 +214,7 @@ def default_constructors(rewriter: Rewriter) -> Iterator[Change]:
     """`torch.Tensor(...)` follows the default type, but not the default device of a Mac."""
     if not any(it.kind == "default" for own in rewriter.demands.values() for it in own):
         return
-    for outline in rewriter.scene.changeable:
+    for outline in filter(rewriter.scene.uses_mps, rewriter.scene.changeable):
         for call in (it for it in outline.calls if outline.callee(it) == "torch.Tensor"):
             if last_name(outline.parents[call]) not in pytorch.MOVE_METHODS:
                 default = f"{rewriter.namer.module(outline, 'torch', call)}.empty(0).device"
@@ -230,7 +232,7 @@ def _outermost_test(rewriter: Rewriter, outline: Outline, statement: ast.stmt) -
 
 def copied_types(rewriter: Rewriter) -> Iterator[Change]:
     """`x.type(y.type())` fails on MPS, whose types have no class."""
-    for outline in rewriter.scene.changeable if rewriter.scene.mps else ():
+    for outline in filter(rewriter.scene.uses_mps, rewriter.scene.changeable):
         for call in outline.calls:
             match call.args:
                 case [ast.Call(args=[]) as given] if callee_name(given) == "type":

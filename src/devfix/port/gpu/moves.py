@@ -165,6 +165,10 @@ def names(rewriter: Rewriter) -> Iterator[Change]:
         yield (Replace(outline.span(name), text),)
     for outline, name in rewriter.unguarded("use"):
         parent, whole = outline.parents[name], name
+        if outline.qualified(name) == portability.UNBOUND_MOVE:
+            move = f"lambda tensor: tensor.to({rewriter.namer.device(outline, name).text})"
+            yield (Replace(outline.span(name), move),)
+            continue
         if outline.callee(parent) == "torch.device" and isinstance(parent, ast.Call):
             if parent in rewriter.scene.settings.names:  # this is the program's own device
                 best = rewriter.namer.choice(outline, name, at_start=True).best(outline.text(name))

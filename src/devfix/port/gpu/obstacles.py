@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from devfix.analysis.index.syntax import keyword
 from devfix.libraries import portability
 from devfix.port.draft import Obstacle
-from devfix.port.gpu.demands import demands
+from devfix.port.gpu.demands import demands, waits_for_stream
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.openings import sets_visible_devices
 from devfix.port.outline import Outline, is_text
 
 _NOT_GIVEN = "this needs CUDA, and its file is not among the paths given"
+_KEPT_MODULE = "`torch.cuda` is kept in a variable, whose uses `port` cannot follow"
 _HIDES_THE_GPU = "this hides the GPU of a machine that has only one, which then uses its CPU"
 
 
@@ -68,7 +69,13 @@ def _reason(rewriter: Rewriter, outline: Outline, node: ast.AST) -> str | None:
     if is_text(node, backend):
         is_used = isinstance(outline.parents[node], (ast.Call, ast.keyword, ast.Assign))
         return reason if is_used else None
-    field = getattr(outline.parents[node], "attr", None)
+    parent = outline.parents[node]
+    field = getattr(parent, "attr", None)
+    if waits_for_stream(outline, outline.parents.get(parent)):
+        return None
+    is_kept = isinstance(parent, (ast.Assign, ast.IfExp)) and isinstance(node, ast.Attribute)
+    if is_kept and outline.qualified(node) == portability.CUDA.rstrip("."):
+        return _KEPT_MODULE
     if name == portability.PROPERTIES and field in portability.PROPERTY_ANSWERS:
         return None
     return portability.UNPORTABLE_CALLS.get(name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from devfix.port import loads
 from devfix.port.draft import Change, Obstacle
@@ -50,21 +51,17 @@ def _may_use_other_gpus(rewriter: Rewriter) -> bool:
     return is_named or rewriter.scene.mentions("set_device")
 
 
-def _on_a_mac(rewrite: Rewrite) -> Rewrite:
-    return lambda rewriter: rewrite(rewriter) if rewriter.scene.mps else iter(())
-
-
 # A later stage has to see which tests still show CUDA once the earlier ones are done.
 _STAGES: tuple[tuple[Rewrite, ...], ...] = (
-    (legacy.aliases, legacy.idle_tests),
-    (_on_a_mac(guards.widenings),),
+    (legacy.aliases, legacy.idle_tests, partial(guards.needed_branches, with_options=False)),
+    (guards.widenings,),
     (
         *(moves.names, moves.moves, moves.numbers_of_tensors),
         *(legacy.types, legacy.default_types, legacy.copied_types),
-        *(calls.failing, calls.others),
+        *(calls.failing, calls.others, calls.counts),
     ),
     (_loads, numbers.fallbacks, guards.needed_branches),
-    (_on_a_mac(legacy.default_constructors),),
+    (legacy.default_constructors,),
 )
 
 
@@ -72,7 +69,7 @@ def port_from_gpu(look: Callable[[], Scene]) -> list[Obstacle]:
     """`look` gives the files as they are in the draft now."""
     draft, obstacles = look().draft, list[Obstacle]()
     # A program that cannot do without CUDA is right to say so at once.
-    opening = () if any(unportable(Rewriter(look()))) else ((guards.refusals,),)
+    opening = () if any(unportable(Rewriter(look()))) else ((guards.refusals, guards.assertions),)
     for stage in (*opening, *_STAGES):
         rewriters: list[Rewriter] = []
 
