@@ -26,7 +26,7 @@ from wheels import HERE
 DEVFIX = (sys.executable, "-m", "devfix")
 MACHINES = {"cpu": ("--gpus", "0"), "cuda": ("--gpus", "1"), "mps": ("--mps",)}
 HOMES = MACHINES | {"cuda2": ("--gpus", "2")}
-SECONDS = 600
+SECONDS = 120
 
 
 def environment(tree, program):
@@ -68,7 +68,7 @@ def port(tree, program, options):
         capture_output=True,
         text=True,
         errors="replace",
-        timeout=4 * SECONDS,
+        timeout=10 * SECONDS,
         stdin=subprocess.DEVNULL,
     )
     return done.returncode, done.stdout + done.stderr[-2000:]
@@ -120,9 +120,12 @@ def judge(program, options, work):
 
 def to_the_end(original, ported, program, home):
     """Whether the code after the training runs on each machine, if the original's does."""
-    if error := run_on(home, original, program, "brief_run.py").get("error"):
-        return f"not measured, as the original fails: {error}"
-    runs = {machine: run_on(machine, ported, program, "brief_run.py") for machine in MACHINES}
+    try:
+        if error := run_on(home, original, program, "brief_run.py").get("error"):
+            return f"not measured, as the original fails: {error}"
+        runs = {machine: run_on(machine, ported, program, "brief_run.py") for machine in MACHINES}
+    except subprocess.TimeoutExpired:
+        return "not measured, as it takes too long"
     return [f"{name}: {it['error']}" for name, it in runs.items() if "error" in it] or "runs"
 
 

@@ -5,10 +5,15 @@ from pathlib import Path
 import pytest
 from port_cases import CASES, lay_out, texts
 
-each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.home}: {case.name}")
+# The others need packages that the tests do without.
+RUNNABLE = [case for case in CASES if not case.name.endswith("(not run)")]
 
 
-@each_case
+def each_of(cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: f"{case.home}: {case.name}")
+
+
+@each_of(CASES)
 def test_it_becomes_its_patch_and_stays_so(case, devfix, tmp_path):
     lay_out(tmp_path, case.before)
     said = devfix("port")
@@ -22,9 +27,9 @@ def printed(run_program, tmp_path_factory):
     """By case and machine, and under "original" for the unported text on its own machine."""
     root, found = tmp_path_factory.mktemp("cases"), {}
     for machine, gpus in {"cpu": 0, "cuda": 1, "cuda2": 2, "mps": 1}.items():
-        cases = [case for case in CASES if gpus < 2 or case.home == machine]
+        cases = [case for case in RUNNABLE if gpus < 2 or case.home == machine]
         programs = {(case.name, case.home, machine): case.after for case in cases}
-        programs |= {(*case[:2], "original"): case.before for case in CASES if case.home == machine}
+        programs |= {(*case[:2], "original"): case.before for case in cases if case.home == machine}
         folders = {key: root / f"{machine}{number}" for number, key in enumerate(programs)}
         for key, folder in folders.items():
             lay_out(folder, programs[key])
@@ -35,7 +40,7 @@ def printed(run_program, tmp_path_factory):
     return found
 
 
-@each_case
+@each_of(RUNNABLE)
 def test_its_patch_runs_on_each_device_and_keeps_its_numbers(case, printed):
     for machine in ("cpu", "cuda", "mps"):
         output = printed[case.name, case.home, machine]

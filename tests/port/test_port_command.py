@@ -74,6 +74,7 @@ UNPORTABLE = {
     "import pointops_cuda": "a CUDA extension",
     "torch.utils.cpp_extension.load('op', ['op.cpp', 'op.cu'])": "a CUDA extension",
     "torch.distributed.init_process_group('nccl')": "NCCL needs NVIDIA GPUs",
+    "types = torch.cuda": "`torch.cuda` is kept in a variable",
     "stream = torch.cuda.Stream()": "CUDA streams",
 }
 

@@ -114,6 +114,10 @@ ARRAY_PACKAGES = names(
     "numpy scipy pandas sklearn skimage matplotlib mpl_toolkits pylab seaborn plotly cv2 PIL"
     " imageio librosa soundfile networkx gym gymnasium umap h5py statsmodels"
 )
+# These give tensors if they are given tensors.
+SPLITTERS = ("sklearn.model_selection.train_test_split", "sklearn.utils.shuffle")
+# What these are given stays on the CPU, for a loader's workers and for pinning.
+DATA_SETS = "torch.utils.data."
 # These write out what they are given, wherever it is, and keep none of it.
 READING_PACKAGES = ("torchvision.utils.", "pickle.dump", "tensorboardX.")
 # Methods of objects that the analysis has lost sight of, such as axes, that do the same.

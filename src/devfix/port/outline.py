@@ -14,8 +14,10 @@ from devfix.analysis.index.syntax import (
     blocks,
     bound_names,
     flatten,
+    is_main_guard,
     parameters,
 )
+from devfix.analysis.index.users import Reach
 from devfix.code import Span
 
 _NAMED = (*DEFINITIONS, ast.ClassDef)
@@ -105,6 +107,17 @@ class Outline:
             if isinstance(cls, ast.ClassDef) and isinstance(scope, DEFINITIONS):
                 return cls if [it.arg for it in scope.args.args[:1]] == ["self"] else None
         return None
+
+    def is_reached(self, node: ast.AST, reach: Reach, as_script: bool) -> bool:
+        """Whether a program may come to the node, going by the names of functions."""
+        functions = [it for it in self.scopes(node) if isinstance(it, DEFINITIONS)]
+        if not functions:
+            return as_script or not is_main_guard(self.outermost(node, self.tree))
+        outer = functions[-1]
+        cls = self.parents[outer]
+        if not isinstance(cls, (ast.ClassDef, ast.Module)):
+            return True  # it is defined under a condition
+        return reach.reaches(self.path, getattr(cls, "name", None), outer.name)
 
     def outermost(self, node: ast.AST, scope: ast.AST) -> ast.stmt:
         """The statement of the scope's own body that holds the node."""

@@ -30,6 +30,7 @@ def devices(outcome: Outcome) -> set[str]:
 class Trials:
     def __init__(self, launcher: Launcher, draft: Draft, script: str) -> None:
         self._launcher, self._draft, self.script = launcher, draft, script
+        launcher.defaults["MPLBACKEND"] = "Agg"  # or each run would wait for a window to be closed
         self._outcomes: dict[object, Outcome] = {}
 
     def original(self, machine: Machine, strict: bool = False, again: bool = False) -> Outcome:

@@ -84,6 +84,8 @@ class Launcher:
         self.plan = plan
         # Over all runs.
         self.held = Held()
+        # Variables that the program gets unless the user has set them.
+        self.defaults: dict[str, str] = {}
         self._runs = 0
         self._python = python
         self._stdin = Replay() if repeats and Replay.is_needed() else None
@@ -172,7 +174,7 @@ class Launcher:
             stdout=None if to_stdout else sys.stderr,
             bufsize=0,
             close_fds=False,  # as a shell would hand them on, for `<(...)`
-            env={**hashing, **os.environ, "CUDA_VISIBLE_DEVICES": _NO_REAL_GPU},
+            env={**hashing, **self.defaults, **os.environ, "CUDA_VISIBLE_DEVICES": _NO_REAL_GPU},
         ) as (process, received):
             if self._stdin and process.stdin:
                 self._stdin.feed(process.stdin)

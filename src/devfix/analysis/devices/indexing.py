@@ -218,7 +218,9 @@ def _to_tensor(
         # Slices copy across devices, and an index is moved; values put in by index are not.
         if any(_picks(part.value) for part in _parts(run, node, key)):
             write_by_index(run, node, Argument(target, node.value), argument)
-    elif isinstance(key, Const) and isinstance(key.value, str):
+        return
+    run.note_item(node, target, argument)
+    if isinstance(key, Const) and isinstance(key.value, str):
         run.store(target.cells, f"[{key.value}]", argument.whole)
     else:
         run.escape(argument.whole)

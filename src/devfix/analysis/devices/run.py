@@ -213,6 +213,9 @@ class Run(Interpreter):
     def note_lookup(self, table: Value, indices: Sequence[Argument]) -> None:
         """The table has to be wherever an index is that has left the CPU."""
 
+    def note_item(self, node: ast.expr, holder: Value, item: Argument) -> None:
+        """It is stored into something unknown, which may be an array or a data frame."""
+
     def note_conversion(self, node: ast.expr, argument: Argument) -> None:
         """It has to be on the CPU."""
 

@@ -91,7 +91,7 @@ class Ties:
         found = self.seeds | {it for it in self.lost if not it.is_data_work}
         pending = list(found)
         for origin in pending:
-            new = self.followers[origin] - found
+            new = set() if origin.is_data_work else self.followers[origin] - found
             found |= new
             pending += new
         return found

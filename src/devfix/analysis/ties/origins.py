@@ -38,12 +38,14 @@ def is_in_constructor(site: Site) -> bool:
     )
 
 
+def is_data_set(cls: ast.ClassDef) -> bool:
+    return any(last_name(base).endswith(("Dataset", "Sampler")) for base in cls.bases)
+
+
 def _is_data_work(site: Site) -> bool:
     for call in site.stack():
         around = call.code.enclosing(call.span)
-        classes = [it for it in around if isinstance(it, ast.ClassDef)]
-        bases = [last_name(base) for cls in classes for base in cls.bases]
-        if any(base.endswith(("Dataset", "Sampler")) for base in bases):
+        if any(is_data_set(it) for it in around if isinstance(it, ast.ClassDef)):
             return True
         if last_name(getattr(call.node, "func", None)) == "DataLoader" and call is not site:
             return True

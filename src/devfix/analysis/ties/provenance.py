@@ -22,7 +22,7 @@ class Provenance:
         if isinstance(value, Method):
             return self.package(value.receiver)
         if isinstance(value, Ref):
-            if value.name.startswith(_READERS):
+            if value.name.startswith((*_READERS, *portability.SPLITTERS)):
                 return value.name
             package = value.name.partition(".")[0]
             return None if package == "torch" or package in sys.stdlib_module_names else package
@@ -40,7 +40,7 @@ class Provenance:
             return (
                 self.package(callee) is None or self.package(callee) in portability.ARRAY_PACKAGES
             )
-        return self.package(callee) in portability.ARRAY_PACKAGES
+        return (self.package(callee) or "").partition(".")[0] in portability.ARRAY_PACKAGES
 
     def is_stranger(self, value: Value) -> bool:
         """Whether it may be a tensor that the program did not make."""

@@ -45,7 +45,15 @@ from devfix.analysis.sightings import ThoroughRun
 from devfix.analysis.survey import Reader
 from devfix.analysis.ties.graph import Conversion, Origin, Stranger, Ties
 from devfix.analysis.ties.hands import at_hand
-from devfix.analysis.ties.origins import CAST, RETURNED, Origins, Placed, held_in, is_in_constructor
+from devfix.analysis.ties.origins import (
+    CAST,
+    RETURNED,
+    Origins,
+    Placed,
+    held_in,
+    is_data_set,
+    is_in_constructor,
+)
 from devfix.analysis.ties.provenance import Provenance, parts_of
 from devfix.facts import Site
 from devfix.findings import Event
@@ -147,10 +155,14 @@ class TieRun(ThoroughRun):
             elif isinstance(index, Tensor):
                 self._ties.lost |= tables
 
+    def note_item(self, node: ast.expr, holder: Value, item: Argument) -> None:
+        if self._provenance.package(holder) in portability.ARRAY_PACKAGES:
+            self.note_conversion(node, item)
+
     def note_conversion(self, node: ast.expr, argument: Argument) -> None:
         written, whole = argument.node, argument.whole
-        if isinstance(written, (ast.List, ast.Tuple)):
-            for item in written.elts:
+        if isinstance(written, (ast.List, ast.Tuple, ast.Dict)):
+            for item in written.values if isinstance(written, ast.Dict) else written.elts:
                 self.note_conversion(node, Argument(self.frame.seen.get(item, UNKNOWN), item))
             return
         held = [it for it in held_in(whole) if not isinstance(it, Module)]
@@ -209,9 +221,13 @@ class TieRun(ThoroughRun):
             self._note_use(callee, call)
         if isinstance(callee, Method) and callee.name == "parameters":
             self._note_training(callee, call)
+        name = callee.name if isinstance(callee, Ref) else ""
+        is_own_set = isinstance(callee, Class) and is_data_set(callee.node)
+        for argument in call if is_own_set or name.startswith(portability.DATA_SETS) else ():
+            for origin in self._origins.within(argument.whole):
+                origin.is_data_work |= origin.kind in ("made", "cast", "returned")
         if isinstance(callee, (Function, Class, Module, Union)):
             return super().call(callee, call)
-        name = callee.name if isinstance(callee, Ref) else ""
         reads_arrays = self._provenance.reads_arrays(callee)
         owner = callee.receiver if isinstance(callee, Method) else None
         given = [*held_in(owner or UNKNOWN), *(it for each in call for it in held_in(each.whole))]
@@ -297,9 +313,11 @@ class TieRun(ThoroughRun):
 
     def _after_call(self, node: ast.Call, value: Value, started: int) -> Value:
         callee = self.frame.seen.get(node.func)
-        if isinstance(value, Module) and value.at and value.at.trail:
-            if value.at.trail.site.node is node and value.at.trail.event == "built":
-                self._note_built(value, self.site(node))
+        if modules := [it for it in alternatives(value) if isinstance(it, Module)]:
+            for module in modules:
+                step = module.at.trail if module.at else None
+                if step and step.site.node is node and step.event == "built":
+                    self._note_built(module, self.site(node))
         elif isinstance(callee, Function) and callee.file is not self.frame.file:
             return self._from_helper(node, callee, value, started)
         elif isinstance(value, (Tensor, Opaque)) and (source := receiver(node)):

@@ -10,6 +10,7 @@ from devfix.analysis import guesses
 from devfix.analysis.devices.signs import hides_gpus
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import callee_name, keyword, last_name
+from devfix.analysis.index.users import Reach
 from devfix.edits import Replace
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change, Obstacle
@@ -20,26 +21,32 @@ from devfix.port.scene import Scene
 
 
 def is_cpu_only(scene: Scene) -> bool:
-    """For the files of one program."""
+    """For the files of one program, the script first. Code that it never calls does not count."""
     outlines = scene.outlines.values()
     if not any(it.file.imports_any("torch") for it in outlines):
         return False
-    return not any(hides_gpus(it.file) or _places_work(scene, it) for it in outlines)
+    reach = Reach([it.file for it in outlines])
+    return not any(hides_gpus(it.file) or _places_work(scene, it, reach) for it in outlines)
 
 
-def _places_work(scene: Scene, outline: Outline) -> bool:
-    if any(_is_acted_on(scene, outline, it) for it in demands(scene, outline)):
+def _places_work(scene: Scene, outline: Outline, reach: Reach) -> bool:
+    def is_reached(node: ast.AST) -> bool:
+        return outline.is_reached(node, reach, outline.path == next(iter(scene.outlines)))
+
+    reached = (it for it in demands(scene, outline) if is_reached(it.node))
+    if any(_is_acted_on(scene, outline, it) for it in reached):
         return True
     if outline.file.imports_any(*libraries.batch_movers()):
         return True
-    for call in outline.calls:
+    for call in filter(is_reached, outline.calls):
         name = outline.callee(call)
         is_driver = libraries.effect_of(name) and name.rpartition(".")[2] in libraries.drivers()
         if is_driver or name in (pytorch.DATA_PARALLEL, portability.DEFAULT_DEVICE):
             return True
         if keyword(call, "device_map"):
             return True
-    return any(not scene.settings.is_always_cpu(outline, it) for it in _destinations(outline))
+    named = filter(is_reached, _destinations(outline))
+    return any(not scene.settings.is_always_cpu(outline, it) for it in named)
 
 
 def _is_acted_on(scene: Scene, outline: Outline, demand: Demand) -> bool:
@@ -90,7 +97,7 @@ def own_cpu_devices(scene: Scene, namer: Namer) -> Iterator[Change]:
         name
         for outline in scene.outlines.values()
         for named in _destinations(outline)
-        if last_name(named)
+        if last_name(named) and scene.settings.is_always_cpu(outline, named)
         for name in scene.settings.cpu_names(outline, named)
     }
     for outline in scene.outlines.values():

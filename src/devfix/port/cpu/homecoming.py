@@ -102,12 +102,7 @@ def _unread(placing: Placing) -> Iterator[Change]:
                 continue
             if tensor in judged or _is_home(tensor) or outline.callee(call):
                 continue
-            function, cls = outline.function(call), outline.owner(call)
-            while function is not None and (outer := outline.function(function)):
-                function = outer
-            name = getattr(function, "name", "")
-            is_reached = not name or any(
-                it.reaches(outline.path, cls.name if cls else None, name) for it in reaches
-            )
-            if is_reached and name != "__getitem__":
+            is_script = outline.path in scene.scripts
+            is_reached = any(outline.is_reached(call, it, is_script) for it in reaches)
+            if is_reached and getattr(outline.function(call), "name", "") != "__getitem__":
                 yield (AppendCall(outline.span(tensor), "cpu"),)

@@ -192,5 +192,10 @@ class Placing:
 
 
 def is_optimised(outline: Outline, parameters: ast.expr) -> bool:
-    """Whether a `.parameters()` is given to an optimizer."""
+    """Whether a `.parameters()` is given to an optimizer, or is of a model built beside one."""
+    model = receiver(parameters)
+    if isinstance(model, ast.Name) and outline.file.mentions("optim", "backward"):
+        binders = outline.binders(outline.scope_of(model, model.id), model.id)
+        if len(binders) == 1 and isinstance(getattr(binders[0], "value", None), ast.Call):
+            return True
     return any(".optim" in outline.callee(parent) for _, parent in outline.lineage(parameters))
