@@ -219,7 +219,7 @@ def test_wrong_usage_changes_nothing(devfix, arguments):
 
 def test_a_file_that_does_not_parse_is_named(devfix):
     said = devfix("port", main=GPU_ONLY, old="print 'torch'\n")
-    assert (said.status, text()) == (2, PORTED)
+    assert (said.status, text()) == (1, PORTED)
     assert "old.py:1" in said.err
 
 

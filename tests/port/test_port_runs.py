@@ -63,6 +63,17 @@ def test_a_device_from_a_file_gets_a_fallback(devfix, run_program):
     assert run_program("main.py", 0).status == 0
 
 
+def test_a_file_above_the_working_folder_is_ported_with_its_script(devfix, monkeypatch, tmp_path):
+    helper = tmp_path / "helper.py"
+    helper.write_text("import torch\nONES = torch.ones(3).cuda()\n")
+    script = tmp_path / "code" / "train.py"
+    script.parent.mkdir()
+    script.write_text(f"import sys\nsys.path.append({str(tmp_path)!r})\nimport helper\n")
+    monkeypatch.chdir(script.parent)
+    assert devfix("port", "--run", str(script)).status == 0
+    assert ".cuda()" not in helper.read_text()
+
+
 def test_diff_runs_the_port_and_writes_nothing(devfix):
     said = devfix("port", "--diff", "--run", "main.py", main=INFERENCE)
     assert (said.status, text()) == (0, INFERENCE)

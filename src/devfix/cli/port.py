@@ -8,6 +8,8 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
+from devfix.analysis.index.project import Project
+from devfix.analysis.index.users import closure
 from devfix.cli import console, options, tracing
 from devfix.cli.fix import print_patch
 from devfix.cli.session import Inputs, fail, session
@@ -23,6 +25,7 @@ from devfix.run.concluding import project_root
 from devfix.run.launching import Launcher
 from devfix.run.runs import Interrupted
 from devfix.sources import SourceError
+from devfix.sources.discovery import is_installed
 from devfix.sources.writing import WriteError, write
 from devfix.verify import interpreter
 
@@ -118,11 +121,17 @@ def _file_of(module: str) -> str:
 
 
 def _include(workspace: Workspace, script: str, is_named: bool) -> None:
-    """The script is read even if it is not among the paths, and changed if none was given."""
+    """The script is read even if it is not among the paths, and changed if none was given.
+
+    So are the files of its project that it imports, which may be above the working folder.
+    """
     if is_named:
         workspace.files.setdefault(script, False)
     else:
         workspace.add([script])
+        files = (it.code.path for it in closure(Project(workspace.store.load), script))
+        inside = os.path.join(project_root(script), "")
+        workspace.add([it for it in files if it.startswith(inside) and not is_installed(it)])
     if script not in workspace.files:
         fail(f"{script}: the settings exclude it")
 
@@ -162,4 +171,7 @@ def _finish(draft: Draft, result: Result, diff: bool, script: str | None) -> NoR
         console.emit(text)
     console.show_problems(problems)
     console.say("\n".join(summary.outcome(draft, result, not diff, script)))
-    raise typer.Exit(2 if any(it.fatal for it in problems) else 1 if result.obstacles else 0)
+    # A file that does not parse is one more place for a person.
+    failures = [it for it in problems if it.fatal and it.line is None]
+    needs_a_person = result.obstacles or any(it.fatal for it in problems)
+    raise typer.Exit(2 if failures else 1 if needs_a_person else 0)

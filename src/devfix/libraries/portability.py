@@ -114,6 +114,8 @@ ARRAY_PACKAGES = names(
     "numpy scipy pandas sklearn skimage matplotlib mpl_toolkits pylab seaborn plotly cv2 PIL"
     " imageio librosa soundfile networkx gym gymnasium umap h5py statsmodels"
 )
+# A sparse tensor is moved whole, and not in its parts.
+SPARSE_FACTORIES = names("sparse_coo_tensor sparse_csr_tensor sparse.FloatTensor", "torch.")
 # These give tensors if they are given tensors.
 SPLITTERS = ("sklearn.model_selection.train_test_split", "sklearn.utils.shuffle")
 # What these are given stays on the CPU, for a loader's workers and for pinning.
@@ -125,7 +127,14 @@ ARRAY_METHODS = names(
     "plot imshow hist matshow contour contourf pcolormesh fill_between errorbar semilogy semilogx"
     " loglog quiver plot_surface fit_transform inverse_transform"
 )
-# Factories that may be given tensors in place of numbers, all on one device.
-DRAWN_FROM_TENSORS = names("normal", "torch.")
+# Parts of the names of torch's functions whose tensors need not be on one device.
+MIXES_DEVICES = (
+    "_like",
+    ".utils.data.",
+    ".utils.rnn.pa",
+    "torch.save",
+    "tensor_split",
+    "torch.Size",
+)
 # Methods of a tensor that run a Python function on each element, on the CPU only.
 ELEMENT_MAPS = names("apply_")

@@ -158,6 +158,9 @@ class Namer:
                 if outline.scope_of(node, name) is not scope:
                     continue
                 is_given = name in defaults and not _is_no_gpu(defaults[name])
+                # A parameter that is never read, nor given a value in sight, may be anything.
+                is_read = name in outline.file.contents(scope).names
+                is_given = is_given and (is_read or name in self.scene.settings.by_name)
                 is_set = is_given or _is_set_before(outline, outline.binders(scope, name), node)
                 if is_set and (own := self._own(outline, ast.Name(name), node)):
                     return own

@@ -48,7 +48,7 @@ class Programs:
         if any(file.mentions(*IMPORTS_BY_NAME) for file in files):
             return unreached
         modules = {name.partition(".")[0] for file in files for name in file.imports.values()}
-        modules |= {getattr(it, "module", None) for file in files for it in file.import_statements}
+        modules |= {getattr(it, "module", "") for file in files for it in file.import_statements}
         named = [it for it in unreached if os.path.basename(it).removesuffix(".py") in modules]
         return [*dict.fromkeys(path for it in named for path in self.files_of(it))]
 

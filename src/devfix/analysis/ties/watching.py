@@ -240,10 +240,9 @@ class TieRun(ThoroughRun):
         self._only_read += is_read
         result = super().call(callee, call)
         self._only_read -= is_read
-        if name in portability.DRAWN_FROM_TENSORS:
-            self._ties.join(filter(None, map(self._origins.of, given)))
         if not reads_arrays:
             self._note_loan(callee, call, given)
+            self._note_company(name, call, given)
             self._carry_place(result, given, joins=is_torch)
         if not name.startswith(_CALLS_NOTHING_BACK):
             self._call_back(call)
@@ -257,6 +256,16 @@ class TieRun(ThoroughRun):
         if isinstance(result, (Opaque, Tensor)) and result.at is None and placed:
             result.at = placed[0].at
             self._ties.join(filter(None, map(self._origins.of, placed if joins else ())))
+
+    def _note_company(self, name: str, call: Call, given: list[Placed]) -> None:
+        """Tensors that torch is given together, or a library with a model, are on one device."""
+        is_torch = name.startswith("torch.")
+        if any(it in name for it in portability.MIXES_DEVICES) or name.startswith("builtins."):
+            return
+        models = [it for it in given if isinstance(it, Module) and leaves(it)]
+        tensors: list[Placed] = [it for it in given if isinstance(it, Tensor) and it.rank != 0]
+        if (is_torch or (name and models)) and not is_in_constructor(self.site(call.node)):
+            self._ties.join(filter(None, map(self._origins.of, [*tensors, *models])))
 
     def _note_loan(self, callee: Value, call: Call, given: list[Placed]) -> None:
         is_known = isinstance(callee, Ref) and effect_of(callee.name) is not None
@@ -318,6 +327,11 @@ class TieRun(ThoroughRun):
                 step = module.at.trail if module.at else None
                 if step and step.site.node is node and step.event == "built":
                     self._note_built(module, self.site(node))
+        elif isinstance(callee, Ref) and callee.name in portability.SPARSE_FACTORIES:
+            value = Tensor(At(CPU, self.step("made", node, None, callee.name)), 2)
+            parts = (self.frame.seen.get(it, UNKNOWN) for it in node.args)
+            if origin := self._origins.of(value):
+                self._derive(origin, {it for part in parts for it in self._origins.within(part)})
         elif isinstance(callee, Function) and callee.file is not self.frame.file:
             return self._from_helper(node, callee, value, started)
         elif isinstance(value, (Tensor, Opaque)) and (source := receiver(node)):

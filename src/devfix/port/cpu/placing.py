@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from devfix.analysis.devices.modules import WRAPPER_NAMES
 from devfix.analysis.index.syntax import callee_name, parameters, receiver
 from devfix.analysis.ties import Origin, Ties
-from devfix.edits import AppendCall, Insert, RegisterBuffer, ReplaceMethod
+from devfix.edits import AppendCall, Insert, RegisterBuffer, Replace, ReplaceMethod
 from devfix.facts import Site
 from devfix.known import Spelling
 from devfix.libraries import pytorch
@@ -98,10 +98,22 @@ class Placing:
                 variables[origin.step.site.statement].append(origin)
             else:
                 site = origin.step.site
-                device = self.namer.device(self.outline(site), site.node)
-                yield (move_at_birth(origin.step, device.text),)
+                yield self._made(origin, self.namer.device(self.outline(site), site.node).text)
         for origins in variables.values():
             yield from self._variables(origins)
+
+    def _made(self, origin: Origin, device: str) -> Change:
+        if callee_name(origin.step.site.node) == "map":
+            return self._mapped(origin.step.site, device)
+        return (move_at_birth(origin.step, device),)
+
+    def _mapped(self, site: Site, device: str) -> Change:
+        """`map(torch.tensor, arrays)` moves each as it is made."""
+        assert isinstance(site.node, ast.Call)
+        maker, _, *more = site.node.args
+        data = "*data" if more else "data"
+        each = f"lambda {data}: {self.outline(site).operand(maker)}({data}).to({device})"
+        return (Replace(site.code.span(maker), each),)
 
     def _has_been_moved(self, origin: Origin) -> bool:
         is_loader = origin.kind == "variable" and not isinstance(origin.step.site.node, ast.Name)
@@ -119,9 +131,22 @@ class Placing:
             site = step.site
             outline = self.scene.outlines.get(site.code.path)
             if outline and (device := self.namer.at_hand(outline, site.node)):
-                return (AppendCall(site.span, "to", device.text),)
+                return self._move_model(site, device.text)
         site = origin.step.site
-        return (AppendCall(site.span, "to", self.namer.device(self.outline(site), site.node).text),)
+        return self._move_model(site, self.namer.device(self.outline(site), site.node).text)
+
+    def _move_model(self, site: Site, device: str) -> Change:
+        """After `.type(torch.FloatTensor)`, which would bring it back."""
+        outline = self.outline(site)
+        if callee_name(site.node) == "map":
+            return self._mapped(site, device)
+        outer = outline.parents.get(outline.parents[site.node])
+        if isinstance(outer, ast.Call) and (receiver(outer), callee_name(outer)) == (
+            site.node,
+            "type",
+        ):
+            return (AppendCall(outline.span(outer), "to", device),)
+        return (AppendCall(site.span, "to", device),)
 
     def _unread_models(self) -> Iterator[Change]:
         done = set()

@@ -73,8 +73,8 @@ def _reason(rewriter: Rewriter, outline: Outline, node: ast.AST) -> str | None:
     field = getattr(parent, "attr", None)
     if waits_for_stream(outline, outline.parents.get(parent)):
         return None
-    is_kept = isinstance(parent, (ast.Assign, ast.IfExp)) and isinstance(node, ast.Attribute)
-    if is_kept and outline.qualified(node) == portability.CUDA.rstrip("."):
+    is_module = isinstance(node, ast.Attribute) and f"{outline.qualified(node)}." == portability.CUDA
+    if is_module and isinstance(parent, (ast.Assign, ast.IfExp)):
         return _KEPT_MODULE
     if name == portability.PROPERTIES and field in portability.PROPERTY_ANSWERS:
         return None
