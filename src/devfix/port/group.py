@@ -15,7 +15,7 @@ from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.mending import Mender, NotForMps
 from devfix.port.programs import Programs
 from devfix.port.result import Result
-from devfix.port.scene import OffMps, Scene
+from devfix.port.snapshot import OffMps, Snapshot
 
 _SHARED_CHOICE = "this file picks MPS, also for a program that imports it and fails there"
 
@@ -36,17 +36,17 @@ class Group:
     def __init__(self, draft: Draft, programs: Programs, paths: list[str], unsafe: bool) -> None:
         self.draft, self.programs, self.paths, self.unsafe = draft, programs, paths, unsafe
         self.start = draft.state
-        scene = self.look(OffMps())
-        self.uses_cuda = uses_cuda(scene)
-        self.needs_cuda = self.uses_cuda and needs_cuda(scene)
-        self.knows_mps = scene.mentions("mps")
-        rewriter = Rewriter(scene)
+        snapshot = self.look(OffMps())
+        self.uses_cuda = uses_cuda(snapshot)
+        self.needs_cuda = self.uses_cuda and needs_cuda(snapshot)
+        self.knows_mps = snapshot.mentions("mps")
+        rewriter = Rewriter(snapshot)
         self.unportable = [*unportable(rewriter), *out_of_reach(rewriter)]
         self.unportable += hidden_gpus(rewriter) if self.uses_cuda else ()
         self.scripts = [it for it in programs.scripts if it in paths]
 
-    def look(self, off_mps: OffMps) -> Scene:
-        return Scene(self.draft, self.paths, self.programs.scripts, off_mps)
+    def look(self, off_mps: OffMps) -> Snapshot:
+        return Snapshot(self.draft, self.paths, self.programs.scripts, off_mps)
 
     def cpu_only(self, scripts: list[str]) -> list[str]:
         changeable = (it for it in scripts if self.draft.workspace.files.get(it))

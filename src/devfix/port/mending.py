@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from devfix.findings import Finding
 from devfix.planner.draws import OTHER_NUMBERS
 from devfix.port.draft import Change, Draft, Obstacle
-from devfix.port.given import with_a_fallback
 from devfix.port.gpu.following import followers
 from devfix.port.naming import Namer
 from devfix.port.operands import moved_at_its_use
+from devfix.port.outside import with_a_fallback
 from devfix.port.precision import NO_FLOAT64, cast_before_its_move, narrowed, on_the_cpu
-from devfix.port.scene import Scene
+from devfix.port.snapshot import Snapshot
 
 _TOO_WIDE, _NO_GPU = "float64-on-mps", "hardcoded-cuda"
 _MOST_PASSES = 8
@@ -29,7 +29,7 @@ class NotForMps(Exception):
 @dataclass
 class Mender:
     draft: Draft
-    look: Callable[[], Scene]
+    look: Callable[[], Snapshot]
     unsafe: bool
     # The errors that the code had before, which are for `fix`.
     old_errors: set[tuple[str, Obstacle]] = field(default_factory=set)
@@ -43,21 +43,21 @@ class Mender:
 
     def mend(self, findings: Sequence[Finding], of_a_run: bool = False) -> bool:
         """Make one pass, and say whether it changed anything. Raises `NotForMps`."""
-        scene = self.look()
-        namer = Namer(scene, lambda outline, node: followers(scene, outline, node))
+        snapshot = self.look()
+        namer = Namer(snapshot, lambda outline, node: followers(snapshot, outline, node))
         changes, wide = list[Change](), []
         for finding in findings:
             fix = finding.fix
             # A GPU has its own random numbers anyway, once the model is there.
             is_safe = fix is not None and fix.risk in (None, OTHER_NUMBERS)
-            own_file = {finding.span.path} & scene.outlines.keys()
+            own_file = {finding.span.path} & snapshot.outlines.keys()
             if finding.rule == _TOO_WIDE and not is_safe:
                 change = cast_before_its_move(namer, finding.span) or on_the_cpu(
                     namer, finding.span
                 )
                 if change or self.unsafe:
                     changes.append(change or narrowed(namer, finding.span))
-                elif not scene.off_mps.issuperset(own_file or scene.outlines):
+                elif not snapshot.off_mps.issuperset(own_file or snapshot.outlines):
                     wide.append(self.draft.obstacle(finding.span, NO_FLOAT64))
             elif finding.rule == _NO_GPU and (change := with_a_fallback(namer, finding.span)):
                 changes.append(change)

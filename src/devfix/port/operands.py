@@ -16,7 +16,7 @@ from devfix.port.outline import Outline
 def moved_at_its_use(namer: Namer, finding: Finding, is_tried: bool) -> Change:
     """Unless a run `is_tried` on the result, only what is plainly a new tensor is moved."""
     span = finding.operand
-    outline = namer.scene.outlines.get(span.path) if span else None
+    outline = namer.snapshot.outlines.get(span.path) if span else None
     nodes = [it for it in outline.nodes if outline.span(it) == span] if outline else []
     operand = next((it for it in nodes if isinstance(it, ast.expr)), None)
     if outline is None or operand is None or _is_placed(operand):

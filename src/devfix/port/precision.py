@@ -21,16 +21,16 @@ NO_FLOAT64 = (
 
 def on_the_cpu(namer: Namer, span: Span) -> Change:
     """For a cast such as `hits.double()` that only gives a number, which can be made anywhere."""
-    outline = namer.scene.outlines.get(span.path)
+    outline = namer.snapshot.outlines.get(span.path)
     call = outline.call_at(span) if outline else None
     cast = receiver(call) if call else None
-    if outline is None or call is None or cast is None or namer.scene.mentions("distributed"):
+    if outline is None or call is None or cast is None or namer.snapshot.mentions("distributed"):
         return ()
     is_cast = callee_name(call) in ("to", "type") and len(call.args) == 1 and not call.keywords
     if callee_name(call) != "double" and not (is_cast and _is_wide(outline, call.args[0])):
         return ()
     is_number = isinstance(cast, ast.Call) and _reduces(cast)
-    is_number = is_number or all(it.rank == 0 for it in namer.scene.known(outline, call, cast))
+    is_number = is_number or all(it.rank == 0 for it in namer.snapshot.known(outline, call, cast))
     is_number = is_number or (
         bool(uses := final_calls(outline, call)) and all(map(_reduces, uses or ()))
     )
@@ -39,7 +39,7 @@ def on_the_cpu(namer: Namer, span: Span) -> Change:
 
 def cast_before_its_move(namer: Namer, span: Span) -> Change:
     """For a move whose every use begins with one cast: made earlier, that changes no number."""
-    outline = namer.scene.outlines.get(span.path)
+    outline = namer.snapshot.outlines.get(span.path)
     call = outline.call_at(span) if outline else None
     moved = receiver(call) if call and callee_name(call) == "to" and len(call.args) == 1 else None
     if outline is None or call is None or moved is None or keyword(call, "dtype"):
@@ -67,7 +67,7 @@ def _reduces(call: ast.Call) -> bool:
 
 def narrowed(namer: Namer, span: Span) -> Change:
     """For the call at `span`, which gives a float64 tensor on MPS."""
-    outline = namer.scene.outlines.get(span.path)
+    outline = namer.snapshot.outlines.get(span.path)
     call = outline.call_at(span) if outline else None
     if outline is None or call is None or "mps" in words_of(call):
         return ()
@@ -101,7 +101,7 @@ def _on_mps(namer: Namer, outline: Outline, call: ast.Call, torch: str) -> str:
     if own is None or _is_wide(outline, own):
         text, is_object, _ = namer.device(outline, call)
     else:
-        text, is_object = outline.text(own), namer.is_device_object(outline, own)
+        text, is_object = outline.text(own), namer.own.is_object(outline, own)
     return f"{text if is_object else f'{torch}.device({text})'}.type == {outline.quoted('mps')}"
 
 

@@ -8,7 +8,7 @@ from devfix.port.group import Attempt, Group
 from devfix.port.mending import NotForMps
 from devfix.port.proof import Row, prove
 from devfix.port.result import ProgramFails, Result
-from devfix.port.scene import OffMps
+from devfix.port.snapshot import OffMps
 from devfix.port.trials import Trials, failure
 from devfix.run.launching import Outcome, machine_with
 

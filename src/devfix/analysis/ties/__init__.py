@@ -5,6 +5,6 @@ the model meets, so it reads the same interpretation for the meetings that succe
 """
 
 from devfix.analysis.ties.graph import Conversion, Origin, Stranger, Ties
-from devfix.analysis.ties.watching import find_ties
+from devfix.analysis.ties.reading import find_ties
 
 __all__ = ["Conversion", "Origin", "Stranger", "Ties", "find_ties"]

@@ -15,26 +15,27 @@ from devfix.edits import Replace
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change, Obstacle
 from devfix.port.gpu.demands import Demand, demands
-from devfix.port.naming import Namer, is_a_tensors_device
+from devfix.port.naming import Namer
 from devfix.port.outline import Outline, is_text
-from devfix.port.scene import Scene
+from devfix.port.own import is_a_tensors_device
+from devfix.port.snapshot import Snapshot
 
 
-def is_cpu_only(scene: Scene) -> bool:
+def is_cpu_only(snapshot: Snapshot) -> bool:
     """For the files of one program, the script first. Code that it never calls does not count."""
-    outlines = scene.outlines.values()
+    outlines = snapshot.outlines.values()
     if not any(it.file.imports_any("torch") for it in outlines):
         return False
     reach = Reach([it.file for it in outlines])
-    return not any(hides_gpus(it.file) or _places_work(scene, it, reach) for it in outlines)
+    return not any(hides_gpus(it.file) or _places_work(snapshot, it, reach) for it in outlines)
 
 
-def _places_work(scene: Scene, outline: Outline, reach: Reach) -> bool:
+def _places_work(snapshot: Snapshot, outline: Outline, reach: Reach) -> bool:
     def is_reached(node: ast.AST) -> bool:
-        return outline.is_reached(node, reach, outline.path == next(iter(scene.outlines)))
+        return outline.is_reached(node, reach, outline.path == next(iter(snapshot.outlines)))
 
-    reached = (it for it in demands(scene, outline) if is_reached(it.node))
-    if any(_is_acted_on(scene, outline, it) for it in reached):
+    reached = (it for it in demands(snapshot, outline) if is_reached(it.node))
+    if any(_is_acted_on(snapshot, outline, it) for it in reached):
         return True
     if outline.file.imports_any(*libraries.batch_movers()):
         return True
@@ -46,15 +47,15 @@ def _places_work(scene: Scene, outline: Outline, reach: Reach) -> bool:
         if keyword(call, "device_map"):
             return True
     named = filter(is_reached, _destinations(outline))
-    return any(not scene.settings.is_always_cpu(outline, it) for it in named)
+    return any(not snapshot.settings.is_always_cpu(outline, it) for it in named)
 
 
-def _is_acted_on(scene: Scene, outline: Outline, demand: Demand) -> bool:
+def _is_acted_on(snapshot: Snapshot, outline: Outline, demand: Demand) -> bool:
     """A device that is chosen and then at most printed leaves the program on the CPU."""
     if demand.kind not in ("name", "use"):
         return demand.kind != "call"
     holders = (node for node, _ in outline.lineage(demand.node))
-    name = next(filter(None, map(scene.settings.names.get, holders)), None)
+    name = next(filter(None, map(snapshot.settings.names.get, holders)), None)
     value = getattr(outline.statement(demand.node), "value", None)
     if name is None or (demand.kind == "use" and outline.callee(value) != "torch.device"):
         return True
@@ -63,7 +64,7 @@ def _is_acted_on(scene: Scene, outline: Outline, demand: Demand) -> bool:
         and isinstance(getattr(node, "ctx", None), ast.Load)
         and not other.qualified(node).startswith("torch.")
         and callee_name(getattr(other.statement(node), "value", None)) != "print"
-        for other in scene.outlines.values()
+        for other in snapshot.outlines.values()
         for node in other.nodes
         if isinstance(node, ast.expr)
     )
@@ -91,26 +92,26 @@ def _is_a_tensors(outline: Outline, named: ast.expr) -> bool:
     return bool(values) and all(map(is_a_tensors_device, values))
 
 
-def own_cpu_devices(scene: Scene, namer: Namer) -> Iterator[Change]:
+def own_cpu_devices(snapshot: Snapshot, namer: Namer) -> Iterator[Change]:
     """A program whose one device is `"cpu"` gets the choice there."""
     written = {
         name
-        for outline in scene.outlines.values()
+        for outline in snapshot.outlines.values()
         for named in _destinations(outline)
-        if last_name(named) and scene.settings.is_always_cpu(outline, named)
-        for name in scene.settings.cpu_names(outline, named)
+        if last_name(named) and snapshot.settings.is_always_cpu(outline, named)
+        for name in snapshot.settings.cpu_names(outline, named)
     }
-    for outline in scene.outlines.values():
+    for outline in snapshot.outlines.values():
         for name in (it for it in outline.nodes if it in written and is_text(it, "cpu")):
             yield (Replace(outline.span(name), namer.choice(outline, name, at_start=True).best()),)
 
 
-def reasons_to_stay(scene: Scene) -> Iterator[Obstacle]:
-    for outline in scene.outlines.values():
+def reasons_to_stay(snapshot: Snapshot) -> Iterator[Obstacle]:
+    for outline in snapshot.outlines.values():
         for call in outline.calls:
             name = f"{outline.callee(call)}."
             bound = (
                 why for it, why in portability.CPU_BOUND_NAMES.items() if name.startswith(f"{it}.")
             )
             if reason := portability.CPU_BOUND_METHODS.get(callee_name(call)) or next(bound, None):
-                yield scene.draft.obstacle(outline.span(call), reason)
+                yield snapshot.draft.obstacle(outline.span(call), reason)

@@ -10,7 +10,7 @@ from devfix.analysis.index.syntax import callee_name, receiver
 from devfix.facts import Site
 from devfix.planner.syntax import assigned_target
 from devfix.planner.writes import relies_on_sharing
-from devfix.port.cpu.homecoming import leaving
+from devfix.port.cpu.conversions import leaving
 from devfix.port.cpu.placing import Placing
 from devfix.port.draft import Obstacle
 from devfix.port.outline import Outline, ends, position
@@ -20,7 +20,7 @@ _LENT = "a library gets the model, and may give it tensors that are on the CPU"
 
 
 def shared_memory(placing: Placing) -> Iterator[Obstacle]:
-    draft = placing.scene.draft
+    draft = placing.snapshot.draft
     for node, (conversion, *_) in leaving(placing).items():
         site = conversion.site
         is_view = receiver(site.node) is node and callee_name(site.node) == "numpy"
@@ -29,7 +29,7 @@ def shared_memory(placing: Placing) -> Iterator[Obstacle]:
     for origin in placing.moving:
         site = origin.step.site
         is_view = origin.step.detail in ("torch.from_numpy", "torch.as_tensor")
-        is_moved = site.code.path in placing.scene.outlines and not origin.is_data_work
+        is_moved = site.code.path in placing.snapshot.outlines and not origin.is_data_work
         if is_view and is_moved and _is_written_through(placing.outline(site), site):
             yield draft.obstacle(site.span, _SHARED)
 
@@ -70,4 +70,4 @@ def _is_written(outline: Outline, node: ast.expr) -> bool:
 
 def loans(placing: Placing) -> Iterator[Obstacle]:
     for site in placing.ties.lent_models:
-        yield placing.scene.draft.obstacle(site.span, _LENT)
+        yield placing.snapshot.draft.obstacle(site.span, _LENT)

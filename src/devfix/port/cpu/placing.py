@@ -20,20 +20,22 @@ from devfix.port.cpu.buffers import stores_to_register
 from devfix.port.draft import Change
 from devfix.port.naming import Namer
 from devfix.port.outline import Outline
-from devfix.port.scene import Scene
+from devfix.port.snapshot import Snapshot
 
 _CASTS = {dtype: method for method, dtype in pytorch.CAST_METHODS.items()}
 
 
 class Placing:
-    def __init__(self, scene: Scene, ties: Ties, programs: list[list[str]], has_own: bool) -> None:
+    def __init__(
+        self, snapshot: Snapshot, ties: Ties, programs: list[list[str]], has_own: bool
+    ) -> None:
         """Each of the `programs` is a script with the files that it imports."""
-        self.scene, self.ties, self.programs = scene, ties, programs
-        self.namer = Namer(scene, self._followers, has_own)
+        self.snapshot, self.ties, self.programs = snapshot, ties, programs
+        self.namer = Namer(snapshot, self._followers, has_own)
         self._buffers = {
             origin: stores_to_register(self.outline(origin.step.site), origin)
             for origin in ties.origins.values()
-            if origin.kind == "kept" and origin.step.site.code.path in scene.outlines
+            if origin.kind == "kept" and origin.step.site.code.path in snapshot.outlines
         }
         for origin, stores in self._buffers.items():
             if not stores:  # it cannot follow its module, so it is made on the device
@@ -43,14 +45,14 @@ class Placing:
         self.moving = ties.moving()
 
     def outline(self, site: Site) -> Outline:
-        return self.scene.outlines[site.code.path]
+        return self.snapshot.outlines[site.code.path]
 
     def _followers(self, outline: Outline, node: ast.AST) -> list[str]:
         if (origin := self.ties.origins.get(node)) and origin.is_early:
             return []
         function = outline.function(node)
         given = [it.arg for it, _ in parameters(function)] if function else []
-        is_replicated = self.scene.mentions(*WRAPPER_NAMES)
+        is_replicated = self.snapshot.mentions(*WRAPPER_NAMES)
         sightings = [
             [
                 hand
@@ -80,7 +82,7 @@ class Placing:
 
     def changes(self) -> Iterator[Change]:
         """Models come first, so that an owner's device is there for its other methods."""
-        wanted = [it for it in self.moving if it.step.site.code.path in self.scene.outlines]
+        wanted = [it for it in self.moving if it.step.site.code.path in self.snapshot.outlines]
         wanted.sort(key=lambda it: (it.kind != "built", it.step.site.span))
         variables: dict[ast.stmt, list[Origin]] = defaultdict(list)
         yield from self._unread_models()
@@ -129,7 +131,7 @@ class Placing:
         """Where it is built, or else where the script gets it from a helper."""
         for step in (origin.step, *origin.returns):
             site = step.site
-            outline = self.scene.outlines.get(site.code.path)
+            outline = self.snapshot.outlines.get(site.code.path)
             if outline and (device := self.namer.at_hand(outline, site.node)):
                 return self._move_model(site, device.text)
         site = origin.step.site
@@ -150,12 +152,14 @@ class Placing:
 
     def _unread_models(self) -> Iterator[Change]:
         done = set()
-        for site in filter(lambda it: it.code.path in self.scene.outlines, self.ties.unread_models):
+        for site in filter(
+            lambda it: it.code.path in self.snapshot.outlines, self.ties.unread_models
+        ):
             outline, model = self.outline(site), receiver(site.node)
             if model is None or not is_optimised(outline, site.node) or site.node in done:
                 continue
             done.add(site.node)
-            bindings = self.scene.settings.of(outline, model)
+            bindings = self.snapshot.settings.of(outline, model)
             values = [it.value for it in bindings if it.outline is outline]
             is_built_once = len(bindings) == 1 and values and isinstance(values[0], ast.Call)
             if is_built_once and outline.function(values[0]) is outline.function(model):

@@ -10,14 +10,14 @@ from devfix.analysis.ties import find_ties
 from devfix.edits import AppendCall
 from devfix.port import loads
 from devfix.port.cpu import candidates, hazards
-from devfix.port.cpu.homecoming import homecomings
+from devfix.port.cpu.conversions import back_to_the_cpu
 from devfix.port.cpu.placing import Placing, is_optimised
 from devfix.port.draft import Change, Draft, Obstacle, State
 from devfix.port.gpu.guards import widenings
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.naming import Namer
 from devfix.port.programs import Programs
-from devfix.port.scene import OffMps, Scene
+from devfix.port.snapshot import OffMps, Snapshot
 
 _OUT_OF_REACH = "this has to go to the program's own device, which is not at hand here"
 
@@ -32,40 +32,42 @@ class Moved(NamedTuple):
     risks: list[Obstacle]
 
 
-def _look(draft: Draft, programs: Programs, scripts: Sequence[str], off_mps: OffMps) -> Scene:
+def _look(draft: Draft, programs: Programs, scripts: Sequence[str], off_mps: OffMps) -> Snapshot:
     paths = dict.fromkeys(path for script in scripts for path in programs.files_of(script))
-    return Scene(draft, paths, programs.scripts, off_mps)
+    return Snapshot(draft, paths, programs.scripts, off_mps)
 
 
 def is_candidate(draft: Draft, programs: Programs, script: str) -> bool:
     """Whether it is CPU-only, and has a model to move."""
-    scene = _look(draft, programs, [script], OffMps())
-    if not candidates.is_cpu_only(scene):
+    snapshot = _look(draft, programs, [script], OffMps())
+    if not candidates.is_cpu_only(snapshot):
         return False
     ties = find_ties(draft.project, draft.files([script]))
-    unread = (it for it in ties.unread_models if it.code.path in scene.outlines)
+    unread = (it for it in ties.unread_models if it.code.path in snapshot.outlines)
     return bool(ties.seeds) or any(
-        is_optimised(scene.outlines[it.code.path], it.node) for it in unread
+        is_optimised(snapshot.outlines[it.code.path], it.node) for it in unread
     )
 
 
 def port_from_cpu(draft: Draft, programs: Programs, scripts: list[str], off_mps: OffMps) -> Moved:
-    start, scene = draft.state, _look(draft, programs, scripts, off_mps)
-    if reasons := list(candidates.reasons_to_stay(scene)):
+    start, snapshot = draft.state, _look(draft, programs, scripts, off_mps)
+    if reasons := list(candidates.reasons_to_stay(snapshot)):
         return Moved(scripts, reasons, [], [])
-    namer = Namer(scene, lambda *_: ())
-    chosen = list(candidates.own_cpu_devices(scene, namer))
+    namer = Namer(snapshot, lambda *_: ())
+    chosen = list(candidates.own_cpu_devices(snapshot, namer))
     refused = draft.apply([*namer.definitions(), *chosen])
     shared = {edit.target.path for change in chosen for edit in change}
     # A choice of CUDA or the CPU that nothing has used so far.
     draft.apply(widenings(Rewriter(_look(draft, programs, scripts, off_mps))))
-    scene = _look(draft, programs, scripts, off_mps)
+    snapshot = _look(draft, programs, scripts, off_mps)
     ties = find_ties(draft.project, draft.files(scripts))
-    placing = Placing(scene, ties, [programs.files_of(it) for it in scripts], has_own=bool(chosen))
+    placing = Placing(
+        snapshot, ties, [programs.files_of(it) for it in scripts], has_own=bool(chosen)
+    )
     changes = [
         *placing.changes(),
         *_strangers(placing),
-        *homecomings(placing),
+        *back_to_the_cpu(placing),
         *_loads(placing, programs),
     ]
     # A file that asks the machine itself would leave its other users' models behind.
@@ -101,22 +103,22 @@ def _was_candidate(draft: Draft, start: State, programs: Programs, script: str) 
 
 def _strangers(placing: Placing) -> Iterator[Change]:
     for site, node, meets in placing.ties.strangers:
-        if site.code.path in placing.scene.outlines and not meets.isdisjoint(placing.moving):
+        if site.code.path in placing.snapshot.outlines and not meets.isdisjoint(placing.moving):
             outline = placing.outline(site)
             yield (AppendCall(outline.span(node), "to", placing.namer.device(outline, node).text),)
 
 
 def _loads(placing: Placing, programs: Programs) -> Iterator[Change]:
     """From now on the program's checkpoints name the device that wrote them."""
-    scene = placing.scene
+    snapshot = placing.snapshot
     saved = [
         call.args[0]
-        for outline in scene.outlines.values()
+        for outline in snapshot.outlines.values()
         for call in outline.calls
         if outline.callee(call) == "torch.save" and call.args
     ]
     saves_objects = any("state_dict" not in words_of(it) for it in saved)
-    for outline in scene.changeable:
+    for outline in snapshot.changeable:
         for call in loads.bare_loads(outline):
             is_seen = call in placing.ties.seen
             if is_seen and loads.gives_a_model(outline, call):
@@ -124,8 +126,8 @@ def _loads(placing: Placing, programs: Programs) -> Iterator[Change]:
             elif saves_objects or (is_seen and loads.only_restores(outline, call)):
                 yield loads.mapped_to(outline, call, outline.quoted("cpu"))
     # The programs that stay on the CPU have to get those objects there, as they do today.
-    for script in programs.using(scene.outlines) if saves_objects else ():
-        others = _look(scene.draft, programs, [script], scene.off_mps)
+    for script in programs.using(snapshot.outlines) if saves_objects else ():
+        others = _look(snapshot.draft, programs, [script], snapshot.off_mps)
         for outline in others.changeable if candidates.is_cpu_only(others) else ():
-            for call in () if outline.path in scene.outlines else loads.bare_loads(outline):
+            for call in () if outline.path in snapshot.outlines else loads.bare_loads(outline):
                 yield loads.mapped_to(outline, call, outline.quoted("cpu"))

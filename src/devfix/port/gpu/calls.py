@@ -44,14 +44,14 @@ def failing(rewriter: Rewriter) -> Iterator[Change]:
 
 
 def others(rewriter: Rewriter) -> Iterator[Change]:
-    for outline in rewriter.scene.changeable:
+    for outline in rewriter.snapshot.changeable:
         for call in outline.calls:
             if (rewrite := _rewrite_of(outline, call)) and not _is_kept(rewriter, outline, call):
                 yield from rewrite(rewriter, outline, call)
 
 
 def _is_kept(rewriter: Rewriter, outline: Outline, call: ast.expr) -> bool:
-    is_silenced = rewriter.scene.draft.is_silenced(outline.span(call))
+    is_silenced = rewriter.snapshot.draft.is_silenced(outline.span(call))
     return is_silenced or rewriter.conditions.is_guarded(outline, call)
 
 
@@ -96,7 +96,7 @@ def _mixed_precision(rewriter: Rewriter, outline: Outline, call: ast.Call) -> It
 
 def counts(rewriter: Rewriter) -> Iterator[Change]:
     """A batch size that is scaled by the number of GPUs would come to nothing."""
-    for outline in rewriter.scene.changeable:
+    for outline in rewriter.snapshot.changeable:
         for node in outline.nodes:
             if isinstance(node, (ast.BinOp, ast.AugAssign)) and isinstance(node.op, _SCALING):
                 for factor in (
@@ -140,7 +140,7 @@ def _event(rewriter: Rewriter, outline: Outline, call: ast.Call) -> Iterator[Cha
 
 def _is_event(rewriter: Rewriter, outline: Outline, node: ast.expr) -> bool:
     holder = node.value if isinstance(node, ast.Subscript) else node
-    bindings = rewriter.scene.settings.of(outline, holder) if last_name(holder) else []
+    bindings = rewriter.snapshot.settings.of(outline, holder) if last_name(holder) else []
     return any(
         it.outline.callee(part) == portability.EVENT
         for it in bindings

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeGuard
 
 from devfix.analysis import guesses
 from devfix.analysis.index.contents import words_of
@@ -65,6 +65,16 @@ def gives_up(block: list[ast.stmt]) -> bool:
             is_logged = callee_name(value) == "error" and "parser" not in ast.unparse(value)
             return callee_name(value) in _EXITS and not is_logged
     return False
+
+
+def is_and(test: ast.expr) -> TypeGuard[ast.BoolOp]:
+    return isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)
+
+
+def is_elif(outline: Outline, node: ast.stmt) -> bool:
+    parent = outline.parents[node]
+    is_last = isinstance(parent, ast.If) and parent.orelse == [node]
+    return is_last and isinstance(parent, ast.If) and parent.col_offset == node.col_offset
 
 
 def _is_a_device(node: ast.expr) -> bool:

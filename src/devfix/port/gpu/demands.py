@@ -10,7 +10,7 @@ from devfix.analysis import guesses
 from devfix.analysis.index.syntax import callee_name, last_name, receiver
 from devfix.libraries import NEVER_READ, portability, pytorch
 from devfix.port.outline import Outline
-from devfix.port.scene import Scene
+from devfix.port.snapshot import Snapshot
 
 _DEVICE_KEYWORDS = ("device", "map_location")
 
@@ -26,15 +26,15 @@ class Demand(NamedTuple):
         return self.kind not in ("default", "call")
 
 
-def demands(scene: Scene, outline: Outline) -> Iterator[Demand]:
+def demands(snapshot: Snapshot, outline: Outline) -> Iterator[Demand]:
     if not outline.file.may_mention("cuda", "device", ".to"):
         return
     for node in outline.nodes:
-        if isinstance(node, ast.expr) and (demand := _demand(scene, outline, node)):
+        if isinstance(node, ast.expr) and (demand := _demand(snapshot, outline, node)):
             yield demand
 
 
-def _demand(scene: Scene, outline: Outline, node: ast.expr) -> Demand | None:
+def _demand(snapshot: Snapshot, outline: Outline, node: ast.expr) -> Demand | None:
     called, parent = outline.callee(node), outline.parents[node]
     if isinstance(node, ast.Call) and callee_name(node) == "cuda" and receiver(node):
         return None if called.partition(".")[0] in NEVER_READ else Demand("move", node)
@@ -46,9 +46,9 @@ def _demand(scene: Scene, outline: Outline, node: ast.expr) -> Demand | None:
         return None if _is_only_compared(outline, node) else Demand("type", node)
     if _names_a_gpu(node) or called == portability.CURRENT_DEVICE:
         whole = _whole_name(outline, node)
-        if kind := _role(scene, outline, whole):
+        if kind := _role(snapshot, outline, whole):
             return Demand(kind, whole)
-    elif _role_in_torch(outline, node) and _is_number(scene, outline, node):
+    elif _role_in_torch(outline, node) and _is_number(snapshot, outline, node):
         return Demand("use", node)
     is_failing = called in portability.CUDA_COMMANDS or called in portability.CUDA_QUESTIONS
     if (
@@ -105,7 +105,7 @@ def _whole_name(outline: Outline, node: ast.expr) -> ast.expr:
     return node
 
 
-def _role(scene: Scene, outline: Outline, name: ast.expr) -> Literal["use", "name"] | None:
+def _role(snapshot: Snapshot, outline: Outline, name: ast.expr) -> Literal["use", "name"] | None:
     is_device = outline.callee(name) == "torch.device" or not isinstance(name, ast.Constant)
     is_device = is_device or ":" in str(getattr(name, "value", ""))
     is_device = is_device and outline.callee(name) != portability.CURRENT_DEVICE
@@ -124,21 +124,21 @@ def _role(scene: Scene, outline: Outline, name: ast.expr) -> Literal["use", "nam
     if _role_in_torch(outline, node):
         return "use"
     parent = outline.parents[node]
-    if bound := scene.settings.names.get(node):
+    if bound := snapshot.settings.names.get(node):
         return "name" if is_device or guesses.PLACES.is_in(bound) else None
     if isinstance(parent, ast.Return):
         function = outline.function(node)
         return "name" if is_device or (function and guesses.PLACES.is_in(function.name)) else None
-    if holder is not None and (is_device or _is_the_projects(scene, outline, holder)):
+    if holder is not None and (is_device or _is_the_projects(snapshot, outline, holder)):
         return "name" if callee_name(holder) != "print" else None
     is_object = outline.callee(node) == "torch.device"
     return "name" if is_object and not _is_only_compared(outline, node) else None
 
 
-def _is_the_projects(scene: Scene, outline: Outline, call: ast.Call) -> bool:
+def _is_the_projects(snapshot: Snapshot, outline: Outline, call: ast.Call) -> bool:
     name = callee_name(call)
-    return name in scene.classes or any(
-        name in it.file.functions or name in it.file.methods for it in scene.outlines.values()
+    return name in snapshot.classes or any(
+        name in it.file.functions or name in it.file.methods for it in snapshot.outlines.values()
     )
 
 
@@ -166,11 +166,11 @@ def _role_in_torch(outline: Outline, node: ast.expr) -> bool:
     return (method == "to" or takes_one or is_lone) and call.args[:1] == [node]
 
 
-def _is_number(scene: Scene, outline: Outline, node: ast.expr) -> bool:
+def _is_number(snapshot: Snapshot, outline: Outline, node: ast.expr) -> bool:
     """torch takes a bare number for a CUDA GPU."""
     if isinstance(node, ast.Constant):
         return type(node.value) is int
-    if not last_name(node) or not scene.settings.is_numbered(outline, node):
+    if not last_name(node) or not snapshot.settings.is_numbered(outline, node):
         return False
-    leaves = scene.settings.leaves(outline, node)
+    leaves = snapshot.settings.leaves(outline, node)
     return all(isinstance(it, ast.Constant) and type(it.value) is not str for it in leaves)

@@ -11,22 +11,22 @@ from devfix.known import CPU, UNKNOWN, Spelling, device_expression
 from devfix.libraries import pytorch
 from devfix.planner.binding import is_always_bound
 from devfix.port.outline import Outline
-from devfix.port.scene import Scene
+from devfix.port.snapshot import Snapshot
 
 
-def followers(scene: Scene, outline: Outline, node: ast.AST) -> list[str]:
+def followers(snapshot: Snapshot, outline: Outline, node: ast.AST) -> list[str]:
     """Best first."""
     calls = (it for it, _ in outline.lineage(node) if isinstance(it, ast.Call))
-    call, sightings = next(calls, None), scene.sightings(outline)
+    call, sightings = next(calls, None), snapshot.sightings(outline)
     if call is None:
         return []
     if sites := sightings.in_programs.get(call):
-        first, *others = (_on_gpu(scene, site) for site in sites)
+        first, *others = (_on_gpu(snapshot, site) for site in sites)
         return [text for text in first if all(text in other for other in others)]
     return [it for site in sightings.of(call)[:1] for it in _input_of_layer(outline, site)]
 
 
-def _on_gpu(scene: Scene, site: Site) -> list[str]:
+def _on_gpu(snapshot: Snapshot, site: Site) -> list[str]:
     given = [it.arg for it, _ in parameters(site.function)] if site.function else []
     moved = receiver(site.node)
     options = []
@@ -35,7 +35,7 @@ def _on_gpu(scene: Scene, site: Site) -> list[str]:
         spelt = device_expression(name, known) if is_there and not known.is_global else None
         if spelt is None or spelt[0] is Spelling.VARIABLE or name == last_name(moved):
             continue
-        if spelt[0] is Spelling.PARAMETERS and scene.mentions(*WRAPPER_NAMES):
+        if spelt[0] is Spelling.PARAMETERS and snapshot.mentions(*WRAPPER_NAMES):
             continue  # a replica has no `parameters()`
         if is_always_bound(site, name):
             options.append((spelt[0], name.count("."), name not in given, spelt[1]))

@@ -62,7 +62,7 @@ def _use(
         return (Replace(outline.span(node), f"lambda data: {on_cpu}(data).to({device})"),)
     if len(call.args) == 1 and not isinstance(data := call.args[0], (ast.Constant, ast.List)):
         # The CPU's type refuses a tensor that is on a GPU.
-        known = rewriter.scene.known(outline, call, data)
+        known = rewriter.snapshot.known(outline, call, data)
         if all(it.kind == "tensor" for it in known):
             return (Replace(outline.span(call), f"{outline.operand(data)}.to({device}, {dtype})"),)
     renamed = [] if on_cpu == outline.text(node) else [Replace(outline.span(node), on_cpu)]
@@ -72,12 +72,12 @@ def _use(
 def _alias_of(rewriter: Rewriter, outline: Outline, node: ast.expr) -> str | None:
     while isinstance(parent := outline.parents[node], ast.IfExp):
         node = parent
-    return rewriter.scene.settings.names.get(node)
+    return rewriter.snapshot.settings.names.get(node)
 
 
 def is_alias_in_use(rewriter: Rewriter, outline: Outline, node: ast.expr) -> bool:
     name = _alias_of(rewriter, outline, node) or ""
-    return any(next(_reads(rewriter, it, name), None) for it in rewriter.scene.changeable)
+    return any(next(_reads(rewriter, it, name), None) for it in rewriter.snapshot.changeable)
 
 
 def aliases(rewriter: Rewriter) -> Iterator[Change]:
@@ -93,14 +93,14 @@ def aliases(rewriter: Rewriter) -> Iterator[Change]:
 
 
 def _alias(rewriter: Rewriter, name: str, written: list[tuple[Outline, ast.expr]]) -> Change:
-    conditions, settings = rewriter.conditions, rewriter.scene.settings
+    conditions, settings = rewriter.conditions, rewriter.snapshot.settings
     is_guarded = all(conditions.is_guarded(*it) for it in written)
-    if is_guarded and not all(rewriter.scene.uses_mps(outline) for outline, _ in written):
+    if is_guarded and not all(rewriter.snapshot.uses_mps(outline) for outline, _ in written):
         return ()
     kinds = {node: cuda_type(outline, node) or "" for outline, node in written}
     reads = [
         (outline, read, own[0])
-        for outline in rewriter.scene.changeable
+        for outline in rewriter.snapshot.changeable
         for read in _reads(rewriter, outline, name)
         if (own := [kinds[it] for it in settings.leaves(outline, read) if it in kinds])
     ]
@@ -128,7 +128,7 @@ def _is_an_option(rewriter: Rewriter, outline: Outline, test: ast.expr, alias: s
     """Whether a test can give the alias the CPU's type on a machine that has a GPU."""
     if rewriter.conditions.is_pure(outline, test):
         return False
-    bindings = rewriter.scene.settings.by_name[alias]
+    bindings = rewriter.snapshot.settings.by_name[alias]
     leaves = [(it.outline, leaf) for it in bindings for leaf in ast.walk(it.value)]
     return any(
         isinstance(leaf, ast.Attribute)
@@ -149,7 +149,7 @@ def _reads(rewriter: Rewriter, outline: Outline, name: str) -> Iterator[ast.expr
         if isinstance(node, ast.Attribute) and name == "dtype" and last_name(node.value) != "self":
             continue
         is_asked = isinstance(parent, ast.Attribute) and parent.attr in ("is_cuda", "dtype")
-        is_passed = rewriter.scene.settings.names.get(node) == name or _keeps_its_name(
+        is_passed = rewriter.snapshot.settings.names.get(node) == name or _keeps_its_name(
             rewriter, parent, node
         )
         if not is_asked and not is_passed:
@@ -159,8 +159,8 @@ def _reads(rewriter: Rewriter, outline: Outline, name: str) -> Iterator[ast.expr
 def _keeps_its_name(rewriter: Rewriter, call: ast.AST, argument: ast.expr) -> bool:
     if not isinstance(call, ast.Call) or argument not in call.args:
         return False
-    name = "__init__" if callee_name(call) in rewriter.scene.classes else callee_name(call)
-    files = [it.file for it in rewriter.scene.outlines.values()]
+    name = "__init__" if callee_name(call) in rewriter.snapshot.classes else callee_name(call)
+    files = [it.file for it in rewriter.snapshot.outlines.values()]
     callees = [it for f in files for it in (f.functions.get(name), *f.methods.get(name, ())) if it]
     return any(last_name(argument) in (it.arg for it in callee.args.args) for callee in callees)
 
@@ -174,7 +174,7 @@ def _is_applied(outline: Outline, read: ast.expr) -> bool:
 
 def idle_tests(rewriter: Rewriter) -> Iterator[Change]:
     """A test for CUDA whose branches have become the same."""
-    for outline in rewriter.scene.changeable:
+    for outline in rewriter.snapshot.changeable:
         for node in outline.nodes:
             if not isinstance(node, (ast.If, ast.IfExp)) or not node.orelse:
                 continue
@@ -197,7 +197,7 @@ def default_types(rewriter: Rewriter) -> Iterator[Change]:
                 wide = f"{choice.torch}.set_default_dtype({choice.torch}.{dtype})"
                 otherwise = wide if dtype == "float64" else ""
                 yield (Enclose(outline.span(statement), choice.has_cuda, otherwise),)
-            elif rewriter.scene.uses_mps(outline) and not outline.file.calls(
+            elif rewriter.snapshot.uses_mps(outline) and not outline.file.calls(
                 portability.DEFAULT_DEVICE
             ):
                 last = _outermost_test(rewriter, outline, statement)
@@ -214,7 +214,7 @@ def default_constructors(rewriter: Rewriter) -> Iterator[Change]:
     """`torch.Tensor(...)` follows the default type, but not the default device of a Mac."""
     if not any(it.kind == "default" for own in rewriter.demands.values() for it in own):
         return
-    for outline in filter(rewriter.scene.uses_mps, rewriter.scene.changeable):
+    for outline in filter(rewriter.snapshot.uses_mps, rewriter.snapshot.changeable):
         for call in (it for it in outline.calls if outline.callee(it) == "torch.Tensor"):
             if last_name(outline.parents[call]) not in pytorch.MOVE_METHODS:
                 default = f"{rewriter.namer.module(outline, 'torch', call)}.empty(0).device"
@@ -232,7 +232,7 @@ def _outermost_test(rewriter: Rewriter, outline: Outline, statement: ast.stmt) -
 
 def copied_types(rewriter: Rewriter) -> Iterator[Change]:
     """`x.type(y.type())` fails on MPS, whose types have no class."""
-    for outline in filter(rewriter.scene.uses_mps, rewriter.scene.changeable):
+    for outline in filter(rewriter.snapshot.uses_mps, rewriter.snapshot.changeable):
         for call in outline.calls:
             match call.args:
                 case [ast.Call(args=[]) as given] if callee_name(given) == "type":

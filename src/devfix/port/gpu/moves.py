@@ -11,8 +11,8 @@ from devfix.edits import AppendCall, Edit, Replace, ReplaceMethod
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
 from devfix.port.gpu.rewriter import Rewriter
-from devfix.port.naming import is_a_tensors_device
 from devfix.port.outline import Outline, is_text
+from devfix.port.own import is_a_tensors_device
 
 _NARROW_CASTS = pytorch.CAST_METHODS.keys() - {"double"}
 
@@ -53,7 +53,7 @@ def _move(rewriter: Rewriter, outline: Outline, call: ast.Call) -> Change | None
     ]
     rest += [f"non_blocking={outline.text(it)}" for it in call.args[1:2]]
     rest += [f"memory_format={outline.text(it)}" for it in [keyword(call, "memory_format")] if it]
-    if index is not None and rewriter.scene.settings.may_be_none(outline, index):
+    if index is not None and rewriter.snapshot.settings.may_be_none(outline, index):
         # `.cuda(None)` moves to the current GPU, and `.to(None)` does not move.
         arguments = ", ".join([rewriter.namer.device(outline, call).text, *rest])
         elsewhere = f"{outline.operand(moved)}.to({arguments})"
@@ -69,14 +69,14 @@ def _may_have_its_own_move(
     """A class's own `cuda` method is ported like other code, so a call of it has to stay."""
     owners = [
         cls
-        for classes in rewriter.scene.classes.values()
+        for classes in rewriter.snapshot.classes.values()
         for cls in classes
         if any(getattr(it, "name", "") == "cuda" for it in cls.body)
     ]
     if not owners or callee_name(moved) == "super":
         return False
-    names = {it.name for cls in owners for it in rewriter.scene.heirs(cls)}
-    leaves = list(rewriter.scene.settings.leaves(outline, moved))
+    names = {it.name for cls in owners for it in rewriter.snapshot.heirs(cls)}
+    leaves = list(rewriter.snapshot.settings.leaves(outline, moved))
     # What a move gives is of the kind that it was given, so only the other values tell.
     leaves = [it for it in leaves if callee_name(it) not in ("cuda", "cpu", "to")]
     if leaves and all(isinstance(it, ast.BinOp) or _is_torchs(outline, it) for it in leaves):
@@ -86,8 +86,8 @@ def _may_have_its_own_move(
         makers = {getattr(outline.owner(call), "name", "")}
     if makers & names:
         return True
-    known = rewriter.scene.known(outline, call, moved)
-    is_other_class = bool(makers) and makers <= rewriter.scene.classes.keys()
+    known = rewriter.snapshot.known(outline, call, moved)
+    is_other_class = bool(makers) and makers <= rewriter.snapshot.classes.keys()
     if is_other_class or all(it.kind == "tensor" or it.name for it in known):
         return False
     if any(it.kind != "object" for it in known):
@@ -114,7 +114,7 @@ def _target(rewriter: Rewriter, outline: Outline, call: ast.Call, index: ast.exp
         return _tested_tensor(rewriter, outline, call) or rewriter.namer.device(outline, call).text
     if callee_name(index) == "get_device" and (owner := receiver(index)):
         return f"{outline.operand(owner)}.device"
-    if is_a_tensors_device(index) or rewriter.scene.settings.is_own_device(outline, index):
+    if is_a_tensors_device(index) or rewriter.snapshot.settings.is_own_device(outline, index):
         return outline.text(index)
     return _numbered(rewriter, outline, call, index)
 
@@ -132,7 +132,7 @@ def _tested_tensor(rewriter: Rewriter, outline: Outline, node: ast.expr) -> str 
 def _numbered(rewriter: Rewriter, outline: Outline, node: ast.expr, gpu: ast.expr) -> str:
     """The device, or where there is CUDA, the GPU that `gpu` names."""
     device = rewriter.namer.device(outline, node)
-    is_folded = device.text.isidentifier() and outline.path in rewriter.scene.scripts
+    is_folded = device.text.isidentifier() and outline.path in rewriter.snapshot.scripts
     is_folded = is_folded and rewriter.namer.options[outline].index is not None
     if is_current_gpu(rewriter, outline, gpu) or (
         is_folded and _is_new(rewriter, outline, device.text)
@@ -150,7 +150,7 @@ def is_current_gpu(rewriter: Rewriter, outline: Outline, gpu: ast.expr) -> bool:
     if is_text(gpu, "cuda") or outline.callee(gpu) == portability.CURRENT_DEVICE:
         return True
     is_first = is_text(gpu, "cuda:0") or (isinstance(gpu, ast.Constant) and gpu.value == 0)
-    return is_first and not rewriter.scene.mentions("set_device", "DataParallel")
+    return is_first and not rewriter.snapshot.mentions("set_device", "DataParallel")
 
 
 def names(rewriter: Rewriter) -> Iterator[Change]:
@@ -170,7 +170,7 @@ def names(rewriter: Rewriter) -> Iterator[Change]:
             yield (Replace(outline.span(name), move),)
             continue
         if outline.callee(parent) == "torch.device" and isinstance(parent, ast.Call):
-            if parent in rewriter.scene.settings.names:  # this is the program's own device
+            if parent in rewriter.snapshot.settings.names:  # this is the program's own device
                 best = rewriter.namer.choice(outline, name, at_start=True).best(outline.text(name))
                 yield (Replace(outline.span(name), best),)
                 continue
@@ -180,7 +180,7 @@ def names(rewriter: Rewriter) -> Iterator[Change]:
 
 def numbers_of_tensors(rewriter: Rewriter) -> Iterator[Change]:
     """`x.get_device()` is -1 on the CPU, which is no device."""
-    for outline in rewriter.scene.changeable:
+    for outline in rewriter.snapshot.changeable:
         for call in outline.calls:
             owner, parent = receiver(call), outline.parents[call]
             if callee_name(call) != "get_device" or owner is None or call.args:
@@ -188,7 +188,7 @@ def numbers_of_tensors(rewriter: Rewriter) -> Iterator[Change]:
             if "get_device" in outline.file.methods or outline.callee(call):
                 continue
             is_given = callee_name(parent) == "to" or getattr(parent, "arg", None) == "device"
-            is_kept = guesses.DEVICE_NAME.fullmatch(rewriter.scene.settings.names.get(call, ""))
+            is_kept = guesses.DEVICE_NAME.fullmatch(rewriter.snapshot.settings.names.get(call, ""))
             if is_given or (is_kept and not _is_used_as_a_number(outline, call)):
                 yield (Replace(outline.span(call), f"{outline.operand(owner)}.device"),)
 

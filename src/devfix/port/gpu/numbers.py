@@ -15,8 +15,8 @@ from devfix.port.outline import Outline
 
 def fallbacks(rewriter: Rewriter) -> Iterator[Change]:
     """A number that the user gives is left alone: only those in the code give way."""
-    owners = {node: it for it in rewriter.scene.changeable for node in it.nodes}
-    for outline in rewriter.scene.changeable:
+    owners = {node: it for it in rewriter.snapshot.changeable for node in it.nodes}
+    for outline in rewriter.snapshot.changeable:
         for written in _written_numbers(rewriter, outline):
             owner, number = owners.get(written), _number(written)
             if owner and number and not _is_counted(rewriter, owner, written):
@@ -39,7 +39,7 @@ def _written_numbers(rewriter: Rewriter, outline: Outline) -> Iterator[ast.Const
         for part in (it for it in parts if isinstance(it, ast.expr)):
             is_whole = not isinstance(outline.parents[part], (ast.Attribute, ast.Subscript))
             if is_whole and not _is_counted(rewriter, outline, part):
-                leaves = rewriter.scene.settings.leaves(outline, part)
+                leaves = rewriter.snapshot.settings.leaves(outline, part)
                 yield from (it for it in leaves if isinstance(it, ast.Constant))
 
 
@@ -50,7 +50,7 @@ def _number(written: ast.Constant) -> int:
 
 def _is_counted(rewriter: Rewriter, outline: Outline, node: ast.expr) -> bool:
     tests = (test for test, _ in rewriter.conditions.around(outline, node))
-    is_kept = rewriter.scene.draft.is_silenced(outline.span(node))
+    is_kept = rewriter.snapshot.draft.is_silenced(outline.span(node))
     return is_kept or any(
         sign.kind == "several"
         for test in tests

@@ -19,8 +19,8 @@ _HIDES_THE_GPU = "this hides the GPU of a machine that has only one, which then 
 
 
 def unportable(rewriter: Rewriter) -> Iterator[Obstacle]:
-    draft = rewriter.scene.draft
-    for outline in rewriter.scene.changeable:
+    draft = rewriter.snapshot.draft
+    for outline in rewriter.snapshot.changeable:
         for node in outline.nodes:
             reason = _reason(rewriter, outline, node)
             is_needed = reason is not None and not _is_optional(rewriter, outline, node)
@@ -30,19 +30,19 @@ def unportable(rewriter: Rewriter) -> Iterator[Obstacle]:
 
 def out_of_reach(rewriter: Rewriter) -> Iterator[Obstacle]:
     """The first need for CUDA in each imported file that was not given to be changed."""
-    scene = rewriter.scene
-    for outline in (it for it in scene.outlines.values() if it not in scene.changeable):
-        nodes = (it.node for it in demands(scene, outline))
+    snapshot = rewriter.snapshot
+    for outline in (it for it in snapshot.outlines.values() if it not in snapshot.changeable):
+        nodes = (it.node for it in demands(snapshot, outline))
         for node in (it for it in nodes if not rewriter.conditions.is_guarded(outline, it)):
-            if not scene.draft.is_silenced(outline.span(node)):
-                yield scene.draft.obstacle(outline.span(node), _NOT_GIVEN)
+            if not snapshot.draft.is_silenced(outline.span(node)):
+                yield snapshot.draft.obstacle(outline.span(node), _NOT_GIVEN)
                 break
 
 
 def hidden_gpus(rewriter: Rewriter) -> Iterator[Obstacle]:
     """Old releases cannot count the GPUs before `CUDA_VISIBLE_DEVICES` is set: no fallback."""
-    draft = rewriter.scene.draft
-    for outline in rewriter.scene.changeable:
+    draft = rewriter.snapshot.draft
+    for outline in rewriter.snapshot.changeable:
         for statement in sets_visible_devices(outline):
             match statement:
                 case ast.Assign([ast.Subscript()], ast.Constant(str(text))):
@@ -73,7 +73,9 @@ def _reason(rewriter: Rewriter, outline: Outline, node: ast.AST) -> str | None:
     field = getattr(parent, "attr", None)
     if waits_for_stream(outline, outline.parents.get(parent)):
         return None
-    is_module = isinstance(node, ast.Attribute) and f"{outline.qualified(node)}." == portability.CUDA
+    is_module = (
+        isinstance(node, ast.Attribute) and f"{outline.qualified(node)}." == portability.CUDA
+    )
     if is_module and isinstance(parent, (ast.Assign, ast.IfExp)):
         return _KEPT_MODULE
     if name == portability.PROPERTIES and field in portability.PROPERTY_ANSWERS:
@@ -89,7 +91,7 @@ def _modules(statement: ast.Import | ast.ImportFrom) -> list[str]:
 
 def _of_module(rewriter: Rewriter, outline: Outline, module: str) -> str | None:
     top = module.partition(".")[0]
-    if rewriter.scene.draft.project.locate(outline.path, top, 0):
+    if rewriter.snapshot.draft.project.locate(outline.path, top, 0):
         return None
     for package, reason in portability.UNPORTABLE_PACKAGES.items():
         if f"{module}.".startswith(f"{package}."):

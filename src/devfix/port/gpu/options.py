@@ -7,7 +7,7 @@ import ast
 from devfix.analysis import guesses
 from devfix.analysis.index.syntax import is_main_guard, last_name
 from devfix.port.gpu.demands import Demand
-from devfix.port.gpu.guards import is_needed_anyway
+from devfix.port.gpu.insisting import is_needed_anyway
 from devfix.port.gpu.moves import index_of, is_current_gpu
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.naming import Options
@@ -18,7 +18,7 @@ from devfix.port.outline import Outline
 def note_options(rewriter: Rewriter) -> None:
     for outline, demands in rewriter.demands.items():
         needs = [it.node for it in demands if it.kind in ("move", "use", "type", "default")]
-        if outline.path not in rewriter.scene.scripts or not needs:
+        if outline.path not in rewriter.snapshot.scripts or not needs:
             continue
         index, flag = _index(rewriter, outline), _flag(rewriter, outline)
         numbered = index and _ready(outline, index, needs)
@@ -44,7 +44,7 @@ def _index(rewriter: Rewriter, outline: Outline) -> ast.expr | None:
     first = named[0] if named and is_direct else None
     if first is None or {it and ast.dump(it) for it in named} != {ast.dump(first)}:
         return None
-    settings = rewriter.scene.settings
+    settings = rewriter.snapshot.settings
     if isinstance(first, ast.Constant):
         return None if is_current_gpu(rewriter, outline, first) else first
     is_plain = isinstance(first, (ast.Name, ast.Attribute)) and settings.is_numbered(outline, first)

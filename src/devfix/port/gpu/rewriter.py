@@ -12,25 +12,27 @@ from devfix.port.gpu.demands import Demand, demands
 from devfix.port.gpu.following import followers
 from devfix.port.naming import Namer
 from devfix.port.outline import Outline
-from devfix.port.scene import Scene
+from devfix.port.snapshot import Snapshot
 
 
 class Rewriter:
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
-        self.conditions = Conditions(scene.settings)
-        self.namer = Namer(scene, lambda outline, node: followers(scene, outline, node))
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.conditions = Conditions(snapshot.settings)
+        self.namer = Namer(snapshot, lambda outline, node: followers(snapshot, outline, node))
         self.obstacles: list[Obstacle] = []
 
     @cached_property
     def demands(self) -> dict[Outline, list[Demand]]:
         """But for those that a comment keeps."""
-        is_silenced = self.scene.draft.is_silenced
+        is_silenced = self.snapshot.draft.is_silenced
         return {
             outline: [
-                it for it in demands(self.scene, outline) if not is_silenced(outline.span(it.node))
+                it
+                for it in demands(self.snapshot, outline)
+                if not is_silenced(outline.span(it.node))
             ]
-            for outline in self.scene.changeable
+            for outline in self.snapshot.changeable
         }
 
     def unguarded(self, *kinds: str) -> Iterator[tuple[Outline, ast.expr]]:
@@ -41,4 +43,4 @@ class Rewriter:
                     yield outline, node
 
     def give_up(self, outline: Outline, node: ast.expr, reason: str) -> None:
-        self.obstacles.append(self.scene.draft.obstacle(outline.span(node), reason))
+        self.obstacles.append(self.snapshot.draft.obstacle(outline.span(node), reason))

@@ -17,7 +17,7 @@ from devfix.port.settings import Settings
 OffMps = frozenset[str]
 
 
-class Scene:
+class Snapshot:
     def __init__(
         self, draft: Draft, paths: Iterable[str], scripts: Collection[str], off_mps: OffMps
     ) -> None:

@@ -14,8 +14,8 @@ from devfix.port.naming import Namer
 
 def with_a_fallback(namer: Namer, span: Span) -> Change:
     """For the call at `span`, which was given `cuda` on a machine that has none."""
-    scene = namer.scene
-    outline = scene.outlines.get(span.path)
+    snapshot = namer.snapshot
+    outline = snapshot.outlines.get(span.path)
     call = outline.call_at(span) if outline else None
     if outline is None or call is None:
         return ()
@@ -27,7 +27,7 @@ def with_a_fallback(namer: Namer, span: Span) -> Change:
     for _ in range(3):
         while outline.callee(named) == "torch.device" and isinstance(named, ast.Call):
             named = named.args[0]
-        bindings = scene.settings.of(outline, named) if last_name(named) else []
+        bindings = snapshot.settings.of(outline, named) if last_name(named) else []
         bindings = [it for it in bindings if isinstance(it.holder, ast.Assign)]
         bindings = [it for it in bindings if named not in ast.walk(it.value)]
         if len(bindings) != 1:

@@ -22,7 +22,7 @@ def leaving(placing: Placing) -> dict[ast.expr, list[Conversion]]:
     """The conversions whose values may leave the CPU, by their expression."""
     by_node: dict[ast.expr, list[Conversion]] = defaultdict(list)
     for conversion in placing.ties.conversions:
-        if conversion.site.code.path in placing.scene.outlines:
+        if conversion.site.code.path in placing.snapshot.outlines:
             by_node[conversion.node].append(conversion)
     return {
         node: every
@@ -44,7 +44,7 @@ def _is_home(node: ast.expr | None) -> bool:
     return node is not None
 
 
-def homecomings(placing: Placing) -> Iterator[Change]:
+def back_to_the_cpu(placing: Placing) -> Iterator[Change]:
     for node, every in leaving(placing).items():
         outline, call = placing.outline(every[0].site), every[0].site.node
         if receiver(call) is node and callee_name(call) in portability.ELEMENT_MAPS:
@@ -92,17 +92,17 @@ def _whatever_it_holds(
 
 def _unread(placing: Placing) -> Iterator[Change]:
     """A `.numpy()` that the analysis did not come to, or could tell nothing of."""
-    scene = placing.scene
+    snapshot = placing.snapshot
     judged = {it.node for it in placing.ties.conversions if it.origins}
-    reaches = [Reach(scene.draft.files(files)) for files in placing.programs]
-    for outline in scene.outlines.values():
+    reaches = [Reach(snapshot.draft.files(files)) for files in placing.programs]
+    for outline in snapshot.outlines.values():
         for call in () if outline.file.imports_any("tensorflow") else outline.calls:
             tensor = receiver(call)
             if callee_name(call) != "numpy" or tensor is None or keyword(call, "force"):
                 continue
             if tensor in judged or _is_home(tensor) or outline.callee(call):
                 continue
-            is_script = outline.path in scene.scripts
+            is_script = outline.path in snapshot.scripts
             is_reached = any(outline.is_reached(call, it, is_script) for it in reaches)
             if is_reached and getattr(outline.function(call), "name", "") != "__getitem__":
                 yield (AppendCall(outline.span(tensor), "cpu"),)
