@@ -217,6 +217,14 @@ def test_wrong_usage_changes_nothing(devfix, arguments):
     assert (devfix("port", *arguments, main=GPU_ONLY).status, text()) == (2, GPU_ONLY)
 
 
+def test_a_device_that_many_layers_hand_on_is_followed_once(devfix):
+    """Following each way from name to name would take longer than any test may."""
+    layers = (f"def f{n}(device):\n    x = Layer(device=device).to(device)\n" for n in range(60))
+    program = GPU_ONLY.replace("\nmodel", "device = torch.device(settings.device)\nmodel", 1)
+    assert devfix("port", main=program + "".join(layers)).status == 0
+    assert text().count(".to(device)") == 62
+
+
 def test_a_file_that_does_not_parse_is_named(devfix):
     said = devfix("port", main=GPU_ONLY, old="print 'torch'\n")
     assert (said.status, text()) == (1, PORTED)

@@ -43,6 +43,7 @@ class Group:
         rewriter = Rewriter(snapshot)
         self.unportable = [*unportable(rewriter), *out_of_reach(rewriter)]
         self.unportable += hidden_gpus(rewriter) if self.uses_cuda else ()
+        self._old_errors: set[tuple[str, Obstacle]] | None = None
         self.scripts = [it for it in programs.scripts if it in paths]
 
     def look(self, off_mps: OffMps) -> Snapshot:
@@ -59,7 +60,9 @@ class Group:
         attempt = Attempt(result := Result(obstacles=list(self.unportable)), mender)
         if not from_gpu and not from_cpu:
             return attempt
-        mender.note_old_errors()
+        if self._old_errors is None:
+            self._old_errors = mender.errors()
+        mender.old_errors = self._old_errors
         if from_gpu:
             result.obstacles += port_from_gpu(mender.look)
             result.from_gpu = self.changed()
@@ -133,6 +136,8 @@ class Group:
         result, mender = attempt.result, attempt.mender
         if self.draft.state is self.start and not attempt.blockers:
             return result
+        if self._picking_mps_for(off_mps):
+            raise NotForMps([])
         left = [] if attempt.blockers else mender.by_reading(self.paths, attempt.moved)
         # What cannot be ported fails on a Mac's CPU too, so it is no reason to do without MPS.
         listed = {it.span[:2] for it in result.obstacles}
@@ -140,8 +145,9 @@ class Group:
         on_mps = [it for it in left if it.backend == "mps" and it.span.path not in off_mps]
         if on_mps:
             raise NotForMps([mender.obstacle(it) for it in on_mps])
-        doubts = [*attempt.doubts, *map(mender.obstacle, left)]
-        if blockers := attempt.blockers + ([] if self.unsafe else doubts):
+        doubts = [*attempt.doubts, *(mender.obstacle(it) for it in left if it.backend != "mps")]
+        blockers = attempt.blockers + ([] if self.unsafe else doubts)
+        if blockers and result.from_cpu:
             return self.without(
                 result.from_cpu, blockers, lambda rest: self._by_reading(from_gpu, rest, off_mps)
             )

@@ -34,9 +34,9 @@ class Mender:
     # The errors that the code had before, which are for `fix`.
     old_errors: set[tuple[str, Obstacle]] = field(default_factory=set)
 
-    def note_old_errors(self) -> None:
+    def errors(self) -> set[tuple[str, Obstacle]]:
         findings = self.draft.workspace.all_findings()
-        self.old_errors = {self._name(it) for it in findings if it.severity == "error"}
+        return {self._name(it) for it in findings if it.severity == "error"}
 
     def _name(self, finding: Finding) -> tuple[str, Obstacle]:
         return finding.rule, self.draft.obstacle(finding.span._replace(end=finding.span.start), "")

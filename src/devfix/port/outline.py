@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -29,6 +29,7 @@ class Outline:
         self.parents = {
             child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
         }
+        self._binders: dict[ast.AST, dict[str, list[ast.stmt]]] = {}
 
     @cached_property
     def nodes(self) -> list[ast.expr | ast.stmt]:
@@ -126,7 +127,12 @@ class Outline:
         return found
 
     def binders(self, scope: Definition | ast.Module, name: str) -> list[ast.stmt]:
-        return [it for it in flatten(scope.body) if name in bound_names(it)]
+        if scope not in self._binders:
+            self._binders[scope] = defaultdict(list)
+            for statement in flatten(scope.body):
+                for bound in set(bound_names(statement)):
+                    self._binders[scope][bound].append(statement)
+        return [*self._binders[scope][name]]
 
     def scope_of(self, node: ast.AST, name: str) -> Definition | ast.Module:
         """The scope that has the variable which this name means here."""

@@ -17,7 +17,9 @@ from devfix.analysis.index.syntax import (
 )
 from devfix.port.outline import Outline, is_text
 
-_DEEPEST = 3
+
+# By its `action`, what an option holds if it has no `default`.
+_UNLESS_GIVEN = {None: None, "store": None, "store_true": False, "store_false": True}
 
 
 class Binding(NamedTuple):
@@ -29,6 +31,11 @@ class Binding(NamedTuple):
     @property
     def is_option(self) -> bool:
         return callee_name(self.holder) == "add_argument"
+
+    @property
+    def is_integer_option(self) -> bool:
+        kind = keyword(self.holder, "type") if isinstance(self.holder, ast.Call) else None
+        return self.is_option and last_name(kind) == "int"
 
 
 class Settings:
@@ -46,7 +53,9 @@ class Settings:
         """What an expression may hold: a variable's own assignments, else all under its name."""
         every = self.by_name.get(last_name(read), [])
         if not isinstance(read, ast.Name):
-            return every
+            # Another file's variable of that name does not set this file's option.
+            has_option = any(it.is_option and it.outline is outline for it in every)
+            return [it for it in every if it.outline is outline or not has_option]
         scope = outline.scope_of(at or read, read.id)
         if isinstance(scope, DEFINITIONS) and read.id in (it.arg for it, _ in parameters(scope)):
             return every
@@ -54,19 +63,28 @@ class Settings:
         return [it for it in every if it.holder in own] or every
 
     def leaves(
-        self, outline: Outline, node: ast.expr, at: ast.AST | None = None, depth: int = 0
-    ) -> Iterator[ast.expr]:
-        """The expressions that its value may come from, through conditions and other names."""
-        if isinstance(node, ast.IfExp):
-            for side in (node.body, node.orelse):
-                yield from self.leaves(outline, side, at, depth)
-        elif last_name(node) and depth < _DEEPEST and (bindings := self.of(outline, node, at)):
-            for binding in bindings:
-                if binding.is_option and last_name(keyword_of(binding.holder, "type")) == "int":
-                    yield ast.Constant(0)
-                yield from self.leaves(binding.outline, binding.value, None, depth + 1)
-        else:
-            yield node
+        self, outline: Outline, node: ast.expr, at: ast.AST | None = None, unwraps: bool = False
+    ) -> list[ast.expr]:
+        """The expressions that its value may come from, through conditions and other names.
+
+        With `unwraps`, through `torch.device(...)` too.
+        """
+        found: list[ast.expr] = []
+        pending, seen = [(outline, node)], {node}
+        for owner, each in pending:
+            sources: list[tuple[Outline, ast.expr]] = []
+            if isinstance(each, ast.IfExp):
+                sources = [(owner, each.body), (owner, each.orelse)]
+            elif unwraps and isinstance(each, ast.Call) and callee_name(each) == "device":
+                sources = [(owner, it) for it in each.args[:1]]
+            elif last_name(each):
+                bindings = self.of(owner, each, at if each is node else None)
+                sources = [(it.outline, it.value) for it in bindings]
+                found += [ast.Constant(0) for it in bindings if it.is_integer_option]
+            found += [] if sources else [each]
+            pending += [it for it in sources if it[1] not in seen]
+            seen.update(value for _, value in sources)
+        return found or [node]
 
     def is_numbered(self, outline: Outline, node: ast.expr, at: ast.AST | None = None) -> bool:
         """Whether it may hold the number of a GPU, and not a device."""
@@ -78,27 +96,11 @@ class Settings:
         return any(isinstance(it, ast.Constant) and it.value is None for it in leaves)
 
     def is_always_cpu(self, outline: Outline, node: ast.expr, at: ast.AST | None = None) -> bool:
-        names = [it for it in self._spellings(outline, node, at, 0) if not last_name(it)]
+        names = [it for it in self.leaves(outline, node, at, unwraps=True) if not last_name(it)]
         return bool(names) and all(is_text(it, "cpu") for it in names)
 
     def cpu_names(self, outline: Outline, node: ast.expr) -> list[ast.expr]:
-        return [it for it in self._spellings(outline, node, None, 0) if is_text(it, "cpu")]
-
-    def _spellings(
-        self, outline: Outline, node: ast.expr, at: ast.AST | None, depth: int
-    ) -> Iterator[ast.expr]:
-        for leaf in self.leaves(outline, node, at):
-            is_wrapped = isinstance(leaf, ast.Call) and callee_name(leaf) == "device" and leaf.args
-            if isinstance(leaf, ast.Call) and is_wrapped and depth < _DEEPEST:
-                inner = leaf.args[0]
-                owner = outline if inner in outline.parents else self._owner(inner) or outline
-                yield from self._spellings(owner, inner, None, depth + 1)
-            else:
-                yield leaf
-
-    def _owner(self, node: ast.expr) -> Outline | None:
-        outlines = {it.outline for bindings in self.by_name.values() for it in bindings}
-        return next((it for it in outlines if node in it.parents), None)
+        return [it for it in self.leaves(outline, node, unwraps=True) if is_text(it, "cpu")]
 
     def is_own_device(self, outline: Outline, node: ast.expr, at: ast.AST | None = None) -> bool:
         """Whether it is a device that the program keeps for its work."""
@@ -108,10 +110,6 @@ class Settings:
             and not self.may_be_none(outline, node, at)
             and not self.is_always_cpu(outline, node, at)
         )
-
-
-def keyword_of(call: ast.AST, name: str) -> ast.expr | None:
-    return keyword(call, name) if isinstance(call, ast.Call) else None
 
 
 def _bound_by(outline: Outline, node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
@@ -130,8 +128,9 @@ def _bound_by(outline: Outline, node: ast.AST) -> Iterator[tuple[str, ast.expr]]
             pairs = zip(keys, values, strict=True)
             yield from ((str(k.value), v) for k, v in pairs if isinstance(k, ast.Constant))
         case ast.Call() if callee_name(node) == "add_argument":
-            has_action = keyword(node, "action") or keyword(node, "required")
-            default = keyword(node, "default") or (None if has_action else ast.Constant(None))
+            action = getattr(keyword(node, "action"), "value", None)
+            implied = ast.Constant(_UNLESS_GIVEN[action]) if action in _UNLESS_GIVEN else None
+            default = keyword(node, "default") or (None if keyword(node, "required") else implied)
             if default is not None:
                 yield _option_name(node), default
         case ast.Call() if not outline.callee(node).startswith("torch."):

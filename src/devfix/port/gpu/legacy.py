@@ -129,12 +129,13 @@ def _is_an_option(rewriter: Rewriter, outline: Outline, test: ast.expr, alias: s
     if rewriter.conditions.is_pure(outline, test):
         return False
     bindings = rewriter.snapshot.settings.by_name[alias]
-    leaves = [(it.outline, leaf) for it in bindings for leaf in ast.walk(it.value)]
+    parts = [(it.outline, part) for it in bindings for part in ast.walk(it.value)]
     return any(
-        isinstance(leaf, ast.Attribute)
-        and leaf.attr in pytorch.LEGACY_TYPES
-        and not cuda_type(owner, leaf)
-        for owner, leaf in leaves
+        isinstance(part, ast.expr)
+        and last_name(part) in pytorch.LEGACY_TYPES
+        and owner.qualified(part).startswith("torch.")
+        and not cuda_type(owner, part)
+        for owner, part in parts
     )
 
 
