@@ -114,7 +114,9 @@ def _target(rewriter: Rewriter, outline: Outline, call: ast.Call, index: ast.exp
         return _tested_tensor(rewriter, outline, call) or rewriter.namer.device(outline, call).text
     if callee_name(index) == "get_device" and (owner := receiver(index)):
         return f"{outline.operand(owner)}.device"
-    if is_a_tensors_device(index) or rewriter.snapshot.settings.is_own_device(outline, index):
+    is_wrapped = outline.callee(index) == "torch.device" and len(getattr(index, "args", ())) == 1
+    named = index.args[0] if is_wrapped and isinstance(index, ast.Call) else index
+    if is_a_tensors_device(index) or rewriter.snapshot.settings.is_own_device(outline, named):
         return outline.text(index)
     return _numbered(rewriter, outline, call, index)
 
