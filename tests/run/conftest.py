@@ -23,10 +23,11 @@ class Result(NamedTuple):
 @pytest.fixture
 def devfix_run(forked_runs, tmp_path_factory, capfd):
     """`devfix run ARGUMENTS` in `tmp_path`."""
-    aside, printed = tmp_path_factory.mktemp("aside"), forked_runs
+    aside, printed = tmp_path_factory.mktemp("aside"), forked_runs.printed
 
-    def run(*arguments, text=None):
-        """With `text`, that is the program, as train.py."""
+    def run(*arguments, text=None, ranks=0):
+        """With `text`, that is the program, as train.py. `ranks` are started as by torchrun."""
+        forked_runs.ranks = ranks
         if text is not None:
             Path("train.py").write_text(dedent(text).lstrip("\n"))
             arguments = (*arguments, "train.py")

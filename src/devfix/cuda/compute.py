@@ -11,7 +11,7 @@ from torch import Tensor
 from torch._C import _get_function_stack_at, _len_torch_function_stack
 from torch.utils._device import DeviceContext
 
-from . import autocast, kernels, placement
+from . import autocast, halves, kernels, placement
 from .generators import draw, is_random
 from .machine import CPU, HOST, Fault, machine
 from .moves import note_move
@@ -46,7 +46,7 @@ def operate(func: Any, args: Args, kwargs: Kwargs) -> Any:
         error = RuntimeError("CUDA error: initialization error")
         machine.fail(Fault("fork", error, operands[:1], place=place))
         machine.bad_fork = False  # forgiven once is enough
-    if result is not operands[0]:
+    if result is not operands[0] or result.is_sparse:  # a sparse update makes new values
         tag_results(result, place, lead._origin)
     return result
 
@@ -61,7 +61,10 @@ def run_on(place: int, func: Any, args: Args, kwargs: Kwargs, around: Any = None
     except RuntimeError as error:
         if place == CPU:
             raise
-        return kernels.make_up_for(error, getattr(func, "__name__", ""), call, args, kwargs)
+        name = getattr(func, "__name__", "")
+        if good := halves.made_good(error, name, call, args, kwargs):
+            return good[0]
+        return kernels.make_up_for(error, name, call, args, kwargs)
 
 
 def _is_torchs(func: Any) -> bool:

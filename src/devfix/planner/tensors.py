@@ -6,10 +6,11 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from devfix.analysis.index.file import index_of
 from devfix.analysis.index.memory import holders
 from devfix.analysis.index.syntax import keyword, receiver
 from devfix.edits import AppendCall, Edit, Replace, SetKeyword, Wrap
-from devfix.facts import SOMETIMES, Clash, Site, Step, history
+from devfix.facts import SOMETIMES, Clash, InCollective, Site, Step, history
 from devfix.known import UNKNOWN, Known
 from devfix.libraries import pytorch, pytorch_operations, sharing
 from devfix.planner.batches import move_batch
@@ -24,6 +25,7 @@ from devfix.planner.draws import (
 )
 from devfix.planner.kinds import could_be_a_number, is_a_callback, is_set_to_a_number
 from devfix.planner.plans import Candidate
+from devfix.planner.ranks import local_rank_at
 from devfix.planner.sharing import cuts_off
 from devfix.planner.syntax import (
     enclosing_class,
@@ -90,6 +92,16 @@ def like_the_partner(clash: Clash) -> Iterator[Candidate]:
             candidate = replace(candidate, title=title, edit=replace(candidate.edit, method=method))
         if candidate and (arguments or isinstance(candidate.edit, AppendCall)):
             yield replace(candidate, provisos=provisos_for(step, clash, arguments))
+
+
+def onto_own_gpu(clash: InCollective) -> Iterator[Candidate]:
+    """For a rank that has no variable for its device."""
+    for step in _open_steps(clash):
+        device = '"cuda"' if clash.has_chosen else local_rank_at(step.site, clash.local_names)
+        if device and (candidate := _move_at(step, clash, device)):
+            is_nccl_only = not index_of(step.site.code).mentions("gloo", "is_available")
+            risk = None if is_nccl_only else "a job on the CPU has no such device"
+            yield replace(candidate, risk=candidate.risk or risk)
 
 
 def _open_steps(clash: Clash) -> Iterator[Step]:

@@ -10,10 +10,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from devfix.analysis.guesses import LOCAL_RANK_NAME
 from devfix.analysis.index.syntax import parameters
 from devfix.code import Code, Span
 from devfix.facts import Site
 from devfix.known import CPU, Known, Place
+from devfix.libraries import effect_of
+from devfix.libraries.effects import Device, Driver
 from devfix.machine import Machine
 from devfix.run.binding import dotted, mentioned, surely_bound
 from devfix.sources import SourceError
@@ -21,6 +24,7 @@ from devfix.sources import SourceError
 Json = dict[str, Any]
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_OF_THE_TRACE = ("origin", "is_index", "class", "current")
 _PLACED = ("tensor", "generator")
 _OPERATIONS = (ast.Call, ast.BinOp, ast.Compare, ast.Subscript)
 
@@ -35,7 +39,7 @@ def cuda_gpus(fault: Json) -> int:
 
 
 def known(described: Json) -> Known:
-    fields = {name: value for name, value in described.items() if name != "origin"}
+    fields = {name: value for name, value in described.items() if name not in _OF_THE_TRACE}
     fields["place"] = place_at(described.get("place"))
     fields["items"] = {key: known(item) for key, item in described.get("items", ())}
     return Known(**fields)
@@ -97,6 +101,9 @@ class FrameView:
         own = mentioned(functions[0]) if functions else names
         shared = ("import",) if _in_module(self._held) else ("import", "device")
         welcome = {name for name, held in self._held.items() if held["kind"] in shared}
+        welcome |= {
+            it for it, held in self._held.items() if "device" in shared and _has_device(held)
+        }
         return {
             name: self._in_scope(name, held)
             for name, held in self._held.items()
@@ -124,6 +131,10 @@ class FrameView:
     def _in_scope(self, name: str, held: Json) -> Known:
         if held["kind"] == "device":
             return chosen_by(known(held), name)
+        if held.get("is_index") and LOCAL_RANK_NAME.fullmatch(name.rpartition(".")[2]):
+            return chosen_by(Known("device", Place("gpu")), name)
+        if _has_device(held):
+            return Known("object", Place("gpu", held["current"]), has_device=True)
         # On another machine a wrapper may stand in for the module, and hide what is in it.
         owners = (self._held.get(name[:at]) for at, mark in enumerate(name) if mark == ".")
         is_inside = any(owner and owner["kind"] == "module" for owner in owners)
@@ -145,6 +156,12 @@ class FrameView:
             if name is not None and isinstance(value, ast.Constant):
                 found.setdefault(name, []).append(Known("constant", value=value.value))
         return found
+
+
+def _has_device(held: Json) -> bool:
+    """Whether it is a library's object that puts things on the current GPU, and can name it."""
+    effect = effect_of(held["class"]) if "class" in held else None
+    return isinstance(effect, Driver) and isinstance(effect.members.get("device"), Device)
 
 
 def _in_module(held: Json) -> bool:

@@ -8,7 +8,7 @@ from types import CodeType, TracebackType
 import torch
 from torch import Tensor
 
-from ..machine import CPU, Fault, machine
+from ..machine import CPU, OF_PRECISION, Fault, machine
 from ..tags import holder
 from ..trace import hooks
 from ..trace.describing import is_a
@@ -63,6 +63,9 @@ class SuiteTracer(Tracer):
     def may_be_wrong(self, place: int) -> bool:
         return place != self.mover.target
 
+    def unexplained(self) -> None:
+        """The library answers only for tensors that it was seen to make."""
+
     def _pin(self, origins: list[Origin | None]) -> None:
         """With the place: one test may give an operation the GPU operand that another does not."""
         call = self.stacks.here(bare=True)
@@ -72,6 +75,8 @@ class SuiteTracer(Tracer):
                 self.plan.report("pinned", **first.call.site(), at=call.site())
 
     def forgives(self, fault: Fault) -> bool:
+        if fault.kind in OF_PRECISION:
+            return False  # the test chose the dtype, and fails on the CPU too
         with self._reporting, torch._C.DisableTorchFunction():
             blamed = None if self.mover.state.retagging else self.fairness.blamed(fault)
             if blamed is None:
@@ -117,5 +122,6 @@ class SuiteTracer(Tracer):
         self.visits.reached.clear()
         self.mover.used_gpu = False
         self.fairness.next_test()
+        self.visits.left_device_unset = False
         self.stacks.epoch += 1
         return observed

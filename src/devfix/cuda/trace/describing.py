@@ -18,6 +18,9 @@ from .stacks import Json
 _DEVICE_NAME = re.compile(r"cpu|(cuda|mps)(:\d+)?")
 _MOST_ITEMS = 16
 _MOST_NAMES = 600
+_MOST_LOOKED_AT = 1000
+_COLLECTIONS = (list, tuple, set, frozenset)
+_WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 
 
@@ -33,6 +36,8 @@ def attributes(value: Any) -> dict[str, Any]:
         return {}
     if not is_a(value, nn.Module):
         return dict(own)
+    if type(value) in _WRAPPERS:  # a fix must not lean on what only a wrapper has
+        return dict(own.get("_modules", {}))
     plain = {name: item for name, item in list(own.items()) if name not in _MODULE_INTERNALS}
     return {
         **own.get("_parameters", {}),
@@ -40,6 +45,14 @@ def attributes(value: Any) -> dict[str, Any]:
         **own.get("_modules", {}),
         **plain,
     }
+
+
+def items_of(value: Any) -> list[Any] | None:
+    """What a plain collection holds, or the first of it. None for any other value."""
+    if is_a(value, dict):
+        return list(islice(dict.values(value), _MOST_LOOKED_AT))
+    kind: Any = next((kind for kind in _COLLECTIONS if is_a(value, kind)), None)
+    return kind and list(islice(kind.__iter__(value), _MOST_LOOKED_AT))
 
 
 def weights(module: nn.Module, seen: set[int] | None = None) -> Iterator[Tensor]:
@@ -133,7 +146,7 @@ def _describe_plain(value: Any) -> Json:
     if value is None or type(value) in (bool, str):
         return {"kind": "constant", "value": value[:200] if type(value) is str else value}
     if type(value) in (int, float):
-        return {"kind": "number"}
+        return {"kind": "number", "is_index": type(value) is int and value >= 0}
     if is_a(value, ModuleType):
         return {"kind": "import", "name": attributes(value).get("__name__")}
     if is_a(value, (type, FunctionType, BuiltinFunctionType)):
@@ -142,7 +155,10 @@ def _describe_plain(value: Any) -> Json:
             if vars(module).get(name) is value:
                 return {"kind": "import", "name": f"{module.__name__}.{name}"}
         return {"kind": "function"}
-    return {"kind": "array" if type(value).__name__ == "ndarray" else "object"}
+    if type(value).__name__ == "ndarray":
+        return {"kind": "array"}
+    name = f"{type(value).__module__}.{type(value).__name__}"
+    return {"kind": "object", "class": name, "current": machine.current.index}
 
 
 def describe_scope(frame: FrameType) -> Json:
