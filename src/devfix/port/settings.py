@@ -17,7 +17,6 @@ from devfix.analysis.index.syntax import (
 )
 from devfix.port.outline import Outline, is_text
 
-
 # By its `action`, what an option holds if it has no `default`.
 _UNLESS_GIVEN = {None: None, "store": None, "store_true": False, "store_false": True}
 
@@ -31,6 +30,10 @@ class Binding(NamedTuple):
     @property
     def is_option(self) -> bool:
         return callee_name(self.holder) == "add_argument"
+
+    @property
+    def is_variable(self) -> bool:
+        return isinstance(self.holder, ast.Assign) and isinstance(self.holder.targets[0], ast.Name)
 
     @property
     def is_integer_option(self) -> bool:
@@ -53,9 +56,13 @@ class Settings:
         """What an expression may hold: a variable's own assignments, else all under its name."""
         every = self.by_name.get(last_name(read), [])
         if not isinstance(read, ast.Name):
-            # Another file's variable of that name does not set this file's option.
-            has_option = any(it.is_option and it.outline is outline for it in every)
-            return [it for it in every if it.outline is outline or not has_option]
+            with_option = {it.outline for it in every if it.is_option}
+            owner = last_name(getattr(read, "value", None))
+            if with_option and owner != "self" and guesses.SETTINGS_NAME.fullmatch(owner):
+                every = [it for it in every if not it.is_variable]
+            # Each script has options of its own.
+            others = with_option - {outline} if outline in with_option else set()
+            return [it for it in every if it.outline not in others]
         scope = outline.scope_of(at or read, read.id)
         if isinstance(scope, DEFINITIONS) and read.id in (it.arg for it, _ in parameters(scope)):
             return every

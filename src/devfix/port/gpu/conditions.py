@@ -149,7 +149,11 @@ class Conditions:
     def bindings(self, outline: Outline, flag: ast.expr) -> list[Binding]:
         """What decides a flag. An option counts only if nothing assigns to it afterwards."""
         every = self._settings.of(outline, flag)
-        return [it for it in every if not it.is_option] or every
+        with_option = {it.outline for it in every if it.is_option}
+        assigning = {it.outline for it in every if not it.is_option}
+        # A script that assigns to its own option does nothing for another's.
+        replaced = with_option if assigning - with_option else assigning
+        return [it for it in every if not (it.is_option and it.outline in replaced)]
 
     def _is_flag(self, outline: Outline, node: ast.expr) -> bool:
         name = last_name(node)
