@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from devfix.findings import Finding
 from devfix.planner.draws import OTHER_NUMBERS
 from devfix.port.draft import Change, Draft, Obstacle
+from devfix.port.gpu.flags import has_flag_left_on
 from devfix.port.gpu.following import followers
 from devfix.port.naming import Namer
 from devfix.port.operands import moved_at_its_use
@@ -84,9 +85,12 @@ class Mender:
         return self.found(paths, moved)
 
     def found(self, paths: Collection[str], moved: Collection[str]) -> list[Finding]:
+        # `check` takes such a flag to be off on a Mac, and so sees clashes where there are none.
+        is_misread = has_flag_left_on(self.look())
         return [
             finding
             for finding in self.draft.workspace.all_findings()
+            if not (is_misread and finding.backend == "mps" and finding.operand)
             if finding.span.path in (paths if finding.backend == "mps" else moved)
             and finding.machine == 1
             and finding.severity != "possible"

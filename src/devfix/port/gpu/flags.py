@@ -9,6 +9,19 @@ from devfix.analysis import guesses
 from devfix.analysis.index.syntax import callee_name, last_name
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.outline import Outline
+from devfix.port.snapshot import Snapshot
+
+
+def has_flag_left_on(snapshot: Snapshot) -> bool:
+    """Whether an option such as `--cuda` is on by default, whatever the machine has."""
+    for name, bindings in snapshot.settings.by_name.items():
+        assigning = {it.outline for it in bindings if not (it.is_option or it.is_variable)}
+        options = (it for it in bindings if it.is_option and it.outline not in assigning)
+        if guesses.GPU_FLAG.fullmatch(name) and any(
+            getattr(it.value, "value", 0) for it in options
+        ):
+            return True
+    return False
 
 
 def flags_to_widen(rewriter: Rewriter, deciding: set[str]) -> set[str]:
