@@ -13,6 +13,7 @@ EXAMPLES = {
         "diff train.ipynb": "See what a fix would change.",
         "run train.py": "See what would fail on a GPU.",
         "test": "Try a library's CPU tests on a GPU.",
+        "port": "Make a program run on any machine.",
         "fix --help": "Read a command's options.",
     },
     "check": {
@@ -42,6 +43,10 @@ EXAMPLES = {
         "test": "The whole suite.",
         "test --diff tests/test_flows.py": "A patch for what these tests show.",
         "test --gpus 2": "Also find each bare .cuda().",
+    },
+    "port": {
+        "port --diff": "Read the patch first.",
+        "port --run train.py": "Port it, and prove it on short runs.",
     },
     "rule": {"rule": "List them.", "rule discarded-move": "Explain this one."},
     "server": {"server --python .venv": "Verify with that environment's torch."},

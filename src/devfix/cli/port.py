@@ -12,6 +12,7 @@ from devfix.analysis.index.project import Project
 from devfix.analysis.index.users import closure
 from devfix.cli import console, options, tracing
 from devfix.cli.fix import print_patch
+from devfix.cli.help import Command
 from devfix.cli.session import Inputs, fail, session
 from devfix.cuda.trace.plan import Plan
 from devfix.engine import Problem, Workspace
@@ -33,7 +34,7 @@ _STEPS = 3
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(port)
+    app.command(cls=Command)(port)
 
 
 def port(
