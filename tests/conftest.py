@@ -4,6 +4,7 @@ import sys
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
@@ -81,6 +82,28 @@ def run_program(real_cuda):
 
         run.real_gpus = real_gpus  # None under emulation, which has as many as a test asks for
         yield run
+
+
+@pytest.fixture
+def forked_runs(run_program, real_cuda, tmp_path, tmp_path_factory, monkeypatch):
+    """devfix runs programs in `tmp_path`, in a fork that already has torch."""
+    from devfix.run.launching import Launcher
+
+    if real_cuda:
+        pytest.skip("devfix always emulates")
+    traced = tmp_path_factory.mktemp("traced") / "traced.py"
+    traced.write_text("import sys\nfrom devfix.cuda.trace.program import main\nmain(sys.argv[1])\n")
+    runs = SimpleNamespace(printed=[], ranks=0)
+
+    def wait_for(launcher, command, folder, plan):
+        ran = run_program(traced, 0, tmp_path, command[-1:], ranks=runs.ranks)
+        runs.printed.append(ran.stdout)
+        sys.stderr.write(ran.stderr)
+        return ran.status, None
+
+    monkeypatch.setattr(Launcher, "_wait_for", wait_for)
+    monkeypatch.chdir(tmp_path)
+    return runs
 
 
 @pytest.fixture(scope="session")

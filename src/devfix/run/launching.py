@@ -82,6 +82,8 @@ class Launcher:
         self.plan = plan
         # Over all runs.
         self.held = Held()
+        # Variables that the program gets unless the user has set them.
+        self.defaults: dict[str, str] = {}
         self._runs = 0
         self._python = python
         self._stdin = Replay() if repeats and Replay.is_needed() else None
@@ -109,6 +111,30 @@ class Launcher:
         text = "with rewrites" if drafts else "as it was"
         purpose = f"{text}, {'once more ' * again}on {machine_with(*machine_of(plan))}"
         return self._launch(plan, drafts, purpose)[0]
+
+    def run_on(
+        self,
+        machine: Machine,
+        drafts: Mapping[str, bytes],
+        watched: dict[str, list[int]],
+        strict: bool = False,
+        again: bool = False,
+    ) -> Outcome:
+        """A run on any machine. Only a failure of the very first is shown."""
+        plan = replace(
+            self.plan,
+            gpus=machine.gpus,
+            mps=machine.is_mac,
+            strict=strict,
+            watched=watched,
+            aside=self._runs > 0,
+            skews_clocks=again,
+        )
+        text = "with rewrites" if drafts else "as it was"
+        purpose = f"{text}, {'once more ' * again}on {machine_with(*machine)}"
+        outcome, held = self._launch(plan, drafts, purpose)
+        self.held |= held
+        return outcome
 
     def _launch(
         self, plan: Plan, drafts: Mapping[str, bytes], purpose: str
@@ -150,7 +176,12 @@ class Launcher:
             stdout=None if to_stdout else sys.stderr,
             bufsize=0,
             close_fds=False,  # as a shell would hand them on, for `<(...)`
-            env={**hashing, **os.environ, "CUDA_VISIBLE_DEVICES": HIDING_REAL_GPUS},
+            env={
+                **hashing,
+                **self.defaults,
+                **os.environ,
+                "CUDA_VISIBLE_DEVICES": HIDING_REAL_GPUS,
+            },
         ) as (process, received):
             if self._stdin and process.stdin:
                 self._stdin.feed(process.stdin)
