@@ -18,6 +18,8 @@ EXPECTED = {
     "fix": (0, "3 verified"),
     "verify": (0, "verified"),
     "run": (1, "cpu-table-cuda-index"),
+    "port": (0, "Ported"),
+    "test": (1, "positions.py:7:21 error[factory-on-cpu]"),
     "rule": (0, "discarded-move"),
 }
 
@@ -36,7 +38,7 @@ def test_the_first_example_is_real_output(tmp_path):
     assert [line for line in printed if line in shown] == shown
 
 
-@pytest.mark.parametrize("command", re.findall(r"^\| `(devfix [^`]+)`", README, re.MULTILINE))
+@pytest.mark.parametrize("command", re.findall(r"\| `(devfix [^`]+)` \|", README))
 def test_each_listed_command_works(command, tmp_path):
     status, text = EXPECTED[command.split()[1]]
     returned, printed = devfix(command, tmp_path)

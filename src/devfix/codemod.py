@@ -21,18 +21,29 @@ from devfix.rewrite.inline import (
     SetKeywordTransformer,
     WrapTransformer,
 )
-from devfix.rewrite.statements import InsertTransformer, MoveStatementTransformer
+from devfix.rewrite.statements import (
+    EncloseTransformer,
+    InsertTransformer,
+    MoveStatementTransformer,
+    RemoveTransformer,
+    UnwrapTransformer,
+    WithinTransformer,
+)
 
 __all__ = [
     "AppendCallTransformer",
     "AssignResultTransformer",
+    "EncloseTransformer",
     "FixDevices",
     "InsertTransformer",
     "MoveStatementTransformer",
     "RegisterBufferTransformer",
+    "RemoveTransformer",
     "ReplaceMethodTransformer",
     "ReplaceTransformer",
     "SetKeywordTransformer",
+    "UnwrapTransformer",
+    "WithinTransformer",
     "WrapTransformer",
 ]
 

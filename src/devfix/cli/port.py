@@ -60,7 +60,7 @@ def port(
     python: options.Python = None,
     exclude: options.Exclude = None,
 ) -> None:
-    """Make a program that needs a GPU, or never uses one, run with CUDA, MPS or the CPU.
+    """Make a GPU-only or CPU-only program run on CUDA, MPS or the CPU.
 
     Only --run executes your code: several times, with what it does to files held back.
     """

@@ -301,7 +301,7 @@ def _standing(run: Run, node: ast.expr, at: At) -> Callable[[], Basis]:
     insists = entry.intent is Intent.MODEL or entry.exported or is_chosen
 
     def basis() -> Basis:
-        is_kept = at.place.source in entry.habitual or (not insists and node in seen_on_cpu)
+        is_kept = at.place.source in entry.kept_on_cpu or (not insists and node in seen_on_cpu)
         return at.basis | guesses.KEPT_ON_CPU if is_kept and at.place.kind != "gpu" else at.basis
 
     return basis
@@ -325,7 +325,7 @@ def require_cpu(
         return
     received = at.trail is not None and at.trail.history()[0].event == "received"
     if received and (sink == "argument" or run.entry.intent < Intent.FORWARD):
-        run.entry.habitual.add(at.place.source)  # the function asks its callers for CPU tensors
+        run.entry.kept_on_cpu.add(at.place.source)  # the function asks its callers for CPU tensors
     elif at.place.kind == "caller" and run.path[run.frame.path_start :] and sink == "numpy":
         return  # the test may be what tells a CPU input from the others
     elif run.machine.gpus and (basis := together(run.path, at.guards)) is not None:

@@ -89,7 +89,7 @@ def arrive(run: Run, origin: At | None, target: At | None, call: Call) -> At | N
         if origin.place.kind == "caller" and not (
             target and target.place.source == origin.place.source
         ):
-            run.entry.habitual.add(origin.place.source)  # it is moved, so it may be anywhere
+            run.entry.kept_on_cpu.add(origin.place.source)  # it is moved, so it may be anywhere
     if origin is not None and origin.place.kind == "cpu":
         pin(run, origin)  # what is moved piece by piece is kept on the CPU on purpose
     if target is None or (target.place.kind == "cpu" and target.trail):

@@ -67,7 +67,7 @@ class Entry:
     # Its facts, each to be settled once every use has been seen.
     pending: list[Callable[[], Fact | None]] = field(default_factory=list)
     # Sources of the callers' values that the code itself treats as being on the CPU.
-    habitual: set[int] = field(default_factory=set)
+    kept_on_cpu: set[int] = field(default_factory=set)
     # The unknown things that have had a state loaded, which are taken for models.
     restored: list[Cells] = field(default_factory=list)
     # What calls have given, by what they were given.
