@@ -6,7 +6,7 @@ from torch import nn
 model = nn.Linear(8, 2).cuda()
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 
-for step in range(20):
+for _ in range(20):
     inputs = torch.randn(16, 8).cuda()
     loss = model(inputs).square().mean()
     optimizer.zero_grad()
