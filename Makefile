@@ -18,7 +18,11 @@ demo: install
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-.PHONY: test-all-programs test-without-fixes
+.PHONY: docs test-all-programs test-without-fixes
+
+## Write the table of docs/rules.md from the catalogue.
+docs: install
+	$(BIN)/python docs/list_rules.py
 
 ## Execute every sample program, where `test` executes a seeded sample.
 test-all-programs: install

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from devfix.code import Code, Span
+from devfix.data.code import Code, Span
 from devfix.sources.source import Position, Source, split_lines
 
 _DIRECTIVE = re.compile(r"#\s*devfix:\s*ignore(-file)?(?:\s*\[([^\]]*)\]|(?![\w-]|\s*\[))")

@@ -3,15 +3,15 @@
 import ast
 from collections import defaultdict
 
-from devfix.analysis.devices.run import Survey
+from devfix.analysis.devices.run import Observations
 from devfix.analysis.devices.semantics import DeviceRun
 from devfix.analysis.devices.views import describe
 from devfix.analysis.index.project import Project
 from devfix.analysis.python.interpreter import Reading
 from devfix.analysis.python.values import alternatives
-from devfix.analysis.survey import Reader
-from devfix.code import Code
-from devfix.machine import ONE_GPU
+from devfix.analysis.reader import Reader
+from devfix.data.code import Code
+from devfix.data.machine import ONE_GPU
 
 PREAMBLE = """\
 import numpy as np
@@ -43,7 +43,7 @@ def _watch(program, see):
                 see(self, node, value)
             return value
 
-    Reader(Survey(Reading(project, file)), Watching).read(ONE_GPU)
+    Reader(Observations(Reading(project, file)), Watching).read(ONE_GPU)
 
 
 def options(program):

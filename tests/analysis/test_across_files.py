@@ -6,7 +6,7 @@ from textwrap import dedent
 import pytest
 
 import devfix
-from devfix.code import Code
+from devfix.data.code import Code
 from devfix.engine.analyser import Analyser
 
 MAIN = """\

@@ -5,7 +5,7 @@ from outcomes import every_finding
 from program_samples import FRAGMENTS, PROJECTS
 
 from devfix.analysis import guesses
-from devfix.grades import PROVED, Guess, Strength, grade, stands
+from devfix.data.grades import PROVED, Guess, Strength, grade, stands
 
 STRONG, ALSO_STRONG = Guess("use", Strength.STRONG), Guess("more-use", Strength.STRONG)
 WEAK, CONTRADICTED = Guess("name", Strength.WEAK), Guess("denied", Strength.CONTRADICTED)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from revealing import last_view, options, word
 
-from devfix.known import Spelling, device_expression
+from devfix.data.known import Spelling, device_expression
 
 _, *PARTS = re.split(
     r"^== (.*)\n", Path(__file__).with_name("narrowing.txt").read_text(), flags=re.M

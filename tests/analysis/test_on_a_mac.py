@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from devfix import check_paths
-from devfix.analysis import survey
+from devfix.analysis import reader
 from devfix.libraries import pytorch
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "mac"
@@ -92,7 +92,7 @@ def test_safe_fixes_cure_a_mac_and_change_no_other_machine(tmp_path, fix, run_pr
 
 
 def test_a_program_that_does_not_pick_mps_is_not_read_on_a_mac(tmp_path, monkeypatch):
-    monkeypatch.delattr(survey, "MacRun")
+    monkeypatch.delattr(reader, "MacRun")
     text = """import json, torch
 device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 json.dumps(device.type == "mps")

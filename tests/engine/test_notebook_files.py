@@ -15,7 +15,7 @@ from engine_samples import (
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from devfix.edits import Insert, MoveStatement
+from devfix.data.edits import Insert, MoveStatement
 from devfix.rewrite import apply, patches_for
 from devfix.sources import SourceError, decode, encode
 from devfix.sources.magics import mask, unmask

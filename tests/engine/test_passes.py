@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import pytest
 
-from devfix.code import Span
-from devfix.edits import Replace, Wrap
+from devfix.data.code import Span
+from devfix.data.edits import Replace, Wrap
+from devfix.data.findings import Finding, Fix, Proof, Stop, Witness
 from devfix.engine import Workspace
 from devfix.engine.passes import Policy, repair
-from devfix.findings import Finding, Fix, Proof, Stop, Witness
 from devfix.sources import Position, Script
 
 

@@ -16,7 +16,7 @@ import pytest
 from program_samples import FAILING
 from sampling import representatives
 
-from devfix.findings import Finding
+from devfix.data.findings import Finding
 from devfix.rules.names import RULE_NAMES
 
 TESTS = Path(__file__).parents[1]

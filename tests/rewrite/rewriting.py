@@ -5,7 +5,7 @@ import io
 import tokenize
 from collections import Counter
 
-from devfix.code import Code
+from devfix.data.code import Code
 from devfix.rewrite import apply, patches_for
 
 PATH = "/project/train.py"

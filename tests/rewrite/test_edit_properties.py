@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from rewriting import Program
 
-from devfix.edits import (
+from devfix.data.edits import (
     AppendCall,
     AssignResult,
     Insert,

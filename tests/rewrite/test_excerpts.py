@@ -4,7 +4,7 @@ import libcst as cst
 import pytest
 from rewriting import Program
 
-from devfix.edits import AppendCall, Insert, MoveStatement
+from devfix.data.edits import AppendCall, Insert, MoveStatement
 from devfix.engine.examining import deep_recursion
 from devfix.rewrite import RewriteError
 

@@ -3,7 +3,7 @@ import sys
 import pytest
 from rewriting import Program
 
-from devfix.edits import (
+from devfix.data.edits import (
     AppendCall,
     AssignResult,
     RegisterBuffer,

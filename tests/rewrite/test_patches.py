@@ -4,8 +4,8 @@ import sys
 import pytest
 from rewriting import PATH, Program
 
-from devfix.code import Span
-from devfix.edits import (
+from devfix.data.code import Span
+from devfix.data.edits import (
     AppendCall,
     AssignResult,
     Insert,

@@ -1,7 +1,7 @@
 import pytest
 from rewriting import Program
 
-from devfix.edits import Insert, MoveStatement, ReplaceMethod
+from devfix.data.edits import Insert, MoveStatement, ReplaceMethod
 from devfix.rewrite import RewriteError
 
 

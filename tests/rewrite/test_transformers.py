@@ -5,6 +5,7 @@ from pathlib import Path
 
 import libcst as cst
 import libcst.matchers as m
+import pytest
 from libcst.codemod import CodemodContext, CodemodTest
 
 from devfix import codemod
@@ -145,6 +146,20 @@ class TestMoveStatement(CodemodTest):
         code = "a = 1\nb = 2\nnet.cuda()"
         warnings = ["a statement must have exactly one place to move to"]
         self.assertCodemod(code, code, m.Expr(), m.Assign(), expected_warnings=warnings)
+
+
+@pytest.mark.parametrize(
+    ("transformer", "arguments", "after"),
+    [
+        (codemod.RemoveTransformer, [], "a()\n"),
+        (codemod.UnwrapTransformer, [], "a()\nb()\n"),
+        (codemod.EncloseTransformer, ["gpu"], "a()\nif gpu:\n    if c:\n        b()\n"),
+        (codemod.WithinTransformer, ["off()"], "a()\nwith off():\n    if c:\n        b()\n"),
+    ],
+)
+def test_a_statement_is_removed_opened_or_put_in_a_block(transformer, arguments, after):
+    module = cst.parse_module("a()\nif c:\n    b()\n")
+    assert transformer(CodemodContext(), m.If(), *arguments).transform_module(module).code == after
 
 
 def test_a_node_of_the_visited_tree_is_a_target():

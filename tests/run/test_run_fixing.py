@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from devfix.cli import main
-from devfix.edits import Replace
+from devfix.data.edits import Replace
 from devfix.run import concluding
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

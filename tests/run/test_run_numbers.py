@@ -8,7 +8,7 @@ from textwrap import dedent
 
 import pytest
 
-from devfix.edits import Replace
+from devfix.data.edits import Replace
 from devfix.run import concluding
 
 TRAPS = Path(__file__).parents[1] / "fixtures" / "traps"

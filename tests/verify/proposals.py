@@ -1,6 +1,6 @@
 """The rewrites that the analysis and the rules propose for a sample program."""
 
-from devfix.code import Code
+from devfix.data.code import Code
 from devfix.engine.analyser import Analyser
 from devfix.engine.surroundings import Surroundings
 from devfix.rewrite import patches_for

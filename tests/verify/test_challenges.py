@@ -5,7 +5,7 @@ from textwrap import dedent, indent
 import pytest
 from witnesses import ANYWHERE, DEVICE, GPU, ON_CPU, ON_GPU, module, rewrite
 
-from devfix.known import Known
+from devfix.data.known import Known
 
 KNOWN = {"x": ON_CPU, "base": ON_CPU, "host": ON_CPU, "w": ON_GPU, "device": DEVICE}
 

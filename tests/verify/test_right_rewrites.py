@@ -3,7 +3,7 @@
 import pytest
 from witnesses import CPU, DEVICE, GPU, ON_CPU, ON_GPU, module
 
-from devfix.known import Known
+from devfix.data.known import Known
 
 RESTORE = """
     def restore(path, net, x):

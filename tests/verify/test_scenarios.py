@@ -3,7 +3,7 @@
 import pytest
 from witnesses import ANYWHERE, CPU, DEVICE, GPU, ON_CPU, ON_GPU, module
 
-from devfix.known import Known, Place
+from devfix.data.known import Known, Place
 
 WRAPPER = module(GPU, name="torch.nn.DataParallel")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from witnesses import CPU, DEVICE, GPU, ON_CPU, ON_GPU, module
 
-from devfix.known import Known
+from devfix.data.known import Known
 
 TRAPS = Path(__file__).parents[1] / "fixtures" / "traps"
 LINEAR = module(GPU, 2, "torch.nn.Linear")

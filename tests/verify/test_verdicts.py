@@ -3,7 +3,7 @@
 import pytest
 from witnesses import ANYWHERE, CPU, DEVICE, GPU, ON_CPU, ON_GPU, module, rewrite
 
-from devfix.known import Known
+from devfix.data.known import Known
 
 RAMP = """
     import torch

@@ -4,10 +4,10 @@ import ast
 from difflib import SequenceMatcher
 from textwrap import dedent
 
-from devfix.code import Code, Span
-from devfix.edits import Patch
-from devfix.findings import Finding, Fix, Stop, Witness
-from devfix.known import CPU, Known, Place
+from devfix.data.code import Code, Span
+from devfix.data.edits import Patch
+from devfix.data.findings import Finding, Fix, Stop, Witness
+from devfix.data.known import CPU, Known, Place
 from devfix.verify import Rewrite
 
 GPU = Place("gpu")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from devfix.grades import Basis, Guess, Strength
+from devfix.data.grades import Basis, Guess, Strength
 
 
 def _strong(name: str) -> Basis:

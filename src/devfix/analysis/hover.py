@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass
 
 from devfix.analysis.devices.meetings import whereabouts
-from devfix.analysis.devices.run import Survey
+from devfix.analysis.devices.run import Observations
 from devfix.analysis.devices.semantics import DeviceRun
 from devfix.analysis.devices.values import At, Module, Opaque, Tensor, Weight, home
 from devfix.analysis.devices.views import describe
@@ -14,10 +14,10 @@ from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project
 from devfix.analysis.python.interpreter import Reading
 from devfix.analysis.python.values import Value
-from devfix.analysis.survey import Reader
-from devfix.code import Span
-from devfix.known import Place
-from devfix.machine import ONE_GPU
+from devfix.analysis.reader import Reader
+from devfix.data.code import Span
+from devfix.data.known import Place
+from devfix.data.machine import ONE_GPU
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def describe_at(project: Project, file: File, offset: int) -> Description | None
             if node is target:
                 see(value, self.clock)
 
-    Reader(Survey(Reading(project, file)), Watching, chain.__contains__).read(ONE_GPU)
+    Reader(Observations(Reading(project, file)), Watching, chain.__contains__).read(ONE_GPU)
     for value, at, clock in sightings:
         known = describe(value, clock)
         if known.kind in ("tensor", "module") and known.place is not None:

@@ -12,9 +12,9 @@ from devfix.analysis.devices.signs import is_program, uses_gpu
 from devfix.analysis.index.file import File, is_package
 from devfix.analysis.index.project import Project, is_root
 from devfix.analysis.index.users import Reach, closure
-from devfix.code import Span
-from devfix.findings import EntryName, Finding
-from devfix.grades import PROVED, Basis
+from devfix.data.code import Span
+from devfix.data.findings import EntryName, Finding
+from devfix.data.grades import PROVED, Basis
 
 # The guesses by which a value is on a GPU only because some caller may have put it there.
 _BY_CALLER = (

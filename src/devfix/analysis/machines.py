@@ -8,22 +8,23 @@ from dataclasses import replace
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.modules import WRAPPER_NAMES
-from devfix.analysis.devices.run import Entry, Intent, Survey
+from devfix.analysis.devices.run import Entry, Intent, Observations
 from devfix.analysis.devices.signs import minds_devices
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import Definition, decorators, last_name
-from devfix.facts import BareLoad, Clash, Fact, MissingGpu, Site
-from devfix.grades import PROVED, stands
-from devfix.known import CPU, UNKNOWN, Place, device_expression
+from devfix.data.facts import BareLoad, Clash, Fact, MissingGpu
+from devfix.data.grades import PROVED, stands
+from devfix.data.known import CPU, UNKNOWN, Place, device_expression
+from devfix.data.machine import NO_GPU, ONE_GPU, TWO_GPUS
+from devfix.data.sites import Site
 from devfix.libraries import pytorch
-from devfix.machine import NO_GPU, ONE_GPU, TWO_GPUS
 
 
-def settle_machines(survey: Survey, entries: list[Entry]) -> tuple[list[Fact], bool]:
+def settle_machines(observed: Observations, entries: list[Entry]) -> tuple[list[Fact], bool]:
     """The facts of all entries on all machines, and whether the program needs a GPU anyway."""
-    demands = survey.demands
-    chooses = _chooses_device(survey)
+    demands = observed.demands
+    chooses = _chooses_device(observed)
     needs_gpu = demands.insists_on_gpu or (
         not chooses and any(demands.requests.get(NO_GPU, {}).values())
     )
@@ -33,33 +34,33 @@ def settle_machines(survey: Survey, entries: list[Entry]) -> tuple[list[Fact], b
     for entry, fact in settled:
         basis = PROVED
         if isinstance(fact, MissingGpu) and not fact.machine:
-            fact = _without_gpu(survey, entry, fact, chooses)
+            fact = _without_gpu(observed, entry, fact, chooses)
         elif isinstance(fact, MissingGpu):
-            if not _may_have_one_gpu(survey, fact) or (chooses and fact.literal.node in always):
+            if not _may_have_one_gpu(observed, fact) or (chooses and fact.literal.node in always):
                 basis = guesses.GPU_ONLY
             elif not chooses:
                 basis = guesses.FEWER_GPUS
         elif isinstance(fact, BareLoad):
-            is_xla = survey.reading.file.imports_any("torch_xla")  # which saves from the CPU
+            is_xla = observed.reading.file.imports_any("torch_xla")  # which saves from the CPU
             basis = guesses.GPU_ONLY if is_xla or (needs_gpu and not fact.machine) else PROVED
-            if basis and not is_xla and survey.reading.file.mentions("set_device"):
+            if basis and not is_xla and observed.reading.file.mentions("set_device"):
                 basis = guesses.FEWER_GPUS  # it may have been saved from any of them
-        elif _is_about_gpu_only_code(fact, survey):
+        elif _is_about_gpu_only_code(fact, observed):
             basis = guesses.GPU_ONLY
-        elif _has_own_callers(fact, entry, survey):
+        elif _has_own_callers(fact, entry, observed):
             basis = guesses.ANY_DEVICE
         facts.append(replace(fact, basis=fact.basis | basis))
     return [fact for fact in facts if stands(fact.basis)], needs_gpu
 
 
-def _chooses_device(survey: Survey) -> bool:
+def _chooses_device(observed: Observations) -> bool:
     """Whether something goes to the GPU only where there is one."""
-    if survey.demands.insists_on_gpu:
+    if observed.demands.insists_on_gpu:
         return False
-    file = survey.reading.file
+    file = observed.reading.file
     with_gpu, without = (
-        survey.demands.requests.get(ONE_GPU, {}),
-        survey.demands.requests.get(NO_GPU, {}),
+        observed.demands.requests.get(ONE_GPU, {}),
+        observed.demands.requests.get(NO_GPU, {}),
     )
     sites = [site for node, site in with_gpu.items() if site and not isinstance(node, ast.List)]
     fixed = [site for site in sites if without.get(site.node) and not _is_numbered_by_option(site)]
@@ -103,7 +104,7 @@ def _moves_module(site: Site) -> bool:
     return is_named or site.view.values().get(site.node, UNKNOWN).kind == "module"
 
 
-def _is_about_gpu_only_code(fact: Fact, survey: Survey) -> bool:
+def _is_about_gpu_only_code(fact: Fact, observed: Observations) -> bool:
     """A literal GPU beside the caller's, in code that never claimed to follow the caller."""
     if not isinstance(fact, Clash) or fact.stray.trail is None:
         return False
@@ -111,14 +112,14 @@ def _is_about_gpu_only_code(fact: Fact, survey: Survey) -> bool:
     if [place and place.kind for place in places] != ["gpu", "caller"]:
         return False
     cause = fact.stray.trail.history()[0].site.node
-    return survey.demands.requests.get(NO_GPU, {}).get(cause) is not None
+    return observed.demands.requests.get(NO_GPU, {}).get(cause) is not None
 
 
-def _is_called(survey: Survey, node: Definition) -> bool:
-    return any(frame.caller is not None for frame in survey.reading.calls.get(node, ()))
+def _is_called(observed: Observations, node: Definition) -> bool:
+    return any(frame.caller is not None for frame in observed.reading.calls.get(node, ()))
 
 
-def _has_own_callers(fact: Fact, entry: Entry, survey: Survey) -> bool:
+def _has_own_callers(fact: Fact, entry: Entry, observed: Observations) -> bool:
     """A helper that is private, or has no sign of devices, is judged by the calls in its file."""
     node = entry.node
     if node is None or entry.intent >= Intent.FORWARD or not isinstance(fact, Clash):
@@ -128,28 +129,32 @@ def _has_own_callers(fact: Fact, entry: Entry, survey: Survey) -> bool:
         return False
     partner = fact.partner.known.place
     is_callers = partner is not None and partner.kind == "caller"
-    return is_callers and not entry.exported and _is_called(survey, node)
+    return is_callers and not entry.exported and _is_called(observed, node)
 
 
-def _without_gpu(survey: Survey, entry: Entry, fact: MissingGpu, chooses: bool) -> MissingGpu:
+def _without_gpu(
+    observed: Observations, entry: Entry, fact: MissingGpu, chooses: bool
+) -> MissingGpu:
     """The fact, with the guesses by which the code that asks for a GPU is meant to run without."""
-    file, node = survey.reading.file, entry.node
+    file, node = observed.reading.file, entry.node
     gpu_only = replace(fact, basis=guesses.GPU_ONLY)
-    if survey.demands.insists_on_gpu or _replaces_cuda(file):
+    if observed.demands.insists_on_gpu or _replaces_cuda(file):
         return gpu_only
     if node is not None:
-        if _is_called(survey, node) and (node not in survey.demands.reached or node.name[0] == "_"):
+        if _is_called(observed, node) and (
+            node not in observed.demands.reached or node.name[0] == "_"
+        ):
             return gpu_only  # its callers are in sight, with whatever guards they have
         names = [os.path.basename(file.code.path), node.name, *decorators(node)]
         if any(map(guesses.FOR_GPUS.is_in, names)):
             return gpu_only
-    with_gpu = survey.demands.requests.get(ONE_GPU, {}).get(fact.site.node)
+    with_gpu = observed.demands.requests.get(ONE_GPU, {}).get(fact.site.node)
     chosen = _following(fact.site, with_gpu, "cpu", "gpu")
     has_device = any(fact.site.view.scope().get(text, UNKNOWN).kind == "device" for text in chosen)
     if has_device or (chooses and (node is None or chosen)):
         # A default value is a hazard only for the callers that leave it out.
         is_default = isinstance(fact.literal.statement, ast.FunctionDef)
-        elsewhere = _on_another_gpu(survey, fact.site.node)
+        elsewhere = _on_another_gpu(observed, fact.site.node)
         same = [it for it in chosen if it not in elsewhere]
         certain = node is None or not is_default
         return replace(fact, alternatives=(*same, *chosen), certain=certain, is_same_gpu=bool(same))
@@ -165,11 +170,11 @@ def _without_gpu(survey: Survey, entry: Entry, fact: MissingGpu, chooses: bool) 
     return replace(fact, alternatives=given, certain=False, basis=fact.basis | basis)
 
 
-def _on_another_gpu(survey: Survey, request: ast.expr) -> set[str]:
+def _on_another_gpu(observed: Observations, request: ast.expr) -> set[str]:
     """The device expressions that, with one GPU or two, are not where the request goes."""
     found = set()
     for machine in (ONE_GPU, TWO_GPUS):
-        if site := survey.demands.requests.get(machine, {}).get(request):
+        if site := observed.demands.requests.get(machine, {}).get(request):
             asked = site.view.values().get(request, UNKNOWN).place
             if asked is None or asked == CPU:  # a module is seen as it was before its move
                 asked = Place("gpu", 0)
@@ -209,13 +214,13 @@ def _moves_callers_value(site: Site) -> bool:
     return node.func.attr in pytorch.MOVE_METHODS and (receiver is None or receiver.place != CPU)
 
 
-def _may_have_one_gpu(survey: Survey, fact: MissingGpu) -> bool:
+def _may_have_one_gpu(observed: Observations, fact: MissingGpu) -> bool:
     """A program that uses one GPU, whichever it names, and does not pick GPUs by other means."""
-    file = survey.reading.file
+    file = observed.reading.file
     if file.mentions("CUDA_VISIBLE_DEVICES"):
         return False
     sites = [
-        site for site in survey.demands.requests.get(TWO_GPUS, {}).values() if site is not None
+        site for site in observed.demands.requests.get(TWO_GPUS, {}).values() if site is not None
     ]
     places = [site.view.values().get(site.node, UNKNOWN).place for site in sites]
     indices = {place.index for place in places if place is not None and place.kind == "gpu"}

@@ -12,7 +12,7 @@ from devfix.analysis.index.file import File, is_package
 from devfix.analysis.index.memory import memory_of
 from devfix.analysis.index.project import Project, is_root
 from devfix.analysis.index.syntax import callee_name, last_name, parameters
-from devfix.findings import NoModuleCast, NoWriter, Proviso
+from devfix.data.findings import NoModuleCast, NoWriter, Proviso
 from devfix.libraries import pytorch, sharing
 
 

@@ -6,15 +6,15 @@ import ast
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from devfix.analysis.devices.run import Run, Survey
+from devfix.analysis.devices.run import Observations, Run
 from devfix.analysis.devices.semantics import DeviceRun
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project
 from devfix.analysis.python.interpreter import Reading
 from devfix.analysis.python.values import Value
-from devfix.analysis.survey import Reader
-from devfix.facts import Site
-from devfix.machine import ONE_GPU, Machine
+from devfix.analysis.reader import Reader
+from devfix.data.machine import ONE_GPU, Machine
+from devfix.data.sites import Site
 
 
 class ThoroughRun(DeviceRun):
@@ -45,7 +45,7 @@ class Sightings:
                     seen[node].append(self.site(node))
                 return value
 
-        def make_run(survey: Survey, machine: Machine) -> Run:
-            return Watching(survey, machine)
+        def make_run(observed: Observations, machine: Machine) -> Run:
+            return Watching(observed, machine)
 
-        Reader(Survey(Reading(project, file)), make_run).read(ONE_GPU)
+        Reader(Observations(Reading(project, file)), make_run).read(ONE_GPU)

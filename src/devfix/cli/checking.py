@@ -7,10 +7,10 @@ from collections import Counter
 from devfix.cli import console, formats
 from devfix.cli.formats import Format
 from devfix.cli.session import Inputs, Session, session
-from devfix.code import Span
+from devfix.data.code import Span
+from devfix.data.grades import SEVERITIES
 from devfix.display import counted, printable, relative
 from devfix.engine import Problem, Report
-from devfix.grades import SEVERITIES
 from devfix.suppression import add_ignores
 
 

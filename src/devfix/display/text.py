@@ -5,10 +5,10 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterator
 
+from devfix.data.findings import Proof
 from devfix.display import Paint, place, printable
 from devfix.engine import Report
 from devfix.engine.reports import FixReport
-from devfix.findings import Proof
 
 # A longer line is cut down to the part around the finding.
 _WIDTH = 160

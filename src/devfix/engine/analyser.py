@@ -13,12 +13,12 @@ from devfix.analysis.index.project import Project
 from devfix.analysis.index.users import users
 from devfix.analysis.intent import Program, ProjectIntent
 from devfix.analysis.provisos import Provisos
-from devfix.analysis.survey import survey_file
-from devfix.code import Code, Span
+from devfix.analysis.reader import read_file
+from devfix.data.code import Code, Span
+from devfix.data.facts import Saved
+from devfix.data.findings import Finding
+from devfix.data.grades import stands
 from devfix.engine.surroundings import Surroundings
-from devfix.facts import Saved
-from devfix.findings import Finding
-from devfix.grades import stands
 from devfix.rules import review
 
 __all__ = ["Analyser", "Description", "Examined"]
@@ -55,25 +55,25 @@ class Analyser:
 
     def examine(self, code: Code, saves: Sequence[Saved] = ()) -> Examined:
         file = self._project.adopt(code)
-        survey, facts, needs_gpu = survey_file(self._project, file, saves)
+        observed, facts, needs_gpu = read_file(self._project, file, saves)
         self._project.trim()
         program = None
         if is_program(file):
-            on_cpu = frozenset(site.span for site in survey.uses.run_on_cpu.values())
-            read = survey.checkpoints.read
-            reloads = frozenset(read[node][0].site.span for node in survey.checkpoints.reloads)
-            given_cpu = frozenset(survey.uses.given_cpu)
+            on_cpu = frozenset(site.span for site in observed.uses.run_on_cpu.values())
+            read = observed.checkpoints.read
+            reloads = frozenset(read[node][0].site.span for node in observed.checkpoints.reloads)
+            given_cpu = frozenset(observed.uses.given_cpu)
             program = Program(code.path, needs_gpu, on_cpu, given_cpu, reloads)
         return Examined(
             code.path,
             tuple(review(facts)),
-            frozenset(survey.reading.imports - {code.path}),
-            tuple(survey.checkpoints.saves),
-            frozenset(survey.checkpoints.loads),
-            survey.demands.sets_default,
+            frozenset(observed.reading.imports - {code.path}),
+            tuple(observed.checkpoints.saves),
+            frozenset(observed.checkpoints.loads),
+            observed.demands.sets_default,
             program,
             needs_gpu and does_work(file),
-            survey.reading.cut_short,
+            observed.reading.cut_short,
         )
 
     def bearing_on(self, paths: Sequence[str], others: Sequence[str]) -> Iterator[str]:

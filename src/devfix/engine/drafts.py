@@ -9,13 +9,13 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from devfix import rewrite
-from devfix.code import Code
-from devfix.edits import Patch
+from devfix.data.code import Code
+from devfix.data.edits import Patch
+from devfix.data.findings import Finding, Proof
 from devfix.engine.examining import TOO_DEEP, deep_recursion, internal_error
 from devfix.engine.reports import Problem
 from devfix.engine.store import Codes
 from devfix.engine.workspace import Workspace
-from devfix.findings import Finding, Proof
 from devfix.sources import Source, SourceError
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from devfix.code import Span
-from devfix.edits import Patch
-from devfix.findings import Finding, Proof, Related
+from devfix.data.code import Span
+from devfix.data.edits import Patch
+from devfix.data.findings import Finding, Proof, Related
 from devfix.rewrite import unshift
 from devfix.sources import Source
 

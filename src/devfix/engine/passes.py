@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from devfix.code import Span
-from devfix.edits import Patch
+from devfix.data.code import Span
+from devfix.data.edits import Patch
+from devfix.data.findings import Finding
 from devfix.engine.drafts import (
     Withheld,
     by_path,
@@ -26,7 +27,6 @@ from devfix.engine.result import Repair
 from devfix.engine.store import Codes
 from devfix.engine.withdrawal import Find, to_withdraw
 from devfix.engine.workspace import Workspace
-from devfix.findings import Finding
 from devfix.rewrite import overlap
 
 __all__ = ["UNSAFE", "Policy", "repair"]

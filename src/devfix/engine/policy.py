@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from devfix.data.findings import Proof
 from devfix.engine.examining import internal_error
 from devfix.engine.history import Tracked
 from devfix.engine.reports import Problem
 from devfix.engine.store import Codes
 from devfix.engine.workspace import Workspace
-from devfix.findings import Proof
 
 if TYPE_CHECKING:
     from devfix.verify import Verifier

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from devfix.findings import Fix, Proof, Safety
-from devfix.grades import Severity
+from devfix.data.findings import Fix, Proof, Safety
+from devfix.data.grades import Severity
 
 
 class Location(NamedTuple):

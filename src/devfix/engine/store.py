@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from devfix.code import Code
+from devfix.data.code import Code
 from devfix.sources import Source, SourceError, read
 
 

@@ -6,12 +6,12 @@ import ast
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
-from devfix.code import Span
+from devfix.data.code import Span
+from devfix.data.findings import Finding
+from devfix.data.machine import MAC, NO_GPU, ONE_GPU, TWO_GPUS
 from devfix.engine.drafts import Withheld, by_path, files_of, patched
 from devfix.engine.history import History, Identity, Pass, Tracked, identify, patches_in
 from devfix.engine.workspace import Workspace
-from devfix.findings import Finding
-from devfix.machine import MAC, NO_GPU, ONE_GPU, TWO_GPUS
 
 # What fails on the first fails on the second.
 _FAIL_ALIKE = ((ONE_GPU, TWO_GPUS), (ONE_GPU, MAC), (NO_GPU, MAC))

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from devfix.code import Span
 from devfix.config import Settings
+from devfix.data.code import Span
+from devfix.data.findings import Finding
 from devfix.engine.analyser import Analyser, Examined
 from devfix.engine.examining import (
     Outcome,
@@ -21,7 +22,6 @@ from devfix.engine.examining import (
 from devfix.engine.reports import FixReport, Location, Note, Problem, Report
 from devfix.engine.store import Store
 from devfix.engine.surroundings import Surroundings
-from devfix.findings import Finding
 from devfix.rules import without_repeats
 from devfix.sources import Position, Source, SourceError
 from devfix.sources.discovery import is_installed, walk

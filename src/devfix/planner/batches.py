@@ -6,9 +6,10 @@ import ast
 from itertools import dropwhile, pairwise
 
 from devfix.analysis.index.syntax import parameters
-from devfix.edits import Insert
-from devfix.facts import PART_OF_BATCH, Clash, Site, Step
-from devfix.known import UNKNOWN, Known
+from devfix.data.edits import Insert
+from devfix.data.facts import Clash
+from devfix.data.known import UNKNOWN, Known
+from devfix.data.sites import PART_OF_BATCH, Site, Step
 from devfix.libraries import aliasing, sharing
 from devfix.planner.plans import Candidate
 from devfix.planner.syntax import fresh_name, library_name

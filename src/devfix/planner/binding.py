@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import blocks, parameters
-from devfix.facts import Site
+from devfix.data.sites import Site
 from devfix.planner.syntax import statements_around
 
 _EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)

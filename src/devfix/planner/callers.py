@@ -5,9 +5,10 @@ from __future__ import annotations
 from itertools import pairwise
 
 from devfix.analysis.index.syntax import parameters
-from devfix.facts import Clash, Site, Step, history
-from devfix.findings import NoOtherCaller, Proviso
-from devfix.known import UNKNOWN
+from devfix.data.facts import Clash, history
+from devfix.data.findings import NoOtherCaller, Proviso
+from devfix.data.known import UNKNOWN
+from devfix.data.sites import Site, Step
 from devfix.libraries import pytorch
 from devfix.planner.syntax import enclosing_class
 

@@ -6,8 +6,9 @@ import ast
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import is_main_guard, keyword
-from devfix.facts import Clash, Operand, Site
-from devfix.known import UNKNOWN, Known, Place, Spelling, device_expression
+from devfix.data.facts import Clash, Operand
+from devfix.data.known import UNKNOWN, Known, Place, Spelling, device_expression
+from devfix.data.sites import Site
 from devfix.planner.binding import is_always_bound
 from devfix.planner.kinds import starts_as_a_number
 from devfix.planner.syntax import is_pure, source_of

@@ -7,7 +7,8 @@ import ast
 from devfix.analysis.index.file import File, index_of
 from devfix.analysis.index.memory import bindings, holders, is_counted_by_caller
 from devfix.analysis.index.syntax import callee_name, is_main_guard
-from devfix.facts import Clash, Fact, Site, Step, history, moved_variable
+from devfix.data.facts import Clash, Fact, history, moved_variable
+from devfix.data.sites import Site, Step
 from devfix.libraries import sharing
 from devfix.planner.lending import imports_other_code, loans
 from devfix.planner.sharing import aliases, calls_on, can_follow, hands, reads_of

@@ -6,8 +6,9 @@ import ast
 from collections.abc import Iterator
 
 from devfix.analysis.index.syntax import keyword, parameters, receiver
-from devfix.edits import Edit, Replace, ReplaceMethod, SetKeyword
-from devfix.facts import Clash, Site
+from devfix.data.edits import Edit, Replace, ReplaceMethod, SetKeyword
+from devfix.data.facts import Clash
+from devfix.data.sites import Site
 from devfix.libraries.pytorch import LEGACY_TYPES
 from devfix.planner.devices import device_of
 from devfix.planner.plans import Candidate

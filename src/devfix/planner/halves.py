@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import callee_name, keyword, receiver
-from devfix.facts import Site
+from devfix.data.sites import Site
 
 
 def target_and_value(

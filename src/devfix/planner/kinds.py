@@ -6,7 +6,7 @@ import ast
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import callee_name, last_name, parameters
-from devfix.facts import Site
+from devfix.data.sites import Site
 from devfix.libraries import pytorch
 from devfix.planner.syntax import statements_around
 

@@ -11,8 +11,8 @@ from devfix import libraries
 from devfix.analysis.index.file import File, index_of
 from devfix.analysis.index.memory import holders
 from devfix.analysis.index.syntax import callee_name, receiver
-from devfix.facts import Site
-from devfix.known import UNKNOWN
+from devfix.data.known import UNKNOWN
+from devfix.data.sites import Site
 from devfix.libraries import pytorch, sharing
 
 

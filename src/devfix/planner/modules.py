@@ -6,9 +6,10 @@ import ast
 from collections.abc import Iterator
 
 from devfix.analysis.index.file import index_of
-from devfix.edits import Insert
-from devfix.facts import Clash, Site, Step, history
-from devfix.known import CPU, UNKNOWN
+from devfix.data.edits import Insert
+from devfix.data.facts import Clash, history
+from devfix.data.known import CPU, UNKNOWN
+from devfix.data.sites import Site, Step
 from devfix.libraries import pytorch
 from devfix.planner.devices import device_at, name_in_scope
 from devfix.planner.plans import Candidate

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from devfix.analysis.index.syntax import keyword, parameters, receiver
 from devfix.cuda.mps.lacks import NARROWER
-from devfix.edits import AppendCall, Edit, Replace, ReplaceMethod, SetKeyword, Wrap
-from devfix.facts import Site
-from devfix.known import UNKNOWN
+from devfix.data.edits import AppendCall, Edit, Replace, ReplaceMethod, SetKeyword, Wrap
+from devfix.data.known import UNKNOWN
+from devfix.data.sites import Site
 from devfix.libraries import pytorch
 from devfix.planner.syntax import arguments_text, is_pure, library_name, method_name
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from devfix.edits import Edit
-from devfix.facts import Clash
-from devfix.findings import Proviso
+from devfix.data.edits import Edit
+from devfix.data.facts import Clash
+from devfix.data.findings import Proviso
 
 
 @dataclass(frozen=True, slots=True)

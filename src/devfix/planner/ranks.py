@@ -11,8 +11,9 @@ from devfix.analysis import guesses
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import blocks, callee_name, keyword, last_name
-from devfix.edits import Edit, Insert, Replace, ReplaceMethod
-from devfix.facts import SharedGpu, Site
+from devfix.data.edits import Edit, Insert, Replace, ReplaceMethod
+from devfix.data.facts import SharedGpu
+from devfix.data.sites import Site
 from devfix.libraries import distributed
 from devfix.planner.binding import is_always_bound
 from devfix.planner.sources import setting_of, sources_of, written_as

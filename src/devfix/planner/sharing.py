@@ -11,7 +11,8 @@ from collections.abc import Collection, Iterator, Sequence
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.memory import Memory, bindings, holders, memory_of
 from devfix.analysis.index.syntax import DEFINITIONS, flatten, parameters
-from devfix.facts import Clash, Site, Step, history, moved_variable
+from devfix.data.facts import Clash, history, moved_variable
+from devfix.data.sites import Site, Step
 from devfix.libraries import sharing
 from devfix.planner.lending import arguments_of, is_known_by_identity, loans
 

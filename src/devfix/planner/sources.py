@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from devfix.analysis.index.syntax import keyword, parameters
-from devfix.facts import Site
+from devfix.data.sites import Site
 from devfix.planner.syntax import enclosing_class
 
 _FARTHEST = 6

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from devfix.code import Code
-from devfix.facts import Site
+from devfix.data.code import Code
+from devfix.data.sites import Site
 
 _LONGEST_QUOTE = 40
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from devfix.analysis.index.memory import holders
 from devfix.analysis.index.syntax import keyword, receiver
-from devfix.edits import AppendCall, Edit, Replace, SetKeyword, Wrap
-from devfix.facts import SOMETIMES, Clash, InCollective, Site, Step, history
-from devfix.known import UNKNOWN, Known
+from devfix.data.edits import AppendCall, Edit, Replace, SetKeyword, Wrap
+from devfix.data.facts import Clash, InCollective, history
+from devfix.data.known import UNKNOWN, Known
+from devfix.data.sites import SOMETIMES, Site, Step
 from devfix.libraries import pytorch, pytorch_operations, sharing
 from devfix.planner.batches import move_batch
 from devfix.planner.callers import provisos_for, seen_callers_only

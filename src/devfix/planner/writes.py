@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from devfix.analysis.index.file import File, index_of
 from devfix.analysis.index.memory import bindings, holders, surely_written
 from devfix.analysis.index.syntax import callee_name, keyword, last_name
-from devfix.facts import Clash, Site, history
-from devfix.findings import NoWriter, Proviso
-from devfix.known import UNKNOWN
+from devfix.data.facts import Clash, history
+from devfix.data.findings import NoWriter, Proviso
+from devfix.data.known import UNKNOWN
+from devfix.data.sites import Site
 from devfix.libraries import sharing
 from devfix.planner.kinds import is_given
 from devfix.planner.lending import arguments_of, borrows, loans

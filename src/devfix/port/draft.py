@@ -8,8 +8,8 @@ from typing import NamedTuple
 from devfix import rewrite
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project
-from devfix.code import Span
-from devfix.edits import Edit, Patch
+from devfix.data.code import Span
+from devfix.data.edits import Edit, Patch
 from devfix.engine import Location, Workspace
 from devfix.engine.drafts import Withheld, by_path, patched
 from devfix.engine.store import Codes

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from devfix.analysis.devices.signs import picks_mps
-from devfix.code import Span
+from devfix.data.code import Span
 from devfix.port.cpu.porting import is_candidate, port_from_cpu
 from devfix.port.draft import Draft, Obstacle
 from devfix.port.gpu.obstacles import hidden_gpus, out_of_reach, unportable

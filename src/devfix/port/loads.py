@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from devfix.analysis.index.syntax import callee_name, keyword, last_name
-from devfix.edits import SetKeyword
+from devfix.data.edits import SetKeyword
 from devfix.libraries import pytorch
 from devfix.port.draft import Change
 from devfix.port.naming import Namer

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from devfix.findings import Finding
+from devfix.data.findings import Finding
 from devfix.planner.draws import OTHER_NUMBERS
 from devfix.port.draft import Change, Draft, Obstacle
 from devfix.port.gpu.flags import has_flag_left_on

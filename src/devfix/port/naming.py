@@ -19,7 +19,7 @@ from devfix.analysis.index.syntax import (
     is_main_guard,
     last_name,
 )
-from devfix.edits import Insert
+from devfix.data.edits import Insert
 from devfix.libraries import portability, pytorch
 from devfix.port import openings
 from devfix.port.choice import Choice

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.syntax import callee_name, keyword
-from devfix.edits import AppendCall
-from devfix.findings import Finding
+from devfix.data.edits import AppendCall
+from devfix.data.findings import Finding
 from devfix.libraries import pytorch
 from devfix.port.draft import Change
 from devfix.port.naming import Namer

@@ -18,7 +18,7 @@ from devfix.analysis.index.syntax import (
     parameters,
 )
 from devfix.analysis.index.users import Reach
-from devfix.code import Span
+from devfix.data.code import Span
 
 _NAMED = (*DEFINITIONS, ast.ClassDef)
 

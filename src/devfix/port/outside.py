@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.syntax import callee_name, keyword, last_name
-from devfix.code import Span
-from devfix.edits import Insert, Wrap
+from devfix.data.code import Span
+from devfix.data.edits import Insert, Wrap
 from devfix.planner.syntax import is_pure
 from devfix.port.draft import Change
 from devfix.port.naming import Namer

@@ -6,8 +6,8 @@ import ast
 
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import callee_name, keyword, last_name, parameters, receiver
-from devfix.code import Span
-from devfix.edits import AppendCall, Replace, ReplaceMethod, SetKeyword
+from devfix.data.code import Span
+from devfix.data.edits import AppendCall, Replace, ReplaceMethod, SetKeyword
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
 from devfix.port.naming import Namer

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from devfix.machine import Machine
+from devfix.data.machine import Machine
 from devfix.port.trials import MACHINES, Trials, devices, failure
 from devfix.run.comparing import Comparison, compare
 from devfix.run.launching import Outcome

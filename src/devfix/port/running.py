@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from devfix.machine import MAC, NO_GPU, ONE_GPU, Machine
+from devfix.data.machine import MAC, NO_GPU, ONE_GPU, Machine
 from devfix.port.draft import Obstacle
 from devfix.port.group import Attempt, Group
 from devfix.port.mending import NotForMps

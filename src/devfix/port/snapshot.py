@@ -8,7 +8,7 @@ from functools import cached_property
 
 from devfix.analysis.index.syntax import last_name
 from devfix.analysis.sightings import Sightings
-from devfix.known import UNKNOWN, Known
+from devfix.data.known import UNKNOWN, Known
 from devfix.port.draft import Draft
 from devfix.port.outline import Outline
 from devfix.port.settings import Settings

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from devfix.code import Span
+from devfix.data.code import Span
+from devfix.data.findings import Finding
+from devfix.data.machine import MAC, NO_GPU, ONE_GPU, Machine
 from devfix.engine.store import Codes
-from devfix.findings import Finding
-from devfix.machine import MAC, NO_GPU, ONE_GPU, Machine
 from devfix.port.draft import Draft, Obstacle
 from devfix.run.concluding import conclude, user_files
 from devfix.run.launching import Launcher, Outcome

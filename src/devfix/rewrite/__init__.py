@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from devfix.code import Code
-from devfix.edits import Edit, Patch
+from devfix.data.code import Code
+from devfix.data.edits import Edit, Patch
 from devfix.rewrite.patches import RewriteError, apply, ordered, overlap, shift, unshift
 
 __all__ = ["RewriteError", "apply", "ordered", "overlap", "patches_for", "shift", "unshift"]

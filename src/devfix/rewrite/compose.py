@@ -10,9 +10,9 @@ from itertools import combinations
 import libcst as cst
 from libcst.codemod import CodemodContext
 
-from devfix import edits as kinds
-from devfix.code import Code, Span
-from devfix.edits import Edit, Patch
+from devfix.data import edits as kinds
+from devfix.data.code import Code, Span
+from devfix.data.edits import Edit, Patch
 from devfix.rewrite import inline, statements
 from devfix.rewrite.base import InlineTransformer, family
 from devfix.rewrite.blocks import Rearrangement

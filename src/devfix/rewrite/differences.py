@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from devfix.code import Code, Span
-from devfix.edits import Patch
+from devfix.data.code import Code, Span
+from devfix.data.edits import Patch
 from devfix.rewrite.patches import turn
 
 _TOKEN = re.compile(r"\w+|\r\n|.", re.DOTALL)

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from devfix.code import Code, Span
-from devfix.edits import Patch
+from devfix.data.code import Code, Span
+from devfix.data.edits import Patch
 from devfix.rewrite.patches import RewriteError
 
 PLACEHOLDER = re.compile(r"__devfix_(\d+)_(\d+)__")

@@ -9,8 +9,8 @@ from itertools import zip_longest
 import libcst as cst
 from libcst.metadata import CodePosition, MetadataWrapper, PositionProvider
 
-from devfix.code import Code, Span
-from devfix.edits import Patch
+from devfix.data.code import Code, Span
+from devfix.data.edits import Patch
 from devfix.rewrite.differences import difference, differences
 from devfix.rewrite.elision import PLACEHOLDER, check_depth, elisions, false_indents
 from devfix.rewrite.patches import RewriteError, apply, ordered, shift

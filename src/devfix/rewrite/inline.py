@@ -1,4 +1,4 @@
-"""The transformers that stay inside a statement. `devfix.edits` says what each does."""
+"""The transformers that stay inside a statement. `devfix.data.edits` says what each does."""
 
 from __future__ import annotations
 

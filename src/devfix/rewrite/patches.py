@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from devfix.edits import Patch
+from devfix.data.edits import Patch
 
 _LINE_ENDS = ("\n", "\r")
 

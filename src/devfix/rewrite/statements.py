@@ -1,4 +1,4 @@
-"""The transformers that add and move whole statements. `devfix.edits` says what each does."""
+"""The transformers that add and move whole statements. `devfix.data.edits` says what each does."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The rules: each reads facts and gives findings. None walks a program or builds its code."""
+"""The rules: each turns facts into findings, whose edits `rewrite` carries out."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from devfix.grades import doubt
+from devfix.data.grades import doubt
 from devfix.rules.names import RULE_NAMES
 
 if TYPE_CHECKING:
-    from devfix.facts import Fact
-    from devfix.findings import Finding
+    from devfix.data.facts import Fact
+    from devfix.data.findings import Finding
     from devfix.rules.support.rule import Rule
 
 

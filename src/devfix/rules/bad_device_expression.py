@@ -9,10 +9,11 @@ from dataclasses import replace
 
 from devfix.analysis.index.memory import bindings
 from devfix.analysis.index.syntax import callee_name, last_name, receiver
-from devfix.edits import Replace, Wrap
-from devfix.facts import BadDevice, Site
-from devfix.findings import Finding, Fix, Related
-from devfix.known import UNKNOWN
+from devfix.data.edits import Replace, Wrap
+from devfix.data.facts import BadDevice
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.known import UNKNOWN
+from devfix.data.sites import Site
 from devfix.libraries import pytorch
 from devfix.planner.syntax import is_pure, library_name, source_of
 from devfix.rules.support.rule import Rule

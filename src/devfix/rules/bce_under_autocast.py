@@ -6,9 +6,10 @@ import ast
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import keyword
-from devfix.edits import AppendCall, Within
-from devfix.facts import BannedByAutocast, Site
-from devfix.findings import Finding, Fix
+from devfix.data.edits import AppendCall, Within
+from devfix.data.facts import BannedByAutocast
+from devfix.data.findings import Finding, Fix
+from devfix.data.sites import Site
 from devfix.libraries import precision
 from devfix.planner.sources import written_as
 from devfix.planner.syntax import is_pure, library_name, method_name, source_of

@@ -6,9 +6,9 @@ import ast
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import receiver
-from devfix.edits import AppendCall
-from devfix.facts import BfloatToNumpy
-from devfix.findings import Finding, Fix
+from devfix.data.edits import AppendCall
+from devfix.data.facts import BfloatToNumpy
+from devfix.data.findings import Finding, Fix
 from devfix.planner.halves import root_of
 from devfix.planner.sources import written_as
 from devfix.planner.syntax import method_name, quoted

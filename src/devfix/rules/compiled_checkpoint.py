@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import keyword, receiver
-from devfix.edits import Edit, Replace, Wrap
-from devfix.facts import CompiledKeys
-from devfix.findings import Finding, Fix, Related
+from devfix.data.edits import Edit, Replace, Wrap
+from devfix.data.facts import CompiledKeys
+from devfix.data.findings import Finding, Fix, Related
 from devfix.planner.syntax import is_pure, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import stop, witness

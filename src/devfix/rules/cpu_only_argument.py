@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from devfix.edits import AppendCall, Wrap
-from devfix.facts import NeedsCpu
-from devfix.findings import Finding, Fix
+from devfix.data.edits import AppendCall, Wrap
+from devfix.data.facts import NeedsCpu
+from devfix.data.findings import Finding, Fix
 from devfix.planner.syntax import library_name
 from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.rule import Rule

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from devfix.facts import Clash, InCollective
-from devfix.findings import Finding
+from devfix.data.facts import Clash, InCollective
+from devfix.data.findings import Finding
 from devfix.planner.plans import Candidate
 from devfix.planner.tensors import along_trail, at_use, onto_own_gpu
 from devfix.rules.support.placing import planned

@@ -6,10 +6,11 @@ import ast
 from dataclasses import replace
 
 from devfix.analysis.index.syntax import callee_name, keyword
-from devfix.edits import Edit, Insert, ReplaceMethod, SetKeyword
-from devfix.facts import LoaderGpu, Site
-from devfix.findings import Finding, Fix, Related
-from devfix.known import UNKNOWN
+from devfix.data.edits import Edit, Insert, ReplaceMethod, SetKeyword
+from devfix.data.facts import LoaderGpu
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.known import UNKNOWN
+from devfix.data.sites import Site
 from devfix.planner.callers import seen_callers_only
 from devfix.planner.devices import device_at
 from devfix.planner.syntax import arguments_text, method_name

@@ -6,10 +6,11 @@ import ast
 from dataclasses import replace
 
 from devfix.analysis.index.syntax import receiver
-from devfix.edits import AppendCall, Edit, Replace, Wrap
-from devfix.facts import NeedsCpu, Site
-from devfix.findings import Finding, Fix
-from devfix.known import UNKNOWN
+from devfix.data.edits import AppendCall, Edit, Replace, Wrap
+from devfix.data.facts import NeedsCpu
+from devfix.data.findings import Finding, Fix
+from devfix.data.known import UNKNOWN
+from devfix.data.sites import Site
 from devfix.planner.kinds import is_given
 from devfix.planner.syntax import is_pure, library_name, method_name, source_of
 from devfix.planner.writes import relies_on_sharing, unless_written_by_a_helper

@@ -6,9 +6,9 @@ import ast
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import keyword, receiver
-from devfix.edits import Edit, Insert, Replace, Wrap
-from devfix.facts import KeyMismatch, PickledWrapper, SavedWrapper
-from devfix.findings import Finding, Fix, Related
+from devfix.data.edits import Edit, Insert, Replace, Wrap
+from devfix.data.facts import KeyMismatch, PickledWrapper, SavedWrapper
+from devfix.data.findings import Finding, Fix, Related
 from devfix.libraries import pytorch
 from devfix.planner.modules import inner_module
 from devfix.planner.syntax import assigned_target, is_pure, library_name, source_of

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import last_name
-from devfix.edits import Edit, Replace, Wrap
-from devfix.facts import ReplicaParameters, Site, WrapperAttribute
-from devfix.findings import Finding, Fix, Related
-from devfix.known import device_expression
+from devfix.data.edits import Edit, Replace, Wrap
+from devfix.data.facts import ReplicaParameters, WrapperAttribute
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.known import device_expression
+from devfix.data.sites import Site
 from devfix.planner.modules import inner_module
 from devfix.planner.syntax import is_pure, quoted, statements_around
 from devfix.rules.support.placing import planned

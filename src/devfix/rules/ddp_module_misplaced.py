@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.syntax import keyword
-from devfix.edits import AppendCall, Edit, ReplaceMethod
-from devfix.facts import MisplacedReplica, Site
-from devfix.findings import Finding, Fix, Related
-from devfix.known import CPU
+from devfix.data.edits import AppendCall, Edit, ReplaceMethod
+from devfix.data.facts import MisplacedReplica
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.known import CPU
+from devfix.data.sites import Site
 from devfix.planner.devices import device_at
 from devfix.planner.ranks import always_leads_to, is_always_nccl
 from devfix.planner.syntax import is_pure, method_name, source_of

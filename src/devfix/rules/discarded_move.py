@@ -6,11 +6,12 @@ import ast
 from collections.abc import Iterator
 
 from devfix.analysis.index.syntax import keyword, receiver
-from devfix.edits import AssignResult
-from devfix.facts import Clash, DroppedMove, NeedsCpu, Site, Step, history, moved_variable
-from devfix.findings import Finding, Fix, Related, Witness
-from devfix.grades import grade
-from devfix.known import CPU, UNKNOWN
+from devfix.data.edits import AssignResult
+from devfix.data.facts import Clash, DroppedMove, NeedsCpu, history, moved_variable
+from devfix.data.findings import Finding, Fix, Related, Witness
+from devfix.data.grades import grade
+from devfix.data.known import CPU, UNKNOWN
+from devfix.data.sites import Site, Step
 from devfix.libraries.pytorch import MOVE_METHODS
 from devfix.planner.draws import changes_draws, is_avoidable
 from devfix.planner.plans import Candidate

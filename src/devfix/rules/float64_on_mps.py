@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from devfix.analysis.index.syntax import receiver
 from devfix.cuda.mps.lacks import NARROWER
-from devfix.facts import TooWide
-from devfix.findings import Finding, Fix, Related, Witness
-from devfix.known import CPU, UNKNOWN
+from devfix.data.facts import TooWide
+from devfix.data.findings import Finding, Fix, Related, Witness
+from devfix.data.known import CPU, UNKNOWN
 from devfix.libraries.pytorch import MOVE_METHODS
 from devfix.planner.narrowing import cast_first, narrowings
 from devfix.planner.syntax import method_name

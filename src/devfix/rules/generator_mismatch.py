@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.syntax import keyword, receiver
-from devfix.edits import AppendCall, Edit, SetKeyword
-from devfix.facts import GeneratorClash
-from devfix.findings import Finding, Fix, Related
-from devfix.known import CPU, UNKNOWN
+from devfix.data.edits import AppendCall, Edit, SetKeyword
+from devfix.data.facts import GeneratorClash
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.known import CPU, UNKNOWN
 from devfix.libraries import pytorch
 from devfix.planner.devices import device_at
 from devfix.planner.syntax import assigned_target, is_pure, library_name, method_name, source_of

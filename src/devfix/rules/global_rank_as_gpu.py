@@ -6,9 +6,10 @@ import ast
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import callee_name
-from devfix.edits import Edit, Replace, Wrap
-from devfix.facts import GlobalRank, Site
-from devfix.findings import Finding, Fix, Related
+from devfix.data.edits import Edit, Replace, Wrap
+from devfix.data.facts import GlobalRank
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.sites import Site
 from devfix.planner.ranks import local_rank_at, may_be_text, rank_in
 from devfix.planner.syntax import library_name, quoted, source_of
 from devfix.rules.support.rule import Rule

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from devfix.edits import AppendCall
-from devfix.facts import HalfWrite
-from devfix.findings import Finding, Fix
+from devfix.data.edits import AppendCall
+from devfix.data.facts import HalfWrite
+from devfix.data.findings import Finding, Fix
 from devfix.libraries import precision
 from devfix.planner.halves import target_and_value
 from devfix.planner.syntax import is_pure, quoted, source_of

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from devfix.edits import AppendCall
-from devfix.facts import MixedOperands
-from devfix.findings import Finding, Fix
+from devfix.data.edits import AppendCall
+from devfix.data.facts import MixedOperands
+from devfix.data.findings import Finding, Fix
 from devfix.planner.syntax import is_pure, quoted, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import in_half

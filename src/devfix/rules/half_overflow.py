@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.syntax import parameters
-from devfix.edits import Replace, Wrap
-from devfix.facts import HalfOverflow
-from devfix.findings import Finding, Fix
+from devfix.data.edits import Replace, Wrap
+from devfix.data.facts import HalfOverflow
+from devfix.data.findings import Finding, Fix
 from devfix.libraries import precision
 from devfix.planner.halves import target_and_value
 from devfix.planner.sources import sources_of, written_as

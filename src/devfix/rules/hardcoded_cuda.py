@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.syntax import last_name
-from devfix.edits import Edit, Replace, Wrap
-from devfix.facts import DeviceLeftOut, MissingGpu, NeedsCuda, Site
-from devfix.findings import Finding, Fix, Related
+from devfix.data.edits import Edit, Replace, Wrap
+from devfix.data.facts import DeviceLeftOut, MissingGpu, NeedsCuda
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.sites import Site
 from devfix.planner.gpus import mps_or_cpu, retarget
 from devfix.planner.syntax import is_pure, library_name, source_of
 from devfix.rules.support.rule import Rule

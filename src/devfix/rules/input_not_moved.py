@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from devfix.facts import Clash, history
-from devfix.findings import Finding
+from devfix.data.facts import Clash, history
+from devfix.data.findings import Finding
 from devfix.planner.gpus import pass_the_device
 from devfix.planner.plans import Candidate
 from devfix.planner.tensors import bring_partner_home, moves

@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from devfix.analysis.index.memory import holders
 from devfix.analysis.index.syntax import keyword, receiver
-from devfix.edits import Edit, Replace, ReplaceMethod, SetKeyword
-from devfix.facts import Clash, LegacyDevice, Site, history
-from devfix.findings import Finding, Fix
-from devfix.known import UNKNOWN
+from devfix.data.edits import Edit, Replace, ReplaceMethod, SetKeyword
+from devfix.data.facts import Clash, LegacyDevice, history
+from devfix.data.findings import Finding, Fix
+from devfix.data.known import UNKNOWN
+from devfix.data.sites import Site
 from devfix.libraries import pytorch
 from devfix.planner.plans import Candidate
 from devfix.planner.sharing import is_written_by_a_caller, is_written_later

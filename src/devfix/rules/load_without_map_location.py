@@ -9,10 +9,11 @@ from devfix.analysis import guesses
 from devfix.analysis.devices.signs import handles_devices
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.memory import holders
-from devfix.edits import SetKeyword
-from devfix.facts import BareLoad, Site
-from devfix.findings import Finding, Fix, Related
-from devfix.known import UNKNOWN, Known
+from devfix.data.edits import SetKeyword
+from devfix.data.facts import BareLoad
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.known import UNKNOWN, Known
+from devfix.data.sites import Site
 from devfix.libraries.pytorch import DOWNLOADS
 from devfix.planner.lending import borrows, loans
 from devfix.planner.sharing import aliases

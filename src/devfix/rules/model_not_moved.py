@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from devfix.findings import Finding
+from devfix.data.findings import Finding
 from devfix.planner.modules import module_moves
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from devfix.facts import AFTER_MOVE
-from devfix.findings import Finding
+from devfix.data.findings import Finding
+from devfix.data.sites import AFTER_MOVE
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from devfix.edits import AssignResult, Edit, Replace, Wrap
-from devfix.facts import MoveOnNonTensor
-from devfix.findings import Finding, Fix
-from devfix.known import Known
+from devfix.data.edits import AssignResult, Edit, Replace, Wrap
+from devfix.data.facts import MoveOnNonTensor
+from devfix.data.findings import Finding, Fix
+from devfix.data.known import Known
 from devfix.planner.syntax import (
     arguments_text,
     is_pure,

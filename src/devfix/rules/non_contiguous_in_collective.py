@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 
-from devfix.edits import AppendCall
-from devfix.facts import Site, Strided
-from devfix.findings import Finding, Fix, Related
+from devfix.data.edits import AppendCall
+from devfix.data.facts import Strided
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.sites import Site
 from devfix.planner.sources import sources_of
 from devfix.planner.syntax import quoted
 from devfix.rules.support.rule import Rule

@@ -6,10 +6,10 @@ import ast
 
 from devfix.analysis.index.memory import holders
 from devfix.analysis.index.syntax import receiver
-from devfix.edits import AppendCall, Edit, ReplaceMethod
-from devfix.facts import NonLeaf
-from devfix.findings import Finding, Fix, Related
-from devfix.known import UNKNOWN
+from devfix.data.edits import AppendCall, Edit, ReplaceMethod
+from devfix.data.facts import NonLeaf
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.known import UNKNOWN
 from devfix.planner.syntax import arguments_text, assigned_target, is_only_read, method_name
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import stop, witness

@@ -7,9 +7,9 @@ import sys
 
 from devfix.analysis.index.syntax import IMPORTS, flatten
 from devfix.cuda.mps.lacks import FALLBACK_VARIABLE
-from devfix.edits import Insert
-from devfix.facts import MissingOperator
-from devfix.findings import Finding, Fix
+from devfix.data.edits import Insert
+from devfix.data.facts import MissingOperator
+from devfix.data.findings import Finding, Fix
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import stop, witness
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.syntax import is_main_guard
-from devfix.edits import Edit, Insert, MoveStatement
-from devfix.facts import Site, StaleState
-from devfix.findings import Finding, Fix, Related
+from devfix.data.edits import Edit, Insert, MoveStatement
+from devfix.data.facts import StaleState
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.sites import Site
 from devfix.planner.devices import device_at, name_in_scope
 from devfix.planner.draws import is_initialised_after
 from devfix.planner.syntax import method_name, statements_around

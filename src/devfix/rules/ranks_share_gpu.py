@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from devfix.facts import SharedGpu, Site
-from devfix.findings import Finding, Fix, Related
+from devfix.data.facts import SharedGpu
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.sites import Site
 from devfix.planner.ranks import (
     choice_of_gpu,
     first_gpu_named,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from devfix.findings import Finding
+from devfix.data.findings import Finding
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray

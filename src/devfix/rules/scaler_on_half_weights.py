@@ -6,9 +6,10 @@ import ast
 
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import blocks, callee_name, keyword, receiver
-from devfix.edits import Edit, Remove, Replace, ReplaceMethod
-from devfix.facts import HalfWeights, Site
-from devfix.findings import Finding, Fix, Related
+from devfix.data.edits import Edit, Remove, Replace, ReplaceMethod
+from devfix.data.facts import HalfWeights
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.sites import Site
 from devfix.libraries import precision
 from devfix.planner.sources import at_node
 from devfix.planner.syntax import (

@@ -6,9 +6,10 @@ import ast
 from dataclasses import replace
 
 from devfix.analysis.index.syntax import receiver
-from devfix.edits import ReplaceMethod
-from devfix.facts import Site, TypeString
-from devfix.findings import Finding, Fix, Stop
+from devfix.data.edits import ReplaceMethod
+from devfix.data.facts import TypeString
+from devfix.data.findings import Finding, Fix, Stop
+from devfix.data.sites import Site
 from devfix.libraries.pytorch import LEGACY_TYPES
 from devfix.planner.syntax import is_pure, library_name, method_name, source_of
 from devfix.rules.support.rule import Rule

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 
-from devfix.edits import Edit, Replace, Wrap
-from devfix.facts import MIXED_CONTAINER, PLAIN_CONTAINER, Site
-from devfix.findings import Finding, Fix
-from devfix.known import UNKNOWN
+from devfix.data.edits import Edit, Replace, Wrap
+from devfix.data.findings import Finding, Fix
+from devfix.data.known import UNKNOWN
+from devfix.data.sites import MIXED_CONTAINER, PLAIN_CONTAINER, Site
 from devfix.libraries import pytorch
 from devfix.planner.syntax import library_name
 from devfix.rules.support.rule import Rule

@@ -8,9 +8,9 @@ import re
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.memory import holders
 from devfix.analysis.index.syntax import bound_names, last_name
-from devfix.edits import RegisterBuffer
-from devfix.facts import PLAIN_ATTRIBUTE, Site, Step
-from devfix.findings import Finding, NoModuleCast, NoOtherCaller
+from devfix.data.edits import RegisterBuffer
+from devfix.data.findings import Finding, NoModuleCast, NoOtherCaller
+from devfix.data.sites import PLAIN_ATTRIBUTE, Site, Step
 from devfix.planner.kinds import is_set_to_a_number
 from devfix.planner.lending import arguments_of
 from devfix.planner.plans import Candidate

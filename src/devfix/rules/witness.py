@@ -6,9 +6,10 @@ import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from devfix.facts import Clash, Fact, Site, Step
-from devfix.findings import Change, Event, Scenario, Stop, Witness
-from devfix.known import Known
+from devfix.data.facts import Clash, Fact
+from devfix.data.findings import Change, Event, Scenario, Stop, Witness
+from devfix.data.known import Known
+from devfix.data.sites import Site, Step
 from devfix.rules.support.vicinity import expressions_near
 
 # A fix takes its device from the earliest name that has one, however far away that is.

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from devfix.edits import Replace
-from devfix.facts import Clash, MissingGpu, history
-from devfix.findings import Finding, Fix, Related
+from devfix.data.edits import Replace
+from devfix.data.facts import Clash, MissingGpu, history
+from devfix.data.findings import Finding, Fix, Related
 from devfix.planner.devices import device_at
 from devfix.planner.gpus import retarget
 from devfix.planner.plans import Candidate

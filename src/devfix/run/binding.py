@@ -9,13 +9,6 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
-def dotted(node: ast.expr) -> str | None:
-    if isinstance(node, ast.Attribute):
-        owner = dotted(node.value)
-        return owner and f"{owner}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else None
-
-
 def mentioned(function: ast.AST) -> set[str]:
     named = (node for node in ast.walk(function) if isinstance(node, (ast.Name, ast.arg)))
     return {node.id if isinstance(node, ast.Name) else node.arg for node in named}

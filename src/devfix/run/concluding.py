@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from devfix.analysis.index.syntax import keyword
-from devfix.code import Code, Span
+from devfix.data.code import Code, Span
+from devfix.data.facts import Clash, Fact
+from devfix.data.findings import Finding
+from devfix.data.grades import PROVED
+from devfix.data.sites import Site
 from devfix.engine import Problem, Workspace
-from devfix.facts import Clash, Fact, Site
-from devfix.findings import Finding
-from devfix.grades import PROVED
 from devfix.rules import review
 from devfix.run import leftovers
 from devfix.run.jobs import ranks_named

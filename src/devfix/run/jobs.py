@@ -6,9 +6,10 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from devfix.analysis.guesses import LOCAL_RANK_NAME
+from devfix.data.facts import Fact, GlobalRank, MisplacedReplica, SharedGpu, Strided
+from devfix.data.known import CPU, Place
+from devfix.data.sites import Site
 from devfix.display import listed, printable, relative
-from devfix.facts import Fact, GlobalRank, MisplacedReplica, SharedGpu, Site, Strided
-from devfix.known import CPU, Place
 from devfix.planner.ranks import first_gpu_named, rank_in, reads_local_rank
 from devfix.run.launching import Outcome
 from devfix.run.operands import carrier, operands_of

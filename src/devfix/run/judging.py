@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from devfix.machine import MAC, Machine
+from devfix.data.machine import MAC, Machine
 from devfix.run.comparing import Leeway, compare
 from devfix.run.launching import Outcome, machine_with
 from devfix.run.runs import Name, Run, Runs

@@ -16,8 +16,8 @@ from devfix.cuda import layer, trace
 from devfix.cuda.backends import HIDING_REAL_GPUS
 from devfix.cuda.layer.held import Held, held_back
 from devfix.cuda.trace.plan import Plan, rank_files
+from devfix.data.machine import MAC, Backend, Machine
 from devfix.display import counted
-from devfix.machine import MAC, Backend, Machine
 from devfix.run.stdin import Replay
 from devfix.run.supervising import supervised
 from devfix.sources.scratch import scratch_folder, writing_scratch

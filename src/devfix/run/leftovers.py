@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from devfix.analysis.index.syntax import keyword
-from devfix.code import Span
+from devfix.data.code import Span
+from devfix.data.facts import CompiledKeys
+from devfix.data.findings import Finding, Related
+from devfix.data.grades import PROVED
+from devfix.data.machine import Machine
+from devfix.data.sites import Site
 from devfix.engine import Workspace
-from devfix.facts import CompiledKeys, Site
-from devfix.findings import Finding, Related
-from devfix.grades import PROVED
-from devfix.machine import Machine
 from devfix.planner.syntax import method_name
 from devfix.rules import review
 from devfix.run.sites import Json, cuda_gpus

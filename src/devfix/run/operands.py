@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
-from devfix.facts import Site
+from devfix.data.sites import Site
 from devfix.run.sites import Json, look_up
 
 _PLACED = ("tensor", "module")

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from devfix.data.findings import Finding, Fix, Proof
 from devfix.engine import Report, Workspace
 from devfix.engine.passes import Policy, repair
 from devfix.engine.reports import FixReport
 from devfix.engine.result import Repair
-from devfix.findings import Finding, Fix, Proof
 from devfix.run.concluding import Seen
 from devfix.run.judging import Judge, Judges, Judging, Verdict
 from devfix.run.runs import Interrupted, Name, Run, Runs, name_of

@@ -7,10 +7,10 @@ import time
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from devfix.code import Span
+from devfix.data.code import Span
+from devfix.data.findings import Finding, Fix
 from devfix.engine import Problem, Report, Workspace
 from devfix.engine.store import Codes
-from devfix.findings import Finding, Fix
 from devfix.run.concluding import Seen, conclude, user_files
 from devfix.run.launching import Launcher, Outcome, machine_of
 from devfix.sources import Source, encode

@@ -12,13 +12,13 @@ from typing import Any
 
 from devfix.analysis.guesses import LOCAL_RANK_NAME
 from devfix.analysis.index.syntax import parameters
-from devfix.code import Code, Span
-from devfix.facts import Site
-from devfix.known import CPU, Known, Place
+from devfix.data.code import Code, Span, dotted_text
+from devfix.data.known import CPU, Known, Place
+from devfix.data.machine import Machine
+from devfix.data.sites import Site
 from devfix.libraries import effect_of
 from devfix.libraries.effects import Device, Driver
-from devfix.machine import Machine
-from devfix.run.binding import dotted, mentioned, surely_bound
+from devfix.run.binding import mentioned, surely_bound
 from devfix.sources import SourceError
 
 Json = dict[str, Any]
@@ -67,7 +67,7 @@ class FrameView:
 
     def look_up(self, node: ast.expr) -> Json | None:
         """The description of a name, an attribute, or an item under a constant key."""
-        if (name := dotted(node)) in self._held:
+        if (name := dotted_text(node)) in self._held:
             found: Json = self._held[name]
             return found
         if not isinstance(node, (ast.Attribute, ast.Subscript)):
@@ -113,7 +113,7 @@ class FrameView:
     @cached_property
     def _values(self) -> dict[ast.expr, Known]:
         return {
-            node: self._known(dotted(node), found)
+            node: self._known(dotted_text(node), found)
             for node in _own_nodes(self._body)
             if isinstance(node, ast.expr) and (found := self.look_up(node))
         }
@@ -123,9 +123,9 @@ class FrameView:
         functions = (node for node in reversed(self._around) if isinstance(node, _FUNCTIONS))
         return next(functions, self._code.tree)
 
-    def _known(self, name: str | None, held: Json) -> Known:
+    def _known(self, name: str, held: Json) -> Known:
         """A run shows one value of a variable. The code may give it a constant at other times."""
-        others = self._constants.get(name or "", ()) if held["kind"] in _PLACED else ()
+        others = self._constants.get(name, ()) if held["kind"] in _PLACED else ()
         return replace(known(held), others=tuple(others))
 
     def _in_scope(self, name: str, held: Json) -> Known:
@@ -143,8 +143,8 @@ class FrameView:
 
     @cached_property
     def _constants(self) -> dict[str, list[Known]]:
-        given: list[tuple[str | None, ast.expr | None]] = [
-            (dotted(target), node.value)
+        given: list[tuple[str, ast.expr | None]] = [
+            (dotted_text(target), node.value)
             for node in _own_nodes(self._body)
             if isinstance(node, ast.Assign)
             for target in node.targets
@@ -153,7 +153,7 @@ class FrameView:
             given += [(parameter.arg, default) for parameter, default in parameters(self._body)]
         found: dict[str, list[Known]] = {}
         for name, value in given:
-            if name is not None and isinstance(value, ast.Constant):
+            if name and isinstance(value, ast.Constant):
                 found.setdefault(name, []).append(Known("constant", value=value.value))
         return found
 

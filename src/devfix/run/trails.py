@@ -11,9 +11,16 @@ import builtins
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from devfix.code import Span
-from devfix.facts import AFTER_MOVE, PART_OF_BATCH, PLAIN_ATTRIBUTE, PLAIN_CONTAINER, Site, Step
-from devfix.known import UNKNOWN, Known, Place
+from devfix.data.code import Span
+from devfix.data.known import UNKNOWN, Known, Place
+from devfix.data.sites import (
+    AFTER_MOVE,
+    PART_OF_BATCH,
+    PLAIN_ATTRIBUTE,
+    PLAIN_CONTAINER,
+    Site,
+    Step,
+)
 from devfix.libraries import pytorch
 from devfix.run.operands import carrier, operands_of
 from devfix.run.sites import Json, Sites, known, learn, look_up

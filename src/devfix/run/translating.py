@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from devfix.facts import (
+from devfix.data.code import dotted_text
+from devfix.data.facts import (
     BannedByAutocast,
     BareLoad,
     BfloatToNumpy,
@@ -29,16 +30,14 @@ from devfix.facts import (
     Operand,
     PickledWrapper,
     Saved,
-    Site,
     StaleState,
-    Step,
     TooWide,
     TypeString,
 )
-from devfix.known import CPU, Known, Place
+from devfix.data.known import CPU, Known, Place
+from devfix.data.sites import Site, Step
 from devfix.planner.devices import device_at
 from devfix.planner.gpus import mps_or_cpu
-from devfix.run.binding import dotted
 from devfix.run.jobs import Jobs, local_names
 from devfix.run.operands import carrier, operands_of
 from devfix.run.sites import Json, Sites, chosen_by, known, learn, look_up, place_at
@@ -299,7 +298,7 @@ def _with_source(operand: Operand) -> Operand:
     if isinstance(call, ast.Call):
         names = [keyword.value for keyword in call.keywords if keyword.arg == "device"]
         names += call.args[:1] if getattr(call.func, "attr", "") in ("to", "cuda") else []
-    return replace(operand, known=chosen_by(operand.known, (names and dotted(names[0])) or ""))
+    return replace(operand, known=chosen_by(operand.known, (names and dotted_text(names[0])) or ""))
 
 
 def _meeting(fault: Json, site: Site, stray: Operand) -> Meeting:

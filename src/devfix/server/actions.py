@@ -8,9 +8,9 @@ from functools import cached_property
 
 from lsprotocol import types
 
+from devfix.data.findings import Finding
 from devfix.engine.drafts import Withheld, preview
 from devfix.engine.passes import Policy, repair
-from devfix.findings import Finding
 from devfix.server.view import View
 from devfix.suppression import add_ignores
 

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
+from devfix.data.findings import Proof
 from devfix.display.text import verdict
-from devfix.findings import Proof
 from devfix.sources.scratch import ScratchError, scratch_folder, writing_scratch
 
 SHOW = "Show the snippets"

@@ -16,8 +16,8 @@ from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
 
 from devfix.config import SettingsError
+from devfix.data.findings import Proof
 from devfix.engine.drafts import Withheld, prover
-from devfix.findings import Proof
 from devfix.server import proofs
 from devfix.server.actions import FIX_ALL, NOTEBOOK_FIX_ALL, QUICK_FIX, VERIFY, Actions, name_of
 from devfix.server.announcing import Announcer

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from lsprotocol import types
 
-from devfix.code import Code
+from devfix.data.code import Code
 
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 

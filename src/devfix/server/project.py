@@ -13,11 +13,11 @@ from contextlib import suppress
 from itertools import islice
 
 from devfix.analysis.index.project import is_root
-from devfix.code import Span
 from devfix.config import Settings
+from devfix.data.code import Span
+from devfix.data.findings import Finding
 from devfix.engine import Workspace
 from devfix.engine.drafts import files_of
-from devfix.findings import Finding
 from devfix.server.buffers import Buffer
 from devfix.sources import SourceError
 from devfix.sources.discovery import walk

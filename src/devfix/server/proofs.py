@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
-from devfix.findings import Proof
+from devfix.data.findings import Proof
 
 if TYPE_CHECKING:
     from devfix.verify import Verifier

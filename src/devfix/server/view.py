@@ -9,10 +9,10 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from devfix.code import Span
+from devfix.data.code import Span
+from devfix.data.findings import Finding, Related
 from devfix.display import place
 from devfix.engine import Problem
-from devfix.findings import Finding, Related
 from devfix.server.buffers import Document
 from devfix.server.positions import Text
 from devfix.server.project import Project

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import zip_longest
 
-from devfix.code import Code
+from devfix.data.code import Code
 from devfix.sources.source import split_lines
 
 # The comment holds the whole line, or the magic that stood in front of the line's Python.

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 
-from devfix.code import Code
+from devfix.data.code import Code
 from devfix.sources import magics
 from devfix.sources.source import Position, Source, SourceError
 

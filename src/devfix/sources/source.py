@@ -9,7 +9,7 @@ from io import StringIO
 from itertools import accumulate
 from typing import NamedTuple
 
-from devfix.code import Code
+from devfix.data.code import Code
 
 
 class SourceError(Exception):

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from devfix.code import Code, Span
+from devfix.data.code import Code, Span
 from devfix.display import counted
 from devfix.engine import Location, Report, Workspace
 from devfix.engine.reports import Note

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from devfix.code import Code
 from devfix.cuda.worker.protocol import Job, Verdict
-from devfix.edits import Patch
-from devfix.findings import Finding, Proof, Witness
-from devfix.machine import Machine
+from devfix.data.code import Code
+from devfix.data.edits import Patch
+from devfix.data.findings import Finding, Proof, Witness
+from devfix.data.machine import Machine
 from devfix.rewrite import RewriteError, overlap
 from devfix.sources.scratch import ScratchError
 from devfix.verify.challenges import Objection, first_objection

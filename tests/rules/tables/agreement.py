@@ -7,8 +7,8 @@ import torch
 from checking import attempt
 
 from devfix.analysis.index.project import Project
-from devfix.analysis.survey import survey_file
-from devfix.code import Code
+from devfix.analysis.reader import read_file
+from devfix.data.code import Code
 
 _HEAD = [
     "import numpy, torch",
@@ -42,6 +42,6 @@ def reported(lines):
     for start in range(0, len(lines), _LINES_IN_A_FILE):
         program = _HEAD + lines[start : start + _LINES_IN_A_FILE]
         project = Project(lambda path: None)
-        facts = survey_file(project, project.adopt(Code("lines.py", "\n".join(program)))).facts
+        facts = read_file(project, project.adopt(Code("lines.py", "\n".join(program)))).facts
         found.update(program[fact.site.node.lineno - 1] for fact in facts)
     return found

@@ -37,7 +37,8 @@ from devfix.analysis.python.attributes import is_intercepted, own_attribute, set
 from devfix.analysis.python.interpreter import ATTRIBUTES, SET_ATTRIBUTES
 from devfix.analysis.python.names import bind, ref
 from devfix.analysis.python.values import NUMBER, UNKNOWN, Argument, Instance, Ref, Value
-from devfix.facts import AFTER_MOVE, NonLeaf
+from devfix.data.facts import NonLeaf
+from devfix.data.sites import AFTER_MOVE
 from devfix.libraries import pytorch
 
 _FORGETTABLE = pytorch.AVAILABILITY | pytorch.OTHER_AVAILABILITY

@@ -51,12 +51,12 @@ from devfix.analysis.python.values import (
     is_none,
     members,
 )
-from devfix.code import Span
-from devfix.facts import BareLoad, Fact, KeyMismatch, Saved, SavedWrapper
-from devfix.grades import PROVED
-from devfix.known import CPU, Known, Place
+from devfix.data.code import Span
+from devfix.data.facts import BareLoad, Fact, KeyMismatch, Saved, SavedWrapper
+from devfix.data.grades import PROVED
+from devfix.data.known import CPU, Known, Place
+from devfix.data.machine import NO_GPU, TWO_GPUS, Backend
 from devfix.libraries import pytorch
-from devfix.machine import NO_GPU, TWO_GPUS, Backend
 
 
 def _places(known: Known) -> Iterator[Place]:

@@ -8,7 +8,7 @@ from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import Device, Opaque
 from devfix.analysis.index.syntax import parameters
 from devfix.analysis.python.interpreter import Frame
-from devfix.facts import DeviceLeftOut
+from devfix.data.facts import DeviceLeftOut
 
 
 def check_default_device(run: Run, frame: Frame) -> None:

@@ -31,11 +31,11 @@ from devfix.analysis.python.values import (
     alternatives,
     is_none,
 )
-from devfix.facts import BadDevice, MissingGpu
-from devfix.grades import PROVED
-from devfix.known import CPU, Place
+from devfix.data.facts import BadDevice, MissingGpu
+from devfix.data.grades import PROVED
+from devfix.data.known import CPU, Place
+from devfix.data.machine import NO_GPU, TWO_GPUS
 from devfix.libraries import pytorch
-from devfix.machine import NO_GPU, TWO_GPUS
 
 _DEVICE_STRING = re.compile(r"([a-z]+)(?::(0|[1-9]\d*|\*))?")
 # Strings that are worth remembering the site of: devices, well or badly spelt.

@@ -13,9 +13,10 @@ from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import DEFINITIONS, last_name, parameters
 from devfix.analysis.python.names import bind
 from devfix.analysis.python.values import Instance, Map, Value
-from devfix.facts import DroppedMove, Fact, Site, moved_variable
-from devfix.grades import PROVED, Basis
-from devfix.known import CPU
+from devfix.data.facts import DroppedMove, Fact, moved_variable
+from devfix.data.grades import PROVED, Basis
+from devfix.data.known import CPU
+from devfix.data.sites import Site
 from devfix.libraries import pytorch
 
 

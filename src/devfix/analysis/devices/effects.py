@@ -25,7 +25,7 @@ from devfix.analysis.python.values import (
     Value,
     members,
 )
-from devfix.known import CPU
+from devfix.data.known import CPU
 from devfix.libraries import effects
 from devfix.libraries.pytorch import SOME
 

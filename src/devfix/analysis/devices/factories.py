@@ -40,8 +40,8 @@ from devfix.analysis.python.values import (
     Value,
     is_none,
 )
-from devfix.facts import GeneratorClash, LegacyDevice
-from devfix.known import CPU
+from devfix.data.facts import GeneratorClash, LegacyDevice
+from devfix.data.known import CPU
 from devfix.libraries import pytorch
 from devfix.libraries.pytorch import SOME
 

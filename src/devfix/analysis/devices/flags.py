@@ -16,10 +16,10 @@ from devfix.analysis.devices.values import Device, Opaque, Optimizer, Tensor, We
 from devfix.analysis.index.syntax import callee_name, last_name
 from devfix.analysis.python.interpreter import Exit
 from devfix.analysis.python.values import UNKNOWN, Const, Ref, Value, is_number
-from devfix.facts import BadDevice
-from devfix.grades import PROVED, Basis
+from devfix.data.facts import BadDevice
+from devfix.data.grades import PROVED, Basis
+from devfix.data.machine import ONE_GPU
 from devfix.libraries import pytorch
-from devfix.machine import ONE_GPU
 
 _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
     ast.Eq: operator.eq,

@@ -55,9 +55,9 @@ from devfix.analysis.python.values import (
     alternatives,
     members,
 )
-from devfix.grades import PROVED, Basis
+from devfix.data.grades import PROVED, Basis
+from devfix.data.machine import ONE_GPU, TWO_GPUS
 from devfix.libraries import pytorch
-from devfix.machine import ONE_GPU, TWO_GPUS
 
 # With no value of known place to follow, a call matters only for what it makes.
 _DEEPEST_BLIND = 4

@@ -35,7 +35,7 @@ from devfix.analysis.python.values import (
     Union,
     Value,
 )
-from devfix.known import UNKNOWN, Known
+from devfix.data.known import UNKNOWN, Known
 
 _DEEPEST = 3
 _TENSORS_AT_EACH_END = 16
@@ -67,10 +67,10 @@ class _Values(Mapping[ast.expr, Known]):
 class FrameView:
     """What a function call held at one time."""
 
-    __slots__ = ("_scope", "_values", "clock", "frame", "path", "statement", "survey")
+    __slots__ = ("_scope", "_values", "clock", "frame", "observed", "path", "statement")
 
     def __init__(self, run: Run) -> None:
-        self.survey, self.frame, self.clock = run.survey, run.frame, run.clock
+        self.observed, self.frame, self.clock = run.observed, run.frame, run.clock
         self.path, self.statement = tuple(run.path), run.frame.statement
         self._scope: dict[str, Known] | None = None
         self._values: _Values | None = None
@@ -125,7 +125,7 @@ class FrameView:
     def _bound(self, cells: Cells) -> dict[str, Value]:
         bound = {}
         for name, value in cells.as_of(self.clock).items():
-            doubted, since = self.survey.reading.unsure.get((id(cells), name), (None, 0))
+            doubted, since = self.observed.reading.unsure.get((id(cells), name), (None, 0))
             if isinstance(name, str) and (doubted is not value or since > self.clock):
                 bound[name] = value
         return bound
@@ -150,8 +150,8 @@ class FrameView:
         if known.kind != "device" or at.literal is None:
             return True
         return (
-            at.literal.node not in self.survey.demands.unguarded
-            or at.literal.node in self.survey.demands.required
+            at.literal.node not in self.observed.demands.unguarded
+            or at.literal.node in self.observed.demands.required
         )
 
     def _always_visible(self, frame: Frame, name: str, value: Value) -> bool:
@@ -177,7 +177,7 @@ class FrameView:
         uncertain = self.frame.file.once(_optional_parameters, function) if optional else set()
         for name, value in self.frame.arguments.items():
             others = [
-                call.arguments.get(name) for call in self.survey.reading.calls.get(function, [])
+                call.arguments.get(name) for call in self.observed.reading.calls.get(function, [])
             ]
             if isinstance(value, (Tensor, Opaque)):
                 varies = any(_is_other(other, optional) for other in others)

@@ -41,7 +41,7 @@ from devfix.analysis.python.values import (
     Union,
     Value,
 )
-from devfix.known import Place
+from devfix.data.known import Place
 from devfix.libraries import effects
 
 _FOR_GPU = ("auto", "gpu", "cuda")

@@ -11,7 +11,7 @@ from devfix.analysis import guesses
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.python.unions import Shown, claims_of
 from devfix.analysis.python.values import Guard
-from devfix.grades import PROVED, Basis
+from devfix.data.grades import PROVED, Basis
 
 _TYPE_TESTS = frozenset({"isinstance", "hasattr", "is_tensor", "type"})
 _NOT_VARIABLES = frozenset({"self", "args", "cfg", "config", "opt", "torch", "len", "isinstance"})

@@ -7,8 +7,8 @@ from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import made_on_cpu
 from devfix.analysis.devices.values import CERTAIN, Opaque, Tensor
 from devfix.analysis.python.values import Call, Seq, Value, alternatives, members
-from devfix.facts import HandedOver
-from devfix.machine import ONE_GPU
+from devfix.data.facts import HandedOver
+from devfix.data.machine import ONE_GPU
 
 
 def _is_received(value: Value) -> bool:

@@ -29,7 +29,7 @@ from devfix.analysis.index.syntax import last_name
 from devfix.analysis.python.interpreter import ITERATIONS
 from devfix.analysis.python.iteration import iterate_instance, one_of
 from devfix.analysis.python.values import ITEMS, NUMBER, UNKNOWN, Const, Instance, Items, Map, Value
-from devfix.known import CPU
+from devfix.data.known import CPU
 from devfix.libraries.pytorch import MODULE_LISTS, SOME
 
 

@@ -15,7 +15,7 @@ from devfix.analysis.devices.values import LIKELY, Module, Opaque, Parameters, T
 from devfix.analysis.python.builtins import first_item, numbers
 from devfix.analysis.python.interpreter import LIBRARY
 from devfix.analysis.python.values import ANY_NAME, Argument, Call, Ref, Value, alternatives
-from devfix.facts import ReplicaParameters
+from devfix.data.facts import ReplicaParameters
 from devfix.libraries import effect_of, pytorch, pytorch_operations
 from devfix.libraries.pytorch import SOME
 

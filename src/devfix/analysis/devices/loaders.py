@@ -46,10 +46,11 @@ from devfix.analysis.python.values import (
     is_number,
     members,
 )
-from devfix.facts import Fact, LoaderGpu, Site
-from devfix.grades import PROVED
-from devfix.known import CPU
-from devfix.known import UNKNOWN as UNDESCRIBED
+from devfix.data.facts import Fact, LoaderGpu
+from devfix.data.grades import PROVED
+from devfix.data.known import CPU
+from devfix.data.known import UNKNOWN as UNDESCRIBED
+from devfix.data.sites import Site
 from devfix.libraries.effects import Samples
 from devfix.libraries.pytorch import SOME
 

@@ -26,8 +26,8 @@ from devfix.analysis.devices.values import (
 )
 from devfix.analysis.devices.views import describe
 from devfix.analysis.python.values import NUMBER, UNKNOWN, Argument, Const, Seq, Value, members
-from devfix.facts import Clash, Fact, Meeting, NeedsCpu, Operand
-from devfix.grades import PROVED, Basis, doubt
+from devfix.data.facts import Clash, Fact, Meeting, NeedsCpu, Operand
+from devfix.data.grades import PROVED, Basis, doubt
 from devfix.libraries.pytorch import SOME
 
 _TENSORS = (Tensor, Opaque, Weight)

@@ -44,16 +44,9 @@ from devfix.analysis.python.values import (
     alternatives,
     members,
 )
-from devfix.facts import (
-    AFTER_MOVE,
-    MIXED_CONTAINER,
-    PLAIN_ATTRIBUTE,
-    PLAIN_CONTAINER,
-    BadDevice,
-    Step,
-    WrapperAttribute,
-)
-from devfix.grades import PROVED, Basis
+from devfix.data.facts import BadDevice, WrapperAttribute
+from devfix.data.grades import PROVED, Basis
+from devfix.data.sites import AFTER_MOVE, MIXED_CONTAINER, PLAIN_ATTRIBUTE, PLAIN_CONTAINER, Step
 from devfix.libraries import effect_of, pytorch
 from devfix.libraries.effects import Model, ModuleBase
 from devfix.libraries.pytorch import SOME

@@ -21,8 +21,8 @@ from devfix.analysis.devices.trails import on_cpu, pin
 from devfix.analysis.devices.values import HOME, LIKELY, At, Device, Opaque, Tensor, Weight, home
 from devfix.analysis.index.syntax import last_name
 from devfix.analysis.python.values import UNKNOWN, Argument, Call, Const, Ref, Text, Value, is_none
-from devfix.facts import BadDevice
-from devfix.known import CPU
+from devfix.data.facts import BadDevice
+from devfix.data.known import CPU
 from devfix.libraries import pytorch
 
 

@@ -34,7 +34,7 @@ from devfix.analysis.devices.values import (
 from devfix.analysis.index.syntax import last_name
 from devfix.analysis.python.interpreter import CALLS, METHODS
 from devfix.analysis.python.values import NONE, REST, UNKNOWN, Argument, Call, Const, Method, Value
-from devfix.known import CPU
+from devfix.data.known import CPU
 from devfix.libraries import pytorch, sharing, transformers
 from devfix.libraries.pytorch import SOME
 

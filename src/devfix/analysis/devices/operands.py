@@ -17,7 +17,7 @@ from devfix.analysis.devices.sizes import may_hold_one
 from devfix.analysis.devices.trails import on_cpu, pin
 from devfix.analysis.devices.values import Opaque, Tensor, Weight
 from devfix.analysis.python.values import Argument, Call, Seq, Value, is_none
-from devfix.facts import Meeting
+from devfix.data.facts import Meeting
 from devfix.libraries.pytorch import SOME
 from devfix.libraries.pytorch_operations import MIXING, NUMBERS_TOGETHER, Parameter
 

@@ -40,8 +40,8 @@ from devfix.analysis.python.values import (
     alternatives,
     members,
 )
-from devfix.facts import MoveOnNonTensor, NonLeaf, StaleState
-from devfix.grades import PROVED
+from devfix.data.facts import MoveOnNonTensor, NonLeaf, StaleState
+from devfix.data.grades import PROVED
 from devfix.libraries import pytorch
 
 # What an optimizer of unknown class is taken to behave like.

@@ -26,11 +26,12 @@ from devfix.analysis.python.values import (
     is_none,
     members,
 )
-from devfix.facts import PickledWrapper, Site
-from devfix.grades import PROVED, Basis
-from devfix.known import Place
+from devfix.data.facts import PickledWrapper
+from devfix.data.grades import PROVED, Basis
+from devfix.data.known import Place
+from devfix.data.machine import NO_GPU, ONE_GPU, TWO_GPUS
+from devfix.data.sites import Site
 from devfix.libraries import pytorch
-from devfix.machine import NO_GPU, ONE_GPU, TWO_GPUS
 
 
 @LIBRARY.on(pytorch.DATA_PARALLEL, pytorch.DISTRIBUTED)

@@ -34,7 +34,7 @@ def is_plain_function(run: Run, function: Function) -> bool:
 
 
 def _is_plain(run: Run, definition: Class | Function, depth: int) -> bool:
-    known, node = run.survey.plain, definition.node
+    known, node = run.observed.plain, definition.node
     if node not in known:
         known[node] = True  # for one that mentions itself
         file = definition.file

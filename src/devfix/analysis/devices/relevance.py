@@ -189,15 +189,15 @@ def _relevance(run: Run, file: File, node: FunctionNode, scope: Frame, depth: in
     if level == PLACES or not depth:
         return level
     key = (node, depth)
-    if key not in run.survey.relevance:
+    if key not in run.observed.relevance:
         names = file.binders.keys() & {getattr(c.func, "id", "") for c in file.contents(node).calls}
         # A function that only passes things on cannot make a callee's tensor meet another.
         if names and not _handles_tensors(file, node):
             names = set()
         names |= called & file.methods.keys()
         places = any(_calls_placing(run, file, name, scope, depth - 1) for name in sorted(names))
-        run.survey.relevance[key] = PLACES if places else level
-    return run.survey.relevance[key]
+        run.observed.relevance[key] = PLACES if places else level
+    return run.observed.relevance[key]
 
 
 def _handles_tensors(file: File, node: FunctionNode) -> bool:

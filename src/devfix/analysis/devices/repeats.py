@@ -25,7 +25,7 @@ from devfix.analysis.python.values import (
     alternatives,
     members,
 )
-from devfix.machine import ONE_GPU
+from devfix.data.machine import ONE_GPU
 
 
 def likeness(value: Value, depth: int = 0) -> Hashable:

@@ -23,11 +23,12 @@ from devfix.analysis.index.syntax import Definition, FunctionNode
 from devfix.analysis.python.interpreter import Interpreter, Reading
 from devfix.analysis.python.store import Cells
 from devfix.analysis.python.values import NUMBER, Argument, Call, Guard, Value
-from devfix.facts import Fact, Saved, Site, Step
-from devfix.findings import EntryName, Event
-from devfix.grades import PROVED, Basis
-from devfix.known import CPU
-from devfix.machine import ONE_GPU, Machine
+from devfix.data.facts import Fact, Saved
+from devfix.data.findings import EntryName, Event
+from devfix.data.grades import PROVED, Basis
+from devfix.data.known import CPU
+from devfix.data.machine import ONE_GPU, Machine
+from devfix.data.sites import Site, Step
 
 
 class Outcome(NamedTuple):
@@ -157,7 +158,7 @@ class Checkpoints:
 
 
 @dataclass(eq=False)
-class Survey:
+class Observations:
     """What the runs of one file on all machines learn together."""
 
     reading: Reading
@@ -172,10 +173,14 @@ class Run(Interpreter):
     # What a function that is spawned gets for the number of its process.
     process_number = NUMBER
 
-    def __init__(self, survey: Survey, machine: Machine) -> None:
-        super().__init__(survey.reading)
-        self.survey = survey
-        self.uses, self.demands, self.checkpoints = survey.uses, survey.demands, survey.checkpoints
+    def __init__(self, observed: Observations, machine: Machine) -> None:
+        super().__init__(observed.reading)
+        self.observed = observed
+        self.uses, self.demands, self.checkpoints = (
+            observed.uses,
+            observed.demands,
+            observed.checkpoints,
+        )
         self.machine = machine
         self.entry = Entry()
         self.world = World()

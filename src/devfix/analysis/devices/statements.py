@@ -44,7 +44,8 @@ from devfix.analysis.python.values import (
     Value,
     members,
 )
-from devfix.facts import PART_OF_BATCH, MoveOnNonTensor
+from devfix.data.facts import MoveOnNonTensor
+from devfix.data.sites import PART_OF_BATCH
 from devfix.libraries import pytorch
 from devfix.libraries.stdlib import ENTERS_CONTEXT
 

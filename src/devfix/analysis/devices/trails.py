@@ -11,8 +11,8 @@ from devfix.analysis.devices.values import HOME, At, Module, Opaque, Optimizer, 
 from devfix.analysis.python.containers import IN_LIST
 from devfix.analysis.python.unions import mapped
 from devfix.analysis.python.values import Call, Seq, Union, Value
-from devfix.facts import SOMETIMES, Step
-from devfix.findings import Event
+from devfix.data.findings import Event
+from devfix.data.sites import SOMETIMES, Step
 
 _LONGEST_TRAIL = 24
 

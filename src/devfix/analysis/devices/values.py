@@ -7,9 +7,10 @@ from functools import lru_cache
 
 from devfix.analysis.python.store import Cells
 from devfix.analysis.python.values import UNKNOWN, Const, Guard, Instance, Map, Text, Unknown, Value
-from devfix.facts import Saved, Site, Step
-from devfix.grades import PROVED, Basis
-from devfix.known import Place
+from devfix.data.facts import Saved
+from devfix.data.grades import PROVED, Basis
+from devfix.data.known import Place
+from devfix.data.sites import Site, Step
 from devfix.libraries.effects import Driver, Effect
 from devfix.libraries.pytorch import SOME
 

@@ -42,7 +42,7 @@ from devfix.analysis.python.values import (
     Value,
     alternatives,
 )
-from devfix.known import UNKNOWN, Known, Place
+from devfix.data.known import UNKNOWN, Known, Place
 from devfix.libraries import effect_of
 from devfix.libraries.effects import Model, ModuleBase
 from devfix.libraries.pytorch import SOME

@@ -20,7 +20,7 @@ from devfix.analysis.index.syntax import (
     is_main_guard,
     last_name,
 )
-from devfix.code import Code
+from devfix.data.code import Code
 
 T = TypeVar("T")
 

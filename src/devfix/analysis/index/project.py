@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator
 
 from devfix import libraries
 from devfix.analysis.index.file import File, is_package
-from devfix.code import Code
+from devfix.data.code import Code
 
 # Trees are some 60 times the size of their text.
 _CACHED_CHARACTERS = 8_000_000

@@ -15,8 +15,8 @@ from devfix.analysis.mac.arrays import surest
 from devfix.analysis.mac.placing import on_mps
 from devfix.analysis.mac.tensors import asked_for, may_cast, wide
 from devfix.analysis.python.values import UNKNOWN, Const, Value
-from devfix.facts import TooWide
-from devfix.grades import PROVED, Basis
+from devfix.data.facts import TooWide
+from devfix.data.grades import PROVED, Basis
 from devfix.libraries import pytorch
 
 _DEEPEST = 8

@@ -17,8 +17,8 @@ from devfix.analysis.mac.fallback import may_fall_back
 from devfix.analysis.mac.placing import on_mps
 from devfix.analysis.python.values import UNKNOWN, Call, Const, Ref, Text, Value, members
 from devfix.cuda.mps.lacks import NARROWER, OPERATORS, POOLING
-from devfix.facts import MissingOperator, NeedsCuda, TypeString
-from devfix.grades import PROVED
+from devfix.data.facts import MissingOperator, NeedsCuda, TypeString
+from devfix.data.grades import PROVED
 from devfix.libraries import pytorch
 
 _OPERATOR_OF = {f"torch.{name}": it for it, names in OPERATORS.items() for name in names}

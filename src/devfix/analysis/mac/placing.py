@@ -7,7 +7,7 @@ from devfix.analysis.devices.guards import may_rule_out_macs, together
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import picks_mps
 from devfix.analysis.devices.values import At
-from devfix.grades import PROVED, Basis
+from devfix.data.grades import PROVED, Basis
 
 
 def on_mps(run: Run, at: At | None) -> Basis | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.devices.run import Survey
+from devfix.analysis.devices.run import Observations
 from devfix.analysis.devices.semantics import DeviceRun
 from devfix.analysis.devices.uses import use_of
 from devfix.analysis.devices.values import Array, Module, Tensor
@@ -12,12 +12,12 @@ from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import FunctionNode
 from devfix.analysis.mac import arrays, doubles, lacking, options, presence, tensors
 from devfix.analysis.python.values import UNKNOWN, Argument, Call, Value
-from devfix.machine import Machine
+from devfix.data.machine import Machine
 
 
 class MacRun(DeviceRun):
-    def __init__(self, survey: Survey, machine: Machine) -> None:
-        super().__init__(survey, machine)
+    def __init__(self, observed: Observations, machine: Machine) -> None:
+        super().__init__(observed, machine)
         # The program's options that a user with a Mac has on MPS, by name.
         self.chosen: dict[str, Value] = {}
 

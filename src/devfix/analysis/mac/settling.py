@@ -6,24 +6,23 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from devfix.analysis.devices.run import Entry, Survey
+from devfix.analysis.devices.run import Entry, Observations
 from devfix.analysis.devices.signs import picks_mps
 from devfix.analysis.python.interpreter import Reading
-from devfix.facts import (
+from devfix.data.facts import (
     BareLoad,
     Clash,
     Fact,
     MissingGpu,
     MissingOperator,
-    Site,
-    Step,
     TooWide,
     TypeString,
     history,
 )
-from devfix.grades import doubt, stands
-from devfix.known import Place, device_expression
-from devfix.machine import MAC, ONE_GPU, TWO_GPUS
+from devfix.data.grades import doubt, stands
+from devfix.data.known import Place, device_expression
+from devfix.data.machine import MAC, ONE_GPU, TWO_GPUS
+from devfix.data.sites import Site, Step
 
 _OF_MPS = (TooWide, MissingOperator, TypeString)
 _FIRST_GPU = Place("gpu", 0)
@@ -46,7 +45,7 @@ def is_meant_for_mac(reading: Reading, entries: Sequence[Entry], needs_gpu: bool
 
 
 def with_mac(
-    survey: Survey, facts: Sequence[Fact], others: Sequence[Entry], entries: Sequence[Entry]
+    observed: Observations, facts: Sequence[Fact], others: Sequence[Entry], entries: Sequence[Entry]
 ) -> list[Fact]:
     """`facts` and `others` are of the other machines, and `entries` were read on the Mac."""
     stood_in = _on_mps(others)
@@ -62,7 +61,7 @@ def with_mac(
             rivals = [it for it in kept if _asks_alike(it, fact)]
             if all(_yields_to(it, fact) for it in rivals):
                 kept = [it for it in kept if not _asks_alike(it, fact)]
-                found.append(_with_alternatives(survey, fact))
+                found.append(_with_alternatives(observed, fact))
         elif all(key not in surest or surest[key] > doubt(fact.basis) for key in _keys(fact)):
             found.append(fact)
     return kept + found
@@ -105,12 +104,12 @@ def _devices_on_first_gpu(site: Site) -> list[str]:
     return [text for _, text in sorted(spelt, key=lambda pair: pair[0])]
 
 
-def _with_alternatives(survey: Survey, fact: MissingGpu) -> MissingGpu:
+def _with_alternatives(observed: Observations, fact: MissingGpu) -> MissingGpu:
     here = _devices_on_first_gpu(fact.site)
-    requests = survey.demands.requests
+    requests = observed.demands.requests
     sites = [requests.get(it, {}).get(fact.site.node) for it in (ONE_GPU, TWO_GPUS)]
     there = [_devices_on_first_gpu(site) for site in sites if site]
     same = [it for it in here if there and all(it in each for each in there)]
     # Where the machine with one GPU only stood in for a Mac, it shows nothing about CUDA.
-    same = [] if survey.demands.takes_gpu_for_mps else same
+    same = [] if observed.demands.takes_gpu_for_mps else same
     return replace(fact, alternatives=(*same, *here), is_same_gpu=bool(same), works_on_mps=True)

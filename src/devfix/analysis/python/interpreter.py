@@ -35,9 +35,9 @@ from devfix.analysis.python.values import (
     Unknown,
     Value,
 )
-from devfix.code import Span
-from devfix.facts import Site, View
-from devfix.findings import Event
+from devfix.data.code import Span
+from devfix.data.findings import Event
+from devfix.data.sites import Site, View
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 # The conditions under which each of two values arose, and whether each was set on its own branch.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import FunctionNode
 from devfix.analysis.python.store import Cells
-from devfix.facts import Site
+from devfix.data.sites import Site
 
 if TYPE_CHECKING:
     from devfix.analysis.python.interpreter import Frame

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from devfix.facts import Site, Step
-from devfix.known import Known, Spelling
+from devfix.data.known import Known, Spelling
+from devfix.data.sites import Site, Step
 
 
 @dataclass(eq=False)

@@ -10,7 +10,7 @@ from devfix.analysis.devices.views import describe
 from devfix.analysis.python.values import Instance
 from devfix.analysis.ties.graph import Hand
 from devfix.analysis.ties.origins import Origins, is_in_constructor
-from devfix.known import device_expression
+from devfix.data.known import device_expression
 
 _MOST = 48
 

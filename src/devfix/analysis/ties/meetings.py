@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterable, Sequence
 
 from devfix.analysis.devices.meetings import is_tensor
-from devfix.analysis.devices.run import Survey
+from devfix.analysis.devices.run import Observations
 from devfix.analysis.devices.values import (
     ARRAY,
     CERTAIN,
@@ -35,9 +35,9 @@ from devfix.analysis.ties.origins import (
     is_in_constructor,
 )
 from devfix.analysis.ties.provenance import Provenance
-from devfix.facts import Site
+from devfix.data.machine import Machine
+from devfix.data.sites import Site
 from devfix.libraries import portability
-from devfix.machine import Machine
 
 
 def is_surely_a_tensor(value: Value) -> bool:
@@ -48,9 +48,9 @@ def is_surely_a_tensor(value: Value) -> bool:
 
 class MeetingRun(ThoroughRun):
     def __init__(
-        self, survey: Survey, machine: Machine, ties: Ties, adopted: frozenset[ast.AST]
+        self, observed: Observations, machine: Machine, ties: Ties, adopted: frozenset[ast.AST]
     ) -> None:
-        super().__init__(survey, machine)
+        super().__init__(observed, machine)
         self._ties, self._adopted = ties, adopted
         self._origins, self._provenance = Origins(ties), Provenance()
         # What is decided once every use has been seen.

@@ -11,7 +11,7 @@ from devfix.analysis.devices.values import At, Distribution, Module, Opaque, Ten
 from devfix.analysis.index.syntax import last_name
 from devfix.analysis.python.values import Value, alternatives, members
 from devfix.analysis.ties.graph import Origin, Ties
-from devfix.facts import Site, Step
+from devfix.data.sites import Site, Step
 
 # The details of the steps at which a port lets a value start afresh.
 CAST, RETURNED = "cast", "returned"

@@ -5,15 +5,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from devfix.analysis.devices.run import Survey
+from devfix.analysis.devices.run import Observations
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project
 from devfix.analysis.python.interpreter import Reading
-from devfix.analysis.survey import Reader
+from devfix.analysis.reader import Reader
 from devfix.analysis.ties.graph import Ties
 from devfix.analysis.ties.meetings import is_surely_a_tensor
 from devfix.analysis.ties.starts import TieRun
-from devfix.machine import ONE_GPU, Machine
+from devfix.data.machine import ONE_GPU, Machine
 
 
 def find_ties(project: Project, programs: Iterable[File]) -> Ties:
@@ -28,12 +28,12 @@ def _read(
 ) -> tuple[Ties, frozenset[ast.AST]]:
     ties, runs = Ties(), list[TieRun]()
 
-    def make_run(survey: Survey, machine: Machine) -> TieRun:
-        runs.append(TieRun(survey, machine, ties, adopted))
+    def make_run(observed: Observations, machine: Machine) -> TieRun:
+        runs.append(TieRun(observed, machine, ties, adopted))
         return runs[-1]
 
     for file in files:
-        Reader(Survey(Reading(project, file)), make_run, only=lambda _: False).read(ONE_GPU)
+        Reader(Observations(Reading(project, file)), make_run, only=lambda _: False).read(ONE_GPU)
         for settle in runs[-1].later:
             settle()
     variables = (pair for run in runs for pair in run.given_strangers)

@@ -37,9 +37,9 @@ from devfix.analysis.ties.origins import (
     is_in_constructor,
 )
 from devfix.analysis.ties.provenance import parts_of
-from devfix.facts import Site
-from devfix.findings import Event
-from devfix.known import CPU
+from devfix.data.findings import Event
+from devfix.data.known import CPU
+from devfix.data.sites import Site
 from devfix.libraries import portability, pytorch
 
 

@@ -10,9 +10,9 @@ from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import COMPILED, Module, StateDict
 from devfix.analysis.index.users import closure
 from devfix.analysis.python.values import Value
-from devfix.facts import CompiledKeys, Saved
-from devfix.grades import PROVED
-from devfix.known import Known
+from devfix.data.facts import CompiledKeys, Saved
+from devfix.data.grades import PROVED
+from devfix.data.known import Known
 
 _PREFIX = "_orig_mod"
 

@@ -17,7 +17,7 @@ from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Module, Tensor
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.python.values import Call, Const, Value, is_none, is_number, members
-from devfix.facts import (
+from devfix.data.facts import (
     BannedByAutocast,
     BfloatToNumpy,
     Fact,
@@ -25,7 +25,7 @@ from devfix.facts import (
     HalfWrite,
     MixedOperands,
 )
-from devfix.grades import PROVED, Basis
+from devfix.data.grades import PROVED, Basis
 from devfix.libraries import precision, pytorch
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.USub)

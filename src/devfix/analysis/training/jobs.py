@@ -26,9 +26,10 @@ from devfix.analysis.python.values import (
     members,
 )
 from devfix.analysis.training import ranks
-from devfix.facts import InCollective, Meeting, MisplacedReplica, Operand, SharedGpu, Site, Strided
-from devfix.grades import PROVED, Basis
-from devfix.known import CPU, Known, Place
+from devfix.data.facts import InCollective, Meeting, MisplacedReplica, Operand, SharedGpu, Strided
+from devfix.data.grades import PROVED, Basis
+from devfix.data.known import CPU, Known, Place
+from devfix.data.sites import Site
 from devfix.libraries import distributed, drivers
 
 _FIRST, _OWN = Place("gpu", 0), Place("gpu", 1)

@@ -9,7 +9,7 @@ from devfix.analysis.devices.devices import as_device
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.uses import Use
 from devfix.analysis.python.values import Const, Ref, Value, members
-from devfix.facts import GlobalRank
+from devfix.data.facts import GlobalRank
 from devfix.libraries import distributed, pytorch
 
 # They are told from other numbers by their identity.

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.run import Survey
+from devfix.analysis.devices.run import Observations
 from devfix.analysis.devices.semantics import DeviceRun
 from devfix.analysis.devices.uses import Use, use_of
 from devfix.analysis.devices.values import At, Module, Tensor
@@ -21,9 +21,9 @@ from devfix.analysis.python.interpreter import Exit, Frame
 from devfix.analysis.python.values import UNKNOWN, Argument, Call, Value
 from devfix.analysis.training import compiled, halves, jobs, ranks
 from devfix.analysis.training.scalers import Scalers
-from devfix.known import Place
+from devfix.data.known import Place
+from devfix.data.machine import Machine
 from devfix.libraries import distributed, drivers, precision, pytorch
-from devfix.machine import Machine
 
 _SOURCES = ("sources",)
 _AUTOCASTS = precision.AUTOCASTS | precision.CUDA_AUTOCASTS
@@ -43,8 +43,8 @@ def _may_be_autocast(file: File, context: ast.expr) -> bool:
 class TrainingRun(DeviceRun):
     process_number = ranks.LOCAL
 
-    def __init__(self, survey: Survey, machine: Machine) -> None:
-        super().__init__(survey, machine)
+    def __init__(self, observed: Observations, machine: Machine) -> None:
+        super().__init__(observed, machine)
         self._job: jobs.Job | None = None
         self._has_started = self._has_computed_rank = False
         self._autocast: halves.Autocast | None = None

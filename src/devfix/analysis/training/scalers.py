@@ -18,8 +18,9 @@ from devfix.analysis.index.syntax import receiver
 from devfix.analysis.python.store import Cells
 from devfix.analysis.python.values import Call, Const, Guard, Value
 from devfix.analysis.training.ranks import is_rank
-from devfix.facts import HalfWeights, Site
-from devfix.grades import PROVED
+from devfix.data.facts import HalfWeights
+from devfix.data.grades import PROVED
+from devfix.data.sites import Site
 from devfix.libraries import precision, pytorch
 
 _DEEPEST = 8

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from devfix import facts
-from devfix.analysis.devices.run import Entry, Survey
+from devfix.analysis.devices.run import Entry, Observations
 from devfix.analysis.devices.signs import is_script
 from devfix.analysis.index.file import File
 from devfix.analysis.training import compiled
 from devfix.analysis.training.run import WORDS
-from devfix.grades import stands
+from devfix.data import facts
+from devfix.data.grades import stands
 
 _OWN_FACTS = (
     *(facts.InCollective, facts.Strided, facts.SharedGpu, facts.GlobalRank, facts.MisplacedReplica),
@@ -28,8 +28,8 @@ def _is_concerned(file: File) -> bool:
     )
 
 
-def is_wanted(survey: Survey) -> bool:
-    reading, checkpoints = survey.reading, survey.checkpoints
+def is_wanted(observed: Observations) -> bool:
+    reading, checkpoints = observed.reading, observed.checkpoints
     imported = filter(None, map(reading.project.file, reading.imports))
     return (
         _is_concerned(reading.file)
@@ -54,8 +54,8 @@ def merged(others: Sequence[facts.Fact], own: Sequence[facts.Fact]) -> list[fact
     return [*(it for it in others if not is_echo(it)), *own]
 
 
-def note_keys(survey: Survey, own: Survey) -> None:
-    """Other files learn from `survey` what this one saves."""
+def note_keys(observed: Observations, own: Observations) -> None:
+    """Other files learn from `observed` what this one saves."""
     seen = {it.span: it for it in own.checkpoints.saves if compiled.holds_compiled(it.contents)}
-    saves = survey.checkpoints.saves
+    saves = observed.checkpoints.saves
     saves[:] = [compiled.with_keys(it, seen[it.span]) if it.span in seen else it for it in saves]

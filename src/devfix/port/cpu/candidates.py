@@ -11,7 +11,7 @@ from devfix.analysis.devices.signs import hides_gpus
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import callee_name, keyword, last_name
 from devfix.analysis.index.users import Reach
-from devfix.edits import Replace
+from devfix.data.edits import Replace
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change, Obstacle
 from devfix.port.gpu.demands import Demand, demands

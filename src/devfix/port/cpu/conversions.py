@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from devfix.analysis.index.syntax import callee_name, keyword, receiver
 from devfix.analysis.index.users import Reach
 from devfix.analysis.ties import Conversion
-from devfix.edits import AppendCall, Replace, Wrap
-from devfix.known import Known
+from devfix.data.edits import AppendCall, Replace, Wrap
+from devfix.data.known import Known
 from devfix.libraries import portability
 from devfix.planner.syntax import fresh_name, is_pure
 from devfix.port.cpu.placing import Placing

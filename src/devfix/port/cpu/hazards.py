@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from devfix.analysis.index.memory import holders
 from devfix.analysis.index.syntax import callee_name, receiver
-from devfix.facts import Site
+from devfix.data.sites import Site
 from devfix.planner.syntax import assigned_target
 from devfix.planner.writes import relies_on_sharing
 from devfix.port.cpu.conversions import leaving

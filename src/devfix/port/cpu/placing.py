@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from devfix.analysis.devices.modules import WRAPPER_NAMES
 from devfix.analysis.index.syntax import callee_name, parameters, receiver
 from devfix.analysis.ties import Origin, Ties
-from devfix.edits import AppendCall, Insert, RegisterBuffer, Replace, ReplaceMethod
-from devfix.facts import Site
-from devfix.known import Spelling
+from devfix.data.edits import AppendCall, Insert, RegisterBuffer, Replace, ReplaceMethod
+from devfix.data.known import Spelling
+from devfix.data.sites import Site
 from devfix.libraries import pytorch
 from devfix.planner.batches import all_moved, has_parts
 from devfix.planner.binding import is_always_bound

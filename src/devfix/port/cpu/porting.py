@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.ties import find_ties
-from devfix.edits import AppendCall
+from devfix.data.edits import AppendCall
 from devfix.port import loads
 from devfix.port.cpu import candidates, hazards
 from devfix.port.cpu.conversions import back_to_the_cpu

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterator
 
 from devfix.analysis.index.syntax import callee_name, keyword, last_name, receiver
-from devfix.edits import Enclose, Replace, SetKeyword, Wrap
+from devfix.data.edits import Enclose, Replace, SetKeyword, Wrap
 from devfix.libraries import portability
 from devfix.port.draft import Change
 from devfix.port.gpu.rewriter import Rewriter

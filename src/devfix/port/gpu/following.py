@@ -6,8 +6,8 @@ import ast
 
 from devfix.analysis.devices.modules import WRAPPER_NAMES
 from devfix.analysis.index.syntax import last_name, parameters, receiver
-from devfix.facts import Site
-from devfix.known import CPU, UNKNOWN, Spelling, device_expression
+from devfix.data.known import CPU, UNKNOWN, Spelling, device_expression
+from devfix.data.sites import Site
 from devfix.libraries import pytorch
 from devfix.planner.binding import is_always_bound
 from devfix.port.outline import Outline

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from devfix.analysis import guesses
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import callee_name, last_name, receiver
-from devfix.edits import Replace, Unwrap
+from devfix.data.edits import Replace, Unwrap
 from devfix.libraries import portability
 from devfix.port.draft import Change
 from devfix.port.gpu.conditions import Branch, Sign, branches, is_and, is_elif

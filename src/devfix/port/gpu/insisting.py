@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from devfix.analysis import guesses
 from devfix.analysis.index.syntax import bound_names, callee_name, last_name
-from devfix.edits import Remove, Unwrap
+from devfix.data.edits import Remove, Unwrap
 from devfix.port.draft import Change
 from devfix.port.gpu.conditions import gives_up, is_and, is_elif
 from devfix.port.gpu.rewriter import Rewriter

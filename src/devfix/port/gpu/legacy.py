@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from devfix.analysis.index.syntax import callee_name, last_name, receiver
-from devfix.edits import AppendCall, Edit, Enclose, Insert, Replace, ReplaceMethod, Unwrap
+from devfix.data.edits import AppendCall, Edit, Enclose, Insert, Replace, ReplaceMethod, Unwrap
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
 from devfix.port.gpu.demands import cuda_type

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from devfix.analysis import guesses
 from devfix.analysis.index.syntax import callee_name, keyword, last_name, receiver
-from devfix.edits import AppendCall, Edit, Replace, ReplaceMethod
+from devfix.data.edits import AppendCall, Edit, Replace, ReplaceMethod
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
 from devfix.port.gpu.rewriter import Rewriter

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from devfix.analysis.index.syntax import callee_name, keyword, last_name
-from devfix.edits import Wrap
+from devfix.data.edits import Wrap
 from devfix.port.draft import Change
 from devfix.port.gpu.moves import index_of
 from devfix.port.gpu.rewriter import Rewriter

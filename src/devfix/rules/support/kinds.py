@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from devfix.facts import Site
-from devfix.findings import Fix
-from devfix.known import UNKNOWN, Kind
+from devfix.data.findings import Fix
+from devfix.data.known import UNKNOWN, Kind
+from devfix.data.sites import Site
 from devfix.planner.callers import seen_callers_only
 from devfix.planner.kinds import is_a_callback, is_given, is_part_of_given
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from devfix.findings import Fix, Witness
+from devfix.data.findings import Fix, Witness
 from devfix.planner.plans import Candidate, Proposer, choose
 from devfix.planner.tensors import moves
 from devfix.rules.support.strays import Stray

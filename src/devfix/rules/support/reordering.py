@@ -6,7 +6,7 @@ import ast
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import receiver
-from devfix.facts import Site
+from devfix.data.sites import Site
 from devfix.planner.syntax import assigned_target, statements_around
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from devfix.code import Span
-from devfix.facts import Clash, Fact
-from devfix.findings import Finding, Fix, Related
-from devfix.grades import doubt
+from devfix.data.code import Span
+from devfix.data.facts import Clash, Fact
+from devfix.data.findings import Finding, Fix, Related
+from devfix.data.grades import doubt
 from devfix.rules.support.strays import Stray, group
 
 F = TypeVar("F", bound=Fact)

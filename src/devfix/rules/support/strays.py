@@ -7,21 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from devfix.analysis.index.syntax import receiver
-from devfix.code import Span
-from devfix.facts import (
+from devfix.data.code import Span
+from devfix.data.facts import Clash, NeedsCpu, Operand, history
+from devfix.data.findings import Related
+from devfix.data.grades import doubt, grade
+from devfix.data.sites import (
     AFTER_MOVE,
     MIXED_CONTAINER,
     PLAIN_ATTRIBUTE,
     PLAIN_CONTAINER,
-    Clash,
-    NeedsCpu,
-    Operand,
     Site,
     Step,
-    history,
 )
-from devfix.findings import Related
-from devfix.grades import doubt, grade
 from devfix.planner.syntax import assigned_target, is_pure, quoted
 
 _LEFT_BEHIND = (PLAIN_ATTRIBUTE, PLAIN_CONTAINER, MIXED_CONTAINER, AFTER_MOVE)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from devfix.facts import Site
+from devfix.data.sites import Site
 
 # Statements on each side of the site: any that are this near, and these many that share a name.
 _NEAR = 16

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from devfix.analysis.index.syntax import callee_name
+from devfix.data.code import dotted_names, dotted_text
 from devfix.libraries import aliasing
 from devfix.libraries.pytorch import TENSOR_ATTRIBUTES
 from devfix.verify.source import binding
@@ -60,7 +61,7 @@ def shared_roots(visit: Visit, node: ast.expr | None) -> Iterator[str]:
     match node:
         case ast.Attribute(value, attr) if attr in TENSOR_ATTRIBUTES:
             yield from shared_roots(visit, value)
-        case ast.Name() | ast.Attribute() if path := binding.path_of(node):
+        case ast.Name() | ast.Attribute() if path := dotted_text(node):
             yield path
         case ast.Subscript(value) | ast.Starred(value):
             yield from shared_roots(visit, value)
@@ -72,7 +73,7 @@ def shared_roots(visit: Visit, node: ast.expr | None) -> Iterator[str]:
         case ast.ListComp(generators=loops) | ast.DictComp(generators=loops):
             yield from shared_roots(visit, loops[0].iter)
         case ast.Call(function, arguments) if callee_name(node) in aliasing.SHARING:
-            parts = binding.dotted(function)
+            parts = dotted_names(function)
             if parts and binding.import_target(visit, parts[0]):
                 yield from shared_roots(visit, ast.Tuple(arguments))
             elif isinstance(function, ast.Attribute):
@@ -134,8 +135,8 @@ def _views(changed: Visit, name: str) -> Iterator[tuple[Visit, str]]:
                             yield visit, alias
                 case ast.Expr(ast.Call(ast.Attribute(holder, method), given)):
                     is_put = name in shared_roots(visit, ast.Tuple(given))
-                    if method in aliasing.COLLECTING and is_put and binding.path_of(holder):
-                        yield visit, binding.path_of(holder)
+                    if method in aliasing.COLLECTING and is_put and dotted_text(holder):
+                        yield visit, dotted_text(holder)
         if outer and name in binding.written(outer[-1], items=False):
             return
 

@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from devfix.analysis.index.syntax import bound_names, callee_name, last_name
-from devfix.code import Code
-from devfix.findings import Witness
+from devfix.data.code import Code, dotted_text
+from devfix.data.findings import Witness
 from devfix.libraries import aliasing
 from devfix.verify.challenges.origins import evident_kinds
 from devfix.verify.challenges.outsiders import holds_aside, is_moved_there
@@ -90,10 +90,10 @@ def _reading(visit: Visit, name: str, holders: Holders, is_home: bool) -> str | 
     """The readings through `self` in the buffer's own file are run, with its other uses."""
     for node in header_nodes(visit.statement):
         if isinstance(node, ast.Attribute) and node.attr == name and isinstance(node.ctx, ast.Load):
-            if binding.path_of(node.value) == "self":
+            if dotted_text(node.value) == "self":
                 is_unseen = not is_home and holders.may_hold(node.value, tuple(visit.nest))
             else:
-                root = binding.path_of(node).partition(".")[0]
+                root = dotted_text(node).partition(".")[0]
                 is_unseen = not (root and binding.import_target(visit, root))
             if is_unseen and not is_moved_there(visit, node):
                 return _READS

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import permutations
 
 from devfix.analysis.index.syntax import callee_name, flatten
+from devfix.data.code import dotted_text
 from devfix.verify.challenges.owners import Holders
 from devfix.verify.source import binding
 from devfix.verify.source.definitions import enclosing_blocks, function_of, header_nodes, nests
@@ -46,7 +47,7 @@ def _meetings(moved: Visit) -> Iterator[str]:
     ]
     for node in (it for statement in later for it in header_nodes(statement)):
         for one, other in permutations(_operands(moved, node), 2):
-            is_sample = any(it is sample or binding.path_of(it) in names for it in ast.walk(one))
+            is_sample = any(it is sample or dotted_text(it) in names for it in ast.walk(one))
             kind = moved.known(moved.code.segment(other)).kind
             is_number = isinstance(other, ast.Constant) or kind in ("number", "constant")
             if is_sample and not is_number:
@@ -76,7 +77,7 @@ def _readers(version: Version, holders: Holders) -> Iterator[Visit]:
                     read.append(whole)
                 case ast.Call(_, given) if not _only_wraps(callee_name(node)):
                     read += given
-        is_own = [it for it in read if binding.path_of(it) != "self"]
+        is_own = [it for it in read if dotted_text(it) != "self"]
         if any(holders.may_hold(it, nest) for it in is_own):
             yield Visit(version, list(nest))
 

@@ -6,12 +6,13 @@ import ast
 from dataclasses import replace
 
 from devfix.analysis.index.syntax import callee_name
+from devfix.data.code import dotted_text
 from devfix.libraries import aliasing
 from devfix.verify.challenges.aliases import shared_roots, updates
 from devfix.verify.challenges.reading import Reading, mentions
 from devfix.verify.challenges.steps import Path, Step
 from devfix.verify.snippets.namespace import Vocabulary
-from devfix.verify.source.binding import path_of, written
+from devfix.verify.source.binding import written
 from devfix.verify.source.definitions import header
 from devfix.verify.source.route import Visit
 
@@ -92,10 +93,10 @@ def receivers(statement: ast.stmt) -> set[str]:
     """The dotted names that hold a statement's value once it has run."""
     match statement:
         case ast.Expr(ast.Call(ast.Attribute(holder, "register_buffer"), [ast.Constant(key), *_])):
-            return {f"{path_of(holder)}.{key!s}"}
-        case ast.Expr(ast.Call(ast.Attribute(holder, method))) if path_of(holder):
+            return {f"{dotted_text(holder)}.{key!s}"}
+        case ast.Expr(ast.Call(ast.Attribute(holder, method))) if dotted_text(holder):
             keeps = method in aliasing.COLLECTING or method in aliasing.SHARING
-            return {path_of(holder)} if keeps else set()
+            return {dotted_text(holder)} if keeps else set()
         case ast.If(body=body):
             return {name for inner in body for name in receivers(inner)}
     return written(statement)

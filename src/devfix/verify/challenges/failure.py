@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from devfix.analysis.index.memory import is_counted_by_caller
 from devfix.analysis.index.syntax import flatten, is_main_guard
-from devfix.code import Span
-from devfix.findings import Witness
+from devfix.data.code import Span
+from devfix.data.findings import Witness
 from devfix.verify.source.definitions import enclosing_blocks, function_of
 from devfix.verify.source.route import Version, Visit, nest_at
 

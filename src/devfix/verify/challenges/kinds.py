@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from devfix.analysis.index.syntax import callee_name
-from devfix.findings import Witness
-from devfix.known import UNKNOWN, Known
+from devfix.data.code import dotted_names, dotted_text
+from devfix.data.findings import Witness
+from devfix.data.known import UNKNOWN, Known
 from devfix.libraries import aliasing
 from devfix.libraries.pytorch import MOVE_METHODS
 from devfix.verify.challenges.origins import NAMED, evident_kinds, has_unseen_callers
@@ -91,7 +92,7 @@ def _is_stood_in(visit: Visit, node: ast.expr, vocabulary: Vocabulary) -> bool:
         span = visit.code.span(node)
         return not is_run and not any(span.contains(it) for it in visit.edits if it.start < it.end)
     is_read = isinstance(getattr(node, "ctx", None), ast.Load)
-    return is_read and (isinstance(node, ast.Subscript) or bool(binding.dotted(node)))
+    return is_read and (isinstance(node, ast.Subscript) or bool(dotted_names(node)))
 
 
 def _is_computed(visit: Visit, text: str, route: list[Visit]) -> bool:
@@ -118,7 +119,7 @@ def _is_named_tuple(visit: Visit, text: str, vocabulary: Vocabulary) -> bool:
     uses = [
         it
         for it in nodes
-        if isinstance(it, ast.Attribute | ast.Subscript) and binding.path_of(it.value) == text
+        if isinstance(it, ast.Attribute | ast.Subscript) and dotted_text(it.value) == text
     ]
     has_field = any(
         isinstance(it, ast.Attribute) and it.attr not in vocabulary.attributes for it in uses
@@ -140,7 +141,7 @@ def _candidates(visit: Visit) -> Iterator[tuple[ast.expr, bool]]:
             value = node.value
             if isinstance(value, ast.Call) and _is_added(visit, value.func):
                 continue
-            root = binding.path_of(value).partition(".")[0]
+            root = dotted_text(value).partition(".")[0]
             if loop := next((it for it in loops if root in binding.names_in(it.target)), None):
                 source = loop.iter
                 is_method = isinstance(source, ast.Call) and isinstance(source.func, ast.Attribute)
@@ -162,7 +163,7 @@ def _is_proven(visit: Visit, node: ast.Attribute) -> bool:
     """Whether the attribute is known to be there, as in `args.device`."""
     if visit.guide is None or visit.known(visit.code.segment(node.value)).others:
         return False
-    return visit.guide.scope.get(binding.path_of(node), UNKNOWN) != UNKNOWN
+    return visit.guide.scope.get(dotted_text(node), UNKNOWN) != UNKNOWN
 
 
 def _is_ruled_out(visit: Visit, text: str, kind: Known) -> bool:
@@ -173,7 +174,7 @@ def _is_ruled_out(visit: Visit, text: str, kind: Known) -> bool:
             if isinstance(node, ast.Call) and callee_name(node) in _TYPE_TESTS:
                 if text in map(ast.unparse, node.args[:1]):
                     return True
-            elif kind == _NONE and binding.path_of(node) == text:
+            elif kind == _NONE and dotted_text(node) == text:
                 return True
     return False
 
@@ -188,21 +189,21 @@ def _fits_other_uses(visit: Visit, text: str, kind: Known) -> bool:
 
 def _allows(visit: Visit, use: ast.AST, text: str, kind: Known) -> bool:
     match use:
-        case ast.Subscript(value, ast.Constant(str())) if binding.path_of(value) == text:
+        case ast.Subscript(value, ast.Constant(str())) if dotted_text(value) == text:
             return False
-        case ast.Attribute(value) | ast.Subscript(value) if binding.path_of(value) == text:
+        case ast.Attribute(value) | ast.Subscript(value) if dotted_text(value) == text:
             wanted = getattr(use, "attr", "__getitem__")
             is_packed_move = kind == NAMED["packed"] and wanted in MOVE_METHODS
             return is_packed_move or hasattr(_EXAMPLES[kind.kind], wanted)
-        case ast.Subscript(_, index) if binding.path_of(index) == text:
+        case ast.Subscript(_, index) if dotted_text(index) == text:
             return kind.kind in ("number", "sequence")
-        case ast.BinOp(left, _, right) if text in map(binding.path_of, (left, right)):
+        case ast.BinOp(left, _, right) if text in map(dotted_text, (left, right)):
             return kind.kind in ("number", "sequence")
-        case ast.Call(function) if binding.path_of(function) == text:
+        case ast.Call(function) if dotted_text(function) == text:
             return False
-        case ast.Call(function, arguments) if text in map(binding.path_of, arguments[:2]):
-            root, *rest = binding.dotted(function) or [""]
+        case ast.Call(function, arguments) if text in map(dotted_text, arguments[:2]):
+            root, *rest = dotted_names(function) or [""]
             target = ".".join([binding.import_target(visit, root) or "", *rest])
-            name = visit.known(binding.path_of(function)).name or target
+            name = visit.known(dotted_text(function)).name or target
             return _LOSS.fullmatch(name) is None
     return True

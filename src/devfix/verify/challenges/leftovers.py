@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from devfix.analysis.index.syntax import callee_name, parameters
+from devfix.data.code import dotted_text
 from devfix.verify.source import binding
 from devfix.verify.source.definitions import (
     function_of,
@@ -52,7 +53,7 @@ def _stores_on_the_wrapper(visit: Visit) -> Iterator[str]:
     """An attribute that is now read from the wrapped module, and still set on its wrapper."""
     for node in header_nodes(visit.statement):
         if isinstance(node, ast.Attribute) and _unwraps(visit, node.value):
-            old = set(map(binding.path_of, header_nodes(visit.old_nest[-1])))
+            old = set(map(dotted_text, header_nodes(visit.old_nest[-1])))
             paths = {it for it in old if it.endswith(f".{node.attr}")}
             for nest in nests(visit.code):
                 for path in sorted(paths & binding.written(nest[-1], items=False)):

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from devfix.cuda.worker.protocol import Job, Verdict
-from devfix.findings import Witness
-from devfix.known import CPU
+from devfix.data.findings import Witness
+from devfix.data.known import CPU
 from devfix.verify.challenges import buffers, copies, datasets, kinds, leftovers, places
 from devfix.verify.challenges.effects import is_named
 from devfix.verify.challenges.outsiders import is_about_machine

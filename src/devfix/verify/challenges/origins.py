@@ -6,7 +6,8 @@ import ast
 from collections.abc import Iterator
 
 from devfix.analysis.index.syntax import callee_name, last_name, parameters
-from devfix.known import Known
+from devfix.data.code import dotted_names, dotted_text
+from devfix.data.known import Known
 from devfix.libraries import aliasing, pytorch
 from devfix.verify.source import binding
 from devfix.verify.source.definitions import (
@@ -47,7 +48,7 @@ def evident_kinds(visit: Visit, node: ast.expr | None, depth: int = 0) -> Iterat
             yield from evident_kinds(visit, body, depth)
             yield from evident_kinds(visit, orelse, depth)
         case ast.Call(function):
-            root, *rest = binding.dotted(function) or [""]
+            root, *rest = dotted_names(function) or [""]
             name = ".".join([binding.import_target(visit, root) or "", *rest])
             kind = aliasing.NON_TENSOR_FUNCTIONS.get(name)
             if kind := kind or aliasing.NON_TENSOR_RESULTS.get(callee_name(node)):
@@ -104,14 +105,14 @@ def _origins(visit: Visit, name: str) -> Iterator[_Origin]:
 def _items(visit: Visit, container: ast.expr) -> Iterator[_Origin]:
     if isinstance(container, ast.List | ast.Tuple):
         yield from ((visit, it) for it in container.elts)
-    if not (path := binding.path_of(container)):
+    if not (path := dotted_text(container)):
         return
     for nest in reaching(visit, path).assignments:
         if isinstance(value := _value_for(nest[-1], path), ast.List | ast.Tuple):
             yield from _items(Visit(visit.version, list(nest)), value)
     for nest, call in calls_by_name(visit.code).get("append", ()):
         where = Visit(visit.version, list(nest))
-        if binding.path_of(call.func) == f"{path}.append" and binding.is_same(visit, where, path):
+        if dotted_text(call.func) == f"{path}.append" and binding.is_same(visit, where, path):
             yield from ((where, it) for it in call.args)
 
 
@@ -124,7 +125,7 @@ def _value_for(statement: ast.stmt, name: str) -> ast.expr | None:
     match statement:
         case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
             pairs = zip(targets, values, strict=True)
-            return next((value for it, value in pairs if binding.path_of(it) == name), None)
+            return next((value for it, value in pairs if dotted_text(it) == name), None)
         case ast.Assign([ast.Name(), *_], value) | ast.AnnAssign(value=value):
             return value
     return None

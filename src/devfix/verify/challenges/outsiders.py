@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from devfix.findings import Stop, Witness
-from devfix.known import UNKNOWN
+from devfix.data.code import dotted_text
+from devfix.data.findings import Stop, Witness
+from devfix.data.known import UNKNOWN
 from devfix.libraries import aliasing, pytorch
 from devfix.verify.challenges.steps import Path, Step
 from devfix.verify.source import binding
@@ -35,16 +36,16 @@ def readers(
     for nest in nests(last.code):
         nodes = [it for it in header_nodes(nest[-1]) if isinstance(it, ast.Name | ast.Attribute)]
         nodes = [it for it in nodes if isinstance(it.ctx, ast.Load)]
-        named = [it for it in nodes if binding.path_of(it) in path.moved]
+        named = [it for it in nodes if dotted_text(it) in path.moved]
         alike = [it for it in nodes if getattr(it, "attr", None) in attributes]
         if not (named or alike):
             continue
         visit = Visit(last.version, list(nest))
         if visit.frame in entered:
             continue
-        same = any(binding.is_same(last, visit, binding.path_of(it)) for it in named)
+        same = any(binding.is_same(last, visit, dotted_text(it)) for it in named)
         others = [it for it in alike if isinstance(it, ast.Attribute)]
-        others = [it for it in others if binding.path_of(it.value) != "self"]
+        others = [it for it in others if dotted_text(it.value) != "self"]
         if same and function_of(visit):
             entered.add(visit.frame)
             visit.guide = _guide(visit, last, witness)

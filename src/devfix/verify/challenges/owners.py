@@ -6,7 +6,7 @@ import ast
 from collections.abc import Collection, Iterator, Sequence
 
 from devfix.analysis.index.syntax import callee_name, last_name
-from devfix.code import Code
+from devfix.data.code import Code, dotted_text
 from devfix.libraries import aliasing, pytorch
 from devfix.verify.challenges.effects import receivers
 from devfix.verify.challenges.steps import Path, Step
@@ -56,10 +56,10 @@ def operations(version: Version, holders: Holders) -> Iterator[tuple[Visit, ast.
 
 
 def _names_dtype(visit: Visit, call: ast.Call) -> bool:
-    variables = filter(None, map(binding.path_of, call.args))
+    variables = filter(None, map(dotted_text, call.args))
     origins = [nest[-1] for it in variables for nest in reaching(visit, it).assignments]
     parts = [it for origin in origins for it in header_nodes(origin)]
-    is_assigned = any(binding.path_of(it) in pytorch.DTYPES for it in parts)
+    is_assigned = any(dotted_text(it) in pytorch.DTYPES for it in parts)
     given = [last_name(it) for it in call.args]
     is_named = any("dtype" in it or f"torch.{it}" in pytorch.DTYPES for it in given)
     return is_named or is_assigned or any(it.arg == "dtype" for it in call.keywords)

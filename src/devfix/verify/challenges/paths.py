@@ -10,8 +10,9 @@ from collections.abc import Container
 from dataclasses import dataclass, field, replace
 
 from devfix.analysis.index.syntax import blocks, callee_name
-from devfix.findings import Witness
-from devfix.known import CPU
+from devfix.data.code import dotted_text
+from devfix.data.findings import Witness
+from devfix.data.known import CPU
 from devfix.verify.challenges import outsiders
 from devfix.verify.challenges.aliases import aliases_of, updates
 from devfix.verify.challenges.effects import after_use, is_named, receivers
@@ -348,7 +349,7 @@ def _calls(statement: ast.stmt, callee: Visit) -> bool:
 
 def _is_stale(clash: Visit, path: Path) -> bool:
     """Whether an operand was on the CPU, and comes from a moved value by code that is not run."""
-    named = (binding.path_of(it) for it in header_nodes(clash.statement))
+    named = (dotted_text(it) for it in header_nodes(clash.statement))
     return any(it in path.clouded and clash.known(it).place in (None, CPU) for it in named)
 
 

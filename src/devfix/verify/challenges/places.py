@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from devfix.analysis.index.syntax import callee_name, flatten
+from devfix.data.code import dotted_text
 from devfix.libraries.pytorch import MOVE_METHODS
 from devfix.verify.challenges.steps import Step
 from devfix.verify.source import binding
@@ -27,7 +28,7 @@ _SIMPLE = (ast.Assign, ast.AnnAssign, ast.If, ast.Pass)
 
 def unseen_move(failing: Visit) -> str | None:
     """A call that may have moved a module of the failing operation, unseen by the analysis."""
-    named = {binding.path_of(it) for it in header_nodes(failing.statement)} - {""}
+    named = {dotted_text(it) for it in header_nodes(failing.statement)} - {""}
     modules = {it for it in named if failing.known(it).kind == "module"}
     function = function_of(failing)
     callers = calls_by_name(failing.code).get(function.name, []) if function else []
@@ -50,7 +51,7 @@ def _words(failing: Visit, nest: Nest, call: ast.Call) -> str:
 def _may_move(visit: Visit, call: ast.Call, modules: set[str]) -> bool:
     if bodies := _bodies(visit, call):
         return any(callee_name(it) in MOVE_METHODS for body in bodies for it in ast.walk(body))
-    root = binding.path_of(call.func).partition(".")[0]
+    root = dotted_text(call.func).partition(".")[0]
     target = binding.import_target(visit, root) or "torch"
     return bool(_given(call) & modules) and target.partition(".")[0] != "torch"
 
@@ -62,7 +63,7 @@ def _bodies(visit: Visit, call: ast.Call) -> list[ast.stmt]:
 
 def _given(call: ast.Call) -> set[str]:
     nodes = [getattr(call.func, "value", call), *call.args, *(it.value for it in call.keywords)]
-    return set(map(binding.path_of, nodes))
+    return set(map(dotted_text, nodes))
 
 
 def _sends_home(function: ast.stmt) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Iterator
 
+from devfix.data.code import dotted_text
 from devfix.libraries import aliasing, effect_of
 from devfix.libraries.effects import Harmless, NeedsCpu
 from devfix.libraries.pytorch import MOVE_METHODS, RESTORING_METHODS
@@ -13,7 +14,7 @@ from devfix.verify.snippets.calls import callee_kind
 from devfix.verify.snippets.expressions import Copier, Trail
 from devfix.verify.snippets.namespace import Namespace, Vocabulary
 from devfix.verify.snippets.variables import Variables
-from devfix.verify.source.binding import names_in, path_of
+from devfix.verify.source.binding import names_in
 from devfix.verify.source.definitions import functions_named, header
 from devfix.verify.source.route import Visit
 from devfix.verify.standins import roles
@@ -53,7 +54,7 @@ class Reading:
         return any(map(self._visit.code.span(node).contains, self._visit.edits))
 
     def _split(self, node: ast.expr) -> bool:
-        if path_of(node) in self._tracked:
+        if dotted_text(node) in self._tracked:
             is_update = isinstance(self._visit.statement, ast.AugAssign)
             return is_update or not isinstance(getattr(node, "ctx", None), ast.Store)
         match node:
@@ -80,7 +81,7 @@ class Reading:
 
     def _describe(self, node: ast.expr) -> None:
         """A value's shape is the same anywhere, but computing the value may fail."""
-        if not path_of(node) and self._computes(node):
+        if not dotted_text(node) and self._computes(node):
             self.shown.append(node)
 
     def _any_child(self, node: ast.expr) -> bool:
@@ -100,7 +101,7 @@ class Reading:
     def _call(self, call: ast.Call) -> bool:
         function = call.func
         receiver = function.value if isinstance(function, ast.Attribute) else function
-        if path_of(function) in self._tracked:
+        if dotted_text(function) in self._tracked:
             receiver = function
         elif getattr(function, "attr", None) in aliasing.DESCRIBING:
             self._describe(receiver)
@@ -125,7 +126,7 @@ class Reading:
             self.handed += [(it, fate) for it in [receiver] * on_value + arguments]
             if receiver is not function and not on_value and not self._is_module(function):
                 # The method can reach what its object holds.
-                inside = [it for it in self._tracked if is_within(it, path_of(receiver))]
+                inside = [it for it in self._tracked if is_within(it, dotted_text(receiver))]
                 self.handed += [(_name(it), fate) for it in sorted(inside)]
         return False
 
@@ -183,7 +184,7 @@ def scratch_copier(visit: Visit, vocabulary: Vocabulary) -> Copier:
 def mentions(node: ast.AST, paths: Collection[str], holders: bool = False) -> Iterator[ast.expr]:
     """Where `node` names one of the paths or, with `holders`, an object that holds one."""
     if isinstance(node, ast.Name | ast.Attribute):
-        path = path_of(node)
+        path = dotted_text(node)
         if path in paths or (holders and any(is_within(it, path) for it in paths)):
             yield node
     if loops := getattr(node, "generators", None):

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from devfix.cuda.worker.protocol import Challenge, Job, StandIn
-from devfix.findings import Witness
-from devfix.known import CPU, Known
+from devfix.data.code import dotted_names, dotted_text
+from devfix.data.findings import Witness
+from devfix.data.known import CPU, Known
 from devfix.libraries import aliasing
 from devfix.verify.challenges.effects import is_named
 from devfix.verify.challenges.kinds import Union
@@ -69,7 +70,7 @@ class Script:
             prepare(visits, self.namespace, self._trail)
         for step in self.path.steps:
             self._follow(step)
-        if (varied := self.varied) and not binding.dotted(_name(f"({varied.text})")):
+        if (varied := self.varied) and not dotted_names(_name(f"({varied.text})")):
             self._trail.holes[varied.visit.frame, varied.text] = _plain(varied)
         self._drafts = [self._draft(variant) for variant in _VARIANTS]
         if not self.witness.machine:
@@ -287,7 +288,7 @@ class _StepWriter:
                 self._keep("seen", copier.source(node))
         elif step.fate:
             named = [it for part in header(statement) for it in mentions(part, tracked)]
-            handed = [(it, step.fate) for it in {binding.path_of(it): it for it in named}.values()]
+            handed = [(it, step.fate) for it in {dotted_text(it): it for it in named}.values()]
         elif handed:
             fate = "is used in a statement that cannot be run"
             handed += [(it, fate) for p in reading.computed for it in mentions(p, step.moved)]

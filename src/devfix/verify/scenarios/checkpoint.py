@@ -6,13 +6,13 @@ import ast
 from collections.abc import Sequence
 from dataclasses import replace
 
-from devfix.findings import Stop, Witness
-from devfix.known import Kind, Known
+from devfix.data.code import dotted_names
+from devfix.data.findings import Stop, Witness
+from devfix.data.known import Kind, Known
 from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR, Operation
 from devfix.verify.snippets.calls import CHECKPOINT
 from devfix.verify.snippets.draft import Draft
 from devfix.verify.snippets.expressions import Copier
-from devfix.verify.source import binding
 from devfix.verify.source.route import Unsliceable
 from devfix.verify.standins.options import is_wrapper
 
@@ -49,7 +49,7 @@ class Checkpoint(Operation):
             raise Unsliceable("the state dict is not loaded by a call")
         if draft.variant == "baseline":
             self._inspect(draft, copier, call)
-        if binding.dotted(getattr(call.func, "value", call)) is None and draft.variant != "after":
+        if dotted_names(getattr(call.func, "value", call)) is None and draft.variant != "after":
             self._unnamed = visit.code.segment(getattr(call.func, "value", call))
         if self._unnamed:
             self._model = draft.own("model")

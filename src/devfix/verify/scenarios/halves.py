@@ -6,7 +6,7 @@ import ast
 from dataclasses import replace
 
 from devfix.analysis.index.syntax import receiver
-from devfix.known import CPU, Known
+from devfix.data.known import CPU, Known
 from devfix.verify.scenarios.operation import Operation
 from devfix.verify.scenarios.ranks import OnGpus, on_stand_in
 from devfix.verify.snippets.draft import Draft

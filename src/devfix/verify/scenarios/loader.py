@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from devfix.findings import Stop
-from devfix.known import CPU, UNKNOWN, Known
+from devfix.data.findings import Stop
+from devfix.data.known import CPU, UNKNOWN, Known
 from devfix.verify.scenarios.operation import ASSERTION, Operation
 from devfix.verify.snippets.draft import Draft
 from devfix.verify.snippets.expressions import Copier

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import re
 
-from devfix.findings import Witness
+from devfix.data.code import dotted_names
+from devfix.data.findings import Witness
 from devfix.libraries import errors
 from devfix.verify.snippets.draft import Draft
 from devfix.verify.snippets.expressions import Copier
@@ -56,7 +57,7 @@ class Operation:
                     copier.swaps[node] = attribute.value
             elif is_wrapper(receiver) and attribute.attr not in draft.namespace.vocabulary.module:
                 self.expected = "AttributeError: 'DataParallel' object has no attribute"
-                if parts := binding.dotted(attribute.value):
+                if parts := dotted_names(attribute.value):
                     inner = draft.variables.load(
                         visit, [*parts, "module", attribute.attr], "module"
                     )
@@ -85,9 +86,7 @@ class Operation:
             isinstance(node, ast.Call) and self.witness.machine and len(self.witness.stops) == 1
         ):
             return None
-        given = [
-            it.value for it in node.keywords if it.arg == "device" and binding.dotted(it.value)
-        ]
+        given = [it.value for it in node.keywords if it.arg == "device" and dotted_names(it.value)]
         is_factory = (copier.target(node.func) or "").startswith("torch.")
         alone = copier.visit.node(self.witness.stops[0], *copier.visit.edits) is node
         return copier.source(given[0], "device") if given and is_factory and alone else None
@@ -104,7 +103,7 @@ class Operation:
                 draft.add(f"{items}.append({item})")
 
     def subject(self, draft: Draft, visit: Visit) -> str:
-        parts = binding.dotted(ast.parse(self.witness.subject or "...", mode="eval").body)
+        parts = dotted_names(ast.parse(self.witness.subject or "...", mode="eval").body)
         if parts is None:
             raise Unsliceable("the value to check has no plain name")
         return draft.variables.load(visit, parts, "tensor")

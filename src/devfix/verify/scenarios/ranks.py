@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.syntax import callee_name, keyword
-from devfix.known import Known
+from devfix.data.known import Known
 from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR, Operation
 from devfix.verify.snippets.draft import Draft
 from devfix.verify.snippets.expressions import Copier

@@ -6,11 +6,11 @@ import ast
 import re
 from dataclasses import replace
 
-from devfix.known import CPU
+from devfix.data.code import dotted_names
+from devfix.data.known import CPU
 from devfix.verify.scenarios.operation import Operation
 from devfix.verify.snippets.draft import Draft
 from devfix.verify.snippets.expressions import Copier
-from devfix.verify.source import binding
 from devfix.verify.source.route import Unsliceable, Visit
 
 
@@ -62,7 +62,7 @@ class Resume(Operation):
             self._optimizer = copier.source(visit.statement.targets[0])
             return
         receiver = getattr(call.func, "value", call.func)
-        known, parts = copier.known(receiver), binding.dotted(receiver)
+        known, parts = copier.known(receiver), dotted_names(receiver)
         if parts and (draft.variables.is_made(visit, parts) or draft.variables.has(known)):
             self._optimizer = copier.source(receiver)
         else:
@@ -89,7 +89,7 @@ def _moved_module(draft: Draft, visits: list[Visit]) -> tuple[Visit, list[str]]:
     for visit in visits:
         for stop in visit.stops:
             move = visit.node(stop) if stop.event == "moved" else None
-            for parts in filter(None, map(binding.dotted, ast.walk(move))) if move else ():
+            for parts in filter(None, map(dotted_names, ast.walk(move))) if move else ():
                 if visit.known(".".join(parts)).kind == "module":
                     part = draft.namespace.parts[draft.variables.load(visit, parts, "module")]
                     part.known = replace(part.known, place=CPU)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING, Literal
 
-from devfix.known import CPU, UNKNOWN, Known
+from devfix.data.code import dotted_names
+from devfix.data.known import CPU, UNKNOWN, Known
 from devfix.libraries import distributed, pytorch
 from devfix.verify.source import binding
 from devfix.verify.source.route import Unsliceable
@@ -41,7 +42,7 @@ def copy_call(copier: Copier, call: ast.Call, role: str) -> ast.expr:
         if _leads(copier, call) or (callee == "module" and copier.on_trail(call)):
             return _module_call(copier, call)
         return copier.hole(call, role)
-    parts = binding.dotted(call.func)
+    parts = dotted_names(call.func)
     if isinstance(copier.swaps.get(call.func), str):
         function = copier.copy(call.func, "any")
     elif parts:
@@ -90,7 +91,7 @@ def unwraps(copier: Copier, node: ast.expr) -> bool:
 
 def callee_kind(copier: Copier, call: ast.Call) -> _Callee:
     function, vocabulary = call.func, copier.variables.namespace.vocabulary
-    parts = binding.dotted(function)
+    parts = dotted_names(function)
     if parts and copier.variables.library(copier.visit, parts):
         return "library"
     if copier.known(function).kind == "module" or (
@@ -147,7 +148,7 @@ def _module_call(copier: Copier, call: ast.Call) -> ast.expr:
     if known.name == pytorch.DISTRIBUTED and known.items.get("gpus", UNKNOWN).value == 0:
         function = ast.Attribute(function, "module")  # its stand-in would move the inputs
     built_here = _is_built_here(copier, callee)
-    made = (parts := binding.dotted(callee)) and copier.variables.is_made(copier.visit, parts)
+    made = (parts := dotted_names(callee)) and copier.variables.is_made(copier.visit, parts)
     copier.trail.stand_in_fails |= call is copier.failing and not (built_here or made)
     if built_here or is_torch_layer(known):
         return ast.Call(
@@ -175,7 +176,7 @@ def _is_built_here(copier: Copier, module: ast.expr) -> bool:
 
 def _file_call(copier: Copier, call: ast.Call) -> ast.expr:
     """`torch.load` or `torch.save`, on the snippet's own file in place of the user's."""
-    target, parts = copier.target(call.func), binding.dotted(call.func)
+    target, parts = copier.target(call.func), dotted_names(call.func)
     assert target and parts
     at = _FILE_ARGUMENT[target]
     if any(isinstance(it, ast.Starred) for it in call.args):

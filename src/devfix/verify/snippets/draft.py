@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from typing import Literal
 
 from devfix.analysis.index.syntax import callee_name
-from devfix.findings import Stop
-from devfix.known import UNKNOWN, Known
+from devfix.data.code import dotted_names
+from devfix.data.findings import Stop
+from devfix.data.known import UNKNOWN, Known
 from devfix.libraries import aliasing
 from devfix.verify.snippets.calls import is_opaque
 from devfix.verify.snippets.expressions import Copier, Trail
 from devfix.verify.snippets.namespace import Namespace
 from devfix.verify.snippets.variables import Variables
-from devfix.verify.source import binding
 from devfix.verify.source.definitions import header
 from devfix.verify.source.route import Function, Unsliceable, Visit, around
 
@@ -163,7 +163,7 @@ class Draft:
 
     def _enter(self, copier: Copier, loop: ast.For | ast.comprehension) -> None:
         """Take the first item of a loop over something that the snippet has made."""
-        paths = filter(None, map(binding.dotted, ast.walk(loop.iter)))
+        paths = filter(None, map(dotted_names, ast.walk(loop.iter)))
         made = any(self.variables.is_made(copier.visit, parts) for parts in paths)
         if made and loop not in self._entered:
             self.add(ast.unparse(ast.fix_missing_locations(self._first_item(copier, loop))))
@@ -191,7 +191,7 @@ class Draft:
         match node:
             case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
                 targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-                names = binding.dotted(targets[0])
+                names = dotted_names(targets[0])
                 copied = copier.copy(value, "tensor" if names is None else "any")
                 known = _assigned(visit) or copier.known(value)
                 return [ast.Assign([copier.assign(it, known) for it in targets], copied)]

@@ -6,8 +6,8 @@ import ast
 import copy
 from dataclasses import dataclass, field
 
-from devfix.code import Span
-from devfix.known import CPU, UNKNOWN, Known
+from devfix.data.code import Span, dotted_names
+from devfix.data.known import CPU, UNKNOWN, Known
 from devfix.verify.snippets.calls import copy_call, is_opaque, unwraps, verbatim
 from devfix.verify.snippets.variables import Variables
 from devfix.verify.source import binding
@@ -62,14 +62,14 @@ class Copier:
 
     def target(self, node: ast.expr) -> str | None:
         """The dotted name that an import gives the expression."""
-        parts = binding.dotted(node)
+        parts = dotted_names(node)
         root = parts and binding.import_target(self.visit, parts[0])
         return ".".join([root, *parts[1:]]) if parts and root else None
 
     def copy(self, node: ast.expr, role: str) -> ast.expr:
         if (swap := self.swaps.pop(node, None)) is not None:
             return verbatim(swap) if isinstance(swap, str) else self.copy(swap, role)
-        if parts := binding.dotted(node):
+        if parts := dotted_names(node):
             return verbatim(self.variables.load(self.visit, parts, role))
         if self._is_hole(node):
             return self.hole(node, role)
@@ -100,7 +100,7 @@ class Copier:
         return self._with_copied_fields(node, role)
 
     def assign(self, node: ast.expr, known: Known) -> ast.expr:
-        if parts := binding.dotted(node):
+        if parts := dotted_names(node):
             return verbatim(self.variables.store(self.visit, parts, known))
         match node:
             case ast.Tuple(items) | ast.List(items):

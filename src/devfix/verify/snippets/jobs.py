@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from devfix.analysis.index.syntax import last_name
-from devfix.code import Code
 from devfix.cuda.worker.protocol import Job, StandIn
-from devfix.edits import Patch
-from devfix.findings import Witness
-from devfix.known import CPU
+from devfix.data.code import Code
+from devfix.data.edits import Patch
+from devfix.data.findings import Witness
+from devfix.data.known import CPU
 from devfix.verify.scenarios import SCENARIOS
 from devfix.verify.scenarios.checkpoint import saving
 from devfix.verify.snippets.draft import Draft, Variant, parameter

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
 from devfix.cuda.worker.protocol import StandIn
-from devfix.known import CPU, Known, Place
+from devfix.data.known import CPU, Known, Place
 from devfix.verify.snippets import preamble
 from devfix.verify.standins import roles
 from devfix.verify.standins.options import (

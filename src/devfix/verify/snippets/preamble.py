@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from devfix.cuda.worker.protocol import ANY_GPU, ANYWHERE, FIRST_GPU, SECOND_GPU
-from devfix.machine import Backend
+from devfix.data.machine import Backend
 
 IMPORTS = {
     "copy": "copy",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from devfix.known import CPU, Known, Place
+from devfix.data.known import CPU, Known, Place
 from devfix.verify.snippets.namespace import Namespace, Part
 from devfix.verify.source import binding
 from devfix.verify.source.route import Frame, Unsliceable, Visit

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+from devfix.data.code import dotted_names, dotted_text
 from devfix.verify.source.route import Frame, Function, Visit
 
 # What these mean in a fragment that does not import them.
@@ -96,7 +97,7 @@ def is_same(one: Visit, other: Visit, path: str) -> bool:
     own, its = ([it for it in v.definitions if isinstance(it, ast.ClassDef)] for v in (one, other))
     if not (own and its):
         return False
-    return own[-1] is its[-1] or own[-1].name in map(path_of, its[-1].bases)
+    return own[-1] is its[-1] or own[-1].name in map(dotted_text, its[-1].bases)
 
 
 def comprehended(visit: Visit) -> set[str]:
@@ -183,7 +184,7 @@ def written(statement: ast.stmt | None, items: bool = True) -> set[str]:
     found = set()
     while targets:
         target = targets.pop()
-        if parts := target and dotted(target):
+        if parts := target and dotted_names(target):
             found.add(".".join(parts))
         elif isinstance(target, ast.Starred) or (items and isinstance(target, ast.Subscript)):
             targets.append(target.value)
@@ -198,17 +199,3 @@ def locals_of(function: ast.AST) -> Collection[str]:
 
 def names_in(root: ast.AST) -> set[str]:
     return {node.id for node in ast.walk(root) if isinstance(node, ast.Name)}
-
-
-def path_of(node: ast.AST) -> str:
-    """`a.b.c` as text; empty for any other expression."""
-    return ".".join(dotted(node) or ())
-
-
-def dotted(node: ast.AST) -> list[str] | None:
-    """`a.b.c` as its three names; None for any other expression."""
-    parts = []
-    while isinstance(node, ast.Attribute):
-        parts.append(node.attr)
-        node = node.value
-    return [node.id, *reversed(parts)] if isinstance(node, ast.Name) else None

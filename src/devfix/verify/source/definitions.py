@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from devfix.analysis.index.syntax import blocks, callee_name, flatten
-from devfix.code import Code
+from devfix.data.code import Code
 from devfix.verify.source.binding import names_in, written
 from devfix.verify.source.route import Function, Visit
 

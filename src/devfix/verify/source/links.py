@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from devfix.code import Code
-from devfix.findings import Stop
-from devfix.verify.source.binding import dotted, own_nodes, written
+from devfix.data.code import Code, dotted_names
+from devfix.data.findings import Stop
+from devfix.verify.source.binding import own_nodes, written
 from devfix.verify.source.route import Function, around
 
 _Carrier = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return
@@ -87,5 +87,5 @@ def _paths(node: ast.AST | None) -> set[str]:
     """The dotted names whose values, not only their sizes or places, the expression uses."""
     if node is None or getattr(node, "attr", None) in ("shape", "size", "device", "dtype"):
         return set()
-    own = {".".join(parts)} if (parts := dotted(node)) else set()
+    own = {".".join(parts)} if (parts := dotted_names(node)) else set()
     return own.union(*map(_paths, ast.iter_child_nodes(node)))

@@ -11,7 +11,7 @@ from itertools import islice
 
 from devfix.analysis.index.file import File, is_package
 from devfix.analysis.index.project import is_root
-from devfix.code import Code
+from devfix.data.code import Code
 from devfix.sources import SourceError, read
 from devfix.sources.discovery import ancestors, walk
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from devfix.code import Code, Span
-from devfix.edits import Patch
-from devfix.findings import Event, Stop
-from devfix.known import UNKNOWN, Known
+from devfix.data.code import Code, Span
+from devfix.data.edits import Patch
+from devfix.data.findings import Event, Stop
+from devfix.data.known import UNKNOWN, Known
 from devfix.rewrite import apply, ordered, shift, unshift
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef

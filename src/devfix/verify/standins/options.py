@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from devfix.known import CPU, UNKNOWN, Known, Place
+from devfix.data.known import CPU, UNKNOWN, Known, Place
 
 GPU = Place("gpu")
 # Not a place of the analysis: a challenge tries both the GPU and the CPU for it.

@@ -10,7 +10,7 @@ from functools import cache
 from devfix import libraries
 from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import last_name
-from devfix.code import Code
+from devfix.data.code import Code
 from devfix.verify.challenges.copies.memory import Definition
 from devfix.verify.source.definitions import DEFINITIONS
 from devfix.verify.source.project import Project, mentioning

@@ -7,6 +7,7 @@ import builtins
 from typing import TYPE_CHECKING
 
 from devfix.analysis.index.syntax import callee_name, decorators, keyword, receiver
+from devfix.data.code import dotted_names, dotted_text
 from devfix.libraries import aliasing, sharing
 from devfix.verify.challenges.copies.callees import is_familiar
 from devfix.verify.challenges.copies.memory import (
@@ -18,7 +19,6 @@ from devfix.verify.challenges.copies.memory import (
     fresh,
     union,
 )
-from devfix.verify.source import binding
 
 if TYPE_CHECKING:
     from devfix.verify.challenges.copies.following import Follower, Frame
@@ -42,7 +42,7 @@ class Call:
         self._arguments = union([*self._given, *self._named.values()])
 
     def _import_target(self) -> str:
-        root = (binding.dotted(self._node.func) or [""])[0]
+        root = (dotted_names(self._node.func) or [""])[0]
         file = self._callees.index(self._frame.code)
         if root in file.imports:
             return file.qualified(self._node.func)
@@ -74,7 +74,7 @@ class Call:
                 self._run(constructor, frozenset({built}))
             if not constructors:  # a dataclass, or the heir of a library's class
                 fields = [it.target for it in what.node.body if isinstance(it, ast.AnnAssign)]
-                given = zip(map(binding.path_of, fields), self._given, strict=False)
+                given = zip(map(dotted_text, fields), self._given, strict=False)
                 for name, value in (*given, *self._named.items()):
                     self._memory.put(built, name, value)
             return frozenset({built})

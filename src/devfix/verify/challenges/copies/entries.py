@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from devfix.analysis.index.syntax import callee_name, decorators, parameters
-from devfix.code import Code
-from devfix.findings import Witness
+from devfix.data.code import Code
+from devfix.data.findings import Witness
 from devfix.libraries import pytorch, sharing
 from devfix.verify.challenges.copies.callees import Callees
 from devfix.verify.challenges.copies.following import Follower

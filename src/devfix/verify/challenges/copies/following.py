@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from devfix.analysis.index.syntax import blocks, decorators, parameters
-from devfix.code import Code
+from devfix.data.code import Code
 from devfix.libraries import aliasing, pytorch
 from devfix.verify.challenges.copies.callees import Callees
 from devfix.verify.challenges.copies.calls import Call

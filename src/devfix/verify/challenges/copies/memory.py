@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from devfix.code import Code
+from devfix.data.code import Code
 
 # The key of the items that were put in a container under no constant key.
 ITEMS = ...

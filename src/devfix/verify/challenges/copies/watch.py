@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from devfix.analysis.index.syntax import callee_name, keyword, receiver
-from devfix.code import Code
+from devfix.data.code import Code
 from devfix.libraries import pytorch, sharing
 from devfix.verify.challenges.copies.memory import NOTHING, Cell, Memory, Value, union
 from devfix.verify.snippets.namespace import Vocabulary

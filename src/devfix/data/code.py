@@ -103,3 +103,17 @@ def _children_near(node: ast.AST, line: int) -> list[ast.AST]:
                 it for it in (held if isinstance(held, list) else [held]) if isinstance(it, ast.AST)
             ]
     return found
+
+
+def dotted_names(node: ast.AST) -> list[str] | None:
+    """`a.b.c` as its three names; None for any other expression."""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return [node.id, *reversed(parts)] if isinstance(node, ast.Name) else None
+
+
+def dotted_text(node: ast.AST) -> str:
+    """`a.b.c` as text; empty for any other expression."""
+    return ".".join(dotted_names(node) or ())

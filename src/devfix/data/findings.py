@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from devfix.code import Span
-from devfix.edits import Edit
-from devfix.grades import Basis, Severity, grade
-from devfix.known import Known
-from devfix.machine import Backend, Machine
+from devfix.data.code import Span
+from devfix.data.edits import Edit
+from devfix.data.grades import Basis, Severity, grade
+from devfix.data.known import Known
+from devfix.data.machine import Backend, Machine
 
 Safety = Literal["safe", "unsafe"]
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from devfix.code import Span
+from devfix.data.code import Span
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from devfix.analysis.devices.handing import check_result
 from devfix.analysis.devices.optimizers import report_stale
 from devfix.analysis.devices.parallel import report_unused_wrapper
 from devfix.analysis.devices.relevance import relevance
-from devfix.analysis.devices.run import Checkpoints, Entry, Intent, Run, Survey
+from devfix.analysis.devices.run import Checkpoints, Entry, Intent, Observations, Run
 from devfix.analysis.devices.semantics import DeviceRun
 from devfix.analysis.devices.signs import is_main, is_script
 from devfix.analysis.devices.values import Optimizer, Tensor
@@ -43,10 +43,11 @@ from devfix.analysis.python.unions import Path
 from devfix.analysis.python.values import Class, Function, Instance, Value, alternatives, members
 from devfix.analysis.training import settling as training
 from devfix.analysis.training.run import TrainingRun
-from devfix.facts import Clash, DroppedMove, Fact, GeneratorClash, Saved, Step
-from devfix.findings import EntryName
+from devfix.data.facts import Clash, DroppedMove, Fact, GeneratorClash, Saved
+from devfix.data.findings import EntryName
+from devfix.data.machine import MAC, NO_GPU, ONE_GPU, TWO_GPUS, Machine
+from devfix.data.sites import Step
 from devfix.libraries import pytorch
-from devfix.machine import MAC, NO_GPU, ONE_GPU, TWO_GPUS, Machine
 
 # How many statements of callees are read for a whole program, and for one function.
 _PROGRAM_FUEL = 30_000
@@ -58,12 +59,12 @@ class Reader:
 
     def __init__(
         self,
-        survey: Survey,
-        make_run: Callable[[Survey, Machine], Run] = DeviceRun,
+        observed: Observations,
+        make_run: Callable[[Observations, Machine], Run] = DeviceRun,
         only: Callable[[ast.stmt], bool] | None = None,
     ) -> None:
-        self.survey, self.make_run, self.only = survey, make_run, only
-        self.file = survey.reading.file
+        self.observed, self.make_run, self.only = observed, make_run, only
+        self.file = observed.reading.file
         # The entries that were read, on all machines.
         self.entries: list[Entry] = []
         # By machine, the functions that can go differently on it; None stands for the top level.
@@ -76,7 +77,7 @@ class Reader:
         self.first: Machine | None = None
 
     def read(self, machine: Machine) -> None:
-        run, self.first = self.make_run(self.survey, machine), self.first or machine
+        run, self.first = self.make_run(self.observed, machine), self.first or machine
         with self._entry(run, Entry(eager=is_script(self.file))):
             body = self.file.code.tree.body
             if not run.entry.eager and self.only is None:
@@ -87,9 +88,9 @@ class Reader:
             if run.has_unbound:
                 run.entry.basis |= guesses.PASTED
         if machine == self.first:
-            self.ran, self.raises = set(self.survey.reading.calls), ended is Exit.RAISE
+            self.ran, self.raises = set(self.observed.reading.calls), ended is Exit.RAISE
         elif ended is Exit.RAISE and not self.raises:
-            self.survey.demands.insists_on_gpu |= machine == NO_GPU
+            self.observed.demands.insists_on_gpu |= machine == NO_GPU
             return
         if self.file.mentions("set_default_device", "set_default_tensor_type"):
             run.world.default = None
@@ -149,7 +150,7 @@ class Reader:
 
     def _read_closures(self, run: Run, node: Definition) -> None:
         """Inner functions that nothing in sight calls: callbacks, and what a factory returns."""
-        calls = self.survey.reading.calls
+        calls = self.observed.reading.calls
         held = list(calls[node][-1].cells.values())
         for value in (option for whole in held for option in alternatives(whole)):
             is_inner = isinstance(value, Function) and isinstance(value.node, DEFINITIONS)
@@ -213,47 +214,47 @@ def _forget_program_state(run: Run) -> None:
             run.store(run.globals.cells, name, run.opaque())
 
 
-class Surveyed(NamedTuple):
-    survey: Survey
+class FileFacts(NamedTuple):
+    observed: Observations
     facts: list[Fact]
     needs_gpu: bool
 
 
-def survey_file(project: Project, file: File, saves: Sequence[Saved] = ()) -> Surveyed:
-    survey = Survey(Reading(project, file), Checkpoints(saves))
-    reader = Reader(survey)
+def read_file(project: Project, file: File, saves: Sequence[Saved] = ()) -> FileFacts:
+    observed = Observations(Reading(project, file), Checkpoints(saves))
+    reader = Reader(observed)
     reader.read(ONE_GPU)
     for machine in (NO_GPU, TWO_GPUS):
         if reader.again[machine]:
             reader.read(machine)
-    facts, needs_gpu = settle_machines(survey, reader.entries)
+    facts, needs_gpu = settle_machines(observed, reader.entries)
     pinned_on_mac: set[ast.expr] = set()
-    if is_meant_for_mac(survey.reading, reader.entries, needs_gpu):
-        # A survey of its own, so that what a Mac does changes no fact of another machine.
-        mac = Reader(Survey(Reading(project, file), Checkpoints(saves)), MacRun)
+    if is_meant_for_mac(observed.reading, reader.entries, needs_gpu):
+        # Observations of its own, so that what a Mac does changes no fact of another machine.
+        mac = Reader(Observations(Reading(project, file), Checkpoints(saves)), MacRun)
         mac.read(MAC)
-        survey.reading.imports |= mac.survey.reading.imports
+        observed.reading.imports |= mac.observed.reading.imports
         if reader.raises or not mac.raises:
-            facts = with_mac(survey, facts, reader.entries, mac.entries)
-            pinned_on_mac = mac.survey.uses.pinned
+            facts = with_mac(observed, facts, reader.entries, mac.entries)
+            pinned_on_mac = mac.observed.uses.pinned
     for fact in facts:
         pins = [pinned_on_mac] if fact.on.is_mac else []
         # The move that a module gets only with CUDA is no sign that it is meant to stay behind.
         if not (pins and isinstance(fact, Clash) and fact.stray.known.kind == "module"):
-            pins.append(survey.uses.pinned)
+            pins.append(observed.uses.pinned)
         _pin(fact, pins)
-    if training.is_wanted(survey):
-        facts = training.merged(facts, _of_training(survey))
-    return Surveyed(survey, facts, needs_gpu)
+    if training.is_wanted(observed):
+        facts = training.merged(facts, _of_training(observed))
+    return FileFacts(observed, facts, needs_gpu)
 
 
-def _of_training(survey: Survey) -> list[Fact]:
-    reading = Reading(survey.reading.project, survey.reading.file)
-    own = Survey(reading, Checkpoints(survey.checkpoints.saves_elsewhere))
+def _of_training(observed: Observations) -> list[Fact]:
+    reading = Reading(observed.reading.project, observed.reading.file)
+    own = Observations(reading, Checkpoints(observed.checkpoints.saves_elsewhere))
     reader = Reader(own, TrainingRun)
     reader.read(TWO_GPUS)
-    survey.reading.imports |= reading.imports
-    training.note_keys(survey, own)
+    observed.reading.imports |= reading.imports
+    training.note_keys(observed, own)
     facts = list(training.own_facts(reader.entries))
     for fact in facts:
         _pin(fact, [own.uses.pinned])
