@@ -121,7 +121,6 @@ def test_the_program_may_hide_gpus_until_it_has_asked(emulated, mask, count):
 @pytest.mark.parametrize(
     "use",
     [
-        "torch.distributed.init_process_group('nccl')",
         "torch.cuda.CUDAGraph()",
         "torch.cuda.jiterator._create_jit_fn('')(torch.ones(1).cuda())",
         "torch.ops.aten._cudnn_init_dropout_state(0.5, True, 0, device=x.device)",

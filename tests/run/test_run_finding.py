@@ -141,7 +141,7 @@ def test_errors_in_threads_and_workers_are_seen(devfix_run):
 @pytest.mark.parametrize(
     "use",
     [
-        "torch.distributed.init_process_group('nccl')",
+        "torch.cuda.CUDAGraph()",
         "raise RuntimeError('x must be a CUDA tensor')",
     ],
 )

@@ -12,7 +12,7 @@ def test_a_failure_points_at_the_librarys_line(project):
 
 def test_a_test_that_means_the_cpu_is_decided_there(project):
     ran = project("fair").pytest("--promote-cuda")
-    assert ran.status == 0 and "15 passed, 1 skipped" in ran.stdout
+    assert ran.status == 0 and "20 passed, 1 skipped" in ran.stdout
     assert "pass on the plain CPU" in ran.stdout
 
 
