@@ -38,12 +38,15 @@ def train(name):
         optimizer.step()
         dist.all_reduce(loss.detach())
     dist.destroy_process_group()
+    time.sleep(0.2)  # a thread of gloo that frees a tensor while Python exits aborts the process
 
 
 def seconds(*command):
     variables = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", *command], env=variables, check=True, capture_output=True)
+    ran = subprocess.run([sys.executable, "-m", *command], env=variables, capture_output=True)
+    if ran.returncode:
+        sys.exit(ran.stderr.decode())
     return time.perf_counter() - start
 
 
