@@ -6,14 +6,14 @@ import ast
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from devfix.analysis.devices.run import Observations, Run
+from devfix.analysis.devices.run import Observations
 from devfix.analysis.devices.semantics import DeviceRun
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project
 from devfix.analysis.python.interpreter import Reading
 from devfix.analysis.python.values import Value
 from devfix.analysis.reader import Reader
-from devfix.data.machine import ONE_GPU, Machine
+from devfix.data.machine import ONE_GPU
 from devfix.data.sites import Site
 
 
@@ -45,7 +45,4 @@ class Sightings:
                     seen[node].append(self.site(node))
                 return value
 
-        def make_run(observed: Observations, machine: Machine) -> Run:
-            return Watching(observed, machine)
-
-        Reader(Observations(Reading(project, file)), make_run).read(ONE_GPU)
+        Reader(Observations(Reading(project, file)), Watching).read(ONE_GPU)

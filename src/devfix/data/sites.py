@@ -42,10 +42,6 @@ class Site:
     def span(self) -> Span:
         return self.code.span(self.node)
 
-    def callers(self) -> list[Site]:
-        """The calls that led here, innermost first."""
-        return [self.caller, *self.caller.callers()] if self.caller else []
-
     def at(self, node: ast.expr) -> Site:
         """Another expression of the same statement."""
         return replace(self, node=node)

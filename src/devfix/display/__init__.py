@@ -33,9 +33,9 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def relative(path: str) -> str:
-    """The path from the working folder, if it lies under it."""
-    return path.removeprefix(os.path.join(os.getcwd(), "")).replace(os.sep, "/")
+def relative(path: str, folder: str | None = None) -> str:
+    """The path from that folder, or else from the working folder, if it lies under it."""
+    return path.removeprefix(os.path.join(folder or os.getcwd(), "")).replace(os.sep, "/")
 
 
 def place(path: str, cell: int | None, *numbers: int | None) -> str:

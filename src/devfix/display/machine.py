@@ -208,7 +208,4 @@ def _artifact(path: str) -> dict[str, str]:
 
 def _in_repository(path: str) -> str:
     """GitHub looks for a file from the root of the checkout, whatever the working folder."""
-    root = repository(os.getcwd())
-    if root is None:
-        return relative(path)
-    return path.removeprefix(os.path.join(root, "")).replace(os.sep, "/")
+    return relative(path, repository(os.getcwd()))

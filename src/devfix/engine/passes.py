@@ -156,7 +156,8 @@ class _Passes:
         for tracked in accepted:
             tracked.applied = True
             tracked.lines = new_lines(self.workspace, tracked.patches)
-            tracked.diff = line_diff(self.workspace, tracked.patches)
+            if self.policy.diffs:
+                tracked.diff = line_diff(self.workspace, tracked.patches)
             self.fixes_at[tracked.identity[:2]] += 1
         if accepted:
             before = self.workspace.store.drafts

@@ -27,6 +27,8 @@ class Policy:
     require_verified: bool = False
     # The files that may change, if not all of those being checked.
     only_in: Collection[str] | None = None
+    # Work out `FixReport.diff`, which takes one more rewrite of the text for each fix.
+    diffs: bool = False
 
 
 def proved(

@@ -64,7 +64,7 @@ def _reports(workspace: Workspace, files: Collection[str]) -> list[Report]:
         workspace.add(files)
         # Corrected lines are worked out only for the files being checked.
         workspace.add({found.span.path for found in workspace.findings()} - {*workspace.files})
-        reports = repair(workspace, Policy(unsafe=True)).reports()
+        reports = repair(workspace, Policy(unsafe=True, diffs=True)).reports()
     except SettingsError as error:
         print(f"devfix: {printable(str(error))}", file=sys.stderr)
         return []

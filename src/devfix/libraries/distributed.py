@@ -25,6 +25,7 @@ LOCAL_RANK_VARIABLES = names("LOCAL_RANK SLURM_LOCALID OMPI_COMM_WORLD_LOCAL_RAN
 GLOBAL_RANK_VARIABLES = names("RANK SLURM_PROCID OMPI_COMM_WORLD_RANK")
 # Calls that make the GPU which they are given the current one.
 SETTING_THE_GPU = ("set_device", "set_device_index", "set_device_idx")
+# CUDA reads it once, when it is first asked whether there is a GPU.
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 # Each of these may give a rank a GPU of its own.
 CHOOSING_A_GPU = (*SETTING_THE_GPU, VISIBLE_GPUS, "init_device_mesh", "DeviceMesh", "deepspeed")

@@ -5,7 +5,6 @@ from devfix.libraries.effects import names
 CUDA = "torch.cuda."
 DEVICE_COUNT = CUDA + "device_count"
 CURRENT_DEVICE = CUDA + "current_device"
-SET_DEVICE = CUDA + "set_device"
 # Its argument may be negative, and then it does nothing.
 DEVICE_CONTEXT = CUDA + "device"
 UNBOUND_MOVE = "torch.Tensor.cuda"
@@ -19,9 +18,6 @@ SHAPE_QUESTIONS = names("shape size dim ndim numel device")
 VARIABLE = "torch.autograd.Variable"
 # Given nothing but a tensor, these give one number.
 REDUCTIONS = names("sum mean max min std var norm item")
-# CUDA reads it once, when it is first asked whether there is a GPU.
-VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
-
 # These fail without CUDA, and give nothing that a program goes on to use.
 CUDA_COMMANDS = names(
     "set_device synchronize init ipc_collect set_sync_debug_mode set_per_process_memory_fraction"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from devfix.analysis.index.syntax import keyword, parameters, receiver
+from devfix.analysis.index.syntax import keyword, parameters, passed, receiver
 from devfix.data.edits import Edit, Replace, ReplaceMethod, SetKeyword
 from devfix.data.facts import Clash
 from devfix.data.sites import Site
@@ -68,7 +68,7 @@ def pass_the_device(clash: Clash) -> Iterator[Candidate]:
 
 def _defaulted_device(move: Site, call: ast.expr) -> str | None:
     """The parameter that a move takes its device from, if this call leaves it out."""
-    named = keyword(move.node, "device") or next(iter(getattr(move.node, "args", ())), None)
+    named = passed(move.node, 0, "device")
     if move.function is None or not isinstance(call, ast.Call) or not isinstance(named, ast.Name):
         return None
     if keyword(call, None) or keyword(call, named.id) or ast.Starred in map(type, call.args):

@@ -10,7 +10,7 @@ from itertools import pairwise
 from devfix.analysis import guesses
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.file import index_of
-from devfix.analysis.index.syntax import blocks, callee_name, keyword, last_name
+from devfix.analysis.index.syntax import blocks, callee_name, keyword, last_name, passed
 from devfix.data.edits import Edit, Insert, Replace, ReplaceMethod
 from devfix.data.facts import SharedGpu
 from devfix.data.sites import Site
@@ -107,7 +107,7 @@ def local_rank_at(site: Site, names: frozenset[str]) -> str | None:
 
 
 def _backend(start: Site) -> ast.expr | None:
-    return keyword(start.node, "backend") or next(iter(getattr(start.node, "args", ())), None)
+    return passed(start.node, 0, "backend")
 
 
 def is_always_nccl(start: Site | None) -> bool:

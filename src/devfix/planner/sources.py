@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from devfix.analysis.index.syntax import keyword, parameters
+from devfix.analysis.index.syntax import keyword, parameters, passed
 from devfix.data.sites import Site
 from devfix.planner.syntax import enclosing_class
 
@@ -99,7 +99,6 @@ def _given(site: Site, names: list[str], name: str) -> Site | None:
     function, cls = getattr(site.function, "name", ""), enclosing_class(site)
     if called != (cls.name if cls and function == "__init__" else function):
         return None  # a library stands between the two
-    position = names.index(name)
-    given = keyword(call, name) or next(iter(call.args[position : position + 1]), None)
+    given = passed(call, names.index(name), name)
     is_plain = given is not None and ast.Starred not in map(type, call.args)
     return replace(site.caller, node=given) if given and is_plain else None

@@ -65,7 +65,6 @@ class Group:
         mender.old_errors = self._old_errors
         if from_gpu:
             result.obstacles += port_from_gpu(mender.look)
-            result.from_gpu = self.changed()
         if from_cpu:
             moved = port_from_cpu(self.draft, self.programs, from_cpu, off_mps)
             result.from_cpu = moved.scripts
@@ -73,9 +72,6 @@ class Group:
             attempt.blockers = moved.obstacles + ([] if self.unsafe else moved.risks)
             attempt.doubts = moved.doubts
         return attempt
-
-    def changed(self) -> list[str]:
-        return [new.path for _, new in self.draft.changes() if new.path in self.paths]
 
     def with_or_without_mps(
         self, port: Callable[[OffMps], Result], proved: str | None = None

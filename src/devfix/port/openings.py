@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from devfix.analysis import guesses
 from devfix.analysis.index.syntax import IMPORTS, bound_names, flatten
-from devfix.libraries.portability import VISIBLE_DEVICES
+from devfix.libraries.distributed import VISIBLE_GPUS
 from devfix.port.outline import Outline, is_text
 
 
@@ -40,7 +40,7 @@ def _imports_torch(statement: ast.Import | ast.ImportFrom) -> bool:
 
 
 def sets_visible_devices(outline: Outline) -> list[ast.stmt]:
-    found = (it for it in outline.file.whole.string_nodes if is_text(it, VISIBLE_DEVICES))
+    found = (it for it in outline.file.whole.string_nodes if is_text(it, VISIBLE_GPUS))
     return [outline.statement(it) for it in found if it in outline.parents]
 
 

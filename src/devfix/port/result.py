@@ -10,8 +10,7 @@ from devfix.port.proof import Row
 
 @dataclass
 class Result:
-    # The files of code that needed CUDA, and the scripts that have left the CPU.
-    from_gpu: list[str] = field(default_factory=list)
+    # The scripts that have left the CPU.
     from_cpu: list[str] = field(default_factory=list)
     # The scripts that are left as they were, since a port might break them.
     withheld: list[str] = field(default_factory=list)
@@ -23,7 +22,6 @@ class Result:
     could_use_mps: bool = False
 
     def include(self, other: Result) -> None:
-        self.from_gpu += other.from_gpu
         self.from_cpu += other.from_cpu
         self.withheld += other.withheld
         self.passed_over += other.passed_over

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from devfix.display import counted, place, printable, relative
+from devfix.display import counted, listed, place, printable, relative
 from devfix.port.draft import Draft, Obstacle
 from devfix.port.proof import Numbers, Row
 from devfix.port.result import Result
@@ -75,9 +75,7 @@ def _what_is_proved(result: Result, has_changed: bool, script: str | None) -> li
 
 
 def _named(paths: Sequence[str]) -> str:
-    names = [printable(relative(path)) for path in paths]
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return listed(map(relative, paths), _MOST_NAMED)
 
 
 def _lines_changed(old: Source, new: Source) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from devfix.analysis.index.file import index_of
-from devfix.analysis.index.syntax import keyword, receiver
+from devfix.analysis.index.syntax import passed, receiver
 from devfix.data.edits import Edit, Replace, Wrap
 from devfix.data.facts import CompiledKeys
 from devfix.data.findings import Finding, Fix, Related
@@ -34,7 +34,7 @@ def _fix(fact: CompiledKeys) -> Fix | None:
         return None
     proof = witness("checkpoint", fact, [stop("restored", site)])
     proof = replace(proof, subject="_orig_mod." if fact.prefixed else "")
-    strict = keyword(site.node, "strict") or next(iter(getattr(site.node, "args", ())[1:]), None)
+    strict = passed(site.node, 1, "strict")
     risk = _NEVER_LOADED if strict and getattr(strict, "value", None) is not True else None
     risk = risk or (_MAY_BE_COMPILED if may_be_compiled and not is_pure(model) else None)
     return Fix("Load plain keys into the original module", tuple(edits), proof, risk)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from devfix.analysis.index.syntax import callee_name, keyword
+from devfix.analysis.index.syntax import callee_name, keyword, passed
 from devfix.data.edits import Edit, Insert, ReplaceMethod, SetKeyword
 from devfix.data.facts import LoaderGpu
 from devfix.data.findings import Finding, Fix, Related
@@ -79,7 +79,7 @@ def _fix(fact: LoaderGpu) -> Fix | None:
 
 def _has_other_readers(loader: Site) -> bool:
     """Whether the dataset's variable goes anywhere that the analysis may not follow."""
-    dataset = keyword(loader.node, "dataset") or next(iter(getattr(loader.node, "args", ())), None)
+    dataset = passed(loader.node, 0, "dataset")
     nodes = list(ast.walk(loader.function or loader.code.tree))
     harmless = {
         given

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.index.syntax import keyword
+from devfix.analysis.index.syntax import passed
 from devfix.data.edits import AppendCall, Edit, ReplaceMethod
 from devfix.data.facts import MisplacedReplica
 from devfix.data.findings import Finding, Fix, Related
@@ -22,7 +22,7 @@ _ON_GLOO = "on gloo the module may be trained on the CPU today"
 
 
 def _listed_gpu(site: Site) -> str | None:
-    given = keyword(site.node, "device_ids") or next(iter(getattr(site.node, "args", ())[1:]), None)
+    given = passed(site.node, 1, "device_ids")
     match given:
         case ast.List([only]) if is_pure(only) or method_name(only) == "current_device":
             return source_of(site, only)
@@ -46,7 +46,7 @@ def _can_name(move: Site, site: Site, gpu: str) -> bool:
 
 def _fix(fact: MisplacedReplica) -> Fix | None:
     site, move = fact.site, fact.move
-    module = keyword(site.node, "module") or next(iter(getattr(site.node, "args", ())), None)
+    module = passed(site.node, 0, "module")
     gpu = _listed_gpu(site) or device_at(site, fact.wanted, module, follow=False)
     if module is None or gpu is None:
         return None

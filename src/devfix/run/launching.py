@@ -108,9 +108,7 @@ class Launcher:
             aside=True,
             skews_clocks=again,
         )
-        text = "with rewrites" if drafts else "as it was"
-        purpose = f"{text}, {'once more ' * again}on {machine_with(*machine_of(plan))}"
-        return self._launch(plan, drafts, purpose)[0]
+        return self._launch(plan, drafts, _purpose(plan, drafts))[0]
 
     def run_on(
         self,
@@ -130,9 +128,7 @@ class Launcher:
             aside=self._runs > 0,
             skews_clocks=again,
         )
-        text = "with rewrites" if drafts else "as it was"
-        purpose = f"{text}, {'once more ' * again}on {machine_with(*machine)}"
-        outcome, held = self._launch(plan, drafts, purpose)
+        outcome, held = self._launch(plan, drafts, _purpose(plan, drafts))
         self.held |= held
         return outcome
 
@@ -186,6 +182,11 @@ class Launcher:
             if self._stdin and process.stdin:
                 self._stdin.feed(process.stdin)
             return process.wait(), next(iter(received), None)
+
+
+def _purpose(plan: Plan, drafts: Mapping[str, bytes]) -> str:
+    text = "with rewrites" if drafts else "as it was"
+    return f"{text}, {'once more ' * plan.skews_clocks}on {machine_with(*machine_of(plan))}"
 
 
 def is_frame(value: Any) -> bool:

@@ -86,6 +86,12 @@ def keyword(call: ast.expr, name: str | None) -> ast.expr | None:
     return next((each.value for each in keywords if each.arg == name), None)
 
 
+def passed(call: ast.expr, position: int, name: str) -> ast.expr | None:
+    """What a call gives for a parameter, by keyword or by position."""
+    positional = call.args if isinstance(call, ast.Call) else []
+    return keyword(call, name) or next(iter(positional[position:]), None)
+
+
 def receiver(call: ast.expr) -> ast.expr | None:
     function = call.func if isinstance(call, ast.Call) else None
     return function.value if isinstance(function, ast.Attribute) else None

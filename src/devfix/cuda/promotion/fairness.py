@@ -14,12 +14,12 @@ from torch import Tensor, nn
 
 from ..machine import CPU, Fault
 from ..tags import holder
-from ..trace.describing import is_a
+from ..trace.describing import is_a, moves_more_than_weights
 from ..trace.owners import Family
 from ..trace.records import Origin, record_of
 from ..trace.stacks import Json, frames
 from .arguments import arguments_of
-from .moving import has_own_move, held_by, is_being_built, moves_more_than_weights
+from .moving import has_own_move, held_by, is_being_built
 from .stacks import visit_of
 from .visits import BY_OTHERS, BY_TEST, Visit, Visits, made_at_import
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ..calls import emulating
 from ..machine import CPU, device_at, machine
 from ..tags import holder, is_wrapper
-from ..trace.describing import attributes, is_a, items_of, weights
+from ..trace.describing import attributes, is_a, items_of, moves_more_than_weights, weights
 from ..trace.owners import Family
 from ..trace.records import record_of
 from ..trace.stacks import frames
@@ -92,10 +92,6 @@ class Mover:
 def has_own_move(value: Any) -> bool:
     method = next((vars(it)["to"] for it in type(value).__mro__ if "to" in vars(it)), None)
     return is_a(method, FunctionType) and method is not nn.Module.to
-
-
-def moves_more_than_weights(module: nn.Module) -> bool:
-    return type(module)._apply is not nn.Module._apply
 
 
 def is_being_built(value: Any) -> bool:

@@ -55,6 +55,10 @@ def items_of(value: Any) -> list[Any] | None:
     return kind and list(islice(kind.__iter__(value), _MOST_LOOKED_AT))
 
 
+def moves_more_than_weights(module: nn.Module) -> bool:
+    return type(module)._apply is not nn.Module._apply
+
+
 def weights(module: nn.Module, seen: set[int] | None = None) -> Iterator[Tensor]:
     """The parameters and buffers, also of a module that is still being built."""
     seen = seen or set()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..machine import CPU
 from ..tags import holder
-from .describing import attributes, describe, is_a, items_of, weights
+from .describing import attributes, describe, is_a, items_of, moves_more_than_weights, weights
 from .records import record_of
 from .stacks import Call, Json
 
@@ -75,7 +75,7 @@ class Family:
             return None
         module, name, _ = matches[0]
         registered = name in module._parameters or name in module._buffers
-        would_follow = registered or type(module)._apply is not nn.Module._apply
+        would_follow = registered or moves_more_than_weights(module)
         if would_follow and _is_left_on_cpu(module):
             return self.left_behind(module)
         return {

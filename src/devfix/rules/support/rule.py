@@ -56,7 +56,8 @@ class Rule:
         )
         advice = None if fix else advice
         found = Finding(name, fact.basis, message, span, fact.machine, label, others, fix, advice)
-        calls = tuple(it.span for it in fact.site.callers() if it.code.path != span.path)
+        _, *callers = fact.site.stack()
+        calls = tuple(it.span for it in callers if it.code.path != span.path)
         found = replace(found, entry=fact.entry, backend=fact.backend, calls=calls)
         return found.resting_on(fact.basis)
 

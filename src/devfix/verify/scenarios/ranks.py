@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.index.syntax import callee_name, keyword
+from devfix.analysis.index.syntax import callee_name, passed
 from devfix.data.known import Known
 from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR, Operation
 from devfix.verify.snippets.draft import Draft
@@ -99,9 +99,7 @@ class Wrapped(OnGpus):
         draft.variables.follows_moves = len(self.witness.stops) == 1
 
     def check(self, draft: Draft, copier: Copier, node: ast.expr) -> None:
-        arguments = getattr(node, "args", [])
-        module = keyword(node, "module") or next(iter(arguments), None)
-        listed = keyword(node, "device_ids") or next(iter(arguments[1:]), None)
+        module, listed = passed(node, 0, "module"), passed(node, 1, "device_ids")
         if module is None:
             raise Unsliceable("the module is not passed in plain sight")
         given = [copier.source(module, "module"), "[1]" if listed else "None"]

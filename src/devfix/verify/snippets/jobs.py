@@ -15,6 +15,7 @@ from devfix.data.findings import Witness
 from devfix.data.known import CPU
 from devfix.verify.scenarios import SCENARIOS
 from devfix.verify.scenarios.checkpoint import saving
+from devfix.verify.scenarios.ranks import OnGpus
 from devfix.verify.snippets.draft import Draft, Variant, parameter
 from devfix.verify.snippets.expressions import Trail
 from devfix.verify.snippets.namespace import Namespace, Vocabulary
@@ -23,8 +24,6 @@ from devfix.verify.source import binding
 from devfix.verify.source.hardcoding import needs_gpu
 from devfix.verify.source.links import linked
 from devfix.verify.source.route import Frame, Version, Visit, route
-
-_FOR_GPUS_ONLY = ("own gpu", "gpu number", "contiguous", "wrapped", "scaled")
 
 
 @dataclass(frozen=True)
@@ -191,7 +190,7 @@ def _other_machines(
     witness: Witness, namespace: Namespace, after: list[Visit], before: str
 ) -> list[str]:
     checks: list[str] = []
-    if witness.scenario in _FOR_GPUS_ONLY:
+    if issubclass(SCENARIOS[witness.scenario], OnGpus):
         return checks
     # A snippet leaves out the conditions around a statement, and a flag holds for one machine.
     conditional = any(
