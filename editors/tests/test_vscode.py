@@ -52,6 +52,7 @@ SETTINGS = {
     "workbench.colorTheme": "Default Dark Modern",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",
+    "security.workspace.trust.startupPrompt": "never",
 }
 expect.set_options(timeout=40_000)
 
@@ -75,7 +76,8 @@ def python_extension(folder):
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
+def address(request, tmp_path_factory):
+    """Every workspace is trusted, unless a test gives "untrusted" as the parameter."""
     home = tmp_path_factory.mktemp("code-server")
     (home / "data" / "User").mkdir(parents=True)
     (home / "data" / "Machine").mkdir()
@@ -92,7 +94,8 @@ def address(tmp_path_factory):
     environment["PATH"] = os.pathsep.join([str(beside), *elsewhere])
     for package in (PACKAGE, python_extension(home)):
         subprocess.run([*command, "--install-extension", package], env=environment, check=True)
-    command += ["--auth", "none", "--bind-addr", "127.0.0.1:0", "--disable-workspace-trust"]
+    command += ["--auth", "none", "--bind-addr", "127.0.0.1:0"]
+    command += [] if getattr(request, "param", "") == "untrusted" else ["--disable-workspace-trust"]
     command += ["--disable-telemetry", "--disable-update-check"]
     log = home / "log"
     with (
@@ -248,3 +251,27 @@ def test_with_no_devfix_one_message_says_how_to_install_it(open_file, path):
     expect(toasts).to_have_count(1)
     page.get_by_role("button", name="Open settings").click()
     expect(page.locator(".setting-item-contents[data-key='devfix.path']")).to_be_attached()
+
+
+@script_only
+@pytest.mark.parametrize("address", ["untrusted"], indirect=True)
+def test_a_workspace_starts_no_program_until_it_is_trusted(open_file, path):
+    workspace, started = path.parent, path.parent.parent / "started"
+    (workspace / ".venv").unlink()
+    for name in (".venv/bin/python", "chosen/bin/python", "tools/devfix"):
+        program = workspace / name
+        program.parent.mkdir(parents=True)
+        program.write_text(f'#!/bin/sh\ntouch "{started}"\nexec "{sys.prefix}/bin/devfix" "$@"\n')
+        program.chmod(0o755)
+    (workspace / ".vscode").mkdir()
+    settings = {"devfix.path": str(workspace / "tools" / "devfix")}
+    (workspace / ".vscode" / "settings.json").write_text(json.dumps(settings))
+
+    page = open_file(path, finds=False)
+    expect(page.locator(".notification-toast", has_text="devfix")).to_contain_text("you trust it")
+    assert not started.exists()
+
+    page.locator("[id='status.workspaceTrust']").click()
+    page.get_by_role("button", name=re.compile(r"^Trust\b")).first.click()
+    expect(page.locator(".squiggly-warning").first).to_be_attached()
+    assert started.exists()
