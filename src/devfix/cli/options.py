@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from devfix.cli.formats import Format as Format
-from devfix.cli.session import listed as listed
+from devfix.cli.formats import Format
 
 
 class Cuda(str, Enum):

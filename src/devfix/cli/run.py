@@ -1,14 +1,14 @@
 """`devfix run`: execute a program on emulated CUDA, and report or repair its device errors."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from devfix.cli import console, options, tracing
+from devfix.cli.formats import Format
 from devfix.cli.help import Command
-from devfix.cli.options import Format
 from devfix.cli.session import Inputs, fail
 from devfix.config import SettingsError
 from devfix.cuda.trace.plan import Plan
@@ -27,7 +27,7 @@ from devfix.verify import interpreter
 class _Command(Command):
     """As with `python`, all that follows the script or `-m MODULE` belongs to the program."""
 
-    def parse_args(self, context, args):  # type: ignore[no-untyped-def]
+    def parse_args(self, context: Any, args: list[str]) -> list[str]:
         takes_value = {
             name
             for parameter in self.params

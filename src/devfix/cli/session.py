@@ -33,8 +33,8 @@ class Inputs(NamedTuple):
     possible: bool = False
 
     def settings(self) -> Settings:
-        rules = listed(self.select) or None, listed(self.ignore)
-        return Settings(*rules, listed(self.exclude), self.possible)
+        rules = _split_at_commas(self.select) or None, _split_at_commas(self.ignore)
+        return Settings(*rules, _split_at_commas(self.exclude), self.possible)
 
 
 class Session:
@@ -125,6 +125,6 @@ def fail(message: str) -> NoReturn:
     raise SystemExit(2)
 
 
-def listed(values: list[str] | None) -> list[str]:
+def _split_at_commas(values: list[str] | None) -> list[str]:
     """An option may be repeated, and may hold several values with commas between them."""
     return [part.strip() for value in values or () for part in value.split(",") if part.strip()]

@@ -1,14 +1,14 @@
 """`devfix test`: run a project's CPU tests on an emulated GPU, and report or repair what fails."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from devfix.cli import console, options, tracing
+from devfix.cli.formats import Format
 from devfix.cli.help import Command
-from devfix.cli.options import Format
 from devfix.cli.session import Inputs, fail
 from devfix.config import SettingsError
 from devfix.cuda.suite.plan import SuitePlan
@@ -28,7 +28,7 @@ from devfix.verify import interpreter
 class _Command(Command):
     """The first argument that is no option of devfix's, and all after it, belong to pytest."""
 
-    def parse_args(self, context, args):  # type: ignore[no-untyped-def]
+    def parse_args(self, context: Any, args: list[str]) -> list[str]:
         is_flag = {
             name: getattr(parameter, "is_flag", False)
             for parameter in self.get_params(context)

@@ -11,7 +11,7 @@ from typer import Option
 
 from devfix.cli import console, formats
 from devfix.cli.fix import print_patch
-from devfix.cli.options import Format
+from devfix.cli.formats import Format
 from devfix.cli.session import fail
 from devfix.cuda import layer
 from devfix.display import counted

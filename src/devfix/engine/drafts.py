@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from difflib import unified_diff
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from devfix import rewrite
@@ -86,45 +83,6 @@ def patched(workspace: Workspace, patches: Iterable[Patch]) -> dict[str, Source]
         except SyntaxError as error:
             raise Withheld(f"the result would not parse: {error.msg}") from None
     return sources
-
-
-def new_lines(workspace: Workspace, patches: Sequence[Patch]) -> tuple[str, ...]:
-    """The lines that the patches change or add, as the author will see them."""
-    lines = []
-    for path, own in by_path(patches).items():
-        old = workspace.store.current(path)
-        new = old.with_python(rewrite.apply(old.python, own))
-        shown = {}
-        for patch in own:
-            if patch.text.strip() or "\n" not in old.python[patch.span.start : patch.span.end]:
-                # Where the patch's own text starts; insertions push `shift` past themselves.
-                start = rewrite.shift(patch.span.start - 1, own) + 1 if patch.span.start else 0
-                first = new.locate(start + len(patch.text) - len(patch.text.lstrip()))
-                for line in range(patch.text.strip().count("\n") + 1):
-                    shown[first.cell, first.line + line] = new.line(first.cell, first.line + line)
-        lines += textwrap.dedent("\n".join(shown.values())).split("\n") if shown else []
-    return tuple(lines)
-
-
-def _shared(one: list[str], other: list[str]) -> int:
-    """How many lines both start with."""
-    return len(list(takewhile(bool, map(str.__eq__, one, other))))
-
-
-def line_diff(workspace: Workspace, patches: Sequence[Patch]) -> tuple[str, ...]:
-    lines: list[str] = []
-    for path, own in by_path(patches).items():
-        old = workspace.store.current(path)
-        new = old.with_python(rewrite.apply(old.python, own))
-        for cell in (cell for cell, text in old.texts.items() if text != new.texts[cell]):
-            before, after = ([it.rstrip("\r\n") for it in one.lines(cell)] for one in (old, new))
-            # difflib is slow on a long file, and the line above shows where an insertion goes.
-            start = max(_shared(before, after) - 1, 0)
-            end = _shared(before[:start:-1], after[:start:-1])
-            before, after = (it[start : len(it) - end] for it in (before, after))
-            hunks = list(unified_diff(before, after, n=1, lineterm=""))[3:]
-            lines += [" ..." if line.startswith("@@") else line for line in hunks]
-    return tuple(lines)
 
 
 def by_path(patches: Iterable[Patch]) -> dict[str, list[Patch]]:

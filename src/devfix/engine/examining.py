@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import NamedTuple
 from devfix.config import unknown
 from devfix.engine.analyser import Analyser, Examined
 from devfix.engine.reports import Problem
+from devfix.engine.syntax_errors import cannot_parse
 from devfix.rules.names import RULE_NAMES
 from devfix.sources import Source
 from devfix.suppression import directives
@@ -19,15 +19,6 @@ from devfix.suppression import directives
 # The analysis spends a few frames on each level of an expression. An 8 MB stack holds this many.
 _RECURSION_LIMIT = 12_000
 TOO_DEEP = "nested too deeply: split the expression or the block that goes over 1,000 levels"
-
-_NEWER_SYNTAX = (
-    ((3, 11), r"^\s*except\s*\*|\w\[[^\]]*(?<=[\[,])\s*\*\w|\*\w+\s*:\s*\*\w"),
-    ((3, 12), r"^\s*type\s+\w+\s*(\[.*\])?\s*=|^\s*(async\s+)?(def|class)\s+\w+\s*\["),
-    ((3, 12), r"""\b[rR]?[fF][rR]?(["'])(?:(?!\1).)*\{[^}]*(\1.*\1.*\}|\\.*\}|^\s*$)"""),
-    ((3, 13), r"^\s*(type|(async\s+)?def|class)\s+\w+\s*\[[^\]]*=[^=]"),
-    ((3, 14), r"""\b[rR]?[tT][rR]?["'].*\{"""),
-    ((3, 15), r"^\s*lazy\s+(import|from)\s"),
-)
 
 
 class Outcome(NamedTuple):
@@ -43,7 +34,7 @@ def examine(analyser: Analyser, source: Source) -> Outcome:
             _spare_from_collection()
             return Outcome(analyser.examine(code), tuple(_remarks(source)))
     except SyntaxError as error:
-        problem = Problem(source.path, _cannot_parse(error, source, None), line=error.lineno)
+        problem = Problem(source.path, cannot_parse(error, source, None), line=error.lineno)
     except (RecursionError, MemoryError):  # the parser's own stack overflows as a MemoryError
         problem = Problem(source.path, TOO_DEEP)
     except Exception as error:
@@ -94,7 +85,7 @@ def deep_recursion() -> Iterator[None]:
 
 def _remarks(source: Source) -> Iterator[Problem]:
     for cell, error in source.broken_cells.items():
-        message = f"cell passed over: {_cannot_parse(error, source, cell)}"
+        message = f"cell passed over: {cannot_parse(error, source, cell)}"
         yield Problem(source.path, message, cell, error.lineno, fatal=False)
     for directive in directives(source):
         for rule in directive.rules or ():
@@ -102,15 +93,3 @@ def _remarks(source: Source) -> Iterator[Problem]:
                 where = source.locate(directive.offset)
                 message = unknown("rule", rule, RULE_NAMES)
                 yield Problem(source.path, message, where.cell, where.line, fatal=False)
-
-
-def _cannot_parse(error: SyntaxError, source: Source, cell: int | None) -> str:
-    message = f"cannot parse: {error.msg}"
-    line = source.line(cell, error.lineno or 0)[:500]
-    needed = [version for version, pattern in _NEWER_SYNTAX if re.search(pattern, line)]
-    if needed and max(needed) > sys.version_info:
-        message += (
-            f"; this looks like Python 3.{max(needed)[1]} syntax, which is newer than the "
-            f"Python 3.{sys.version_info.minor} that runs devfix: install devfix under that one"
-        )
-    return message

@@ -11,15 +11,8 @@ from dataclasses import replace
 from devfix.data.code import Span
 from devfix.data.edits import Patch
 from devfix.data.findings import Finding
-from devfix.engine.drafts import (
-    Withheld,
-    by_path,
-    files_of,
-    line_diff,
-    new_lines,
-    patched,
-    patches_of,
-)
+from devfix.engine.changed_lines import line_diff, new_lines
+from devfix.engine.drafts import Withheld, by_path, files_of, patched, patches_of
 from devfix.engine.examining import deep_recursion
 from devfix.engine.history import History, Identity, Pass, Tracked, origin, patches_in
 from devfix.engine.policy import Policy, proved

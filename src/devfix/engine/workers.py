@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 
@@ -20,7 +20,9 @@ from devfix.engine.store import Store
 # More batches even out the load; fewer keep each worker's imports in its cache.
 _BATCHES_PER_WORKER = 12
 
-_examine: Callable[[str], Outcome]
+# Each worker process has its own.
+_store: Store
+_analyser: Analyser
 
 
 def examine_all(store: Store, paths: Sequence[str], jobs: int) -> Iterator[tuple[str, Outcome]]:
@@ -77,16 +79,15 @@ def _run(store: Store, batches: list[list[str]], jobs: int) -> Iterator[tuple[st
 
 
 def _start(store: Store, gc_threshold: tuple[int, int, int]) -> None:
-    global _examine
+    global _store, _analyser
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     gc.set_threshold(*gc_threshold)
-    analyser = Analyser(store.load)
-    _examine = lambda path: examine(analyser, store.current(path))  # noqa: E731
+    _store, _analyser = store, Analyser(store.load)
 
 
 def _work(batch: list[str]) -> list[tuple[str, Outcome]]:
-    return [(path, _examine(path)) for path in batch]
+    return [(path, examine(_analyser, _store.current(path))) for path in batch]
 
 
 def _exit_with_parent() -> None:

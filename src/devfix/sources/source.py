@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from io import StringIO
 from itertools import accumulate
@@ -142,14 +142,14 @@ def _differences(old: str, new: str) -> Iterator[tuple[int, int, str]]:
 
 def _trimmed(start: int, old: str, new: str) -> tuple[int, int, str]:
     # No position lies between the two characters of a CRLF.
-    head = len(old[: _shared(old, new)].removesuffix("\r"))
-    tail = _shared(old[head:][::-1], new[head:][::-1])
+    head = len(old[: common_start(old, new)].removesuffix("\r"))
+    tail = common_start(old[head:][::-1], new[head:][::-1])
     if tail and old[: len(old) - tail + 1].endswith("\r\n"):
         tail -= 1
     return start + head, start + len(old) - tail, new[head : len(new) - tail]
 
 
-def _shared(old: str, new: str) -> int:
-    """The length of the common start."""
+def common_start(old: Sequence[str], new: Sequence[str]) -> int:
+    """How many characters, or lines, both start with."""
     differences = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
     return next(differences, min(len(old), len(new)))
