@@ -81,6 +81,7 @@ def test_a_finding_is_placed_within_its_cell(project, devfix):
         ">>> if True:\n...     {}  # moved\n...\n>>> %time n = 1",
         "In [1]: for _ in 'a':\n   ...:     {}\n   ...: ",
         "pip install torch==2.13\n{}",
+        "pip3 install torch\n{}",
         "{}\ncd /content/it's mine\nls -l",
     ],
 )
@@ -170,6 +171,14 @@ def test_a_new_last_line_stays_in_its_cell():
         "%timeit -n 10 -r3 -o out = model({})  # slow é",
         "for _ in range(2):\n    %timeit model({})",
         ">>> %timeit model({})",
+        "%timeit model({}); torch.cuda.synchronize()",
+        "%timeit torch.cuda.synchronize(); 'é'.upper(); y = model({}); y.sum()",
+        "t = %timeit -o model({})",
+        "y = %time model({})",
+        "a, b = %time model({})  # a = b",
+        "%prun model({})",
+        "%%timeit\nmodel({})",
+        "%%timeit -n 10\n# why\nwith torch.no_grad():\n    y = model({})\n    y.sum()\nf(y)",
     ],
 )
 def test_a_use_under_timeit_is_seen_and_fixed(use, project, devfix):
@@ -178,6 +187,28 @@ def test_a_use_under_timeit_is_seen_and_fixed(use, project, devfix):
     line = use.format("torch.ones(3)").splitlines()[found["line"] - 1]
     assert line[found["column"] - 1 : found["end_column"] - 1] == "torch.ones(3)"
     assert sources(path.read_bytes())[1] == use.format("torch.ones(3, device=device)")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%timeit x.to(device); torch.cuda.synchronize()",
+        "%timeit y = x.to(device); model(y)",
+        "%%timeit\ny = x.to(device)\nmodel(y)",
+        "%%timeit y = x.to(device)\nmodel(y)",
+        "%%timeit\nfor y in [x.to(device)]:\n    model(y)",
+        "%%timeit\nwith torch.no_grad():\n    model(\n        x.to(device))",
+        "y = %time x.to(device)\nmodel(y)",
+    ],
+)
+def test_right_code_under_a_timer_gets_no_finding_and_no_note(cell, project, devfix):
+    project("a.ipynb", jupyter(notebook(SETUP, "y = x", cell)))
+    assert devfix("check")[::2] == (0, "No findings in 1 file.\n")
+
+
+def test_a_long_run_of_comments_with_windows_line_ends(project, devfix):
+    project("a.ipynb", jupyter(notebook(SETUP, "# note\r\n" * 200 + "x.to(device)\r\nmodel(x)")))
+    assert devfix("check").out.startswith("a.ipynb:cell 2:201:1 error[discarded-move]")
 
 
 def test_a_name_that_timeit_assigns_keeps_its_value(project, devfix):
@@ -191,7 +222,7 @@ def test_an_edit_that_a_line_magic_cannot_hold_is_refused():
         source.with_python(source.python.replace("f(x)", "f(\n  x)"))
 
 
-PIECES = [">>> ", "... ", "%timeit ", "pip a"]
+PIECES = [">>> ", "... ", "%timeit ", "%%timeit\n", "; ", "pip a"]
 PIECES += ["%time ", "!ls", "a = ", "x?", "'''", '"', "(", ")", "\\", "\n", "\r\n", " ", "#", "f()"]
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from devfix.sources.source import SourceError, split_lines
 
 _GAP = re.compile(r"[ \t\r\n,:]*")
-_STRING = re.compile(r'"((?:[^"\\]+|\\.)*)"')
+_STRING = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"')
 _CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u....|\\u....|\\.|.", re.DOTALL)
 
 

@@ -18,24 +18,31 @@ from devfix.sources.source import split_lines
 # The comment holds the whole line, or the magic that stood in front of the line's Python.
 _LINE = "  #<line>"
 _PREFIX = "  #<prefix>"
+# The magic stood behind the `=`, as in `y = %time f(x)`.
+_INFIX = "  #<infix>"
 # The value is used, since to time a move and drop its result is no bug.
 _BENCHMARK = " is None  #<benchmark>"
 _REMARK = "#<remark>"
 # This holds a pasted prompt, which stands in front of the indent.
 _PROMPT = "  #<prompt>"
 
-# Cell magics whose body runs in the notebook's own namespace. `%%timeit` has its own.
+# Cell magics whose body runs in the notebook's own namespace.
 _PYTHON_BODY = {"time", "capture", "prun", "debug", "memit"}
 _CELL_MAGIC = re.compile(r"(?:\s*#.*\n)*\s*%%(\w*)")
 # IPython takes these without their "%" in a cell of one line, and users write them anywhere.
 _AUTOMAGIC = re.compile(
-    r"\s*(?:pip|conda|mamba|uv|cd|ls|ll|pwd|cat|cp|mv|rm|mkdir|env|run|load_ext|matplotlib)"
+    r"\s*(?:pip3?|conda|mamba|uv|cd|ls|ll|pwd|cat|cp|mv|rm|mkdir|env|run|load_ext|matplotlib)"
     r"[ \t]+[^\s=(].*\s*"
 )
-_TIMED = re.compile(r"%time[ \t]+(?=[^\s-])")
-_BENCHMARKED = re.compile(
-    r"(%timeit(?:[ \t]+-(?:[nrpv][ \t]*\w+|[a-z]+))*[ \t]+(?:[\w, ]+=(?!=)[ \t]*)?)(.*)"
-)
+_TARGET = r"[\w.,*()\[\] \t]+=[ \t]*"
+# Line magics that run their Python in the notebook's namespace. Only `%time` gives its value.
+_TIMED = re.compile(rf"(?:%(?:prun|memit)|({_TARGET})?%time)[ \t]+(?=[^\s-])")
+_TIMEIT = r"%timeit(?:[ \t]+-(?:[nrpv][ \t]+\w+|\w+))*"
+_BENCHMARKED = re.compile(rf"(?:{_TARGET})?{_TIMEIT}[ \t]+")
+_BENCHMARKED_CELL = re.compile(rf"\s*%{_TIMEIT}[ \t]*\r?\n")
+_PLAIN_WITH = re.compile(r"with [\w.]+\([^()]*\):")
+_WORK = (ast.Call, ast.BinOp, ast.Subscript)
+_IN_FRONT = "pass; "
 _PROMPTED = re.compile(r"[ \t]*(?:>>>|\.\.\.|In \[\d+\]:|\.{3,}:)(?: |(?=[\r\n])|\Z)")
 _FIRST_PROMPT = re.compile(r"(?:\s*#.*\n)*\s*(?:>>>|In \[\d+\]:) ")
 _ESCAPED = re.compile(r"[%!?,;/]|[\w.*\[\]]+\?\??\s*$")
@@ -56,6 +63,8 @@ _REST_OF_MAGIC = re.compile(r"(?:\\\r?\n|[^\r\n])*(?:\r\n|\r|\n)?")
 @lru_cache(maxsize=1024)
 def mask(cell: str) -> str | None:
     """The cell as Python with the same lines, or None if it is in another language."""
+    if _BENCHMARKED_CELL.match(cell):
+        return "".join(_benchmarked_lines(cell))
     magic = _CELL_MAGIC.match(cell)
     if (magic and magic[1] not in _PYTHON_BODY) or _AUTOMAGIC.fullmatch(cell):
         return None
@@ -76,8 +85,13 @@ def unmask(python: str) -> str:
 def hidden_width(line: str) -> int:
     """How far to the right the Python on a masked line stands in the cell."""
     line, _, prompt = line.rstrip("\r\n").partition(_PROMPT)
-    magic = line.partition(_PREFIX)[2] or line.partition(_BENCHMARK)[2].partition(_REMARK)[0]
+    magic = line.partition(_PREFIX)[2] or line.partition(_INFIX)[2]
+    magic = magic or line.partition(_BENCHMARK)[2].partition(_REMARK)[0]
     return len(prompt) + len(magic)
+
+
+def without_prompt(line: str) -> str:
+    return line.removeprefix(found[0]) if (found := _PROMPTED.match(line)) else line
 
 
 def _with_prompt(line: str, prompt: str) -> str:
@@ -99,11 +113,8 @@ def _masked_lines(cell: str) -> Iterator[str]:
             yield cell[start:stop]
             start = stop
             continue
-        timed = _TIMED.match(text)
-        if timed and not continued and _statements(text[timed.end() :]):
-            yield f"{indent}{text[timed.end() :]}{_PREFIX}{timed[0]}{end}"
-        elif not continued and (benchmark := _benchmark(text)):
-            yield f"{indent}{benchmark}{end}"
+        if not continued and (python := _timed(text) or _benchmarked(text)):
+            yield f"{indent}{python}{end}"
         else:
             stand_in = f"{assigned[1]} get_ipython()" if assigned else "pass"
             yield f"{indent}{stand_in}{_LINE}{text}{end}"
@@ -112,15 +123,58 @@ def _masked_lines(cell: str) -> Iterator[str]:
         start = match.end()
 
 
-def _benchmark(text: str) -> str | None:
-    """What `%timeit` evaluates. A name that it assigns is its own, and goes with the magic."""
-    found = _BENCHMARKED.fullmatch(text)
-    match _statements(found[2]) if found else []:
-        case [ast.Expr(value=ast.Call() | ast.BinOp() | ast.Subscript()) as statement] if found:
-            width = (statement.end_col_offset or 0) - statement.col_offset
-            value = found[2].encode()[:width].decode(errors="ignore")
-            return f"{value}{_BENCHMARK}{found[1]}{_REMARK}{found[2][len(value) :]}"
+def _timed(text: str) -> str | None:
+    found = _TIMED.match(text)
+    if found is None:
+        return None
+    target = found[1] or ""
+    python, magic = target + text[found.end() :], found[0].removeprefix(target)
+    return f"{python}{_INFIX if target else _PREFIX}{magic}" if _statements(python) else None
+
+
+def _benchmarked(text: str) -> str | None:
+    found = _BENCHMARKED.match(text)
+    return _measured(found[0], text[found.end() :]) if found else None
+
+
+def _measured(magic: str, python: str) -> str | None:
+    """The first value that `%timeit` computes, past calls such as `synchronize()`.
+
+    A name that it assigns is its own, so the rest of the line goes with the magic.
+    """
+    for statement in _statements(python):
+        match statement:
+            case ast.Expr(value=ast.Call(args=[], keywords=[])) if ";" in _after(statement, python):
+                continue
+            case ast.Expr(value=value) | ast.Assign(value=value) if isinstance(value, _WORK):
+                rest = _after(value, python)
+                start, end = _column(python, value.col_offset), len(python) - len(rest)
+                return f"{python[start:end]}{_BENCHMARK}{magic}{python[:start]}{_REMARK}{rest}"
+        break
     return None
+
+
+def _benchmarked_lines(cell: str) -> Iterator[str]:
+    """A `%%timeit` cell as far as its first assignment, since the names in it are its own."""
+    is_read = True
+    for indent, text, end in map(_parts, split_lines(cell)):
+        if not is_read or text.startswith("%%"):
+            yield f"{indent}{_LINE}{text}{end}"
+        elif not text or text.startswith("#") or _PLAIN_WITH.fullmatch(text):
+            yield f"{indent}{text}{end}"
+        else:
+            measured = _measured("", text)
+            yield f"{indent}{measured or f'pass{_LINE}{text}'}{end}"
+            is_read = bool(measured) and all(isinstance(it, ast.Expr) for it in _statements(text))
+
+
+def _after(node: ast.expr | ast.stmt, python: str) -> str:
+    return python[_column(python, node.end_col_offset or 0) :]
+
+
+def _column(python: str, offset: int) -> int:
+    """In characters of `python`, for a node that `_statements` gave."""
+    return len(python.encode()[: offset - len(_IN_FRONT)].decode(errors="ignore"))
 
 
 def _unmasked(line: str) -> str:
@@ -137,6 +191,10 @@ def _unmasked(line: str) -> str:
         before, _, original = line.partition(_LINE)
         return _parts(before)[0] + original
     indent, text, end = _parts(line)
+    if _INFIX in text:
+        python, _, infix = text.partition(_INFIX)
+        target = found[0] if (found := re.match(_TARGET, python)) else ""
+        return indent + target + infix + python.removeprefix(target) + end
     python, _, prefix = text.partition(_PREFIX)
     return indent + prefix + python + end
 
@@ -161,6 +219,6 @@ def _end_of_statement(cell: str, start: int) -> int:
 def _statements(text: str) -> list[ast.stmt]:
     """Of Python that could follow a semicolon, and so will stay on its line."""
     try:
-        return Code("", f"pass; {text}").tree.body[1:]
+        return Code("", _IN_FRONT + text).tree.body[1:]
     except (SyntaxError, ValueError):
         return []

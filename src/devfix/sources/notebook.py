@@ -14,7 +14,7 @@ from devfix.sources.source import Position, Source, SourceError
 # A statement starts each cell: a comment would travel with the statement below it.
 # IPython allows a cell to be indented as a whole, and then the statement opens a block.
 _HEADER = re.compile(r"(?<![^\r\n])(?:pass|if True:)  #<cell>(\d+)\r?\n")
-_INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\r?\n)*[ \t]+[^\s#]")
+_INDENTED = re.compile(r"(?:[ \t]*(?:#[^\r\n]*)?\r?\n)*[ \t]+[^\s#]")
 _LAST_LINE_END = re.compile(r"\r?\n\Z")
 
 
