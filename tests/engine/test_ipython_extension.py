@@ -111,6 +111,11 @@ def test_other_errors_get_no_comment(kernel):
         "%%capture\nout = model(x)",
         "%time out = model(x)",
         "%timeit -n 1 model(x)",
+        "%%capture\n%%time\nout = model(x)",
+        "%%prun -q\nout = model(x)",
+        "%%timeit -n 1\nmodel(x)",
+        "out = %time model(x)",
+        ">>> out = model(x)",
     ],
 )
 def test_a_failure_under_a_magic_is_explained_once(kernel, cell):
@@ -151,6 +156,25 @@ def test_a_function_is_in_force_until_it_is_defined_again(kernel):
     assert "found 1 device bug" in kernel.run("%devfix", "c", deleted=["a"])
     kernel.run("def shifted(y):\n    return y + 1", "d")
     assert "found 0 device bugs" in kernel.run("%devfix", "c")
+
+
+def test_an_object_of_a_class_that_was_since_corrected_is_named(kernel):
+    net = "class Net(nn.Module):\n    def forward(self, y):\n        return y + torch.ones(3{})"
+    kernel.run(net.format(""), "a")
+    kernel.run("net = Net()", "b")
+    assert "the cause of this error" in kernel.run("net(x.to(device))", "c")
+    kernel.run(net.format(", device=y.device"), "a")
+    assert "run the cell that calls `Net(...)` again" in kernel.run("net(x.to(device))", "c")
+
+
+def test_a_correction_shows_only_lines_that_the_user_wrote(kernel):
+    assert re.findall(r"\n +-(.*)", kernel.run('y = x.to("gpu")')) == ['y = x.to("gpu")']
+
+
+def test_a_reset_drops_what_came_before(kernel):
+    kernel.run("model(x)")
+    kernel.run("%reset -f")
+    assert "found 0 device bugs" in kernel.run("%devfix")
 
 
 def test_a_deleted_cell_is_not_listed(kernel):

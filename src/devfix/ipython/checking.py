@@ -13,6 +13,7 @@ from devfix.display import printable, relative
 from devfix.engine import Location, Note, Report, Workspace
 from devfix.engine.passes import Policy, repair
 from devfix.ipython.history import Definitions, History, were_run
+from devfix.sources.magics import without_prompt
 from devfix.sources.notebook import Notebook
 
 
@@ -24,6 +25,14 @@ class Found(NamedTuple):
     # Its line was since deleted, redefined or corrected.
     is_outdated: bool
 
+    def passes_through(self, count: int) -> bool:
+        places = (self.report.location, *(note.location for note in self.report.related))
+        return any(at.path == _name(count) for at in places)
+
+
+def _name(count: int) -> str:
+    return f"In[{count}]"
+
 
 def check(history: History, files: Collection[str] = (), possible: bool = False) -> list[Found]:
     counts = history.runs()
@@ -33,7 +42,7 @@ def check(history: History, files: Collection[str] = (), possible: bool = False)
     definitions = Definitions(notebook)
 
     def named(at: Location) -> Location:
-        return at._replace(path=f"In[{counts[at.cell - 1]}]", cell=None) if at.cell else at
+        return at._replace(path=_name(counts[at.cell - 1]), cell=None) if at.cell else at
 
     def is_outdated(report: Report) -> bool:
         cell, line = report.location.cell, report.location.line
@@ -49,7 +58,7 @@ def check(history: History, files: Collection[str] = (), possible: bool = False)
     found = {}
     for report in _reports(workspace, files):
         lines = {
-            workspace.store.original(at.path).line(at.cell, line).strip()
+            without_prompt(workspace.store.original(at.path).line(at.cell, line)).strip()
             for at in (report.location, *(note.location for note in report.related))
             for line in range(at.line, at.end_line + 1)
         }
@@ -71,4 +80,6 @@ def _reports(workspace: Workspace, files: Collection[str]) -> list[Report]:
     for problem in workspace.problems():
         if problem.fatal:
             print(f"devfix: {relative(problem.path)}: {problem.message}", file=sys.stderr)
-    return reports
+    # One that only a fix uncovers would be shown on a line that the user never wrote.
+    present = {(it.rule, workspace.locate(it.span)) for it in workspace.findings()}
+    return [report for report in reports if (report.rule, report.location) in present]

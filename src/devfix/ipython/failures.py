@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import traceback
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from devfix.libraries import errors
@@ -34,6 +35,10 @@ class Failure(NamedTuple):
     lines: frozenset[str]
     # The user's own modules.
     files: frozenset[str]
+    # Under a magic, the cell's code runs in frames that have no source.
+    is_under_magic: bool
+    # The class of an object on the way, if that class was defined again after it was made.
+    redefined: str | None
 
     def of_the_machine(self) -> tuple[str, tuple[str, ...]] | None:
         """What is wrong and what to do, if the code would be right on another machine."""
@@ -43,29 +48,38 @@ class Failure(NamedTuple):
         return None
 
 
-def device_failure(error: BaseException, cell: str) -> Failure | None:
+def device_failure(error: BaseException, cell: str, names: Mapping[str, object]) -> Failure | None:
     message = str(error)
     if not any(phrase in message for phrase in (*errors.DEVICE_ERRORS, *errors.INDIRECT)):
         return None
     frames = traceback.extract_tb(error.__traceback__)
     lines = {frame.line or _timed_line(frame, cell) for frame in frames}
-    # The frame of a cell that calls a line magic shows the call that IPython made of it.
-    lines |= {it.strip() for it in cell.splitlines() if _is_called_in(it, lines)}
-    files = {frame.filename for frame in frames if _is_users(frame.filename)}
-    return Failure(message, frozenset(filter(None, lines)), frozenset(files))
+    return Failure(
+        message,
+        frozenset(filter(None, lines)),
+        frozenset(frame.filename for frame in frames if _is_users(frame.filename)),
+        any(not frame.line for frame in frames) and "%" in cell,
+        next(_redefined_classes(error, names), None),
+    )
+
+
+def _redefined_classes(error: BaseException, names: Mapping[str, object]) -> Iterator[str]:
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        owner = type(frame.f_locals.get("self"))
+        for cls in owner.__mro__ if frame.f_globals is names else ():
+            if (
+                cls.__module__ == names.get("__name__")
+                and names.get(cls.__qualname__, cls) is not cls
+            ):
+                yield cls.__qualname__
 
 
 def _timed_line(frame: traceback.FrameSummary, cell: str) -> str:
     """`%%time` compiles its body under a name that has no source."""
     magic, _, body = cell.strip().partition("\n")
-    if not (frame.filename.startswith("<timed") and magic.startswith("%%")):
+    if not (frame.filename.startswith("<timed") and magic.startswith("%%time")):
         return ""
     return "".join(body.lstrip("\r\n").splitlines()[(frame.lineno or 1) - 1 :][:1]).strip()
-
-
-def _is_called_in(line: str, failing: set[str]) -> bool:
-    magic, _, rest = line.strip().partition(" ")
-    return magic.startswith("%time") and any(repr(rest.strip()) in it for it in failing)
 
 
 def _is_users(path: str) -> bool:

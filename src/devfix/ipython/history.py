@@ -12,6 +12,8 @@ from devfix.sources.notebook import Notebook
 
 # A run this like a later one is taken for an earlier draft of it.
 _SAME_CELL, _CORRECTED_CELL = 0.8, 0.6
+# It drops every name. Without `-f` it asks first, and the answer may have been no.
+_RESET = re.compile(r"^%reset +-[sf]*f[sf]* *$", re.MULTILINE)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -50,6 +52,8 @@ class History:
         latest: list[int] = []
         runs: list[int] = []
         for count in range(len(self.texts) - 1, 0, -1):
+            if _RESET.search(self.texts[count]):
+                return [count, *runs[::-1]]
             stands_as = next((later for later in latest if self._is_draft(count, later)), count)
             if count in self._failed and (stands_as != count or self.is_deleted(count)):
                 continue

@@ -33,7 +33,7 @@ def unload(shell: Any) -> None:
 
 class _Session:
     def __init__(self, shell: Any) -> None:
-        self._history = History(shell)
+        self._shell, self._history = shell, History(shell)
         self._last_error = _last_error()
 
     def before_cell(self, info: Any) -> None:
@@ -49,18 +49,20 @@ class _Session:
         self._last_error = shown
         cell_id = getattr(result.info, "cell_id", None)
         self._history.note_run(result.execution_count, cell_id, failed=error is not None)
-        if failure := error and device_failure(error, result.info.raw_cell):
-            self._explain(failure)
+        if failure := error and device_failure(error, result.info.raw_cell, self._shell.user_ns):
+            self._explain(failure, result.execution_count)
 
     def check(self, line: str = "") -> None:
         """Check the cells run so far for PyTorch device bugs."""
         reports = [it.report for it in check(self._history) if not it.is_outdated]
         _show(f"found {counted(len(reports), 'device bug')} in the cells run so far", reports)
 
-    def _explain(self, failure: Failure) -> None:
+    def _explain(self, failure: Failure, count: int) -> None:
         # That it has failed settles a weak guess.
         found = check(self._history, failure.files, possible=True)
         causes = [it.report for it in found if it.lines & failure.lines]
+        if not causes and failure.is_under_magic:
+            causes = [it.report for it in found if it.passes_through(count)]
         others = sum(it.report.severity != "possible" and not it.is_outdated for it in found)
         if machine := failure.of_the_machine():
             causes = [it for it in causes if it.rule in _RULES_OF_MACHINES]
@@ -68,6 +70,9 @@ class _Session:
             _show("the cause of this error", causes)
         elif machine:
             _show(machine[0], advice=machine[1])
+        elif name := failure.redefined:
+            remedy = f"run the cell that calls `{name}(...)` again, and those after it"
+            _show(f"this `{name}` was made before its class was last defined", advice=[remedy])
         elif others:
             _show(f"found no cause, but `%devfix` shows {counted(others, 'other bug')}")
         else:
