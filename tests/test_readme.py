@@ -52,3 +52,12 @@ def test_each_listed_command_works(command, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_manuals_python_examples_do_what_their_comments_say(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(import .*?)```", (ROOT / "docs/usage.md").read_text(), re.S)
+    names = {}
+    exec("\n".join(blocks), names)
+    assert "\nx = x.cuda()\n" in names["fixed"]
+    assert capsys.readouterr().out == "h = torch.zeros(n, device=device)\n"

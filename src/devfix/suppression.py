@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from devfix.data.code import Code, Span
+from devfix.rules.names import RULE_NAMES
 from devfix.sources.source import Position, Source, split_lines
 
 _DIRECTIVE = re.compile(r"#\s*devfix:\s*ignore(-file)?(?:\s*\[([^\]]*)\]|(?![\w-]|\s*\[))")
@@ -43,10 +44,19 @@ def directives(source: Source) -> list[Directive]:
             continue
         for match in _DIRECTIVE.finditer(comment.string):
             first, last = (1, len(starts)) if match[1] else (covers.start, covers.stop)
-            rules = None if match[2] is None else tuple(match[2].replace(",", " ").split())
+            rules = _rules(match)
             offset = starts[line - 1] + comment.start[1] + match.start()
             found.append(Directive(offset, starts[first - 1], starts[last - 1], rules))
     return found
+
+
+def _rules(directive: re.Match[str]) -> tuple[str, ...] | None:
+    if directive[2] is not None:
+        return tuple(directive[2].replace(",", " ").split())
+    # `ignore(rule)` and `ignore=rule`, as other tools have it, must not silence every rule.
+    words = re.findall(r"[\w-]+", directive.string[directive.end() :].partition("#")[0])
+    named = tuple(word for word in words if word in RULE_NAMES)
+    return named if named and named[0] == words[0] else None
 
 
 def silences(found: Iterable[Directive], rule: str, span: Span) -> bool:

@@ -151,6 +151,15 @@ def test_github_and_sarif_name_files_from_the_root_of_the_repository(project, de
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "app/train.py"
 
 
+def test_github_names_a_file_that_was_given_through_a_link(project, devfix, monkeypatch):
+    project("real/.git/HEAD", "")
+    project("real/app/train.py", BROKEN)
+    os.symlink("real", "link")
+    given = os.path.abspath("link/app")
+    monkeypatch.chdir("link")
+    assert "file=app/train.py," in devfix("check", given, "--output-format", "github").out
+
+
 def test_a_fingerprint_outlives_a_move_down_the_file_and_tells_twins_apart(project, devfix):
     def fingerprints(text):
         project("train.py", text)

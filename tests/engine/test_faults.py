@@ -112,9 +112,10 @@ def test_a_write_that_runs_out_of_room_leaves_the_old_file(project):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
-def test_output_to_a_full_disk_is_an_error(project):
+@pytest.mark.parametrize("command", ["check", "--help", "fix --help"])
+def test_output_to_a_full_disk_is_an_error(command, project):
     project("a.py", BROKEN)
-    ran = run_with("os.dup2(os.open('/dev/full', os.O_WRONLY), 1)", "check")
+    ran = run_with("os.dup2(os.open('/dev/full', os.O_WRONLY), 1)", *command.split())
     assert ran.returncode == 2
     assert ran.stderr == "error: cannot write the output: No space left on device\n"
 

@@ -103,6 +103,8 @@ def with_move(move):
     [
         f"x.to(device){IGNORE}",
         "x.to(device)  # devfix: ignore",
+        "x.to(device)  # devfix: ignore (on purpose, as with factory-on-cpu)",
+        "x.to(device)  # devfix: ignore(factory-on-cpu, discarded-move)",
         "x.to(device)  # noqa  #devfix:ignore [factory-on-cpu, discarded-move] on purpose",
         f"x.to(\n    device\n){IGNORE}",
         f"x \\\n  .to(device){IGNORE}",
@@ -122,6 +124,8 @@ def test_a_comment_stops_the_finding_and_the_fix(move, project, devfix):
         "x.to(device)  # devfix: ignore[factory-on-cpu]",
         "x.to(device)  # devfix: ignore[discarded-move",
         "x.to(device)  # devfix: ignored",
+        "x.to(device)  # devfix: ignore=factory-on-cpu",
+        "# devfix: ignore-file(hardcoded-cuda)\nx.to(device)",
         "x.to(device); '# devfix: ignore'",
         f"n = 1{IGNORE}\nx.to(device)",
         f"x.to(device)\nn = 1{IGNORE}",

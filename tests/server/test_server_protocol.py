@@ -62,6 +62,7 @@ def test_a_malformed_request_is_answered_and_the_next_is_served(wire):
     assert "result" in wire.ask(INITIALIZE)
     for params in (None, [], {}, {**HOVER["params"], "position": {"line": -1, "character": "x"}}):
         assert wire.ask({**HOVER, "params": params})["error"]["code"] == -32602
+    assert wire.ask({**HOVER, "method": ["hover"]})["error"]["code"] == -32600
     assert wire.ask(HOVER)["result"] is None
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
+from devfix.cli import console
+
 # By command: what to type after `devfix`, and what it is for.
 EXAMPLES = {
     "devfix": {
@@ -54,6 +56,9 @@ EXAMPLES = {
 
 
 class Command(TyperCommand):
+    def get_help_option(self, ctx: Any) -> Any:
+        return _through_the_console(super().get_help_option(ctx))
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         arguments = [it for it in self.params if isinstance(it, TyperArgument)]
         options = (it.get_help_record(ctx) for it in self.get_params(ctx) if it not in arguments)
@@ -65,8 +70,23 @@ class Command(TyperCommand):
 
 
 class Group(TyperGroup):
+    def get_help_option(self, ctx: Any) -> Any:
+        return _through_the_console(super().get_help_option(ctx))
+
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
         _write_examples(formatter, "devfix")
+
+
+def _through_the_console(option: Any) -> Any:
+    """A closed pipe or a full disk is then met as for any other output."""
+
+    def show(ctx: Any, _: Any, wanted: bool) -> None:
+        if wanted:
+            console.emit(f"{ctx.get_help()}\n")
+            ctx.exit()
+
+    option.callback = show
+    return option
 
 
 def _write_examples(formatter: Any, command: str) -> None:

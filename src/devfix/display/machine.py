@@ -208,4 +208,6 @@ def _artifact(path: str) -> dict[str, str]:
 
 def _in_repository(path: str) -> str:
     """GitHub looks for a file from the root of the checkout, whatever the working folder."""
-    return relative(path, repository(os.getcwd()))
+    folder, name = os.path.split(path)
+    # The working folder is known without its links, and a path may be given through one.
+    return relative(os.path.join(os.path.realpath(folder), name), repository(os.getcwd()))

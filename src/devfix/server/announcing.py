@@ -72,7 +72,7 @@ def _summary(title: str, proof: Proof) -> str:
     for side, result in (("Before", proof.before_result), ("After", proof.after_result)):
         parts += [f"{side}: {result.splitlines()[0]}"] if result else []
     # VS Code makes a link of `[text](target)`, which may be the user's `layers[i](x)`.
-    return ". ".join(part.rstrip(".") for part in parts).replace("](", "] (") + "."
+    return ". ".join(part.rstrip(".!") for part in parts).replace("](", "] (") + "."
 
 
 def _snippets(title: str, proof: Proof) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from lsprotocol import types
-from pygls.exceptions import JsonRpcException
+from pygls.exceptions import JsonRpcException, JsonRpcInvalidRequest
 from pygls.protocol import LanguageServerProtocol
 
 # The server handles these itself. pygls ends lines at form feeds and U+2028 when it applies a
@@ -32,6 +32,11 @@ class Protocol(LanguageServerProtocol):
         return self._shutdown
 
     def structure_message(self, data: dict[str, Any]) -> Any:
+        if {"jsonrpc", "id"} <= data.keys() and not isinstance(data.get("method", ""), str):
+            reason = "`method` must be a string"
+            refusal = types.ResponseError(types.ErrorCodes.InvalidRequest, reason)
+            self._send_response(data["id"], error=refusal)
+            raise JsonRpcInvalidRequest(reason)
         try:
             return super().structure_message(data)
         except JsonRpcException:
