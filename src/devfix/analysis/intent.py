@@ -10,7 +10,7 @@ from typing import NamedTuple
 from devfix.analysis import guesses
 from devfix.analysis.devices.signs import is_program, uses_gpu
 from devfix.analysis.index.file import File, is_package
-from devfix.analysis.index.project import Project, is_root
+from devfix.analysis.index.project import Project, is_published
 from devfix.analysis.index.users import Reach, closure
 from devfix.data.code import Span
 from devfix.data.findings import EntryName, Finding
@@ -85,12 +85,11 @@ class ProjectIntent:
 
     def _serves_programs(self, path: str) -> bool:
         """Whether the file is there for the project's programs, and not for callers elsewhere."""
-        folder = os.path.dirname(path)
-        if is_package(folder) and is_root(self._root, ("pyproject.toml", "setup.py")):
+        if is_published(self._root, path):
             return False
         if any(path in self._reach(program.path).paths for program in self._programs):
             return True
-        return self._has_program_above(folder)
+        return self._has_program_above(os.path.dirname(path))
 
     def _any_program_above(self, folder: str) -> bool:
         above = (it for it in self._list_files() if folder.startswith(it.rpartition(os.sep)[0]))

@@ -12,10 +12,10 @@ from devfix.analysis.devices.run import Entry, Intent, Observations
 from devfix.analysis.devices.signs import minds_devices
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.file import File
-from devfix.analysis.index.syntax import Definition, decorators, last_name
+from devfix.analysis.index.syntax import Definition, decorators, last_name, receiver_name
 from devfix.data.facts import BareLoad, Clash, Fact, MissingGpu
 from devfix.data.grades import PROVED, stands
-from devfix.data.known import CPU, UNKNOWN, Place, device_expression
+from devfix.data.known import CPU, FIRST_GPU, UNKNOWN, device_expression
 from devfix.data.machine import NO_GPU, ONE_GPU, TWO_GPUS
 from devfix.data.sites import Site
 from devfix.libraries import pytorch
@@ -99,8 +99,7 @@ def _is_numbered_by_option(site: Site) -> bool:
 
 
 def _moves_module(site: Site) -> bool:
-    receiver = getattr(getattr(site.node, "func", None), "value", None)
-    is_named = guesses.MODULE_NAME.fullmatch(last_name(receiver)) is not None
+    is_named = guesses.MODULE_NAME.fullmatch(receiver_name(site.node)) is not None
     return is_named or site.view.values().get(site.node, UNKNOWN).kind == "module"
 
 
@@ -177,7 +176,7 @@ def _on_another_gpu(observed: Observations, request: ast.expr) -> set[str]:
         if site := observed.demands.requests.get(machine, {}).get(request):
             asked = site.view.values().get(request, UNKNOWN).place
             if asked is None or asked == CPU:  # a module is seen as it was before its move
-                asked = Place("gpu", 0)
+                asked = FIRST_GPU
             for name, known in site.view.scope().items():
                 # In a replica, `.cuda()` is the replica's GPU, and a plain attribute is not on it.
                 stays = site.in_module and name.startswith("self.") and known.kind == "tensor"

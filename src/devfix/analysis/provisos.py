@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import ast
-import os
 from collections.abc import Callable, Sequence
 from functools import cache
 
 from devfix.analysis import guesses
-from devfix.analysis.index.file import File, is_package
+from devfix.analysis.index.file import File
 from devfix.analysis.index.memory import memory_of
-from devfix.analysis.index.project import Project, is_root
+from devfix.analysis.index.project import Project, is_published
 from devfix.analysis.index.syntax import callee_name, last_name, parameters
 from devfix.data.findings import NoModuleCast, NoWriter, Proviso
 from devfix.libraries import pytorch, sharing
@@ -26,11 +25,10 @@ class Provisos:
         if isinstance(proviso, NoWriter):
             name = proviso.name
             return not any(asks(it, _writes_to_an_argument, name, word=name) for it in files)
-        folder = os.path.dirname(proviso.path)
-        is_published = is_package(folder) and is_root(self._root, ("pyproject.toml", "setup.py"))
+        has_outside_users = is_published(self._root, proviso.path)
         if isinstance(proviso, NoModuleCast):
-            return not is_published and not any(asks(it, _handles_buffers) for it in files)
-        if is_published and not proviso.name.startswith("_"):
+            return not has_outside_users and not any(asks(it, _handles_buffers) for it in files)
+        if has_outside_users and not proviso.name.startswith("_"):
             return False
         others = (it for it in files if it not in proviso.seen)
         return not any(asks(it, File.mentions, proviso.name, word=proviso.name) for it in others)

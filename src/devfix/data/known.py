@@ -24,6 +24,7 @@ class Place:
 
 
 CPU = Place("cpu")
+FIRST_GPU = Place("gpu", 0)
 
 Kind = Literal[
     "tensor",

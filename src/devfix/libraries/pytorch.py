@@ -43,7 +43,7 @@ ACCELERATORS = names("cuda mps xpu")
 MISSPELT_DEVICES = {"gpu": "cuda", "cuda": "cuda", "cpu": "cpu", "mps": "mps"}
 AVAILABILITY = names("torch.cuda.is_available torch.accelerator.is_available")
 MPS_AVAILABILITY = names("torch.backends.mps.is_available torch.mps.is_available")
-OTHER_AVAILABILITY = MPS_AVAILABILITY | {"torch.xpu.is_available"}
+ANY_AVAILABILITY = AVAILABILITY | MPS_AVAILABILITY | {"torch.xpu.is_available"}
 MPS_BUILT = names("torch.backends.mps.is_built")
 MPS_NAMES = MPS_AVAILABILITY | MPS_BUILT | names("torch.backends.mps torch.mps torch.has_mps")
 # They raise where torch has no CUDA.

@@ -41,8 +41,6 @@ from devfix.data.facts import NonLeaf
 from devfix.data.sites import AFTER_MOVE
 from devfix.libraries import pytorch
 
-_FORGETTABLE = pytorch.AVAILABILITY | pytorch.OTHER_AVAILABILITY
-
 
 @ATTRIBUTES.on(Array)
 def _array_attribute(run: Run, value: Array, name: str, node: ast.expr | None) -> Value:
@@ -52,8 +50,8 @@ def _array_attribute(run: Run, value: Array, name: str, node: ast.expr | None) -
 @ATTRIBUTES.on(Ref)
 def _library_attribute(run: Run, value: Ref, name: str, node: ast.expr | None) -> Value:
     found = ref(f"{value.name}.{name}")
-    if found.name in _FORGETTABLE and node is not None:
-        return Ref(found.name, run.site(node))
+    if found.name in pytorch.ANY_AVAILABILITY and node is not None:
+        return Ref(found.name, run.site(node))  # it may be tested without being called
     return NUMBER if found.name in ("math.pi", "numpy.pi", "torch.pi", "math.inf") else found
 
 
@@ -103,7 +101,7 @@ def _device_of(run: Run, value: Opaque, node: ast.expr | None) -> Value:
     owner = getattr(getattr(node, "value", None), "id", "")
     if at is None or guesses.SETTINGS_NAME.fullmatch(owner):
         return part_of(run, value, "device")
-    if at.trail and at.trail.event == "received" and value.parent is None and not value.not_tensor:
+    if value.is_received and value.parent is None and not value.not_tensor:
         value.evidence = value.evidence or LIKELY
     return Device(place_only(at))
 

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.devices import place_only, read_device, request
-from devfix.analysis.devices.guards import looks_at_device
+from devfix.analysis.devices.guards import looks_at_device, path_mentions
 from devfix.analysis.devices.meetings import operand
 from devfix.analysis.devices.modules import WRAPPERS, new_module, of_one_option
 from devfix.analysis.devices.optimizers import note_restore, restore_unknown
@@ -28,8 +28,7 @@ from devfix.analysis.devices.values import (
     Tensor,
 )
 from devfix.analysis.devices.views import describe
-from devfix.analysis.index.contents import words_of
-from devfix.analysis.index.syntax import last_name
+from devfix.analysis.index.syntax import receiver_name
 from devfix.analysis.python.classes import defines
 from devfix.analysis.python.interpreter import ITEMS_WRITTEN, LIBRARY, METHODS
 from devfix.analysis.python.unions import claims_of
@@ -164,8 +163,7 @@ def _load(run: Run, function: str, call: Call) -> Value:
         if key == _identity(path) or same_file(saved.name, name)
         if not run.path.shown().contradicts(claims_of(guards))
     ]
-    tests = [guard.test for guard in run.path if guard.test]
-    resumes = any(guesses.FILE_TEST.is_in(word) for test in tests for word in words_of(test))
+    resumes = path_mentions(run.path, guesses.FILE_TEST)
     # A run's own file is of its own machine, unless its options can ask for the load alone.
     is_asked_for = not _options_in(run.path) <= {
         it for _, guards in written for it in _options_in(guards)
@@ -316,12 +314,12 @@ def is_wrapped(run: Run, module: Module) -> bool | None:
 
 
 def restore(run: Run, receiver: Module | Opaque, call: Call) -> Value:
-    callee = getattr(getattr(call.node, "func", None), "value", None)
-    if guesses.TENSORLESS.is_in(last_name(callee)):
+    name = receiver_name(call.node)
+    if guesses.TENSORLESS.is_in(name):
         return run.opaque()
     run.may_differ()
-    names = (guesses.MODULE_NAME, guesses.OPTIMIZER_NAME)
-    is_named = any(pattern.fullmatch(last_name(callee)) for pattern in names)
+    patterns = (guesses.MODULE_NAME, guesses.OPTIMIZER_NAME)
+    is_named = any(pattern.fullmatch(name) for pattern in patterns)
     state = note_restore(call, keeps=not (isinstance(receiver, Module) or is_named))
     if isinstance(receiver, Opaque):
         restore_unknown(run, receiver, call)

@@ -130,12 +130,7 @@ def read_device(run: Run, argument: Argument) -> Device:
             return value.device
         if value.tensor_level():
             return Device(place_only(value.at))
-        if (
-            value.at
-            and value.at.trail
-            and value.at.trail.event == "received"
-            and value.parent is None
-        ):
+        if value.at and value.is_received and value.parent is None:
             value.device = Device(At(value.at.place, basis=guesses.ANY_DEVICE))
             return value.device
     return Device(None)
@@ -251,7 +246,7 @@ def _has_kind(run: Run, question: str) -> bool:
     return not (is_for_mps and asks_for_cuda(run.frame.file)) and not hides_gpus(run.reading.file)
 
 
-@LIBRARY.on(*pytorch.AVAILABILITY, *pytorch.OTHER_AVAILABILITY)
+@LIBRARY.on(*pytorch.ANY_AVAILABILITY)
 def _is_available(run: Run, name: str, call: Call) -> Value:
     # A use of the GPU asks for a run without one by itself; a misspelling there would not.
     is_needed = run.entry.eager or run.frame.file.mentions("CPU", "Cpu")

@@ -7,7 +7,7 @@ from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import unknown_call
 from devfix.analysis.devices.values import Distribution, Tensor
 from devfix.analysis.python.interpreter import LIBRARY, METHODS
-from devfix.analysis.python.values import NUMBER, Argument, Call, Const, Method, Value
+from devfix.analysis.python.values import Argument, Call, Method, Value, is_number_or_constant
 from devfix.libraries import pytorch
 from devfix.libraries.pytorch import SOME
 
@@ -17,7 +17,7 @@ def _build(run: Run, name: str, call: Call) -> Value:
     given = [a for a in call if a is not call.keywords.get("validate_args")]
     if call.spread or not given:
         return unknown_call(run, call)
-    if all(a.value is NUMBER or isinstance(a.value, Const) for a in given):
+    if all(is_number_or_constant(a.value) for a in given):
         return Distribution(Tensor(run.world.default, 0))
     result = elementwise(run, call.node, given)
     parameters = Tensor(getattr(result, "at", None), getattr(result, "rank", None))

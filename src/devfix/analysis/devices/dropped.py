@@ -8,8 +8,17 @@ from dataclasses import replace
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.values import CERTAIN, HOME, At, Opaque, Presumption, Tensor, Weight
-from devfix.analysis.index.file import File
+from devfix.analysis.devices.values import (
+    CERTAIN,
+    HOME,
+    TENSOR_LIKE,
+    At,
+    Opaque,
+    Presumption,
+    Tensor,
+    Weight,
+)
+from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import DEFINITIONS, last_name, parameters
 from devfix.analysis.python.names import bind
 from devfix.analysis.python.values import Instance, Map, Value
@@ -23,7 +32,7 @@ from devfix.libraries import pytorch
 def dropped_move(run: Run, call: ast.Call, result: Value) -> None:
     node = moved_variable(call)
     value = run.seen(node)
-    if not isinstance(value, (Tensor, Weight, Opaque)) or not _is_variable(node):
+    if not isinstance(value, TENSOR_LIKE) or not _is_variable(node):
         return
     source, target = value.at, getattr(result, "at", None)
     casts = _casts(run, call) or node is not getattr(call.func, "value", None)
@@ -126,13 +135,14 @@ def _is_read(file: File, scope: ast.AST, variable: ast.expr) -> bool:
     """Whether the moved variable can be read again: later, or at any time from elsewhere."""
     if not isinstance(variable, ast.Name):
         return True
-    return file.once(_last_reads, scope).get(variable.id, (0, 0)) > _position(variable)
+    return _last_reads(file, scope).get(variable.id, (0, 0)) > _position(variable)
 
 
 def _position(node: ast.expr) -> tuple[float, int]:
     return node.lineno, node.col_offset
 
 
+@once_per_file
 def _last_reads(file: File, scope: ast.AST) -> dict[str, tuple[float, int]]:
     last: dict[str, tuple[float, int]] = {}
     for node in ast.walk(scope):

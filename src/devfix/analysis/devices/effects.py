@@ -17,12 +17,12 @@ from devfix.analysis.python.values import (
     NUMBER,
     UNKNOWN,
     Call,
-    Const,
     Function,
     Items,
     Ref,
     Seq,
     Value,
+    is_number_or_constant,
     members,
 )
 from devfix.data.known import CPU
@@ -107,7 +107,7 @@ def _needs_cpu(run: Run, effect: effects.NeedsCpu, name: str, call: Call) -> Val
         elif not effect.lists_only:
             require_cpu(run, call.node, argument, argument.value, shown, "numpy")
     first = call.value(0)
-    is_scalar = first is NUMBER or isinstance(first, Const)
+    is_scalar = is_number_or_constant(first)
     return UNKNOWN if not effect.gives_array else NUMBER if is_scalar else ARRAY
 
 

@@ -18,6 +18,7 @@ from devfix.analysis.devices.values import (
     CERTAIN,
     HOME,
     SHAPE,
+    TENSOR_LIKE,
     Array,
     At,
     Device,
@@ -31,7 +32,6 @@ from devfix.analysis.python.interpreter import ATTRIBUTES, LIBRARY, METHODS
 from devfix.analysis.python.store import Cells
 from devfix.analysis.python.values import (
     FALSE,
-    NUMBER,
     UNKNOWN,
     Call,
     Const,
@@ -39,6 +39,7 @@ from devfix.analysis.python.values import (
     Seq,
     Value,
     is_none,
+    is_number_or_constant,
 )
 from devfix.data.facts import GeneratorClash, LegacyDevice
 from devfix.data.known import CPU
@@ -89,7 +90,7 @@ def check_generator(run: Run, name: str, call: Call, at: At | None) -> bool:
 def _rank_of_size(size: Value | None) -> int | None:
     if isinstance(size, Seq) and size.items.exact:
         return len(size.items.members)
-    return 1 if size is NUMBER or isinstance(size, Const) else SOME
+    return 1 if is_number_or_constant(size) else SOME
 
 
 def _rank_of_sizes(call: Call) -> int | None:
@@ -101,7 +102,7 @@ def _rank_of_sizes(call: Call) -> int | None:
 
 
 def _rank_of_data(data: Value | None, depth: int = 0) -> int | None:
-    if data is NUMBER or isinstance(data, Const):
+    if is_number_or_constant(data):
         return 0
     if isinstance(data, Seq):
         held = data.items.members
@@ -155,7 +156,7 @@ def _like(run: Run, name: str, call: Call) -> Value:
 
 def like(run: Run, name: str, call: Call, model: Value | None, rank: int | None) -> Value:
     """A tensor that takes its device from another."""
-    at = whereabouts(model) if isinstance(model, (Tensor, Weight, Opaque)) else None
+    at = whereabouts(model) if isinstance(model, TENSOR_LIKE) else None
     if isinstance(model, Opaque):
         model.evidence = CERTAIN
     if "device" in call.keywords or call.spread_keywords:
@@ -185,8 +186,8 @@ def _normal(run: Run, name: str, call: Call) -> Value:
 @LIBRARY.on(*(f"torch.{name}" for name in pytorch.LEGACY_TYPES))
 def _legacy(run: Run, name: str, call: Call) -> Value:
     argument, device = call.get(0, "data"), call.keywords.get("device")
-    data = argument and argument.value
-    sized = len(call.arguments) > 1 or data is NUMBER or isinstance(data, Const)
+    data = argument.value if argument else None
+    sized = len(call.arguments) > 1 or is_number_or_constant(data)
     rank = len(call.arguments) if sized else data and (_rank_of_data(data) or SOME)
     rank = rank if isinstance(rank, int) else None  # an empty tensor waits to be replaced
     dtype = pytorch.LEGACY_TYPES[name.removeprefix("torch.")]
@@ -220,7 +221,7 @@ def _legacy_cuda(run: Run, name: str, call: Call) -> Value:
 
 def new_weight(run: Run, value: Value | None, trainable: bool) -> Weight:
     cells = Cells(run.clock)
-    at = whereabouts(value) if isinstance(value, (Tensor, Weight, Opaque)) else None
+    at = whereabouts(value) if isinstance(value, TENSOR_LIKE) else None
     cells[HOME] = at or UNKNOWN
     rank = value.rank if isinstance(value, (Tensor, Weight)) else None
     return Weight(cells, rank, trainable, dtype=getattr(value, "dtype", None))

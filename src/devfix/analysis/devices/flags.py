@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.devices import HAS_GPU, MAYBE_DEVICE, is_absent
@@ -14,6 +12,7 @@ from devfix.analysis.devices.meetings import is_tensor, kind_basis, used_as_numb
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import Device, Opaque, Optimizer, Tensor, Weight
 from devfix.analysis.index.syntax import callee_name, last_name
+from devfix.analysis.python.conditions import ORDERINGS
 from devfix.analysis.python.interpreter import Exit
 from devfix.analysis.python.values import UNKNOWN, Const, Ref, Value, is_number
 from devfix.data.facts import BadDevice
@@ -21,14 +20,7 @@ from devfix.data.grades import PROVED, Basis
 from devfix.data.machine import ONE_GPU
 from devfix.libraries import pytorch
 
-_COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
+_COMPARISONS = ORDERINGS | {ast.Eq: operator.eq, ast.NotEq: operator.ne}
 
 
 def assume(run: Run, node: ast.expr, value: Value) -> bool | None:
@@ -43,7 +35,7 @@ def assume(run: Run, node: ast.expr, value: Value) -> bool | None:
             for pattern, wants_gpu in ((guesses.GPU_FLAG, True), (guesses.CPU_FLAG, False)):
                 if pattern.fullmatch(name):
                     return wants_gpu == bool(run.machine.gpus)
-    elif isinstance(value, Ref) and value.name in pytorch.AVAILABILITY | pytorch.OTHER_AVAILABILITY:
+    elif isinstance(value, Ref) and value.name in pytorch.ANY_AVAILABILITY:
         run.report(BadDevice(value.site or run.site(node), 0, "uncalled"))
         # Go on as was meant, so that one slip is one finding.
         return (

@@ -53,7 +53,7 @@ from devfix.analysis.python.values import (
     Union,
     Value,
     alternatives,
-    members,
+    held_by,
 )
 from devfix.data.grades import PROVED, Basis
 from devfix.data.machine import ONE_GPU, TWO_GPUS
@@ -76,8 +76,7 @@ def _is_concrete(value: Value | None, depth: int = 0) -> bool:
     if isinstance(value, Instance):
         return not value.symbolic
     if isinstance(value, (Seq, Map, Union)):
-        held = members(value) or (alternatives(value) if type(value) is Union else ())
-        return depth < 2 and any(_is_concrete(item, depth + 1) for item in held)
+        return depth < 2 and any(_is_concrete(item, depth + 1) for item in held_by(value))
     return isinstance(value, (Optimizer, Loader, Dataset, StateDict, Parameters))
 
 
@@ -192,8 +191,7 @@ def _unfollowed(run: Run, function: Function, call: Call) -> Value:
 def _may_clash(value: Value, depth: int = 0) -> bool:
     """Whether it holds something on the CPU, or a tensor whose place would be lost from sight."""
     if isinstance(value, (Seq, Map, Union)):
-        held = alternatives(value) if type(value) is Union else members(value)
-        return depth < 3 and any(_may_clash(item, depth + 1) for item in held)
+        return depth < 3 and any(_may_clash(item, depth + 1) for item in held_by(value))
     is_placed_tensor = isinstance(value, Tensor) and _is_concrete(value)
     return is_placed_tensor or on_cpu(getattr(value, "at", None))
 

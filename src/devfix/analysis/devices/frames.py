@@ -18,7 +18,7 @@ from devfix.analysis.devices.values import (
     Weight,
 )
 from devfix.analysis.devices.views import describe
-from devfix.analysis.index.file import File
+from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import FunctionNode, annotated_types, callee_name, parameters
 from devfix.analysis.python.interpreter import Frame
 from devfix.analysis.python.store import Cells
@@ -174,7 +174,7 @@ class FrameView:
         if function is None:
             return {}
         varying = {}
-        uncertain = self.frame.file.once(_optional_parameters, function) if optional else set()
+        uncertain = _optional_parameters(self.frame.file, function) if optional else set()
         for name, value in self.frame.arguments.items():
             others = [
                 call.arguments.get(name) for call in self.observed.reading.calls.get(function, [])
@@ -225,6 +225,7 @@ def _is_unlike(collection: Value, other: Value | None) -> bool:
     return isinstance(other, (Tensor, Module)) or _is_other(other, none_counts=False)
 
 
+@once_per_file
 def _optional_parameters(file: File, function: FunctionNode) -> set[str]:
     optional = {
         parameter.arg

@@ -32,6 +32,11 @@ def may_rule_out_macs(test: ast.expr | None) -> bool:
     return test is not None and any(map(guesses.MAC_TESTS.is_in, words_of(test)))
 
 
+def path_mentions(path: Sequence[Guard], hint: guesses.Hint) -> bool:
+    """Whether an undecided test on the way here has one of the hint's words."""
+    return any(hint.is_in(word) for guard in path if guard.test for word in words_of(guard.test))
+
+
 def tests_type(test: ast.expr | None) -> bool:
     is_match = isinstance(test, ast.Tuple)
     return is_match or (test is not None and not _TYPE_TESTS.isdisjoint(words_of(test)))

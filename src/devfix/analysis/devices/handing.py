@@ -11,11 +11,6 @@ from devfix.data.facts import HandedOver
 from devfix.data.machine import ONE_GPU
 
 
-def _is_received(value: Value) -> bool:
-    at = value.at if isinstance(value, Opaque) else None
-    return at is not None and at.trail is not None and at.trail.event == "received"
-
-
 def _report(run: Run, whole: Value, to: str) -> None:
     node = run.entry.node
     if node is None or run.machine != ONE_GPU or guesses.CPU_WORK.is_in(node.name):
@@ -32,13 +27,13 @@ def check_result(run: Run, result: Value) -> None:
     """Of a function that was read for any caller."""
     node = run.entry.node
     given = run.reading.calls[node][-1].arguments.values() if node else ()
-    if any(isinstance(it, Opaque) and _is_received(it) and it.evidence == CERTAIN for it in given):
+    if any(isinstance(it, Opaque) and it.is_received and it.evidence == CERTAIN for it in given):
         _report(run, result, "is returned")
 
 
 def check_arguments(run: Run, receiver: Opaque, call: Call) -> None:
     """Of a method of something that the caller has passed."""
-    if _is_received(receiver) and receiver.parent is None:
+    if receiver.is_received and receiver.parent is None:
         for argument in call:
             if getattr(argument.value, "rank", None) != 0:
                 _report(run, argument.whole, "is given to an object of the caller's")

@@ -17,6 +17,7 @@ from devfix.analysis.devices.values import (
     LIKELY,
     PART,
     SHAPE,
+    TENSOR_LIKE,
     Array,
     At,
     Dataset,
@@ -41,6 +42,7 @@ from devfix.analysis.python.values import (
     Text,
     Value,
     is_number,
+    is_number_or_constant,
 )
 from devfix.libraries.pytorch import MODULE_LISTS, SOME
 
@@ -52,7 +54,7 @@ def _parts(run: Run, node: ast.Subscript, key: Value) -> list[Argument]:
 
 
 def _is_index_tensor(value: Value) -> bool:
-    return isinstance(value, (Tensor, Weight, Opaque)) and bool(value.rank)
+    return isinstance(value, TENSOR_LIKE) and bool(value.rank)
 
 
 def _picks(index: Value) -> bool:
@@ -155,7 +157,7 @@ def _index_cpu_table(
 ) -> At | None:
     for part in parts:
         index = part.value
-        there = whereabouts(index) if isinstance(index, (Tensor, Weight, Opaque)) else None
+        there = whereabouts(index) if isinstance(index, TENSOR_LIKE) else None
         if there is None or not _is_index_tensor(index):
             continue
         if on_cpu(there):
@@ -181,7 +183,7 @@ def _rank_after(rank: int | None, parts: list[Argument]) -> int | None:
             keeps, rank = True, SOME if rank in (None, SOME) else (rank or 0) + 1
         elif isinstance(value, Const) and value.value is ...:
             continue
-        elif value is NUMBER or isinstance(value, Const):
+        elif is_number_or_constant(value):
             rank = rank - 1 if rank and rank != SOME else None
         else:
             keeps = (

@@ -12,6 +12,7 @@ from devfix.analysis.devices.trails import made_on_cpu, pin
 from devfix.analysis.devices.values import (
     ARRAY,
     CERTAIN,
+    TENSOR_LIKE,
     Array,
     At,
     Dataset,
@@ -42,11 +43,9 @@ from devfix.analysis.python.values import (
 )
 from devfix.libraries.pytorch import DATA_PARALLEL, DISTRIBUTED, SOME
 
-_TENSORS = (Tensor, Opaque, Weight)
-
 
 def blend(run: Run, a: Value, b: Value, sides: Sides, fresh: Fresh) -> Value | None:
-    if isinstance(a, _TENSORS) and isinstance(b, _TENSORS):
+    if isinstance(a, TENSOR_LIKE) and isinstance(b, TENSOR_LIKE):
         return _join_tensors(run, a, b, sides, fresh)
     if isinstance(a, (Const, Text, Device)) and isinstance(b, (Const, Text, Device)):
         return _join_devices(run, a, b, sides)
@@ -98,7 +97,7 @@ def _principal(run: Run, union: Union) -> Value:
         options = [option for option in options if not is_number(option.value)]
     if len(options) > 1:
         for option in options:
-            if isinstance(option.value, _TENSORS):
+            if isinstance(option.value, TENSOR_LIKE):
                 pin(run, option.value.at)  # not every use of the union is followed
         return union
     value, guards, _ = options[0]
@@ -108,7 +107,7 @@ def _principal(run: Run, union: Union) -> Value:
 
 
 def outline(run: Run, value: Value) -> Hashable:
-    at = value if isinstance(value, At) else value.at if isinstance(value, _TENSORS) else None
+    at = value if isinstance(value, At) else value.at if isinstance(value, TENSOR_LIKE) else None
     if at is not None:
         return (
             at.place.kind

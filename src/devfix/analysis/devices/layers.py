@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-
 from devfix.analysis import guesses
 from devfix.analysis.devices import hooks
 from devfix.analysis.devices.checkpoints import is_wrapped, restore
@@ -33,6 +31,7 @@ from devfix.analysis.devices.values import (
     HOME,
     LIKELY,
     PART,
+    TENSOR_LIKE,
     At,
     Module,
     Opaque,
@@ -66,7 +65,6 @@ from devfix.libraries import pytorch, pytorch_operations
 from devfix.libraries.pytorch import SOME
 
 _CONTAINERS = pytorch.MODULE_LISTS | pytorch.MODULE_DICTS
-_TENSORS = (Tensor, Weight, Opaque)
 
 
 @LIBRARY.on(*pytorch.WEIGHTED_LAYERS, *pytorch.PLAIN_LAYERS, *pytorch.LOSS_LAYERS, *_CONTAINERS)
@@ -150,12 +148,12 @@ def _sealed_forward(run: Run, module: Module, call: Call) -> Value:
     for argument in call:
         if argument is not first:
             pin(run, getattr(argument.value, "at", None))
-    if first is None or not isinstance(first.value, _TENSORS):
+    if first is None or not isinstance(first.value, TENSOR_LIKE):
         return unknown_call(run, call)
     at = whereabouts(first.value)
     if module.weighted:
         outer, run.assumed = run.assumed, run.assumed | guesses.INPUT_MEETS_WEIGHTS
-        at = meet(run, call.node, (first, Argument(module, _callee(call))), "layer", exact=True)
+        at = meet(run, call.node, (first, Argument(module, call.callee_node)), "layer", exact=True)
         run.assumed = outer
         if on_cpu(at):
             at = whereabouts(module)
@@ -174,7 +172,7 @@ def _built_in_forward(run: Run, module: Module, call: Call) -> Value:
         return _chain(run, module, first, call)
     if layer in pytorch.LOSS_LAYERS:
         return _loss(run, module, call)
-    if layer in pytorch.PLAIN_LAYERS and first is not None and isinstance(first.value, _TENSORS):
+    if layer in pytorch.PLAIN_LAYERS and first is not None and isinstance(first.value, TENSOR_LIKE):
         if layer.endswith("Identity"):
             return first.value
         used_as_tensor(first.value)
@@ -182,14 +180,10 @@ def _built_in_forward(run: Run, module: Module, call: Call) -> Value:
     if module.weighted or (layer in pytorch.WEIGHTED_LAYERS and leaves(module)):
         return _weighted(run, module, call)
     result = unknown_call(run, call)
-    at = first.value.at if first is not None and isinstance(first.value, _TENSORS) else None
+    at = first.value.at if first is not None and isinstance(first.value, TENSOR_LIKE) else None
     if not on_cpu(at) and not (module.layer == PART and on_cpu(module.at)):
         result.at = at
     return result
-
-
-def _callee(call: Call) -> ast.expr | None:
-    return call.node.func if isinstance(call.node, ast.Call) else None
 
 
 def _chain(run: Run, sequential: Module, argument: Argument, call: Call) -> Value:
@@ -211,14 +205,14 @@ def _loss(run: Run, loss: Module, call: Call) -> Value:
     for weight in leaves(loss):
         if isinstance(weight, Weight) and (weight.rank or exact):
             output = Argument(result, call.arguments[0].node if call.arguments else None)
-            meet(run, call.node, (output, Argument(weight, _callee(call))), "weight", exact)
+            meet(run, call.node, (output, Argument(weight, call.callee_node)), "weight", exact)
     return Tensor(result.at, None if "reduction" in loss.settings else 0)
 
 
 def _weighted(run: Run, module: Module, call: Call) -> Value:
     is_torch = module.layer.startswith(pytorch.NN)
     unread = unread_masks(run, module.layer, call)
-    inputs = [a for a in call if isinstance(a.value, _TENSORS) and a not in unread]
+    inputs = [a for a in call if isinstance(a.value, TENSOR_LIKE) and a not in unread]
     model = None if is_torch or module.layer == PART else model_of(module)
     if model is not None:
         given = [
@@ -234,7 +228,7 @@ def _weighted(run: Run, module: Module, call: Call) -> Value:
         used_as_tensor(inputs[0].value, is_torch and module.layer not in pytorch.RECURRENT_LAYERS)
     at: At | None = module.at
     for holder in leaves(module):
-        weights = Argument(holder, _callee(call))
+        weights = Argument(holder, call.callee_node)
         for argument in inputs:
             at = meet(run, call.node, (argument, weights), "layer", exact=True) or at
         if on_cpu(at):
@@ -270,7 +264,7 @@ def _check_state(run: Run, module: Module, call: Call, at: At | None) -> None:
     partner = (
         Argument(Tensor(at, SOME), first.node)
         if first and on_device
-        else Argument(module, _callee(call))
+        else Argument(module, call.callee_node)
     )
     for member, node in zip(held, nodes, strict=True):
         value = run.offer(member).value

@@ -17,6 +17,7 @@ from devfix.analysis.devices.values import (
     CERTAIN,
     LIKELY,
     SHAPE,
+    TENSOR_LIKE,
     Array,
     At,
     Module,
@@ -25,12 +26,19 @@ from devfix.analysis.devices.values import (
     Weight,
 )
 from devfix.analysis.devices.views import describe
-from devfix.analysis.python.values import NUMBER, UNKNOWN, Argument, Const, Seq, Value, members
+from devfix.analysis.python.values import (
+    NUMBER,
+    UNKNOWN,
+    Argument,
+    Const,
+    Seq,
+    Value,
+    is_number_or_constant,
+    members,
+)
 from devfix.data.facts import Clash, Fact, Meeting, NeedsCpu, Operand
 from devfix.data.grades import PROVED, Basis, doubt
 from devfix.libraries.pytorch import SOME
-
-_TENSORS = (Tensor, Opaque, Weight)
 
 
 def whereabouts(value: Tensor | Opaque | Weight | Module) -> At | None:
@@ -94,7 +102,7 @@ def kind_basis(value: Value) -> Basis:
 
 def operand(run: Run, argument: Argument, at: At | None = None) -> Operand:
     value = argument.value
-    if at is None and isinstance(value, (*_TENSORS, Module)):
+    if at is None and isinstance(value, (*TENSOR_LIKE, Module)):
         at = whereabouts(value)
     known = describe(value, run.clock, at=at)
     return Operand(
@@ -105,7 +113,7 @@ def operand(run: Run, argument: Argument, at: At | None = None) -> Operand:
 def compute(run: Run, node: ast.expr, op: ast.AST, *operands: Argument) -> Value:
     """The result of arithmetic, or of a comparison, on values of any kind."""
     values = [each.value for each in operands]
-    if not any(isinstance(value, _TENSORS) for value in values):
+    if not any(isinstance(value, TENSOR_LIKE) for value in values):
         is_array = any(isinstance(value, Array) and value.is_sized for value in values)
         return ARRAY if is_array else SHAPE if SHAPE in values else UNKNOWN
     if isinstance(op, (ast.FloorDiv, ast.Mod)):
@@ -140,7 +148,7 @@ def elementwise(
             rank = _broadcast(rank, value.rank if value.evidence else None)
         elif isinstance(value, (Tensor, Weight)):
             rank, sure = _broadcast(rank, value.rank), True
-        elif value is not NUMBER and not isinstance(value, Const):
+        elif not is_number_or_constant(value):
             rank = _broadcast(rank, None)
     if sure or parent is None:
         return Tensor(at, rank)
@@ -172,7 +180,7 @@ def meet(
     for argument in arguments:
         value = argument.value
         if not isinstance(value, (Tensor, Opaque, Weight, Module)):
-            unknown = unknown or not (value is NUMBER or isinstance(value, Const))
+            unknown = unknown or not is_number_or_constant(value)
         elif (at := whereabouts(value)) is None or (isinstance(value, Module) and not exact):
             unknown = True
         elif at.place.kind != "cpu":
@@ -317,7 +325,7 @@ def require_cpu(
 ) -> None:
     """`item`, which is the argument or one of its members, has to be on the CPU."""
     run.note_conversion(node, argument)
-    if not isinstance(item, _TENSORS) or (at := whereabouts(item)) is None:
+    if not isinstance(item, TENSOR_LIKE) or (at := whereabouts(item)) is None:
         return
     if at.place.kind == "cpu":
         run.note_on_cpu(node)

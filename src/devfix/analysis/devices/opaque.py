@@ -31,7 +31,7 @@ from devfix.analysis.devices.values import (
     Tensor,
     home,
 )
-from devfix.analysis.index.syntax import last_name
+from devfix.analysis.index.syntax import callee_name
 from devfix.analysis.python.interpreter import CALLS, METHODS
 from devfix.analysis.python.values import NONE, REST, UNKNOWN, Argument, Call, Const, Method, Value
 from devfix.data.known import CPU
@@ -136,7 +136,7 @@ def _tokenized(run: Run, name: str, call: Call) -> Value | None:
     tensor = Tensor(At(CPU, run.step("made", call.node, None, "tokenizer")), SOME)
     if name in transformers.ENCODES_ONE:
         return tensor
-    callee = last_name(call.node.func) if isinstance(call.node, ast.Call) else ""
+    callee = callee_name(call.node)
     if "tokenizer" not in callee.lower() and name not in transformers.ENCODES_BATCH:
         return None
     return Batch(run.mapping([("input_ids", tensor), (REST, tensor)]).cells)
@@ -164,7 +164,7 @@ def _module_method(run: Run, value: Opaque, method: Method, call: Call) -> Value
 @CALLS.on(Opaque)
 def _call(run: Run, callee: Opaque, call: Call) -> Value:
     """A thing that is called on tensors is taken for a module."""
-    name = last_name(call.node.func) if isinstance(call.node, ast.Call) else ""
+    name = callee_name(call.node)
     if encoded := _tokenized(run, "", call):
         return encoded
     _note_whole_model(callee)
@@ -190,7 +190,7 @@ def _call(run: Run, callee: Opaque, call: Call) -> Value:
             used_as_tensor(value)
         there = getattr(value, "at", None)
         if feeds and isinstance(value, Opaque) and there and _was_dropped(there):
-            value.fed |= is_module or (_is_received(callee) and not guesses.FUNCTION.is_in(name))
+            value.fed |= is_module or (callee.is_received and not guesses.FUNCTION.is_in(name))
         if not (feeds and there and there.trail and _was_dropped(there) and not on_cpu(at)):
             run.escape(value)
     for item in call.extra:
@@ -205,7 +205,7 @@ def _call(run: Run, callee: Opaque, call: Call) -> Value:
     if not is_module:
         # A caller's own function gives tensors where the caller's other tensors are.
         given = [a.value.at for a in call if isinstance(a.value, Opaque) and a.value.tensor_level()]
-        if _is_received(callee):
+        if callee.is_received:
             result.at = next((at for at in given if at and at.place.kind == "caller"), None)
         return result
     value = first.value
@@ -222,18 +222,13 @@ def _call(run: Run, callee: Opaque, call: Call) -> Value:
     return result
 
 
-def _is_received(value: Opaque) -> bool:
-    return bool(value.at and value.at.trail and value.at.trail.event == "received")
-
-
 def _was_dropped(at: At) -> bool:
     return at.trail is not None and any(step.event == "dropped" for step in at.trail.history())
 
 
 def _meet_module(run: Run, callee: Opaque, at: At, call: Call, first: Argument) -> At | None:
-    node = call.node.func if isinstance(call.node, ast.Call) else None
     module = Module(None, callee.cells, weighted=True)
     outer, run.assumed = run.assumed, run.assumed | guesses.INPUT_MEETS_WEIGHTS
-    meet(run, call.node, (Argument(module, node), first), "layer", exact=True)
+    meet(run, call.node, (Argument(module, call.callee_node), first), "layer", exact=True)
     run.assumed = outer
     return at

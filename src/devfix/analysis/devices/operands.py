@@ -15,13 +15,11 @@ from devfix.analysis.devices.meetings import (
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.sizes import may_hold_one
 from devfix.analysis.devices.trails import on_cpu, pin
-from devfix.analysis.devices.values import Opaque, Tensor, Weight
+from devfix.analysis.devices.values import TENSOR_LIKE, Opaque, Tensor, Weight
 from devfix.analysis.python.values import Argument, Call, Seq, Value, is_none
 from devfix.data.facts import Meeting
 from devfix.libraries.pytorch import SOME
 from devfix.libraries.pytorch_operations import MIXING, NUMBERS_TOGETHER, Parameter
-
-_TENSORS = (Tensor, Weight, Opaque)
 
 
 class Given(NamedTuple):
@@ -81,7 +79,7 @@ def _arguments(run: Run, parameter: Parameter, call: Call) -> list[Argument]:
 
 
 def _may_be_scalar(value: Value) -> bool:
-    return isinstance(value, _TENSORS) and not value.rank
+    return isinstance(value, TENSOR_LIKE) and not value.rank
 
 
 def takes_cpu_scalar(operand: Given, operands: list[Given]) -> bool:
@@ -91,7 +89,7 @@ def takes_cpu_scalar(operand: Given, operands: list[Given]) -> bool:
 
 
 def _may_be_cpu_scalar(value: Value) -> bool:
-    return isinstance(value, _TENSORS) and not value.rank and on_cpu(whereabouts(value))
+    return isinstance(value, TENSOR_LIKE) and not value.rank and on_cpu(whereabouts(value))
 
 
 def join(run: Run, node: ast.expr, operands: list[Given], in_place: bool) -> Value:

@@ -26,7 +26,7 @@ from devfix.analysis.devices.operands import (
 )
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu, pin, unknown_call
-from devfix.analysis.devices.values import ARRAY, SHAPE, At, Opaque, Tensor, Weight
+from devfix.analysis.devices.values import ARRAY, SHAPE, TENSOR_LIKE, At, Opaque, Tensor, Weight
 from devfix.analysis.python.interpreter import LIBRARY, METHODS
 from devfix.analysis.python.names import bind
 from devfix.analysis.python.values import (
@@ -41,12 +41,11 @@ from devfix.analysis.python.values import (
     Seq,
     Value,
     is_none,
+    is_number_or_constant,
 )
 from devfix.libraries import pytorch
 from devfix.libraries import pytorch_operations as tables
 from devfix.libraries.pytorch import SOME
-
-_TENSORS = (Tensor, Weight, Opaque)
 
 
 def operate(run: Run, name: str, call: Call) -> Value | None:
@@ -59,7 +58,7 @@ def operate(run: Run, name: str, call: Call) -> Value | None:
         plain = "maximum"
     elif plain in tables.EXTREMES and len(call.arguments) > 1:
         second = call.arguments[1].value
-        if second is not NUMBER and not isinstance(second, Const):
+        if not is_number_or_constant(second):
             return None  # a dimension or another tensor
     if plain == "where" and len(call.arguments) == 1 and not call.keywords:
         plain = "unbind"
@@ -119,7 +118,7 @@ def _beside_first(run: Run, name: str, call: Call, in_place: bool) -> Value | No
 
 def _put(run: Run, operation: tables.Operation, call: Call) -> Value | None:
     target, values = (call.get(each.position, each.name) for each in operation.parameters)
-    if target is None or values is None or not isinstance(target.value, _TENSORS):
+    if target is None or values is None or not isinstance(target.value, TENSOR_LIKE):
         return None
     write_by_index(run, call.node, target, values)
     return Tensor(whereabouts(target.value), target.value.rank)
@@ -128,8 +127,8 @@ def _put(run: Run, operation: tables.Operation, call: Call) -> Value | None:
 def _single(run: Run, name: str, call: Call) -> Value | None:
     """An operation whose result is where its first argument is."""
     source = call.value(0, "input")
-    at = whereabouts(source) if isinstance(source, _TENSORS) else None
-    rank = source.rank if isinstance(source, _TENSORS) else None
+    at = whereabouts(source) if isinstance(source, TENSOR_LIKE) else None
+    rank = source.rank if isinstance(source, TENSOR_LIKE) else None
     result: Value
     if name in tables.SAME_RANK:
         result = Tensor(
@@ -197,7 +196,7 @@ def _gradient(run: Run, name: str, call: Call) -> Value:
         for output, seed in zip(flat(run, [outputs]), flat(run, [seeds]), strict=False):
             meet(run, call.node, (output, seed))
     inputs = call.value(1, "inputs")
-    at = whereabouts(inputs) if isinstance(inputs, _TENSORS) else None
+    at = whereabouts(inputs) if isinstance(inputs, TENSOR_LIKE) else None
     return run.sequence("tuple", [Tensor(None if on_cpu(at) else at)], False)
 
 

@@ -24,7 +24,7 @@ from devfix.analysis.devices.values import (
     home,
 )
 from devfix.analysis.devices.views import describe, leaves
-from devfix.analysis.index.syntax import last_name
+from devfix.analysis.index.syntax import last_name, method_name, receiver_name
 from devfix.analysis.python.interpreter import LIBRARY, METHODS
 from devfix.analysis.python.store import Cells
 from devfix.analysis.python.values import (
@@ -99,9 +99,8 @@ def _make_state(run: Run, optimizer: Optimizer, node: ast.expr, restored: bool =
 
 def restore_unknown(run: Run, receiver: Opaque, call: Call) -> None:
     """`load_state_dict` of something of unknown type: a model, or the optimizer of those before."""
-    callee = getattr(getattr(call.node, "func", None), "value", None)
     given = call.get(0, "state_dict")
-    names = (last_name(callee), last_name(given.node if given else None))
+    names = (receiver_name(call.node), last_name(given.node if given else None))
     if not any(map(guesses.OPTIMIZER_NAME.fullmatch, names)):
         run.entry.restored.append(receiver.cells)
     elif STATE not in receiver.cells:
@@ -141,7 +140,7 @@ def report_stale(run: Run, optimizer: Optimizer, node: ast.expr | None) -> bool:
         if optimizer in run.world.optimizers
         else []
     )
-    is_step = getattr(getattr(state.site.node, "func", None), "attr", "") == "step"
+    is_step = method_name(state.site.node) == "step"
     if node is None and (later or is_step):
         return False  # it may simply have been replaced
     places = [at.place for cells in optimizer.homes if (at := home(cells)) and not on_cpu(at)]

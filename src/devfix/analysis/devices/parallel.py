@@ -28,7 +28,7 @@ from devfix.analysis.python.values import (
 )
 from devfix.data.facts import PickledWrapper
 from devfix.data.grades import PROVED, Basis
-from devfix.data.known import Place
+from devfix.data.known import FIRST_GPU, Place
 from devfix.data.machine import NO_GPU, ONE_GPU, TWO_GPUS
 from devfix.data.sites import Site
 from devfix.libraries import pytorch
@@ -114,15 +114,17 @@ def call_wrapper(run: Run, wrapper: Module, call: Call) -> Value:
         return run.call(inner, call)
     weight = first_weight(run, inner) if isinstance(inner, Module) and leaves(inner) else None
     here = whereabouts(weight) if isinstance(weight, Weight) else None
-    there = here or (At(Place("gpu", 0)) if count == 1 else None)
+    there = here or (At(FIRST_GPU) if count == 1 else None)
     if here is not None and on_cpu(here) and wrapper.layer == pytorch.DATA_PARALLEL:
         if not wrapper.settings.get("conditional") and count:
-            callee = call.node.func if isinstance(call.node, ast.Call) else None
             first = call.get(0, "") or Argument(UNKNOWN, None)
             there = getattr(first.value, "at", None)
-            there = there if there and not on_cpu(there) else At(Place("gpu", 0))
-            partner = Argument(Tensor(there), first.node)
-            clash(run, call.node, "replicate", Argument(wrapper, callee), here, partner, there)
+            there = there if there and not on_cpu(there) else At(FIRST_GPU)
+            stray, partner = (
+                Argument(wrapper, call.callee_node),
+                Argument(Tensor(there), first.node),
+            )
+            clash(run, call.node, "replicate", stray, here, partner, there)
         return run.opaque(there if there is not here else None)
     if wrapper.settings.get("conditional") and run.machine == ONE_GPU and here and not here.guards:
         # An option leaves the module bare, and then nothing moves its inputs.
@@ -134,7 +136,7 @@ def call_wrapper(run: Run, wrapper: Module, call: Call) -> Value:
             return result
     if wrapper.layer == pytorch.DISTRIBUTED or wrapper.settings.get("conditional"):
         there = None if on_cpu(there) else there
-    is_on_first = there is not None and there.place == Place("gpu", 0)
+    is_on_first = there is not None and there.place == FIRST_GPU
     if count == run.machine.gpus == 2 and is_on_first and isinstance(inner, Module):
         _call_replica(run, inner, call)
     return _call_with_inputs_at(run, inner, call, there)

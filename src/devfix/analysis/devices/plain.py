@@ -14,7 +14,7 @@ from devfix.analysis.devices.relevance import is_irrelevant
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import makes_weights
 from devfix.analysis.devices.values import Device, Module, Tensor, Weight
-from devfix.analysis.index.file import File
+from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import DEFINITIONS, FunctionNode, callee_name, last_name
 from devfix.analysis.python.classes import lineage
 from devfix.analysis.python.names import lookup
@@ -45,13 +45,14 @@ def _is_plain(run: Run, definition: Class | Function, depth: int) -> bool:
         )
         known[node] = (
             depth < _DEEPEST
-            and all(file.once(_does_nothing, part) for part in parts)
+            and all(_does_nothing(file, part) for part in parts)
             and not any(run.minds(file, part) for part in parts)
             and all(_is_plain(run, used, depth + 1) for used in _used(run, definition))
         )
     return known[node]
 
 
+@once_per_file
 def _does_nothing(file: File, node: FunctionNode) -> bool:
     contents = file.contents(node)
     moves = (call for call in contents.calls if callee_name(call) == "to")

@@ -11,7 +11,7 @@ from itertools import pairwise
 from devfix.analysis import guesses
 from devfix.analysis.devices.run import Run
 from devfix.analysis.index.contents import Contents, gather
-from devfix.analysis.index.file import File
+from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import FunctionNode, callee_name, last_name
 from devfix.analysis.python.interpreter import Frame
 from devfix.analysis.python.names import lookup
@@ -41,6 +41,7 @@ _LAYERS = _last_parts(*pytorch.WEIGHTED_LAYERS)
 _TENSOR_WORDS = ("Tensor", "device", "to", "shape", "size")
 
 
+@once_per_file
 def _scan(file: File, node: FunctionNode) -> tuple[int, frozenset[str]]:
     """How much a function matters by itself, and the names that it calls."""
     contents = file.contents(node)
@@ -175,7 +176,7 @@ def _target(assignment: ast.Assign | ast.AnnAssign | ast.AugAssign) -> ast.expr:
 
 def is_irrelevant(file: File, node: FunctionNode) -> bool:
     """By itself, whatever it calls."""
-    return file.once(_scan, node)[0] == IRRELEVANT
+    return _scan(file, node)[0] == IRRELEVANT
 
 
 def relevance(run: Run, function: Function) -> int:
@@ -185,7 +186,7 @@ def relevance(run: Run, function: Function) -> int:
 
 
 def _relevance(run: Run, file: File, node: FunctionNode, scope: Frame, depth: int) -> int:
-    level, called = file.once(_scan, node)
+    level, called = _scan(file, node)
     if level == PLACES or not depth:
         return level
     key = (node, depth)

@@ -23,7 +23,7 @@ from devfix.analysis.python.values import (
     Union,
     Value,
     alternatives,
-    members,
+    held_by,
 )
 from devfix.data.machine import ONE_GPU
 
@@ -100,8 +100,7 @@ def _is_plain(value: Value, depth: int = 0) -> bool:
         is_bare = not isinstance(value, Opaque) or not (value.checkpoint or _holds_something(value))
         return is_bare and not on_cpu(value.at)
     if isinstance(value, (Seq, Map, Union)):
-        held = alternatives(value) if type(value) is Union else members(value)
-        return depth < 3 and all(_is_plain(each, depth + 1) for each in held)
+        return depth < 3 and all(_is_plain(each, depth + 1) for each in held_by(value))
     return (
         value is NUMBER
         or isinstance(value, (Const, Text, Device, Array, Shape))
@@ -112,8 +111,7 @@ def _is_plain(value: Value, depth: int = 0) -> bool:
 def is_data(value: Value, depth: int = 0) -> bool:
     """Whether it is only tensors and numbers, as opposed to an object or a setting."""
     if isinstance(value, (Seq, Map, Union)):
-        held = alternatives(value) if type(value) is Union else members(value)
-        return depth < 3 and all(is_data(each, depth + 1) for each in held)
+        return depth < 3 and all(is_data(each, depth + 1) for each in held_by(value))
     if isinstance(value, Opaque):
         return not (value.checkpoint or value.is_option or _holds_something(value))
     return value is NONE or value is NUMBER or isinstance(value, (Tensor, Array, Shape))

@@ -8,14 +8,8 @@ import sys
 from devfix import libraries
 from devfix.analysis import guesses
 from devfix.analysis.index.contents import Contents, gather
-from devfix.analysis.index.file import File
-from devfix.analysis.index.syntax import (
-    DEFINITIONS,
-    IMPORTS,
-    FunctionNode,
-    is_main_guard,
-    last_name,
-)
+from devfix.analysis.index.file import File, once_per_file
+from devfix.analysis.index.syntax import DECLARATIONS, FunctionNode, is_main_guard, last_name
 from devfix.libraries import pytorch
 
 _DRIVES = ("cuda", "device", "to", "load_state_dict", "DataParallel")
@@ -30,9 +24,10 @@ def handles_devices(contents: Contents) -> bool:
     return has_move(contents) or any(map(guesses.PLACES.is_in, contents.words))
 
 
-def asks_for_device(file: File) -> bool:
+@once_per_file
+def minds_devices(file: File) -> bool:
     """Whether it reads the device of something other than torch or a program's settings."""
-    return any(
+    return file.may_mention("device") and any(
         node.attr == "device"
         and file.qualified(node.value) != "torch"
         and (
@@ -42,15 +37,19 @@ def asks_for_device(file: File) -> bool:
     )
 
 
-def _minds_devices(file: File, _: None) -> bool:
-    return file.may_mention("device") and asks_for_device(file)
+def _is_device_setting(node: ast.Attribute) -> bool:
+    owner = last_name(node.value)
+    return (
+        guesses.PLACES.is_in(node.attr)
+        and node.attr != "cpu"
+        and owner != "self"
+        and bool(guesses.SETTINGS_NAME.fullmatch(owner))
+    )
 
 
-def minds_devices(file: File) -> bool:
-    return file.once(_minds_devices)
-
-
-def _uses_gpu(file: File, _: None) -> bool:
+@once_per_file
+def uses_gpu(file: File) -> bool:
+    """Whether anything in the file could send work to a GPU."""
     if file.imports_any(*libraries.batch_movers()) or file.mentions("cuda", "mps", "xpu"):
         return True
     drivers = (name for name in file.imports.values() if libraries.effect_of(name) is not None)
@@ -66,22 +65,9 @@ def _uses_gpu(file: File, _: None) -> bool:
     return "device_map" in whole.keywords or any(map(_is_device_setting, whole.attribute_nodes))
 
 
-def _is_device_setting(node: ast.Attribute) -> bool:
-    owner = last_name(node.value)
-    return (
-        guesses.PLACES.is_in(node.attr)
-        and node.attr != "cpu"
-        and owner != "self"
-        and bool(guesses.SETTINGS_NAME.fullmatch(owner))
-    )
-
-
-def uses_gpu(file: File) -> bool:
-    """Whether anything in the file could send work to a GPU."""
-    return file.once(_uses_gpu)
-
-
-def _picks_mps(file: File, _: None) -> bool:
+@once_per_file
+def picks_mps(file: File) -> bool:
+    """Whether it asks if there is MPS, or names it other than to compare something with."""
     if not file.mentions("mps", "mps:0"):
         return False
     whole = file.whole
@@ -91,20 +77,14 @@ def _picks_mps(file: File, _: None) -> bool:
     )
 
 
-def picks_mps(file: File) -> bool:
-    """Whether it asks if there is MPS, or names it other than to compare something with."""
-    return file.once(_picks_mps)
-
-
-def _asks_for_cuda(file: File, _: None) -> bool:
+@once_per_file
+def asks_for_cuda(file: File) -> bool:
     return file.calls("torch.cuda.is_available")
 
 
-def asks_for_cuda(file: File) -> bool:
-    return file.once(_asks_for_cuda)
-
-
-def _hides_gpus(file: File, _: None) -> bool:
+@once_per_file
+def hides_gpus(file: File) -> bool:
+    """Whether the program, come what may, tells CUDA to show it no GPU."""
     for statement in file.code.tree.body if file.may_mention("CUDA_VISIBLE_DEVICES") else ():
         match statement:
             case ast.Assign([ast.Subscript() as variable], ast.Constant("" | "-1")):
@@ -112,21 +92,13 @@ def _hides_gpus(file: File, _: None) -> bool:
     return False
 
 
-def hides_gpus(file: File) -> bool:
-    """Whether the program, come what may, tells CUDA to show it no GPU."""
-    return file.once(_hides_gpus)
-
-
-def _moves_batches(file: File, _: None) -> bool:
+@once_per_file
+def moves_batches(file: File) -> bool:
+    """Whether a loader there may hand out batches that are on the GPU already."""
     if file.imports_any(*libraries.batch_movers()):
         return True
     called = (last_name(call.func) for call in file.whole.calls)
     return any(name == "prepare" or guesses.PREFETCHER.is_in(name) for name in called)
-
-
-def moves_batches(file: File) -> bool:
-    """Whether a loader there may hand out batches that are on the GPU already."""
-    return file.once(_moves_batches)
 
 
 def is_all_torch(file: File, function: FunctionNode | None) -> bool:
@@ -135,23 +107,21 @@ def is_all_torch(file: File, function: FunctionNode | None) -> bool:
     return "torch" in packages and "numpy" not in packages
 
 
-def _makes_weights(file: File, maker: ast.ClassDef | FunctionNode) -> bool:
-    return any(file.qualified(call.func) in _WEIGHTS for call in file.contents(maker).calls)
-
-
+@once_per_file
 def makes_weights(file: File, maker: ast.ClassDef | FunctionNode) -> bool:
-    return file.once(_makes_weights, maker)
+    return any(file.qualified(call.func) in _WEIGHTS for call in file.contents(maker).calls)
 
 
 def is_assigned_a_move(file: File, attribute: str) -> bool:
     return any(store.value and has_move(gather([store.value])) for store in file.stores(attribute))
 
 
-def _is_script(file: File, _: None) -> bool:
+@once_per_file
+def _drives_a_model(file: File) -> bool:
     for statement in file.code.tree.body:
         if is_main_guard(statement):
             return True
-        if not isinstance(statement, (*DEFINITIONS, *IMPORTS, ast.ClassDef)):
+        if not isinstance(statement, DECLARATIONS):
             if not file.may_mention(*_DRIVES, "load", "save") or _is_table(statement):
                 continue
             contents = file.contents(statement)
@@ -172,7 +142,7 @@ def _is_table(statement: ast.stmt) -> bool:
 
 def is_script(file: File) -> bool:
     """Whether the file's top level is worth reading as a program, with all of its calls."""
-    return not file.is_in_package or file.once(_is_script)
+    return not file.is_in_package or _drives_a_model(file)
 
 
 def is_program(file: File) -> bool:

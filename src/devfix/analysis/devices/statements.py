@@ -28,7 +28,7 @@ from devfix.analysis.devices.values import (
     Weight,
 )
 from devfix.analysis.index.contents import words_of
-from devfix.analysis.index.syntax import callee_name, last_name
+from devfix.analysis.index.syntax import callee_name, last_name, method_name
 from devfix.analysis.python.containers import mapping_method
 from devfix.analysis.python.interpreter import METHODS, Exit
 from devfix.analysis.python.names import bind
@@ -132,7 +132,7 @@ def update(run: Run, node: ast.AugAssign, target: Argument, operand: Argument) -
 
 def discard(run: Run, node: ast.expr) -> Exit | None:
     for part in node.elts if isinstance(node, ast.Tuple) else [node]:
-        if isinstance(part, ast.Call) and getattr(part.func, "attr", "") in pytorch.MOVE_METHODS:
+        if isinstance(part, ast.Call) and method_name(part) in pytorch.MOVE_METHODS:
             dropped_move(run, part, run.seen(part))
     entered = (
         node.args if isinstance(node, ast.Call) and callee_name(node) == ENTERS_CONTEXT else ()

@@ -80,7 +80,7 @@ def pin(run: Run, at: At | None) -> None:
 
 def unknown_call(run: Run, call: Call, foreign: bool = False) -> Opaque:
     """The result of a call that cannot be read."""
-    name = getattr(getattr(call.node, "func", None), "id", "")
+    name = getattr(call.callee_node, "id", "")
     # A training function steps its optimizer; any other may be there to move its state.
     kept = (Parameters, Optimizer) if guesses.TRAINS.is_in(name) else Parameters
     for argument in call:

@@ -151,7 +151,13 @@ class Opaque(Unknown):
     device: Device | None = None
     checkpoint: Checkpoint | None = None
 
+    @property
+    def is_received(self) -> bool:
+        """Whether it is still as a caller who is out of sight has passed it."""
+        return bool(self.at and self.at.trail and self.at.trail.event == "received")
+
     def tensor_level(self) -> int:
+        """0, `LIKELY` or `CERTAIN`: the best evidence for it, or for what it was made from."""
         level, link, steps = self.evidence, self.parent, 0
         while link is not None and level < CERTAIN and steps < 64:
             if not link.not_tensor:
@@ -242,6 +248,10 @@ class Weight(Value):
     @property
     def at(self) -> At | None:
         return home(self.cells)
+
+
+# The values that are tensors, or may turn out to be.
+TENSOR_LIKE = (Tensor, Weight, Opaque)
 
 
 @dataclass(slots=True, eq=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from devfix.analysis.index.file import File
+from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import DEFINITIONS, Definition
 from devfix.libraries import pytorch
 
@@ -15,8 +15,8 @@ _ONLY_LOOK = frozenset({"wraps", "update_wrapper", "print"})
 def may_be_registered(file: File, node: ast.AST, files: Sequence[File]) -> bool:
     """`files` are those in which a decorator of the project's may be defined."""
     for decorator in getattr(node, "decorator_list", ()):
-        is_made = isinstance(decorator, ast.Call)
-        callee = decorator.func if is_made else decorator
+        is_factory = isinstance(decorator, ast.Call)
+        callee = decorator.func if is_factory else decorator
         name = file.original_name(callee)
         if name in pytorch.PLAIN_DECORATORS:
             continue
@@ -24,16 +24,16 @@ def may_be_registered(file: File, node: ast.AST, files: Sequence[File]) -> bool:
         is_method = isinstance(callee, ast.Attribute) and not file.qualified(callee)
         if is_method or not homes:
             return True
-        if not all(home.once(_only_wraps, (home.functions[name], is_made)) for home in homes):
+        if not all(_only_wraps(home, home.functions[name], is_factory) for home in homes):
             return True
     return False
 
 
-def _only_wraps(file: File, about: tuple[Definition, bool]) -> bool:
+@once_per_file
+def _only_wraps(file: File, outer: Definition, is_factory: bool) -> bool:
     """Whether the function, and each wrapper for it, is only called, looked at and returned."""
-    outer, is_made = about
     inner = [it for it in ast.walk(outer) if isinstance(it, DEFINITIONS) and it is not outer]
-    takers = [it for it in inner if it in outer.body] if is_made else [outer]
+    takers = [it for it in inner if it in outer.body] if is_factory else [outer]
     given = [each.arg for it in takers for each in (*it.args.posonlyargs, *it.args.args)[:1]]
     if not given or any(may_be_registered(file, it, ()) for it in inner):
         return False

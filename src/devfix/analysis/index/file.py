@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import os
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, TypeVar
+from functools import cached_property, lru_cache, wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 from devfix import libraries
 from devfix.analysis.index.contents import Contents, gather
@@ -23,6 +23,16 @@ from devfix.analysis.index.syntax import (
 from devfix.data.code import Code
 
 T = TypeVar("T")
+Question = TypeVar("Question", bound=Callable[..., Any])
+
+
+def once_per_file(question: Question) -> Question:
+    """Keep a function's answers on the `File` that is its first argument, to go when that does."""
+
+    def answer(file: File, about: tuple[object, ...]) -> object:
+        return question(file, *about)
+
+    return cast(Question, wraps(question)(lambda file, *about: file.once(answer, about)))
 
 
 class Store(NamedTuple):
@@ -161,9 +171,16 @@ class File:
         calls = (call.func for call in self.whole.calls if self.original_name(call.func) == name)
         return any(self.qualified(callee) == function for callee in calls)
 
+    @once_per_file
     def packages_in(self, node: ast.AST) -> frozenset[str]:
         """The top-level packages that a piece of code uses, in its signature too."""
-        return self.once(_packages_in, node)
+        names = self.contents(node).names
+        if isinstance(node, DEFINITIONS):
+            names = (
+                names | gather(argument.annotation or argument for argument in node.args.args).names
+            )
+        known = {**libraries.CONVENTIONAL_NAMES, **self.imports}
+        return frozenset(known[name].partition(".")[0] for name in names & known.keys())
 
     def imports_any(self, *modules: str) -> bool:
         prefixes = tuple(f"{module}." for module in modules)
@@ -216,12 +233,16 @@ class File:
                         found.setdefault(name, []).append((statement, outer))
         return found
 
+    @once_per_file
     def assigned_in(self, node: ast.stmt) -> frozenset[str]:
         """The names that a statement binds, its blocks included; for a function, its locals."""
-        return self.once(_assigned_in, node)
+        body = node.body if isinstance(node, DEFINITIONS) else [node]
+        return frozenset(name for statement in flatten(body) for name in bound_names(statement))
 
+    @once_per_file
     def statement_of(self, node: ast.expr) -> ast.stmt:
-        return self.once(_statement_of, node)
+        chain = self.code.enclosing(self.code.span(node))
+        return [each for each in chain if isinstance(each, ast.stmt)][-1]
 
     @cached_property
     def is_in_package(self) -> bool:
@@ -232,24 +253,6 @@ class File:
 def index_of(code: Code) -> File:
     """For code that has a file's text but not its project."""
     return File(code)
-
-
-def _packages_in(file: File, node: ast.AST) -> frozenset[str]:
-    names = file.contents(node).names
-    if isinstance(node, DEFINITIONS):
-        names = names | gather(argument.annotation or argument for argument in node.args.args).names
-    known = {**libraries.CONVENTIONAL_NAMES, **file.imports}
-    return frozenset(known[name].partition(".")[0] for name in names & known.keys())
-
-
-def _assigned_in(file: File, node: ast.stmt) -> frozenset[str]:
-    body = node.body if isinstance(node, DEFINITIONS) else [node]
-    return frozenset(name for statement in flatten(body) for name in bound_names(statement))
-
-
-def _statement_of(file: File, node: ast.expr) -> ast.stmt:
-    chain = file.code.enclosing(file.code.span(node))
-    return [each for each in chain if isinstance(each, ast.stmt)][-1]
 
 
 def _stored_attributes(

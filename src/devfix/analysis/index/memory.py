@@ -7,7 +7,13 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from devfix.analysis.index.syntax import callee_name, keyword, parameters, receiver
+from devfix.analysis.index.syntax import (
+    FUNCTIONS_AND_LAMBDAS,
+    callee_name,
+    keyword,
+    parameters,
+    receiver,
+)
 from devfix.libraries import sharing
 
 
@@ -125,6 +131,6 @@ def memory_of(body: ast.AST) -> Memory:
                 memory.sure_writes.setdefault(name, []).append(written)
         if isinstance(node, (ast.Name, ast.Attribute)) and isinstance(node.ctx, ast.Load):
             memory.reads.setdefault(getattr(node, "id", "") or ast.unparse(node), []).append(node)
-    if isinstance(body, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
+    if isinstance(body, FUNCTIONS_AND_LAMBDAS):
         memory.borrowing.update(parameter.arg for parameter, _ in parameters(body))
     return memory

@@ -13,7 +13,8 @@ from devfix.data.code import Code
 
 # Trees are some 60 times the size of their text.
 _CACHED_CHARACTERS = 8_000_000
-ROOT_MARKERS = (".git", "pyproject.toml", "setup.py")
+_PACKAGING_FILES = ("pyproject.toml", "setup.py")
+ROOT_MARKERS = (".git", *_PACKAGING_FILES)
 
 
 class Project:
@@ -135,3 +136,8 @@ def _roots(folder: str) -> Iterator[str]:
 
 def is_root(folder: str, markers: tuple[str, ...] = ROOT_MARKERS) -> bool:
     return any(os.path.exists(os.path.join(folder, marker)) for marker in markers)
+
+
+def is_published(root: str, path: str) -> bool:
+    """Whether the file is in a package that can be installed, and so has callers out of sight."""
+    return is_package(os.path.dirname(path)) and is_root(root, _PACKAGING_FILES)

@@ -8,12 +8,16 @@ from collections.abc import Iterator
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 FunctionNode = Definition | ast.Lambda
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+FUNCTIONS_AND_LAMBDAS = (*DEFINITIONS, ast.Lambda)
+FUNCTIONS_AND_CLASSES = (*DEFINITIONS, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
+# Statements that bind a name and do no work.
+DECLARATIONS = (*FUNCTIONS_AND_CLASSES, *IMPORTS)
 
 
 def blocks(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
     """The blocks of a compound statement that run in its own scope."""
-    if isinstance(statement, (*DEFINITIONS, ast.ClassDef)):
+    if isinstance(statement, FUNCTIONS_AND_CLASSES):
         return
     for name in ("body", "orelse", "finalbody"):
         if block := getattr(statement, name, None):
@@ -42,7 +46,7 @@ def bound_names(statement: ast.stmt) -> Iterator[str]:
         targets = [statement.target]
     elif isinstance(statement, (ast.With, ast.AsyncWith)):
         targets = [item.optional_vars for item in statement.items if item.optional_vars]
-    elif isinstance(statement, (*DEFINITIONS, ast.ClassDef)):
+    elif isinstance(statement, FUNCTIONS_AND_CLASSES):
         yield statement.name
     elif isinstance(statement, IMPORTS):
         for alias in statement.names:
@@ -95,6 +99,15 @@ def passed(call: ast.expr, position: int, name: str) -> ast.expr | None:
 def receiver(call: ast.expr) -> ast.expr | None:
     function = call.func if isinstance(call, ast.Call) else None
     return function.value if isinstance(function, ast.Attribute) else None
+
+
+def receiver_name(call: ast.expr) -> str:
+    return last_name(receiver(call))
+
+
+def method_name(call: ast.expr) -> str:
+    """`step` for `optimizer.step()`; empty for a call of a plain name."""
+    return callee_name(call) if receiver(call) else ""
 
 
 def decorators(node: ast.AST) -> list[str]:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.index.file import File
+from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import IMPORTS, flatten
-from devfix.analysis.index.users import closure
 from devfix.analysis.python.interpreter import Reading
 from devfix.cuda.mps.lacks import FALLBACK_VARIABLE
 
@@ -24,7 +23,8 @@ def _modules(statement: ast.stmt) -> list[str]:
     return [alias.name for alias in statement.names] if isinstance(statement, ast.Import) else []
 
 
-def _sets_in_time(file: File, _: None) -> bool:
+@once_per_file
+def _sets_in_time(file: File) -> bool:
     """torch reads the variable when it is loaded, so a file that imports it first is too late."""
     for statement in file.code.tree.body if file.mentions(FALLBACK_VARIABLE) else ():
         if FALLBACK_VARIABLE in file.contents(statement).words:
@@ -35,6 +35,5 @@ def _sets_in_time(file: File, _: None) -> bool:
 
 
 def may_fall_back(reading: Reading) -> bool:
-    files = closure(reading.project, reading.file.code.path)
-    reading.imports.update(file.code.path for file in files)
-    return any(file.once(_sets_in_time) for file in (reading.file, *files))
+    files = reading.program_files()
+    return any(_sets_in_time(file) for file in (reading.file, *files))

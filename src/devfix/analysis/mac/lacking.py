@@ -10,8 +10,8 @@ from devfix.analysis.devices.relevance import retypes
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import unknown_call
 from devfix.analysis.devices.uses import Use
-from devfix.analysis.devices.values import Device, Module, Opaque, Tensor, Weight
-from devfix.analysis.index.file import File
+from devfix.analysis.devices.values import TENSOR_LIKE, Device, Module, Opaque, Tensor, Weight
+from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import FunctionNode
 from devfix.analysis.mac.fallback import may_fall_back
 from devfix.analysis.mac.placing import on_mps
@@ -33,6 +33,7 @@ _TELLING = {
 }
 
 
+@once_per_file
 def may_fail(file: File, node: FunctionNode) -> bool:
     contents = file.contents(node)
     return any(retypes(file, call) for call in contents.calls) or contents.mentions(*_TELLING)
@@ -72,7 +73,7 @@ def through_layer(run: Run, callee: Value, call: Call) -> Value | None:
 
 def _check_operator(run: Run, operator: str, value: Value, call: Call, is_sure: bool) -> None:
     """`is_sure` is for a callee that takes nothing but a tensor."""
-    if not isinstance(value, (Tensor, Weight, Opaque)) or not (is_sure or is_tensor(value)):
+    if not isinstance(value, TENSOR_LIKE) or not (is_sure or is_tensor(value)):
         return
     basis = on_mps(run, whereabouts(value))
     if basis is None or may_fall_back(run.reading):

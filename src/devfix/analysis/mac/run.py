@@ -22,7 +22,7 @@ class MacRun(DeviceRun):
         self.chosen: dict[str, Value] = {}
 
     def minds(self, file: File, node: FunctionNode) -> bool:
-        return file.once(lacking.may_fail, node)
+        return lacking.may_fail(file, node)
 
     def call(self, callee: Value, call: Call) -> Value:
         if (layer := lacking.through_layer(self, callee, call)) is not None:

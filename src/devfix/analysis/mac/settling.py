@@ -20,12 +20,11 @@ from devfix.data.facts import (
     history,
 )
 from devfix.data.grades import doubt, stands
-from devfix.data.known import Place, device_expression
+from devfix.data.known import FIRST_GPU, device_expression
 from devfix.data.machine import MAC, ONE_GPU, TWO_GPUS
 from devfix.data.sites import Site, Step
 
 _OF_MPS = (TooWide, MissingOperator, TypeString)
-_FIRST_GPU = Place("gpu", 0)
 
 Key = tuple[type, ast.expr]
 
@@ -78,7 +77,7 @@ def _yields_to(other: Fact, fact: MissingGpu) -> bool:
 
 
 def _is_a_meeting(fact: Fact) -> bool:
-    return isinstance(fact, Clash) and fact.partner.known.place == _FIRST_GPU
+    return isinstance(fact, Clash) and fact.partner.known.place == FIRST_GPU
 
 
 def _keys(fact: Fact) -> Iterator[Key]:
@@ -99,7 +98,7 @@ def _settled(entries: Sequence[Entry], stood_in: set[object]) -> Iterator[Fact]:
 
 
 def _devices_on_first_gpu(site: Site) -> list[str]:
-    placed = ((name, it) for name, it in site.view.scope().items() if it.place == _FIRST_GPU)
+    placed = ((name, it) for name, it in site.view.scope().items() if it.place == FIRST_GPU)
     spelt = filter(None, (device_expression(*pair) for pair in placed))
     return [text for _, text in sorted(spelt, key=lambda pair: pair[0])]
 

@@ -6,12 +6,7 @@ import ast
 
 from devfix.analysis.index.syntax import decorators
 from devfix.analysis.python.classes import defines, find_member, lineage, members_of
-from devfix.analysis.python.interpreter import (
-    ATTRIBUTES,
-    EXPRESSIONS,
-    SET_ATTRIBUTES,
-    Interpreter,
-)
+from devfix.analysis.python.interpreter import ATTRIBUTES, EXPRESSIONS, SET_ATTRIBUTES, Interpreter
 from devfix.analysis.python.joins import across
 from devfix.analysis.python.names import ref
 from devfix.analysis.python.values import (

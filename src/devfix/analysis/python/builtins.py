@@ -24,6 +24,7 @@ from devfix.analysis.python.values import (
     Text,
     Unknown,
     Value,
+    is_number_or_constant,
 )
 
 
@@ -126,7 +127,7 @@ def _fold(run: Interpreter, name: str, call: Call) -> Value:
     else:
         held = list(_items(run, call.get(0, "")).members)
     value = join_all(run, held)
-    if value is NUMBER or isinstance(value, Const):
+    if is_number_or_constant(value):
         return NUMBER
     if name.endswith(("sum", "abs")):
         return run.compute(call.node, ast.Add(), run.offer(value), Argument(NUMBER, None))

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from devfix import libraries
-from devfix.analysis.index.syntax import bound_names, decorators, flatten
+from devfix.analysis.index.syntax import DEFINITIONS, bound_names, decorators, flatten
 from devfix.analysis.python.interpreter import Frame, Interpreter
 from devfix.analysis.python.store import Cells
 from devfix.analysis.python.values import (
@@ -81,7 +81,7 @@ def find_member(
     classes = lineage(run, cls).classes
     for owner in classes[classes.index(after) + 1 if after in classes else 0 :]:
         statement = members_of(owner).get(name)
-        if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)):
+        if isinstance(statement, DEFINITIONS):
             return _method(
                 run, receiver, cls, Function(statement, owner.file, owner.closure, owner), node
             )

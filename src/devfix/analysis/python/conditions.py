@@ -33,7 +33,7 @@ from devfix.analysis.python.values import (
 
 Question = Callable[[Value], "bool | None"]
 
-_ORDERS: dict[type[ast.cmpop], Callable[[Any, Any], object]] = {
+ORDERINGS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
@@ -191,7 +191,7 @@ def _compare(run: Interpreter, node: ast.Compare) -> Value:
         return UNKNOWN
     right, op = others[0], node.ops[0]
     is_reversed = isinstance(left.value, Const) or isinstance(right.value, TypeOf)
-    if is_reversed and not isinstance(op, (ast.In, ast.NotIn, *_ORDERS)):
+    if is_reversed and not isinstance(op, (ast.In, ast.NotIn, *ORDERINGS)):
         left, right = right, left
     if (assumed := run.assume(node, UNKNOWN)) is not None:
         return boolean(assumed)
@@ -204,7 +204,7 @@ def _compare(run: Interpreter, node: ast.Compare) -> Value:
         return (
             UNKNOWN if isinstance(op, (ast.Is, ast.IsNot)) else run.compute(node, op, left, right)
         )
-    elif type(op) in _ORDERS:
+    elif type(op) in ORDERINGS:
         answer = ask(
             run, node, subject, lambda it: _ordered(op, it, other), str(type(op)), other.value
         )
@@ -240,7 +240,9 @@ def _key_of(container: Value) -> Hashable:
 
 def _ordered(op: ast.cmpop, left: Value, right: Const) -> bool | None:
     try:
-        return bool(_ORDERS[type(op)](left.value, right.value)) if isinstance(left, Const) else None
+        return (
+            bool(ORDERINGS[type(op)](left.value, right.value)) if isinstance(left, Const) else None
+        )
     except TypeError:
         return None
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from devfix.analysis.index.file import File
+from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import FunctionNode
 from devfix.analysis.python.classes import find_member
 from devfix.analysis.python.interpreter import Frame, Interpreter
@@ -49,6 +49,7 @@ def _split(body: list[ast.stmt]) -> Halves | None:
     return None
 
 
+@once_per_file
 def _halves(file: File, node: FunctionNode) -> Halves | None:
     if not isinstance(node, ast.FunctionDef) or not is_context_manager(file, node):
         return None
@@ -63,7 +64,7 @@ def is_context_manager(file: File, node: FunctionNode) -> bool:
 
 def halves(file: File, node: FunctionNode) -> Halves | None:
     """None for any function but a context manager that plainly yields once."""
-    return file.once(_halves, node) if getattr(node, "decorator_list", None) else None
+    return _halves(file, node) if getattr(node, "decorator_list", None) else None
 
 
 @contextmanager

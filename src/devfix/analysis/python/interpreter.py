@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project
 from devfix.analysis.index.syntax import FunctionNode
+from devfix.analysis.index.users import closure
 from devfix.analysis.python.store import Cells, Changes, Store
 from devfix.analysis.python.unions import Path, narrowed
 from devfix.analysis.python.values import (
@@ -128,6 +129,12 @@ class Reading:
     unsure: dict[tuple[int, Hashable], tuple[Value, int]] = field(default_factory=dict)
     # The calls and loops that a limit kept from being followed, with what to say of each.
     cut_short: dict[Span, str] = field(default_factory=dict)
+
+    def program_files(self) -> list[File]:
+        """The file and all that it imports, on which its findings depend from now on."""
+        files = closure(self.project, self.file.code.path)
+        self.imports.update(file.code.path for file in files)
+        return files
 
 
 class Interpreter(Store):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Hashable, Iterator
 
+from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.python.assignment import assign
 from devfix.analysis.python.conditions import guards_of, test
 from devfix.analysis.python.interpreter import STATEMENTS, Exit, Interpreter
@@ -71,10 +72,11 @@ def _news(run: Interpreter, node: Loop, before: Changes) -> Iterator[Hashable]:
 
 def _is_carried(run: Interpreter, node: Loop, name: Hashable) -> bool:
     """A loop's own variables start afresh on each turn."""
-    return name not in run.frame.file.once(_targets, node)
+    return name not in _targets(run.frame.file, node)
 
 
-def _targets(_: object, node: Loop) -> frozenset[str]:
+@once_per_file
+def _targets(file: File, node: Loop) -> frozenset[str]:
     loops = [each for each in ast.walk(node) if isinstance(each, (ast.For, ast.AsyncFor))]
     return frozenset(n.id for it in loops for n in ast.walk(it.target) if isinstance(n, ast.Name))
 

@@ -10,7 +10,7 @@ from functools import cache
 from devfix import libraries
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import submodule
-from devfix.analysis.index.syntax import is_main_guard
+from devfix.analysis.index.syntax import DECLARATIONS, is_main_guard
 from devfix.analysis.python.interpreter import (
     ATTRIBUTES,
     EXPRESSIONS,
@@ -23,7 +23,6 @@ from devfix.analysis.python.unions import Path
 from devfix.analysis.python.values import UNKNOWN, Const, Import, Package, Ref, Value
 
 _MOST_STARS = 12
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 
 
 @cache
@@ -149,7 +148,7 @@ def _evaluate_global(run: Interpreter, frame: Frame, name: str) -> Value:
         return run.opaque()
     binders = file.binders[name]
     definitions: list[ast.stmt] = [
-        statement for statement, _ in binders if isinstance(statement, _DEFINITIONS)
+        statement for statement, _ in binders if isinstance(statement, DECLARATIONS)
     ]
     last = binders[-1][0]
     if definitions and (last is definitions[-1] or last is not binders[-1][1]):
@@ -179,7 +178,7 @@ def _statements_about(file: File, name: str) -> list[ast.stmt]:
         if statement in binding
         or (
             statement.lineno > first
-            and not isinstance(statement, _DEFINITIONS)
+            and not isinstance(statement, DECLARATIONS)
             and not is_main_guard(statement)
             and name in file.contents(statement).names
         )

@@ -6,7 +6,16 @@ import ast
 from contextlib import ExitStack
 from functools import partial
 
-from devfix.analysis.index.syntax import FunctionNode, callee_name, flatten, last_name
+from devfix.analysis.index.file import File, once_per_file
+from devfix.analysis.index.syntax import (
+    DEFINITIONS,
+    IMPORTS,
+    Definition,
+    FunctionNode,
+    callee_name,
+    flatten,
+    last_name,
+)
 from devfix.analysis.python.assignment import assign
 from devfix.analysis.python.branches import branch
 from devfix.analysis.python.conditions import guards_of
@@ -51,7 +60,7 @@ def _expression(run: Interpreter, node: ast.Expr) -> Exit | None:
 
 def _ends_program(callee: Value | None) -> bool:
     if isinstance(callee, Function):
-        return callee.file.once(_never_returns, callee.node)
+        return _never_returns(callee.file, callee.node)
     return isinstance(callee, Ref) and callee.name in _EXITS
 
 
@@ -59,7 +68,8 @@ def _is_exit(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Expr) and callee_name(statement.value) in _EXIT_NAMES
 
 
-def _never_returns(_: object, function: FunctionNode) -> bool:
+@once_per_file
+def _never_returns(file: File, function: FunctionNode) -> bool:
     """A helper such as `die(message)`; a longer function that ends so has work to be read first."""
     body = [] if isinstance(function, ast.Lambda) else function.body
     if not body or not all(isinstance(it, ast.Expr) for it in body[:-1]):
@@ -125,8 +135,8 @@ def _delete(run: Interpreter, node: ast.Delete) -> None:
             run.escape(run.eval(target.value))
 
 
-@STATEMENTS.on(ast.FunctionDef, ast.AsyncFunctionDef)
-def _function(run: Interpreter, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+@STATEMENTS.on(*DEFINITIONS)
+def _function(run: Interpreter, node: Definition) -> None:
     bind(run, node.name, Function(node, run.frame.file, run.frame))
 
 
@@ -196,8 +206,8 @@ def _already(left: Exit | None) -> Exit | None:
 
 
 def _only_imports(body: list[ast.stmt]) -> bool:
-    return any(isinstance(statement, (ast.Import, ast.ImportFrom)) for statement in body) and all(
-        isinstance(statement, (ast.Import, ast.ImportFrom, ast.Assign)) for statement in body
+    return any(isinstance(statement, IMPORTS) for statement in body) and all(
+        isinstance(statement, (*IMPORTS, ast.Assign)) for statement in body
     )
 
 

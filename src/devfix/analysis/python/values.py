@@ -232,6 +232,11 @@ class Call:
     # What a `*` or `**` holds at positions that are not known.
     extra: list[Value] = field(default_factory=list)
 
+    @property
+    def callee_node(self) -> ast.expr | None:
+        """None for a call that is not written as one, such as that of a property."""
+        return self.node.func if isinstance(self.node, ast.Call) else None
+
     def get(self, position: int | None, name: str) -> Argument | None:
         if position is not None and position < len(self.arguments):
             return self.arguments[position]
@@ -266,3 +271,12 @@ def alternatives(value: Value) -> tuple[Value, ...]:
 
 def is_number(value: Value) -> bool:
     return value is NUMBER or (isinstance(value, Const) and type(value.value) in (int, float))
+
+
+def is_number_or_constant(value: Value | None) -> bool:
+    return value is NUMBER or isinstance(value, Const)
+
+
+def held_by(value: Value) -> tuple[Value, ...]:
+    """A container's members, or a union's options."""
+    return alternatives(value) if type(value) is Union else members(value)

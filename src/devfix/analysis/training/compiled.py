@@ -8,7 +8,6 @@ from devfix.analysis import guesses
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import COMPILED, Module, StateDict
-from devfix.analysis.index.users import closure
 from devfix.analysis.python.values import Value
 from devfix.data.facts import CompiledKeys, Saved
 from devfix.data.grades import PROVED
@@ -28,7 +27,7 @@ def wrapped(use: Use) -> Value | None:
 
 
 def _minds_the_prefix(run: Run) -> bool:
-    files = closure(run.reading.project, run.reading.file.code.path)
+    files = run.reading.program_files()
     return any(_PREFIX in it for file in files if file.may_mention(_PREFIX) for it in file.words)
 
 

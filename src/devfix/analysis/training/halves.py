@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.devices import as_device
+from devfix.analysis.devices.guards import path_mentions
 from devfix.analysis.devices.moves import dtype_name
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu
 from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Module, Tensor
-from devfix.analysis.index.contents import words_of
 from devfix.analysis.python.values import Call, Const, Value, is_none, is_number, members
 from devfix.data.facts import (
     BannedByAutocast,
@@ -123,8 +123,7 @@ def of_arithmetic(
 
 
 def _report(run: Run, fact: Fact, basis: Basis) -> None:
-    words = (word for guard in run.path if guard.test for word in words_of(guard.test))
-    if not any(map(guesses.PRECISION_TESTS.is_in, words)):
+    if not path_mentions(run.path, guesses.PRECISION_TESTS):
         run.report(fact, basis)
 
 
@@ -149,7 +148,7 @@ def check_layer(run: Run, layer: Module, call: Call) -> None:
     if layer.cls is not None or layer.layer not in precision.LOWERING_LAYERS:
         return
     if given and isinstance(tensor, Tensor) and isinstance(tensor.dtype, Lowered):
-        site, callee = run.site(call.node), getattr(call.node, "func", None)
+        site, callee = run.site(call.node), call.callee_node
         is_users = given.node in getattr(call.node, "args", ())
         operand, dtype = given.node if is_users else None, str(tensor.dtype)
         fact = MixedOperands(site, 1, operand, dtype, "float32", callee, True)

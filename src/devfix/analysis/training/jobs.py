@@ -6,16 +6,14 @@ import ast
 from dataclasses import dataclass, field, replace
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.guards import together
+from devfix.analysis.devices.guards import path_mentions, together
 from devfix.analysis.devices.meetings import operand, whereabouts
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu
 from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import At, Module, Opaque, Tensor
 from devfix.analysis.devices.views import leaves
-from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import callee_name, last_name, receiver
-from devfix.analysis.index.users import closure
 from devfix.analysis.python.values import (
     UNKNOWN,
     Argument,
@@ -28,11 +26,12 @@ from devfix.analysis.python.values import (
 from devfix.analysis.training import ranks
 from devfix.data.facts import InCollective, Meeting, MisplacedReplica, Operand, SharedGpu, Strided
 from devfix.data.grades import PROVED, Basis
-from devfix.data.known import CPU, Known, Place
+from devfix.data.known import CPU, FIRST_GPU, Known, Place
 from devfix.data.sites import Site
 from devfix.libraries import distributed, drivers
 
-_FIRST, _OWN = Place("gpu", 0), Place("gpu", 1)
+# The file is read as the second rank of its machine.
+_OWN_GPU = Place("gpu", 1)
 
 
 @dataclass(eq=False)
@@ -74,13 +73,11 @@ def on_some_paths(job: Job) -> Job:
 
 
 def has_tested_the_backend(run: Run) -> bool:
-    words = (word for guard in run.path if guard.test for word in words_of(guard.test))
-    return any(map(guesses.BACKEND_TESTS.is_in, words))
+    return path_mentions(run.path, guesses.BACKEND_TESTS)
 
 
 def project_mentions(run: Run, *words: str) -> bool:
-    files = closure(run.reading.project, run.reading.file.code.path)
-    run.reading.imports.update(file.code.path for file in files)
+    files = run.reading.program_files()
     return any(file.mentions(*words) for file in files)
 
 
@@ -93,7 +90,7 @@ def _stays_on_first_gpu(run: Run) -> bool:
 def shared_gpu(run: Run, job: Job, site: Site, at: At | None) -> SharedGpu | None:
     """`at` is on the first GPU, or None for what torch itself puts on the current one."""
     placed = at.trail.history()[0].site if at and at.trail else None
-    has_chosen = run.world.current_gpu == _OWN.index
+    has_chosen = run.world.current_gpu == _OWN_GPU.index
     if job.rank is None or (at is not None and (at.literal is None or at.is_conditional)):
         return None
     if has_chosen:
@@ -128,14 +125,14 @@ def check_wrapped(run: Run, job: Job | None, use: Use) -> None:
     may_be_gloo = not is_none(call.value(None, "process_group")) or has_tested_the_backend(run)
     if on_cpu(at):
         if gpus and listed and listed.union is None:
-            run.report(MisplacedReplica(site, 2, CPU, _OWN), basis)
+            run.report(MisplacedReplica(site, 2, CPU, _OWN_GPU), basis)
         elif job and (listed is None or is_none(listed.whole)) and not may_be_gloo:
-            fact = MisplacedReplica(site, 2, CPU, _OWN, start=job.start)
+            fact = MisplacedReplica(site, 2, CPU, _OWN_GPU, start=job.start)
             run.report(fact, basis | job.is_only_nccl)
-    elif at.place == _FIRST and at.trail:
+    elif at.place == FIRST_GPU and at.trail:
         if listed and gpus and (other := _is_another_gpu(run, listed, gpus[0])) is not None:
             move = at.trail.history()[0].site
-            run.report(MisplacedReplica(site, 2, _FIRST, _OWN, move), basis | other)
+            run.report(MisplacedReplica(site, 2, FIRST_GPU, _OWN_GPU, move), basis | other)
         elif job and not may_be_gloo:
             _check_shared(run, job, call.node, at)
 
@@ -174,7 +171,7 @@ def _is_strided(run: Run, node: ast.expr | None) -> bool:
 
 
 def _in_collective(run: Run, job: Job, use: Use, stray: Operand, meeting: Meeting) -> InCollective:
-    own, has_chosen = Operand(None, Known("tensor", _OWN), None), run.world.current_gpu == 1
+    own, has_chosen = Operand(None, Known("tensor", _OWN_GPU), None), run.world.current_gpu == 1
     site, names = run.site(use.call.node), ranks.local_names(run)
     return InCollective(site, 2, meeting, stray, own, use.name, has_chosen, names, job.start)
 
@@ -203,7 +200,7 @@ def check_collective(run: Run, job: Job, use: Use, sources: dict[str, ast.expr |
             basis = together(run.path, at.guards) if at else None
             if at is None or at.presumed or at.trail is None or basis is None:
                 continue
-            if at.place == _FIRST and not use.name.endswith(("send", "recv")):
+            if at.place == FIRST_GPU and not use.name.endswith(("send", "recv")):
                 _check_shared(run, job, call.node, at)
             elif on_cpu(at):
                 stray = operand(run, Argument(value, given.node), at)

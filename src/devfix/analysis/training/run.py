@@ -21,7 +21,7 @@ from devfix.analysis.python.interpreter import Exit, Frame
 from devfix.analysis.python.values import UNKNOWN, Argument, Call, Value
 from devfix.analysis.training import compiled, halves, jobs, ranks
 from devfix.analysis.training.scalers import Scalers
-from devfix.data.known import Place
+from devfix.data.known import FIRST_GPU
 from devfix.data.machine import Machine
 from devfix.libraries import distributed, drivers, precision, pytorch
 
@@ -179,7 +179,7 @@ class TrainingRun(DeviceRun):
         super().escape(value, depth)
 
     def on_two_gpus(self, node: ast.expr, here: At, there: At) -> None:
-        first = next((it for it in (here, there) if it.place == Place("gpu", 0)), None)
+        first = next((it for it in (here, there) if it.place == FIRST_GPU), None)
         if self._job is None or first is None or any(guard.test for guard in self.path):
             return  # under a test, it may be the first rank that is meant
         if fact := jobs.shared_gpu(self, self._job, self.site(node), first):

@@ -14,7 +14,7 @@ from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Module, Optimizer
 from devfix.analysis.devices.views import children
 from devfix.analysis.index.file import index_of
-from devfix.analysis.index.syntax import receiver
+from devfix.analysis.index.syntax import method_name, receiver
 from devfix.analysis.python.store import Cells
 from devfix.analysis.python.values import Call, Const, Guard, Value
 from devfix.analysis.training.ranks import is_rank
@@ -75,7 +75,7 @@ class Scalers:
 
     def check(self, call: Call) -> None:
         run, optimizer = self._run, call.value(0, "optimizer")
-        is_step = getattr(getattr(call.node, "func", None), "attr", "") in precision.UNSCALING
+        is_step = method_name(call.node) in precision.UNSCALING
         if not is_step or not isinstance(optimizer, Optimizer):
             return
         scaler = run.seen(receiver(call.node))
