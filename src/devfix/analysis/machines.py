@@ -15,10 +15,13 @@ from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import Definition, decorators, last_name, receiver_name
 from devfix.data.facts import BareLoad, Clash, Fact, MissingGpu
 from devfix.data.grades import PROVED, stands
-from devfix.data.known import CPU, FIRST_GPU, UNKNOWN, device_expression
+from devfix.data.known import CPU, FIRST_GPU, UNKNOWN, Spelling, device_expression
 from devfix.data.machine import NO_GPU, ONE_GPU, TWO_GPUS
 from devfix.data.sites import Site
 from devfix.libraries import pytorch
+
+# A device that is spelt out from a flag comes after every `Spelling`.
+_LEAST_LIKED = max(Spelling) + 1
 
 
 def settle_machines(observed: Observations, entries: list[Entry]) -> tuple[list[Fact], bool]:
@@ -148,7 +151,7 @@ def _without_gpu(
         if any(map(guesses.FOR_GPUS.is_in, names)):
             return gpu_only
     with_gpu = observed.demands.requests.get(ONE_GPU, {}).get(fact.site.node)
-    chosen = _following(fact.site, with_gpu, "cpu", "gpu")
+    chosen = _following_machine(fact.site, with_gpu, "cpu", "gpu")
     has_device = any(fact.site.view.scope().get(text, UNKNOWN).kind == "device" for text in chosen)
     if has_device or (chooses and (node is None or chosen)):
         # A default value is a hazard only for the callers that leave it out.
@@ -157,7 +160,7 @@ def _without_gpu(
         same = [it for it in chosen if it not in elsewhere]
         certain = node is None or not is_default
         return replace(fact, alternatives=(*same, *chosen), certain=certain, is_same_gpu=bool(same))
-    given = _following(fact.site, with_gpu, "caller", "caller")
+    given = _following_machine(fact.site, with_gpu, "caller", "caller")
     if not given or _moves_callers_value(fact.site):
         return gpu_only
     stated = entry.intent is Intent.STATED or (chooses and entry.intent >= Intent.FORWARD)
@@ -190,7 +193,7 @@ def _replaces_cuda(file: File) -> bool:
     return any(store.owner == "Tensor" for store in file.stores("cuda"))
 
 
-def _following(here: Site, with_gpu: Site | None, now: str, then: str) -> tuple[str, ...]:
+def _following_machine(here: Site, with_gpu: Site | None, now: str, then: str) -> tuple[str, ...]:
     """Device expressions whose place is of kind `now` without a GPU and `then` with one."""
     there = with_gpu.view.scope() if with_gpu else {}
     found: list[tuple[int, str]] = []
@@ -200,7 +203,7 @@ def _following(here: Site, with_gpu: Site | None, now: str, then: str) -> tuple[
             if expression := device_expression(name, known):
                 found.append(expression)
         elif now == "cpu" and known.value is False and other.value is True:
-            found.append((9, f'"cuda" if {name} else "cpu"'))
+            found.append((_LEAST_LIKED, f'"cuda" if {name} else "cpu"'))
     return tuple(text for _, text in sorted(found, key=lambda pair: pair[0]))
 
 

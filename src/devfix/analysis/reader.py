@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.handing import check_result
+from devfix.analysis.devices.handed_over import check_result
 from devfix.analysis.devices.optimizers import report_stale
 from devfix.analysis.devices.parallel import report_unused_wrapper
 from devfix.analysis.devices.relevance import relevance
@@ -21,27 +21,26 @@ from devfix.analysis.devices.run import Checkpoints, Entry, Intent, Observations
 from devfix.analysis.devices.semantics import DeviceRun
 from devfix.analysis.devices.signs import is_main, is_script
 from devfix.analysis.devices.values import Optimizer, Tensor
-from devfix.analysis.entries import (
+from devfix.analysis.entries.arguments import enter
+from devfix.analysis.entries.device_intent import intent_of, is_exported
+from devfix.analysis.entries.receivers import (
     any_instance,
     bound_method,
-    enter,
     forget_changeable,
     holds_stray,
-    intent_of,
-    is_exported,
     pasted_receiver,
 )
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project
-from devfix.analysis.index.syntax import DEFINITIONS, IMPORTS, Definition, flatten
+from devfix.analysis.index.syntax import DEFINITIONS, IMPORTS, Definition, flatten, imported_modules
+from devfix.analysis.mac.merging import is_meant_for_mac, with_mac
 from devfix.analysis.mac.run import MacRun
-from devfix.analysis.mac.settling import is_meant_for_mac, with_mac
 from devfix.analysis.machines import settle_machines
 from devfix.analysis.python.interpreter import Exit, Reading
 from devfix.analysis.python.names import lookup
 from devfix.analysis.python.unions import Path
 from devfix.analysis.python.values import Class, Function, Instance, Value, alternatives, members
-from devfix.analysis.training import settling as training
+from devfix.analysis.training import merging as training
 from devfix.analysis.training.run import TrainingRun
 from devfix.data.facts import Clash, DroppedMove, Fact, GeneratorClash, Saved
 from devfix.data.findings import EntryName
@@ -83,7 +82,7 @@ class Reader:
             if not run.entry.eager and self.only is None:
                 # A library's top level only defines things, so each is evaluated when it is used.
                 run.globals.lazy = True
-                body = [item for item in body if _imports_torch(item)]
+                body = [item for item in body if _is_torch_import(item)]
             ended = run.execute(body)
             if run.has_unbound:
                 run.entry.basis |= guesses.PASTED
@@ -192,11 +191,9 @@ def _undone(run: Run) -> Iterator[None]:
     run.world = outer
 
 
-def _imports_torch(statement: ast.stmt) -> bool:
+def _is_torch_import(statement: ast.stmt) -> bool:
     """A fix may need torch's names."""
-    if not isinstance(statement, IMPORTS):
-        return False
-    return (getattr(statement, "module", None) or statement.names[0].name).startswith("torch")
+    return isinstance(statement, IMPORTS) and imported_modules(statement)[0].startswith("torch")
 
 
 def _hand_back(run: Run, result: Value) -> None:

@@ -77,8 +77,11 @@ class Step:
         return steps[::-1]
 
 
+# ---- Values of `Step.detail`
+
 # On other paths this expression has another value, which may not be a tensor.
 SOMETIMES = "sometimes"
+# Of a "stored" step, why a module's move missed the value.
 PLAIN_ATTRIBUTE = "plain attribute"
 PLAIN_CONTAINER = "plain container"
 MIXED_CONTAINER = "container that also holds other things"

@@ -6,7 +6,7 @@ import ast
 from dataclasses import replace
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import is_on_cuda, place_only
+from devfix.analysis.devices.device_expressions import is_on_cuda, place_only
 from devfix.analysis.devices.guards import is_about_devices
 from devfix.analysis.devices.indexing import part_of
 from devfix.analysis.devices.loaders import moved_sample

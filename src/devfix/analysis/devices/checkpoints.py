@@ -8,18 +8,18 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import takewhile
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import place_only, read_device, request
+from devfix.analysis.devices.device_expressions import read_device, request_device
 from devfix.analysis.devices.guards import looks_at_device, path_mentions
-from devfix.analysis.devices.meetings import operand
-from devfix.analysis.devices.modules import WRAPPERS, new_module, of_one_option
-from devfix.analysis.devices.optimizers import note_restore, restore_unknown
+from devfix.analysis.devices.modules import new_module
 from devfix.analysis.devices.paths import file_name, is_exact, same_file
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.trails import on_cpu, pin
+from devfix.analysis.devices.trails import pin
 from devfix.analysis.devices.values import (
+    CONDITIONAL,
+    GPU_COUNT,
     HOME,
-    KEYS,
-    PART,
+    STATE_NAMES,
+    UNPICKLED,
     At,
     Checkpoint,
     Module,
@@ -28,9 +28,7 @@ from devfix.analysis.devices.values import (
     Tensor,
 )
 from devfix.analysis.devices.views import describe
-from devfix.analysis.index.syntax import receiver_name
-from devfix.analysis.python.classes import defines
-from devfix.analysis.python.interpreter import ITEMS_WRITTEN, LIBRARY, METHODS
+from devfix.analysis.python.interpreter import LIBRARY
 from devfix.analysis.python.unions import claims_of
 from devfix.analysis.python.values import (
     NONE,
@@ -39,20 +37,15 @@ from devfix.analysis.python.values import (
     Argument,
     Call,
     Claim,
-    Const,
     Function,
     Guard,
-    Map,
-    Method,
-    Seq,
     Text,
     Value,
     is_none,
     members,
 )
 from devfix.data.code import Span
-from devfix.data.facts import BareLoad, Fact, KeyMismatch, Saved, SavedWrapper
-from devfix.data.grades import PROVED
+from devfix.data.facts import BareLoad, Fact, Saved, SavedWrapper
 from devfix.data.known import CPU, Known, Place
 from devfix.data.machine import NO_GPU, TWO_GPUS, Backend
 from devfix.libraries import pytorch
@@ -110,7 +103,7 @@ def _save(run: Run, name: str, call: Call) -> Value:
                 for s in run.checkpoints.saves
                 if s.span == span
             }
-            always = not item.settings.get("conditional") and len(shapes) == 1
+            always = not item.settings.get(CONDITIONAL) and len(shapes) == 1
             run.report(
                 SavedWrapper(run.site(call.node), run.machine.gpus, saved, always),
                 guesses.LOADED_ELSEWHERE,
@@ -214,7 +207,7 @@ def _mapped_to(run: Run, mapping: Argument, call: Call) -> At | None:
         keeps = isinstance(node, ast.Lambda) and isinstance(node.body, ast.Name)
         at = At(CPU) if keeps else None
     else:
-        at = request(run, read_device(run, mapping).at, call.node)
+        at = request_device(run, read_device(run, mapping).at, call.node)
     return at and at.then(run.step("loaded", call.node))
 
 
@@ -237,15 +230,15 @@ def _report_bare(run: Run, checkpoint: Checkpoint, is_download: bool = False) ->
 
     def settle() -> Fact | None:
         # A file of plain tensors that the same program writes is a cache.
-        uses = any(it.restores for it in reads), any(it.direct for it in reads)
-        if site.node in reloads or not (uses[0] or elsewhere or is_own):
+        restores, direct = any(it.restores for it in reads), any(it.direct for it in reads)
+        if site.node in reloads or not (restores or elsewhere or is_own):
             return None
         if has_gpu and (entry.uses_mps or not entry.eager):
             return None  # this machine stands in for a Mac, or the caller may have one
-        is_likely = uses[0] and not is_download
+        is_likely = restores and not is_download
         unpaired = guesses.SAVED_ON_GPU if is_likely else guesses.MAYBE_SAVED_ON_GPU
         basis = checkpoint.basis if elsewhere else unpaired
-        return BareLoad(site, machine, saved if gpus else None, *uses, tag, basis=basis)
+        return BareLoad(site, machine, saved if gpus else None, restores, direct, tag, basis=basis)
 
     run.report_later(settle)
 
@@ -268,7 +261,7 @@ def _unpack(run: Run, known: Known, checkpoint: Checkpoint, target: At | None, b
         at = at if exists else None
     if known.kind == "state":
         prefixed = known.value if isinstance(known.value, bool) else None
-        compiled = next(it for it, name in KEYS.items() if name == known.name)
+        compiled = next(it for it, name in STATE_NAMES.items() if name == known.name)
         return StateDict(at, prefixed, checkpoint, compiled)
     if known.kind in ("mapping", "sequence"):
         held = {k: _unpack(run, v, checkpoint, target, bare) for k, v in known.items.items()}
@@ -293,80 +286,15 @@ def _unpack(run: Run, known: Known, checkpoint: Checkpoint, target: At | None, b
 def _unpack_module(run: Run, known: Known, checkpoint: Checkpoint, at: At | None) -> Module:
     node = checkpoint.site.node
     wraps = known.name == pytorch.DATA_PARALLEL
-    module = new_module(run, node, pytorch.DATA_PARALLEL if wraps else "loaded")
+    module = new_module(run, node, pytorch.DATA_PARALLEL if wraps else UNPICKLED)
     module.cells[HOME] = at or UNKNOWN
     module.weighted = known.parameter and known.name is not None and not wraps
     if wraps and checkpoint.saved is not None:
         module.cells["module"] = _unpack_module(
             run, known.items.get("module", Known("module")), checkpoint, at
         )
-        module.settings["gpus"] = known.items["gpus"].value if "gpus" in known.items else None
+        module.settings[GPU_COUNT] = (
+            known.items[GPU_COUNT].value if GPU_COUNT in known.items else None
+        )
         run.world.pickled[module] = checkpoint
     return module
-
-
-def is_wrapped(run: Run, module: Module) -> bool | None:
-    """Whether the keys of its state dict start with "module."."""
-    if module.layer in WRAPPERS:
-        return None if module.settings.get("conditional") else True
-    custom = module.cls is not None and defines(run, module.cls, "state_dict")
-    return None if custom or "module" in module.cells or module.layer in (PART, "loaded") else False
-
-
-def restore(run: Run, receiver: Module | Opaque, call: Call) -> Value:
-    name = receiver_name(call.node)
-    if guesses.TENSORLESS.is_in(name):
-        return run.opaque()
-    run.may_differ()
-    patterns = (guesses.MODULE_NAME, guesses.OPTIMIZER_NAME)
-    is_named = any(pattern.fullmatch(name) for pattern in patterns)
-    state = note_restore(call, keeps=not (isinstance(receiver, Module) or is_named))
-    if isinstance(receiver, Opaque):
-        restore_unknown(run, receiver, call)
-    else:
-        run.entry.restored.append(receiver.cells)
-    if isinstance(state, (Map, Seq)):
-        for item in members(state):
-            note_restore(Call(call.node, [Argument(item, None)], {}))
-    if isinstance(receiver, Module) and isinstance(state, StateDict) and state.prefixed is not None:
-        saved = state.checkpoint.saved if state.checkpoint else None
-        if is_wrapped(run, receiver) is (not state.prefixed):
-            given = operand(run, call.get(0, "state_dict") or Argument(state, None))
-            basis = state.checkpoint.basis if state.checkpoint else PROVED
-            if saved is not None and saved.machine != run.machine.gpus:
-                basis |= guesses.LOADED_ELSEWHERE
-            fact = KeyMismatch(run.site(call.node), run.machine.gpus, saved, given, state.prefixed)
-            run.report(fact, basis | of_one_option(run))
-    if getattr(call.value(None, "assign"), "value", None) is True:
-        run.store(receiver.cells, HOME, UNKNOWN)
-        if isinstance(state, (Opaque, StateDict)) and state.checkpoint:
-            state.checkpoint.direct = True
-    return run.opaque()
-
-
-def _overwrite(state: StateDict, tensor: Value) -> None:
-    """A program that brings one entry to the CPU in a loop brings them all."""
-    at = getattr(tensor, "at", None)
-    if not (at and state.at and at.place == state.at.place):
-        state.at = At(CPU) if on_cpu(at) else None
-
-
-@ITEMS_WRITTEN.on(StateDict)
-def _to_state(run: Run, state: StateDict, key: Value, node: ast.Subscript, item: Argument) -> None:
-    state.prefixed = None
-    _overwrite(state, UNKNOWN if isinstance(key, Const) else item.value)
-
-
-@METHODS.on(StateDict)
-def _state_method(run: Run, state: StateDict, method: Method, call: Call) -> Value:
-    state.prefixed = None  # the program is looking at the keys, and may be changing them
-    if method.name == "update":
-        given = members(call.value(0) or UNKNOWN)
-        _overwrite(state, given[0] if len(given) == 1 else UNKNOWN)
-    if method.name in ("items", "values") and state.checkpoint is None and state.at:
-        tensor = Tensor(place_only(state.at))
-        item = run.sequence("tuple", (UNKNOWN, tensor)) if method.name == "items" else tensor
-        return run.sequence("iterator", [item], False)
-    result = run.opaque()
-    result.checkpoint = state.checkpoint
-    return result

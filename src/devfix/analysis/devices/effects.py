@@ -9,7 +9,7 @@ from devfix.analysis.devices.guards import is_about_devices
 from devfix.analysis.devices.meetings import require_cpu, whereabouts
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu, unknown_call
-from devfix.analysis.devices.values import ARRAY, HOME, Applies, At, Opaque, Tensor, Weight
+from devfix.analysis.devices.values import ARRAY, HOME, At, LibraryFunction, Opaque, Tensor, Weight
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.python.builtins import collection
 from devfix.analysis.python.interpreter import CALLS, Table
@@ -37,8 +37,8 @@ def apply_effect(run: Run, effect: effects.Effect, name: str, call: Call) -> Val
     return handler(run, effect, name, call) if handler else unknown_call(run, call, foreign=True)
 
 
-@CALLS.on(Applies)
-def _applied(run: Run, function: Applies, call: Call) -> Value:
+@CALLS.on(LibraryFunction)
+def _applied(run: Run, function: LibraryFunction, call: Call) -> Value:
     return apply_effect(run, function.effect, "a transform", call)
 
 
@@ -128,15 +128,17 @@ def _samples(run: Run, effect: effects.Samples, name: str, call: Call) -> Value:
 
 @EFFECTS.on(effects.Transform)
 def _transform(run: Run, effect: effects.Transform, name: str, call: Call) -> Value:
-    return Applies(effect.effect)
+    return LibraryFunction(effect.effect)
 
 
 @EFFECTS.on(effects.Pipeline)
 def _pipeline(run: Run, effect: effects.Pipeline, name: str, call: Call) -> Value:
     """Steps of the library's own, one of which makes a tensor, give it on the CPU."""
     steps = members(call.value(0, "transforms") or UNKNOWN)
-    makers = [s for s in steps if isinstance(s, Applies) and isinstance(s.effect, effects.Makes)]
-    plain = all(isinstance(step, (Applies, Opaque)) for step in steps)
+    makers = [
+        s for s in steps if isinstance(s, LibraryFunction) and isinstance(s.effect, effects.Makes)
+    ]
+    plain = all(isinstance(step, (LibraryFunction, Opaque)) for step in steps)
     if makers and plain and "Lambda" not in words_of(call.node):
         return makers[0]
     pipeline = unknown_call(run, call, foreign=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.devices.devices import gpu, place_only, read_device, request
+from devfix.analysis.devices.device_expressions import gpu, place_only, read_device, request_device
 from devfix.analysis.devices.meetings import (
     operand,
     require_cpu,
@@ -12,7 +12,7 @@ from devfix.analysis.devices.meetings import (
     used_as_tensor,
     whereabouts,
 )
-from devfix.analysis.devices.moves import arrive, dtype_name
+from devfix.analysis.devices.moves import dtype_name, place_after_move
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import (
     CERTAIN,
@@ -47,14 +47,14 @@ from devfix.libraries import pytorch
 from devfix.libraries.pytorch import SOME
 
 
-def born_at(
+def place_of_new(
     run: Run, name: str, call: Call, inherited: At | None, event: str = "made"
 ) -> At | None:
     """Where a new thing is: on its `device=`, else at `inherited`."""
     device = call.keywords.get("device")
     at = inherited
     if device is not None and not is_none(device.value):
-        at = request(run, read_device(run, device).at, call.node)
+        at = request_device(run, read_device(run, device).at, call.node)
         if at is not None and at.place.kind == "cpu":
             return at if at.trail else at.then(run.step("moved", call.node))  # there on purpose
     elif call.spread_keywords or "out" in call.keywords:
@@ -126,7 +126,7 @@ def _factory(run: Run, name: str, call: Call) -> Value:
         found = _rank_of_size(call.value(None, "size") or call.value(max(position, 0)))
     else:
         found = rank
-    return _finish(run, name, call, born_at(run, name, call, run.world.default), found)
+    return _finish(run, name, call, place_of_new(run, name, call, run.world.default), found)
 
 
 def _from_data(run: Run, name: str, call: Call) -> Value:
@@ -140,7 +140,7 @@ def _from_data(run: Run, name: str, call: Call) -> Value:
             return _finish(run, name, call, at, data.rank if isinstance(data, Tensor) else None)
     elif data is UNKNOWN and name != "torch.tensor":
         inherited = None
-    return _finish(run, name, call, born_at(run, name, call, inherited), _rank_of_data(data))
+    return _finish(run, name, call, place_of_new(run, name, call, inherited), _rank_of_data(data))
 
 
 def _may_be_tensor(data: Opaque, name: str) -> bool:
@@ -160,7 +160,7 @@ def like(run: Run, name: str, call: Call, model: Value | None, rank: int | None)
     if isinstance(model, Opaque):
         model.evidence = CERTAIN
     if "device" in call.keywords or call.spread_keywords:
-        at = born_at(run, name, call, place_only(at))
+        at = place_of_new(run, name, call, place_only(at))
     return _finish(run, name, call, at, rank)
 
 
@@ -179,7 +179,7 @@ def _normal(run: Run, name: str, call: Call) -> Value:
     if size is None:
         return Tensor(None)
     return _finish(
-        run, name, call, born_at(run, name, call, run.world.default), _rank_of_size(size)
+        run, name, call, place_of_new(run, name, call, run.world.default), _rank_of_size(size)
     )
 
 
@@ -215,8 +215,8 @@ def _legacy(run: Run, name: str, call: Call) -> Value:
 @LIBRARY.on(*(f"torch.cuda.{name}" for name in pytorch.LEGACY_TYPES if name != "Tensor"))
 def _legacy_cuda(run: Run, name: str, call: Call) -> Value:
     index = None if "device" in call.keywords else run.world.current_gpu
-    at = request(run, gpu(run, index, call.node), call.node)
-    return Tensor(arrive(run, None, at, call), SOME)
+    at = request_device(run, gpu(run, index, call.node), call.node)
+    return Tensor(place_after_move(run, None, at, call), SOME)
 
 
 def new_weight(run: Run, value: Value | None, trainable: bool) -> Weight:
@@ -243,7 +243,7 @@ def _is_false(value: Value | None) -> bool:
 @LIBRARY.on("torch.Generator")
 def _generator(run: Run, name: str, call: Call) -> Value:
     device = call.get(0, "device")
-    at = request(run, read_device(run, device).at, call.node) if device else At(CPU)
+    at = request_device(run, read_device(run, device).at, call.node) if device else At(CPU)
     return Generator(at and at.then(run.step("made", call.node, None, name)))
 
 

@@ -7,11 +7,12 @@ import operator
 from itertools import pairwise
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import HAS_GPU, MAYBE_DEVICE, is_absent
+from devfix.analysis.devices.device_expressions import MAYBE_DEVICE, is_absent
+from devfix.analysis.devices.machine_calls import HAS_GPU
 from devfix.analysis.devices.meetings import is_tensor, kind_basis, used_as_number
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import Device, Opaque, Optimizer, Tensor, Weight
-from devfix.analysis.index.syntax import callee_name, last_name
+from devfix.analysis.index.syntax import callee_name, last_name, passed
 from devfix.analysis.python.conditions import ORDERINGS
 from devfix.analysis.python.interpreter import Exit
 from devfix.analysis.python.values import UNKNOWN, Const, Ref, Value, is_number
@@ -97,12 +98,12 @@ def _comparison(run: Run, node: ast.Compare) -> bool | None:
         return None if wanted is None else (wanted == right.value) == (op in (ast.Eq, ast.Is))
     if type(right.value) is not int or op not in _COMPARISONS or isinstance(left, Const):
         return None
-    is_length = callee_name(node.left) == "len" and bool(getattr(node.left, "args", ()))
-    name = last_name(node.left.args[0] if is_length else node.left)  # type: ignore[attr-defined]
+    measured = passed(node.left, 0, "obj") if callee_name(node.left) == "len" else None
+    name = last_name(measured or node.left)
     if run.machine.is_mac or not guesses.GPU_OPTION.fullmatch(name):
         return None
     # An index is -1 for the CPU, and a count 0. Only a test that tells that from a GPU is decided.
-    counts = is_length or name.lower().startswith("n") or (op, right.value) == (ast.Gt, 0)
+    counts = measured or name.lower().startswith("n") or (op, right.value) == (ast.Gt, 0)
     answers = [
         _COMPARISONS[op](number, right.value) for number in ((0, 1, 2) if counts else (-1, 0, 1))
     ]

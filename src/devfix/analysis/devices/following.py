@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.defaults import check_default_device
+from devfix.analysis.devices.default_arguments import check_default_device
 from devfix.analysis.devices.guards import looks_at_device
 from devfix.analysis.devices.meetings import is_tensor
 from devfix.analysis.devices.modules import relocate
@@ -37,7 +37,7 @@ from devfix.analysis.devices.values import (
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import is_main_guard
 from devfix.analysis.python.classes import written_in
-from devfix.analysis.python.contexts import halves
+from devfix.analysis.python.contexts import split_at_yield
 from devfix.analysis.python.functions import follow_call
 from devfix.analysis.python.interpreter import CALLS, Frame, Interpreter
 from devfix.analysis.python.store import Cells
@@ -241,7 +241,7 @@ def _decoration(run: Run, function: Function) -> Basis | None:
         if name.startswith("singledispatch"):
             return None  # another function may be called in its place
         if name.endswith("contextmanager"):
-            if halves(function.file, function.node) is None:
+            if split_at_yield(function.file, function.node) is None:
                 return None  # it is not plain which part of it runs before the caller's body
             continue
         with written_in(run, function.closure, function.node):

@@ -6,10 +6,10 @@ import ast
 from dataclasses import replace
 from fnmatch import filter as filter_names
 
-from devfix.analysis.devices.devices import gpu, request
+from devfix.analysis.devices.device_expressions import gpu, request_device
 from devfix.analysis.devices.effects import EFFECTS, apply_effect
 from devfix.analysis.devices.modules import relocate
-from devfix.analysis.devices.moves import Destination, arrive, move_opaque
+from devfix.analysis.devices.moves import Destination, move_opaque, place_after_move
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import unknown_call
 from devfix.analysis.devices.values import (
@@ -62,7 +62,7 @@ def _set_up(run: Run, framework: Framework, driver: effects.Driver, call: Call) 
     is_switched = not all(getattr(value, "value", None) in _FOR_GPU for value in switches)
     if run.machine.gpus and (is_switched or _is_switched_in_settings(run, driver)):
         at = None
-    run.store(framework.cells, HOME, request(run, at, call.node) or UNKNOWN)
+    run.store(framework.cells, HOME, request_device(run, at, call.node) or UNKNOWN)
     if driver.keeps and (kept := call.get(0, driver.keeps)):
         run.store(framework.cells, driver.keeps, _moved(run, framework, kept.whole, call))
     if driver.members.get("device") == effects.Device():
@@ -107,10 +107,10 @@ def _moved(run: Run, framework: Framework, value: Value, call: Call, depth: int 
     if type(value) is Union:
         return mapped(value, lambda option: _moved(run, framework, option, call, depth))
     if isinstance(value, Module):
-        relocate(run, value, arrive(run, value.at, target, call))
+        relocate(run, value, place_after_move(run, value.at, target, call))
         return value
     if isinstance(value, Tensor):
-        return Tensor(arrive(run, value.at, target, call), value.rank, value.dtype)
+        return Tensor(place_after_move(run, value.at, target, call), value.rank, value.dtype)
     if isinstance(value, Opaque):
         moved = move_opaque(run, value, Destination(target), call)
         moved.evidence, moved.prepared = value.evidence if depth else 0, True

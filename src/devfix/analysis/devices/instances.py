@@ -6,8 +6,8 @@ import ast
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.layers import initialise_layer
-from devfix.analysis.devices.modules import WRAPPERS, is_open, module_base, new_module
-from devfix.analysis.devices.plain import sealed
+from devfix.analysis.devices.modules import WRAPPERS, has_unreadable_base, module_base, new_module
+from devfix.analysis.devices.plain import leave_unbuilt
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import makes_weights
 from devfix.analysis.devices.trails import unknown_call
@@ -42,7 +42,7 @@ def instantiate(run: Run, cls: Class, call: Call) -> Instance | None:
         unknown_call(run, call)
         if placed:
             run.store(instance.cells, HOME, UNKNOWN)
-    elif not isinstance(instance, Module) or not sealed(run, instance, cls, call):
+    elif not isinstance(instance, Module) or not leave_unbuilt(run, instance, cls, call):
         initialise(run, instance, cls, call)
     return instance
 
@@ -71,6 +71,8 @@ def _inherited(run: Run, receiver: Super, method: Method, call: Call) -> Value:
         if method.name == "__init__" and instance.layer:
             initialise_layer(run, instance, call)
             return NONE
-        if method.name != "__init__" and not (instance.cls and is_open(run, instance.cls)):
+        if method.name != "__init__" and not (
+            instance.cls and has_unreadable_base(run, instance.cls)
+        ):
             return run.call(Method(instance, method.name, None), call)
     return unknown_call(run, call, foreign=True)

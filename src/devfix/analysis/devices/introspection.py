@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
-from devfix.analysis.devices.modules import WRAPPERS, is_open
+from devfix.analysis.devices.modules import WRAPPERS, has_unreadable_base
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.values import PART, Array, Batch, Module, Tensor, Weight
+from devfix.analysis.devices.values import (
+    CONDITIONAL,
+    PART,
+    UNPICKLED,
+    Array,
+    Batch,
+    Module,
+    Tensor,
+    Weight,
+)
 from devfix.analysis.python.conditions import boolean
 from devfix.analysis.python.interpreter import CLASS_NAMES, LIBRARY
 from devfix.analysis.python.introspection import ask_type
@@ -18,8 +27,8 @@ def has_attribute(run: Run, owner: Value, name: str) -> bool | None:
     if not isinstance(owner, Module) or owner.symbolic or name != "module":
         return None
     if owner.layer in WRAPPERS:
-        return None if owner.settings.get("conditional") else True
-    return None if name in owner.cells or owner.layer in (PART, "loaded") else False
+        return None if owner.settings.get(CONDITIONAL) else True
+    return None if name in owner.cells or owner.layer in (PART, UNPICKLED) else False
 
 
 @LIBRARY.on("torch.is_tensor")
@@ -42,6 +51,6 @@ def _of_array(run: Run, value: Array) -> list[str] | None:
 
 @CLASS_NAMES.on(Module)
 def _of_module(run: Run, value: Module) -> list[str] | None:
-    unsure = value.settings.get("conditional") or (value.cls and is_open(run, value.cls))
+    unsure = value.settings.get(CONDITIONAL) or (value.cls and has_unreadable_base(run, value.cls))
     known = value.layer.startswith(pytorch.NN) and not unsure
     return [value.layer, pytorch.NN + "Module"] if known else None

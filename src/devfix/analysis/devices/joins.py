@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import replace
 
-from devfix.analysis.devices.devices import as_device, is_absent
+from devfix.analysis.devices.device_expressions import as_device, is_absent
 from devfix.analysis.devices.guards import is_about_devices, tests_type
+from devfix.analysis.devices.modules import WRAPPERS
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import made_on_cpu, pin
 from devfix.analysis.devices.values import (
     ARRAY,
     CERTAIN,
+    CONDITIONAL,
     TENSOR_LIKE,
     Array,
     At,
@@ -41,7 +43,7 @@ from devfix.analysis.python.values import (
     is_number,
     members,
 )
-from devfix.libraries.pytorch import DATA_PARALLEL, DISTRIBUTED, SOME
+from devfix.libraries.pytorch import SOME
 
 
 def blend(run: Run, a: Value, b: Value, sides: Sides, fresh: Fresh) -> Value | None:
@@ -51,13 +53,9 @@ def blend(run: Run, a: Value, b: Value, sides: Sides, fresh: Fresh) -> Value | N
         return _join_devices(run, a, b, sides)
     if isinstance(a, Array) and isinstance(b, Array):
         is_sized = a.is_sized and b.is_sized
-        return (
-            array_of(a.dtype, is_sized)
-            if a.dtype and a.dtype == b.dtype
-            else ARRAY
-            if is_sized
-            else UNKNOWN
-        )
+        if a.dtype and a.dtype == b.dtype:
+            return array_of(a.dtype, is_sized)
+        return ARRAY if is_sized else UNKNOWN
     if isinstance(a, At) and isinstance(b, At):
         return _join_places(run, a, b, sides, (False, False)) or UNKNOWN
     if isinstance(a, OptimizerState) and isinstance(b, OptimizerState):
@@ -65,7 +63,7 @@ def blend(run: Run, a: Value, b: Value, sides: Sides, fresh: Fresh) -> Value | N
     for one, other in ((a, b), (b, a)):
         if isinstance(one, OptimizerState):
             return one if other is not UNKNOWN else UNKNOWN
-        is_wrapper = isinstance(one, Module) and one.layer in (DATA_PARALLEL, DISTRIBUTED)
+        is_wrapper = isinstance(one, Module) and one.layer in WRAPPERS
         if isinstance(one, Module) and is_wrapper and one.cells["module"] is other:
             return _join_wrapper(one, other, sides)
     if isinstance(a, StateDict) and isinstance(b, StateDict):
@@ -168,7 +166,7 @@ def _join_wrapper(wrapper: Module, inner: Value, sides: Sides) -> Value:
     )
     if not wraps_here:
         return inner  # the branch takes the wrapper off where there is one
-    wrapper.settings["conditional"] = True
+    wrapper.settings[CONDITIONAL] = True
     return wrapper
 
 

@@ -1,50 +1,33 @@
-"""torch's own modules: building them, calling them, and the methods that every module has."""
+"""Building torch's own modules, and calling any module."""
 
 from __future__ import annotations
 
 from devfix.analysis import guesses
 from devfix.analysis.devices import hooks
-from devfix.analysis.devices.checkpoints import is_wrapped, restore
-from devfix.analysis.devices.factories import born_at, new_weight
-from devfix.analysis.devices.iteration import first_weight
+from devfix.analysis.devices.factories import new_weight, place_of_new
 from devfix.analysis.devices.masks import unread_masks
 from devfix.analysis.devices.meetings import is_tensor, meet, used_as_tensor, whereabouts
-from devfix.analysis.devices.modules import (
-    WRAPPERS,
-    add_items,
-    attach,
-    attributes_of,
-    model_of,
-    new_module,
-    relocate,
-    visit_all,
-)
-from devfix.analysis.devices.moves import arrive, destination
+from devfix.analysis.devices.modules import WRAPPERS, add_items, attach, model_of, new_module
 from devfix.analysis.devices.operations import operate
-from devfix.analysis.devices.optimizers import strand_state
 from devfix.analysis.devices.parallel import call_wrapper
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.signs import has_move
-from devfix.analysis.devices.trails import follow, on_cpu, pin, unknown_call
+from devfix.analysis.devices.trails import on_cpu, pin, unknown_call
 from devfix.analysis.devices.values import (
-    COMPILED,
     HOME,
     LIKELY,
     PART,
     TENSOR_LIKE,
+    UNBUILT,
     At,
     Module,
     Opaque,
-    Parameters,
-    StateDict,
     Tensor,
     Weight,
 )
 from devfix.analysis.devices.views import children, leaves
 from devfix.analysis.python.classes import find_member
-from devfix.analysis.python.interpreter import CALLS, LIBRARY, METHODS
+from devfix.analysis.python.interpreter import CALLS, LIBRARY
 from devfix.analysis.python.values import (
-    ITEMS,
     NONE,
     REST,
     UNKNOWN,
@@ -54,9 +37,7 @@ from devfix.analysis.python.values import (
     Function,
     Items,
     Map,
-    Method,
     Seq,
-    Text,
     Union,
     Value,
     is_none,
@@ -77,7 +58,7 @@ def build(run: Run, name: str, call: Call) -> Module:
 def initialise_layer(run: Run, module: Module, call: Call) -> None:
     layer = module.layer
     if layer in _CONTAINERS:
-        _fill(run, module, call, replace=True)
+        fill_container(run, module, call, replace=True)
         return
     given: list[tuple[str | int, Argument]] = [*enumerate(call.arguments), *call.keywords.items()]
     module.settings.update((k, a.value.value) for k, a in given if isinstance(a.value, Const))
@@ -89,7 +70,7 @@ def initialise_layer(run: Run, module: Module, call: Call) -> None:
     elif layer in pytorch.WEIGHTED_LAYERS or model_of(module):
         module.weighted = pytorch.WEIGHT_SWITCHES.isdisjoint(call.keywords)
         if "device" in call.keywords or call.spread_keywords:
-            at = born_at(run, layer, call, run.world.default, "built")
+            at = place_of_new(run, layer, call, run.world.default, "built")
             run.store(module.cells, HOME, at or UNKNOWN)
         if layer.startswith(pytorch.NN) and any(_is_elsewhere(a.value, layer) for a in call):
             run.store(module.cells, HOME, UNKNOWN)
@@ -103,7 +84,7 @@ def _is_elsewhere(value: Value, layer: str) -> bool:
     return is_weights and not isinstance(value, Const) and not on_cpu(getattr(value, "at", None))
 
 
-def _fill(run: Run, module: Module, call: Call, replace: bool = False) -> None:
+def fill_container(run: Run, module: Module, call: Call, replace: bool = False) -> None:
     first = call.value(0, "modules")
     if isinstance(first, Map):
         for key, item in first.cells.items():
@@ -132,17 +113,17 @@ def call_module(run: Run, module: Module, call: Call) -> Value:
 
 
 def _forward(run: Run, module: Module, call: Call) -> Value:
-    if "sealed" in module.settings:
-        return _sealed_forward(run, module, call)
+    if UNBUILT in module.settings:
+        return _unbuilt_forward(run, module, call)
     method = find_member(run, module, "__call__") or module.cells.get("forward")
     method = method or find_member(run, module, "forward")
     if isinstance(method, Function):
         result: Value = CALLS[Function](run, method, call, "module")
         return result
-    return _built_in_forward(run, module, call) if method is None else unknown_call(run, call)
+    return built_in_forward(run, module, call) if method is None else unknown_call(run, call)
 
 
-def _sealed_forward(run: Run, module: Module, call: Call) -> Value:
+def _unbuilt_forward(run: Run, module: Module, call: Call) -> Value:
     """A plain module's result is where its first input is, which must be where its weights are."""
     first = call.arguments[0] if call.arguments else None
     for argument in call:
@@ -163,7 +144,7 @@ def _sealed_forward(run: Run, module: Module, call: Call) -> Value:
     return result
 
 
-def _built_in_forward(run: Run, module: Module, call: Call) -> Value:
+def built_in_forward(run: Run, module: Module, call: Call) -> Value:
     layer = module.layer
     first = call.get(0, "input")
     if layer in WRAPPERS:
@@ -270,102 +251,3 @@ def _check_state(run: Run, module: Module, call: Call, at: At | None) -> None:
         value = run.offer(member).value
         used_as_tensor(value)
         meet(run, call.node, (partner, Argument(value, node)), "state", exact=True)
-
-
-@METHODS.on(Module)
-def _method(run: Run, module: Module, method: Method, call: Call) -> Value:
-    name = method.name
-    if name in pytorch.MOVE_METHODS or name == "to_empty":
-        return _move(run, module, "to" if name == "to_empty" else name, call)
-    if name in hooks.REGISTERING:
-        return hooks.register(run, module, name, call)
-    if name == "eval" and module in run.world.pickled:
-        module.assigned["ready"] = run.site(call.node)
-    if name in pytorch.SELF_METHODS:
-        return module
-    if name in ("forward", "generate") or name in getattr(model_of(module), "calls", ()):
-        return _built_in_forward(run, module, call)
-    if name in ("parameters", "buffers"):
-        return Parameters(module, name == "buffers")
-    if name in ("named_parameters", "named_buffers"):
-        pair = run.sequence("tuple", (Text("*"), first_weight(run, module)))
-        return run.sequence("iterator", [pair], False)
-    if name == "state_dict":
-        return _state_dict(run, module)
-    if name == "load_state_dict":
-        return restore(run, module, call)
-    if name in ("register_buffer", "register_parameter", "register_module", "add_module"):
-        return _register(run, module, name, call)
-    if name in ("children", "named_children", "values", "items"):
-        return _children(run, module, name in ("named_children", "items"))
-    if name in ("append", "insert") and call.arguments:
-        last = call.arguments[-1]
-        add_items(run, module, Items((last.whole,), name == "append"), last.node)
-    elif name in ("extend", "update"):
-        _fill(run, module, call)
-    elif name == "type" or (name in ("modules", "named_modules", "apply") and _moves(run, call)):
-        visit_all(run, module)
-        relocate(run, module, None)
-    elif name in ("modules", "named_modules", "apply"):
-        visit_all(run, module)
-    return module if name in ("apply", "append", "type") else run.opaque()
-
-
-def _moves(run: Run, call: Call) -> bool:
-    """Whether code that visits every submodule looks as if it moves them."""
-    visitor = call.value(0)
-    file = visitor.file if isinstance(visitor, Function) else run.frame.file
-    node = visitor.node if isinstance(visitor, Function) else run.frame.statement
-    return node is not None and has_move(file.contents(node))
-
-
-def _move(run: Run, module: Module, name: str, call: Call) -> Module:
-    # A module with no weights has nothing to move, so it asks nothing of the machine.
-    is_empty = module.layer in pytorch.PLAIN_LAYERS or module.layer in pytorch.LOSS_LAYERS
-    is_empty = is_empty and not leaves(module)
-    run.muted += is_empty
-    target = destination(run, name, call, module.layer != PART)
-    run.muted -= is_empty
-    if not target.stays:
-        relocate(run, module, arrive(run, module.at, target.at, call))
-        owner = module
-        while owner.layer == PART and owner.parent is not None:
-            owner = owner.parent
-            run.store(owner.cells, HOME, UNKNOWN)  # its other parts may be moved one by one too
-        strand_state(run, module, call.node)
-    return module
-
-
-def _state_dict(run: Run, module: Module) -> StateDict:
-    weight = first_weight(run, module)
-    at = weight.at if isinstance(weight, Weight) else None
-    return StateDict(at, is_wrapped(run, module), compiled=COMPILED in module.settings)
-
-
-def _register(run: Run, module: Module, method: str, call: Call) -> Value:
-    name = call.value(0, "name")
-    argument = call.get(1, "tensor") or call.get(1, "param") or call.get(1, "module")
-    if argument is None:
-        return NONE
-    if method == "register_buffer":
-        value = follow(run, argument.value, "stored", argument.node)
-        argument = Argument(new_weight(run, value, False), None)
-    attach(run, module, str(name.value) if isinstance(name, Const) else None, argument)
-    return NONE
-
-
-def _children(run: Run, module: Module, named: bool) -> Value:
-    items = module.cells.get(ITEMS)
-    listed = items if isinstance(items, Items) else Items((), True)
-    pairs: list[tuple[Value, Value]] = [
-        (Const(str(position)) if listed.exact else Text("*"), item)
-        for position, item in enumerate(listed.members)
-    ]
-    for key, item in attributes_of(module):
-        if isinstance(item, Module):
-            pairs.append((Const(key) if isinstance(key, str) else Text("*"), item))
-    if module.weighted or not pairs or any(isinstance(v, Opaque) for v in module.cells.values()):
-        run.escape(module)  # it has children that the analysis does not know
-        return run.opaque()
-    held = [run.sequence("tuple", pair) if named else pair[1] for pair in pairs]
-    return run.sequence("iterator", held, listed.exact)

@@ -290,19 +290,19 @@ def clash(
         operand(run, partner, there),
         basis=basis | here.basis,
     )
-    standing = _standing(run, node, there)
+    accelerator_basis = _accelerator_basis(run, node, there)
 
     def settle() -> Fact | None:
         presumed = here.presumed.basis if here.presumed else PROVED
         if presumed is None or _is_no_tensor(stray.value) or _is_no_tensor(partner.value):
             return None
         kinds = kind_basis(stray.value) | kind_basis(partner.value)
-        return replace(fact, basis=fact.basis | presumed | kinds | standing())
+        return replace(fact, basis=fact.basis | presumed | kinds | accelerator_basis())
 
     run.report_later(settle)
 
 
-def _standing(run: Run, node: ast.expr, at: At) -> Callable[[], Basis]:
+def _accelerator_basis(run: Run, node: ast.expr, at: At) -> Callable[[], Basis]:
     """The guesses by which a value is on an accelerator, once all its uses are known."""
     entry, seen_on_cpu = run.entry, run.uses.on_cpu
     is_chosen = at.trail is not None and at.trail.history()[0].event != "received"
@@ -338,10 +338,10 @@ def require_cpu(
         return  # the test may be what tells a CPU input from the others
     elif run.machine.gpus and (basis := together(run.path, at.guards)) is not None:
         fact = NeedsCpu(run.site(node), run.machine.gpus, sink, name, operand(run, argument, at))
-        standing = _standing(run, node, at)
+        accelerator_basis = _accelerator_basis(run, node, at)
         run.report_later(
             lambda: (
-                replace(fact, basis=basis | standing() | kind_basis(item))
+                replace(fact, basis=basis | accelerator_basis() | kind_basis(item))
                 if is_tensor(item)
                 else None
             )

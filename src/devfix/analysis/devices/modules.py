@@ -7,12 +7,13 @@ from collections.abc import Hashable
 from fnmatch import fnmatchcase
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import place_only
+from devfix.analysis.devices.device_expressions import place_only
 from devfix.analysis.devices.factories import new_weight
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import is_assigned_a_move
 from devfix.analysis.devices.trails import extend, follow, on_cpu
 from devfix.analysis.devices.values import (
+    CONDITIONAL,
     HOME,
     PART,
     At,
@@ -61,6 +62,7 @@ _METHODS = (
     | {"register_buffer", "register_parameter", "add_module", "register_module", "buffers"}
     | {"to_empty", "type", "named_buffers"}
 )
+_HIDDEN_BY_WRAPPER = pytorch.QUIET_MODULE_METHODS - {"zero_grad"}
 _CONTAINER_METHODS = frozenset({"append", "extend", "insert", "update", "values", "items", "keys"})
 
 
@@ -221,9 +223,7 @@ def module_attribute(run: Run, module: Module, name: str, node: ast.expr | None)
     """An attribute that the user's code did not define."""
     receiver = node.value if isinstance(node, ast.Attribute) else None
     is_container = module.layer in pytorch.MODULE_LISTS or module.layer in pytorch.MODULE_DICTS
-    is_own = module.layer not in WRAPPERS or name not in pytorch.QUIET_MODULE_METHODS - {
-        "zero_grad"
-    }
+    is_own = module.layer not in WRAPPERS or name not in _HIDDEN_BY_WRAPPER
     if is_own and (name in _METHODS or (is_container and name in _CONTAINER_METHODS)):
         return Method(module, name, receiver)
     if name == "training":
@@ -231,7 +231,7 @@ def module_attribute(run: Run, module: Module, name: str, node: ast.expr | None)
     if module.layer in WRAPPERS:
         return _through_wrapper(run, module, name, node)
     is_foreign = module.cls is None and not module.layer.startswith(pytorch.NN)
-    if name == "device" and (is_foreign or (module.cls and is_open(run, module.cls))):
+    if name == "device" and (is_foreign or (module.cls and has_unreadable_base(run, module.cls))):
         return Device(place_only(module.at))
     if name in ("weight", "bias") and (module.weighted or module.layer == PART):
         return Weight(module.cells, SOME, True, module)
@@ -265,7 +265,9 @@ def _surely_lacks(run: Run, module: Module, name: str) -> bool:
     if module.symbolic or run.path or module.at is None or not run.entry.eager:
         return False
     classes = lineage(run, module.cls).classes if module.cls else []
-    if module.cls and (is_open(run, module.cls) or defines(run, module.cls, "__getattr__")):
+    if module.cls and (
+        has_unreadable_base(run, module.cls) or defines(run, module.cls, "__getattr__")
+    ):
         return False
     files = {run.frame.file, *(cls.file for cls in classes)}
     return not any(file.stores(name) or file.mentions("setattr") for file in files)
@@ -296,7 +298,7 @@ def module_base(run: Run, cls: Class) -> str | None:
     return "" if foreign and defines(run, cls, "forward") and not is_function else None
 
 
-def is_open(run: Run, cls: Class) -> bool:
+def has_unreadable_base(run: Run, cls: Class) -> bool:
     """Whether a base that cannot be read may give it attributes and behaviour."""
     return any(not base.startswith(pytorch.NN) for base in lineage(run, cls).foreign)
 
@@ -310,7 +312,7 @@ def _through_wrapper(run: Run, wrapper: Module, name: str, node: ast.expr | None
         return run.opaque()
     # An undecided test here may be the program's own check for a wrapper.
     if node is not None and len(run.path) == run.frame.path_start and "module" in wrapper.assigned:
-        always = not wrapper.settings.get("conditional")
+        always = not wrapper.settings.get(CONDITIONAL)
         run.report(
             WrapperAttribute(run.site(node), run.machine.gpus, wrapper.assigned["module"], always),
             of_one_option(run),

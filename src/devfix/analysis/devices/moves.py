@@ -6,16 +6,16 @@ import ast
 from dataclasses import dataclass
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import (
+from devfix.analysis.devices.device_expressions import (
     as_device,
     gpu,
     is_absent,
     place_only,
     read_device,
-    request,
+    request_device,
 )
 from devfix.analysis.devices.meetings import used_as_tensor, whereabouts
-from devfix.analysis.devices.optimizers import strand_state
+from devfix.analysis.devices.optimizers import note_state_left_behind
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu, pin
 from devfix.analysis.devices.values import HOME, LIKELY, At, Device, Opaque, Tensor, Weight, home
@@ -56,7 +56,7 @@ def destination(run: Run, name: str, call: Call, is_torch: bool = True) -> Desti
     if name == "xpu":
         return Destination(None if run.machine.is_mac else gpu(run, None))
     if name == "cuda":
-        return Destination(request(run, _named_gpu(run, argument, call), call.node))
+        return Destination(request_device(run, _named_gpu(run, argument, call), call.node))
     dtype = call.get(1, "dtype")
     if argument is not None and call.arguments and _is_dtype(argument):
         argument, dtype = call.keywords.get("device"), argument
@@ -65,7 +65,7 @@ def destination(run: Run, name: str, call: Call, is_torch: bool = True) -> Desti
         found.stays = not call.spread
     elif is_torch or not isinstance(argument.value, Const) or as_device(run, argument.value):
         found.casts |= isinstance(argument.value, (Tensor, Weight))
-        found.at = request(run, read_device(run, argument).at, call.node)
+        found.at = request_device(run, read_device(run, argument).at, call.node)
     return found
 
 
@@ -80,7 +80,7 @@ def _named_gpu(run: Run, argument: Argument | None, call: Call) -> At:
     return at
 
 
-def arrive(run: Run, origin: At | None, target: At | None, call: Call) -> At | None:
+def place_after_move(run: Run, origin: At | None, target: At | None, call: Call) -> At | None:
     """The place after a move, with the move in its trail."""
     run.may_differ(through=call.node)
     if origin is not None and (target is None or target.place.kind != "cpu"):
@@ -103,7 +103,7 @@ def move_tensor(run: Run, tensor: Tensor | Weight, target: Destination, call: Ca
     dtype = target.dtype if target.casts else tensor.dtype
     if target.stays:
         return Tensor(origin, tensor.rank, dtype)
-    moved = Tensor(arrive(run, origin, target.at, call), tensor.rank, dtype)
+    moved = Tensor(place_after_move(run, origin, target.at, call), tensor.rank, dtype)
     if tensor.trainable and on_cpu(origin) and moved.at and not on_cpu(moved.at):
         moved.trainable, moved.copied = True, run.site(call.node)
     return moved
@@ -118,7 +118,7 @@ def move_opaque(run: Run, value: Opaque, target: Destination, call: Call) -> Opa
     if target.stays:
         moved._cells = value._cells
         return moved
-    moved.at = arrive(run, value.at, target.at, call)
+    moved.at = place_after_move(run, value.at, target.at, call)
     for key, part in list(value.cells.items()):
         if isinstance(part, Tensor) or (isinstance(part, Opaque) and part.device is None):
             run.store(value.cells, key, None)
@@ -128,7 +128,7 @@ def move_opaque(run: Run, value: Opaque, target: Destination, call: Call) -> Opa
     at = moved.at and At(moved.at.place, step, moved.at.guards, basis=moved.at.basis)
     run.store(value.cells, HOME, at or UNKNOWN)
     moved.cells[HOME] = at or UNKNOWN
-    strand_state(run, value, call.node)
+    note_state_left_behind(run, value, call.node)
     return moved
 
 
@@ -142,7 +142,7 @@ def retype(run: Run, tensor: Tensor | Weight | Opaque, name: str, call: Call) ->
     if name == "type_as":
         used_as_tensor(kind)
         target = place_only(getattr(kind, "at", None))
-        return Tensor(arrive(run, origin, target, call), tensor.rank)
+        return Tensor(place_after_move(run, origin, target, call), tensor.rank)
     # A variable may hold a tensor type, whatever it is called; a tensor's `.dtype` does not.
     if dtype_name(kind) or (kind is UNKNOWN and last_name(argument.node) == "dtype"):
         return Tensor(origin, tensor.rank, dtype_name(kind))
@@ -151,13 +151,13 @@ def retype(run: Run, tensor: Tensor | Weight | Opaque, name: str, call: Call) ->
         at = kind.meaning.at
         if at is not None and at.place.kind != "cpu":
             at = gpu(run, run.world.current_gpu, call.node) if run.machine.gpus else None
-        return Tensor(arrive(run, None, at, call), tensor.rank)
+        return Tensor(place_after_move(run, None, at, call), tensor.rank)
     text = kind.name if isinstance(kind, Ref) else str(getattr(kind, "value", ""))
     prefix, _, legacy = text.rpartition(".")
     dtype = pytorch.LEGACY_TYPES.get(legacy)
     if dtype and prefix == "torch.cuda":
-        at = request(run, gpu(run, run.world.current_gpu, call.node), call.node)
-        return Tensor(arrive(run, origin, at, call), tensor.rank, dtype)
+        at = request_device(run, gpu(run, run.world.current_gpu, call.node), call.node)
+        return Tensor(place_after_move(run, origin, at, call), tensor.rank, dtype)
     if dtype and prefix == "torch" and legacy != "Tensor":
         if origin is not None and origin.place.kind == "cpu":
             pin(run, origin)  # an earlier move would be undone here

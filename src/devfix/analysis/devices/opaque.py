@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.checkpoints import restore
 from devfix.analysis.devices.guards import is_about_devices
-from devfix.analysis.devices.handing import check_arguments
+from devfix.analysis.devices.handed_over import check_arguments
 from devfix.analysis.devices.indexing import part_of
 from devfix.analysis.devices.meetings import meet, require_cpu, used_as_tensor
 from devfix.analysis.devices.moves import destination, move_opaque
@@ -15,6 +14,7 @@ from devfix.analysis.devices.operations import tensor_method
 from devfix.analysis.devices.optimizers import step
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import is_all_torch
+from devfix.analysis.devices.state_dicts import restore
 from devfix.analysis.devices.trails import on_cpu, unknown_call
 from devfix.analysis.devices.values import (
     CERTAIN,

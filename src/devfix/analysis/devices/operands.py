@@ -33,7 +33,7 @@ def is_evident_tensor(value: Value | None) -> bool:
     )
 
 
-def flat(run: Run, arguments: list[Argument]) -> list[Argument]:
+def tensors_of(run: Run, arguments: list[Argument]) -> list[Argument]:
     """The tensors of a list argument, each with its expression if the list is written out."""
     found = []
     for argument in arguments:
@@ -67,12 +67,12 @@ def operands_of(run: Run, name: str, call: Call) -> list[Given]:
 def _arguments(run: Run, parameter: Parameter, call: Call) -> list[Argument]:
     if parameter.takes_the_rest:
         extra = (Argument(item, None) for item in call.extra)
-        return flat(run, [*call.arguments[parameter.position :], *extra])
+        return tensors_of(run, [*call.arguments[parameter.position :], *extra])
     argument = call.get(parameter.position, parameter.name)
     if argument is None or is_none(argument.value):
         return []
     if parameter.is_list:
-        return flat(run, [argument])
+        return tensors_of(run, [argument])
     if not parameter.may_be_number:
         used_as_tensor(argument.value, surely=True)
     return [argument]
@@ -92,7 +92,7 @@ def _may_be_cpu_scalar(value: Value) -> bool:
     return isinstance(value, TENSOR_LIKE) and not value.rank and on_cpu(whereabouts(value))
 
 
-def join(run: Run, node: ast.expr, operands: list[Given], in_place: bool) -> Value:
+def combine(run: Run, node: ast.expr, operands: list[Given], in_place: bool) -> Value:
     """Have the operands meet. The result has their place, and the rank that they broadcast to."""
     meeting: Meeting = "update" if in_place else "combine"
     arguments = [each.argument for each in operands]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from devfix.analysis.devices.devices import device_number
+from devfix.analysis.devices.device_expressions import device_number
 from devfix.analysis.devices.factories import check_generator, new_method
 from devfix.analysis.devices.iteration import lower_rank
 from devfix.analysis.devices.meetings import (
@@ -17,11 +17,11 @@ from devfix.analysis.devices.meetings import (
 )
 from devfix.analysis.devices.moves import destination, move_tensor, retype
 from devfix.analysis.devices.operands import (
-    flat,
+    combine,
     is_evident_tensor,
-    join,
     operands_of,
     takes_cpu_scalar,
+    tensors_of,
     write_by_index,
 )
 from devfix.analysis.devices.run import Run
@@ -77,7 +77,7 @@ def _mix(run: Run, name: str, call: Call, in_place: bool) -> Value:
     operands = operands_of(run, name, call)
     weights = [o for o in operands if kind == "loss" and o.parameter.name in pytorch.LOSS_WEIGHTS]
     operands = [each for each in operands if each not in weights]
-    joint = join(run, call.node, operands, in_place)
+    joint = combine(run, call.node, operands, in_place)
     at = getattr(joint, "at", None)
     ranks = {getattr(each.argument.value, "rank", None) for each in operands}
     if kind == "bool":
@@ -112,7 +112,7 @@ def _beside_first(run: Run, name: str, call: Call, in_place: bool) -> Value | No
         else:
             pin(run, getattr(each.argument.value, "at", None))
     if isinstance(result, Tensor) and len(operands) > 1:
-        result.at = getattr(join(run, call.node, operands, in_place), "at", None)
+        result.at = getattr(combine(run, call.node, operands, in_place), "at", None)
     return result
 
 
@@ -193,7 +193,7 @@ def _reduced_rank(name: str, at: At | None, rank: int | None, call: Call) -> int
 def _gradient(run: Run, name: str, call: Call) -> Value:
     outputs, seeds = call.get(0, "outputs"), call.get(2, "grad_outputs")
     if outputs is not None and seeds is not None and not is_none(seeds.value):
-        for output, seed in zip(flat(run, [outputs]), flat(run, [seeds]), strict=False):
+        for output, seed in zip(tensors_of(run, [outputs]), tensors_of(run, [seeds]), strict=False):
             meet(run, call.node, (output, seed))
     inputs = call.value(1, "inputs")
     at = whereabouts(inputs) if isinstance(inputs, TENSOR_LIKE) else None

@@ -45,7 +45,7 @@ from devfix.data.grades import PROVED
 from devfix.libraries import pytorch
 
 # What an optimizer of unknown class is taken to behave like.
-_USUAL = "torch.optim.Adam"
+_USUAL_OPTIMIZER = "torch.optim.Adam"
 
 
 @LIBRARY.on(*pytorch.OPTIMIZERS)
@@ -105,12 +105,14 @@ def restore_unknown(run: Run, receiver: Opaque, call: Call) -> None:
         run.entry.restored.append(receiver.cells)
     elif STATE not in receiver.cells:
         homes = list(run.entry.restored)
-        optimizer = Optimizer(_USUAL, homes, receiver.cells, basis=guesses.OPTIMIZER_BY_USE)
+        optimizer = Optimizer(
+            _USUAL_OPTIMIZER, homes, receiver.cells, basis=guesses.OPTIMIZER_BY_USE
+        )
         run.world.optimizers.append(optimizer)
         _make_state(run, optimizer, call.node, restored=True)
 
 
-def strand_state(run: Run, moved: Module | Opaque, node: ast.expr) -> None:
+def note_state_left_behind(run: Run, moved: Module | Opaque, node: ast.expr) -> None:
     """After a move: note each optimizer whose parameters have left its state behind."""
     for optimizer in run.world.optimizers:
         state = optimizer.cells.get(STATE)

@@ -5,14 +5,26 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import gpu, request
+from devfix.analysis.devices.device_expressions import gpu, request_device
 from devfix.analysis.devices.iteration import first_weight
 from devfix.analysis.devices.meetings import clash, whereabouts
 from devfix.analysis.devices.modules import new_module, relocate
-from devfix.analysis.devices.optimizers import strand_state
+from devfix.analysis.devices.optimizers import note_state_left_behind
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu
-from devfix.analysis.devices.values import HOME, At, Device, Module, Opaque, Tensor, Weight
+from devfix.analysis.devices.values import (
+    CONDITIONAL,
+    EVAL_CALLED,
+    FIRST_BOUND,
+    GPU_COUNT,
+    HOME,
+    At,
+    Device,
+    Module,
+    Opaque,
+    Tensor,
+    Weight,
+)
 from devfix.analysis.devices.views import children, leaves
 from devfix.analysis.python.interpreter import LIBRARY
 from devfix.analysis.python.values import (
@@ -47,7 +59,7 @@ def _wrap(run: Run, name: str, call: Call) -> Value:
     if name == pytorch.DISTRIBUTED:
         listed = call.get(1, "device_ids")
         if (listed is None or is_none(listed.whole)) and not (call.spread or call.spread_keywords):
-            wrapper.settings["gpus"] = 0  # it leaves the inputs where they are
+            wrapper.settings[GPU_COUNT] = 0  # it leaves the inputs where they are
         return wrapper
     run.may_differ(NO_GPU, TWO_GPUS)
     chosen = call.value(1, "device_ids")
@@ -56,13 +68,13 @@ def _wrap(run: Run, name: str, call: Call) -> Value:
         exact = isinstance(chosen, Seq) and chosen.items.exact
         count = len(chosen.items.members) if isinstance(chosen, Seq) and exact else None
         _request_listed(run, call)
-    wrapper.settings["gpus"] = count
+    wrapper.settings[GPU_COUNT] = count
     if count == 1:
         # With one GPU it moves the module itself.
         at = gpu(run, 0 if is_none(chosen) else None)
         if not isinstance(inner, Module) or on_cpu(inner.at):
             relocate(run, wrapper, at.then(run.step("moved", call.node)))
-            strand_state(run, wrapper, call.node)
+            note_state_left_behind(run, wrapper, call.node)
     elif count is None and on_cpu(wrapper.at):
         run.escape(wrapper)
     return wrapper
@@ -73,7 +85,7 @@ def _request_listed(run: Run, call: Call) -> None:
     if listed is not None and isinstance(listed.node, ast.List):
         indices = [getattr(element, "value", None) for element in listed.node.elts]
         if indices and all(isinstance(index, int) for index in indices):
-            request(
+            request_device(
                 run,
                 gpu(run, max(map(int, filter(None, indices)), default=0), listed.node),
                 listed.node,
@@ -81,28 +93,28 @@ def _request_listed(run: Run, call: Call) -> None:
 
 
 def _is_short_of_gpus(run: Run, wrapper: Module) -> bool:
-    count = wrapper.settings.get("gpus")
+    count = wrapper.settings.get(GPU_COUNT)
     return wrapper in run.world.pickled and isinstance(count, int) and count > run.machine.cuda_gpus
 
 
 def _report_pickled(run: Run, wrapper: Module, call: Site, moves: bool, basis: Basis) -> None:
     checkpoint = run.world.pickled[wrapper]
     assert checkpoint.saved is not None
-    bound = wrapper.assigned.get("bound", checkpoint.site)
+    bound = wrapper.assigned.get(FIRST_BOUND, checkpoint.site)
     fact = PickledWrapper(bound, run.machine.gpus, checkpoint.saved, checkpoint.site, call, moves)
     run.report(fact, basis | checkpoint.basis)
 
 
 def report_unused_wrapper(run: Run, wrapper: Module) -> None:
     """One that is made ready and never unwrapped is called by code that is out of sight."""
-    ready = wrapper.assigned.get("ready")
+    ready = wrapper.assigned.get(EVAL_CALLED)
     is_unused = not wrapper.used and not run.reading.file.mentions("module")
     if ready is not None and is_unused and _is_short_of_gpus(run, wrapper):
         _report_pickled(run, wrapper, ready, False, guesses.WILL_BE_CALLED)
 
 
 def call_wrapper(run: Run, wrapper: Module, call: Call) -> Value:
-    inner, count = wrapper.cells["module"], wrapper.settings.get("gpus")
+    inner, count = wrapper.cells["module"], wrapper.settings.get(GPU_COUNT)
     run.may_differ()
     if _is_short_of_gpus(run, wrapper):
         at = wrapper.at
@@ -116,7 +128,7 @@ def call_wrapper(run: Run, wrapper: Module, call: Call) -> Value:
     here = whereabouts(weight) if isinstance(weight, Weight) else None
     there = here or (At(FIRST_GPU) if count == 1 else None)
     if here is not None and on_cpu(here) and wrapper.layer == pytorch.DATA_PARALLEL:
-        if not wrapper.settings.get("conditional") and count:
+        if not wrapper.settings.get(CONDITIONAL) and count:
             first = call.get(0, "") or Argument(UNKNOWN, None)
             there = getattr(first.value, "at", None)
             there = there if there and not on_cpu(there) else At(FIRST_GPU)
@@ -126,7 +138,7 @@ def call_wrapper(run: Run, wrapper: Module, call: Call) -> Value:
             )
             clash(run, call.node, "replicate", stray, here, partner, there)
         return run.opaque(there if there is not here else None)
-    if wrapper.settings.get("conditional") and run.machine == ONE_GPU and here and not here.guards:
+    if wrapper.settings.get(CONDITIONAL) and run.machine == ONE_GPU and here and not here.guards:
         # An option leaves the module bare, and then nothing moves its inputs.
         is_stray = any(on_cpu(getattr(argument.value, "at", None)) for argument in call)
         outer, run.assumed = run.assumed, run.assumed | guesses.SOME_PATHS
@@ -134,7 +146,7 @@ def call_wrapper(run: Run, wrapper: Module, call: Call) -> Value:
         run.assumed = outer
         if result is not None:
             return result
-    if wrapper.layer == pytorch.DISTRIBUTED or wrapper.settings.get("conditional"):
+    if wrapper.layer == pytorch.DISTRIBUTED or wrapper.settings.get(CONDITIONAL):
         there = None if on_cpu(there) else there
     is_on_first = there is not None and there.place == FIRST_GPU
     if count == run.machine.gpus == 2 and is_on_first and isinstance(inner, Module):

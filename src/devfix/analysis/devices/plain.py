@@ -9,11 +9,11 @@ import ast
 from collections.abc import Iterator
 
 from devfix.analysis.devices.guards import is_about_devices
-from devfix.analysis.devices.modules import is_open
+from devfix.analysis.devices.modules import has_unreadable_base
 from devfix.analysis.devices.relevance import is_irrelevant
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import makes_weights
-from devfix.analysis.devices.values import Device, Module, Tensor, Weight
+from devfix.analysis.devices.values import UNBUILT, Device, Module, Tensor, Weight
 from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import DEFINITIONS, FunctionNode, callee_name, last_name
 from devfix.analysis.python.classes import lineage
@@ -24,9 +24,9 @@ from devfix.libraries import pytorch
 _DEEPEST = 6
 
 
-def is_plain(run: Run, cls: Class) -> bool:
+def _is_plain_class(run: Run, cls: Class) -> bool:
     classes = lineage(run, cls).classes
-    return not is_open(run, cls) and all(_is_plain(run, each, 0) for each in classes)
+    return not has_unreadable_base(run, cls) and all(_is_plain(run, each, 0) for each in classes)
 
 
 def is_plain_function(run: Run, function: Function) -> bool:
@@ -80,8 +80,8 @@ def _used(run: Run, definition: Class | Function) -> Iterator[Class | Function]:
                 yield each
 
 
-def sealed(run: Run, module: Module, cls: Class, call: Call) -> bool:
-    """Leave a part of a model unbuilt, if it is plain and is given nothing but settings."""
+def leave_unbuilt(run: Run, module: Module, cls: Class, call: Call) -> bool:
+    """Whether a part of a model is left so: it is plain, and is given nothing but settings."""
     is_part = run.frame.in_module and run.is_saving and not call.spread_keywords
     given = (each for argument in call for each in (argument.value, *members(argument.value)))
     if not is_part or any(
@@ -90,15 +90,15 @@ def sealed(run: Run, module: Module, cls: Class, call: Call) -> bool:
         return False
     if any(isinstance(each.value, Module) and not _is_inert(each.value) for each in call):
         return False
-    if any(is_about_devices(each.node) for each in call) or not is_plain(run, cls):
+    if any(is_about_devices(each.node) for each in call) or not _is_plain_class(run, cls):
         return False
-    module.settings["sealed"] = module.symbolic = True
+    module.settings[UNBUILT] = module.symbolic = True
     module.weighted = _has_weights(run, cls, set())
     return True
 
 
 def _is_inert(module: Module) -> bool:
-    return module.layer in pytorch.PLAIN_LAYERS or "sealed" in module.settings
+    return module.layer in pytorch.PLAIN_LAYERS or UNBUILT in module.settings
 
 
 def _has_weights(run: Run, maker: Class | Function, seen: set[ast.AST]) -> bool:

@@ -33,7 +33,7 @@ _MAKERS = _last_parts(*pytorch.FACTORIES, *pytorch.CPU_RESULTS, *pytorch.LEGACY_
 # A factory's result that one of these is given is registered with a module, and is no stray.
 _REGISTERING = frozenset({"Parameter", "Buffer", "register_buffer", "copy_"})
 _PLACING_CALLS = _last_parts(*pytorch.CPU_ARGUMENTS) | {"cuda", "sample", "Generator"}
-_TELLING_CALLS = _last_parts(*pytorch.OPTIMIZERS, pytorch.DATA_PARALLEL) | {
+_RELEVANT_CALLS = _last_parts(*pytorch.OPTIMIZERS, pytorch.DATA_PARALLEL) | {
     *("numpy", "cpu", "DataLoader", "load_state_dict", "set_device"),
 }
 _DOWNLOADS = _last_parts(*pytorch.DOWNLOADS)
@@ -48,7 +48,7 @@ def _scan(file: File, node: FunctionNode) -> tuple[int, frozenset[str]]:
     called = frozenset({file.original_name(call.func) for call in contents.calls})
     if _places(file, contents, called):
         return PLACES, called
-    return int(_matters(file, node, contents, called)), called
+    return MATTERS if _matters(file, node, contents, called) else IRRELEVANT, called
 
 
 def _places(file: File, contents: Contents, called: frozenset[str]) -> bool:
@@ -84,7 +84,7 @@ def _is_given(contents: Contents, device: str) -> bool:
 
 def _matters(file: File, node: FunctionNode, contents: Contents, called: frozenset[str]) -> bool:
     name = getattr(node, "name", "")
-    if not called.isdisjoint(_TELLING_CALLS) or contents.mentions("is_available"):
+    if not called.isdisjoint(_RELEVANT_CALLS) or contents.mentions("is_available"):
         return True
     if transformers.TENSORS_WANTED[0] in contents.keywords or _is_given(contents, "cpu"):
         return True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import replace
 
-from devfix.analysis.devices.run import Outcome, Run
+from devfix.analysis.devices.run import RememberedCall, Run
 from devfix.analysis.devices.trails import on_cpu
 from devfix.analysis.devices.values import Array, At, Device, Opaque, Shape, Tensor
 from devfix.analysis.python.unions import mapped
@@ -74,7 +74,7 @@ def key_of(run: Run, function: Function, call: Call) -> Hashable:
 
 def remember(run: Run, key: Hashable, call: Call, result: Value) -> None:
     if _is_plain(result):
-        run.entry.outcomes[key] = Outcome(
+        run.entry.outcomes[key] = RememberedCall(
             result, tuple(getattr(a.value, "evidence", 0) for a in call), call.node
         )
 

@@ -31,7 +31,7 @@ from devfix.data.machine import ONE_GPU, Machine
 from devfix.data.sites import Site, Step
 
 
-class Outcome(NamedTuple):
+class RememberedCall(NamedTuple):
     result: Value
     # What the callee's uses showed of each argument.
     evidence: tuple[int, ...]
@@ -72,7 +72,7 @@ class Entry:
     # The unknown things that have had a state loaded, which are taken for models.
     restored: list[Cells] = field(default_factory=list)
     # What calls have given, by what they were given.
-    outcomes: dict[Hashable, Outcome] = field(default_factory=dict)
+    outcomes: dict[Hashable, RememberedCall] = field(default_factory=dict)
     # It puts something on a device that it names as MPS.
     uses_mps: bool = False
     # The other machines on which it may go differently.
@@ -99,7 +99,7 @@ class World:
 
 
 @dataclass(eq=False)
-class Uses:
+class CpuUses:
     """What becomes of CPU values, on all machines."""
 
     # Expressions whose value has a use that may need it where it is.
@@ -163,7 +163,7 @@ class Observations:
 
     reading: Reading
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
-    uses: Uses = field(default_factory=Uses)
+    uses: CpuUses = field(default_factory=CpuUses)
     demands: Demands = field(default_factory=Demands)
     relevance: dict[tuple[FunctionNode, int], int] = field(default_factory=dict)
     plain: dict[ast.AST, bool] = field(default_factory=dict)
@@ -176,11 +176,9 @@ class Run(Interpreter):
     def __init__(self, observed: Observations, machine: Machine) -> None:
         super().__init__(observed.reading)
         self.observed = observed
-        self.uses, self.demands, self.checkpoints = (
-            observed.uses,
-            observed.demands,
-            observed.checkpoints,
-        )
+        self.uses = observed.uses
+        self.demands = observed.demands
+        self.checkpoints = observed.checkpoints
         self.machine = machine
         self.entry = Entry()
         self.world = World()

@@ -9,7 +9,7 @@ from devfix.analysis.devices import (  # noqa: F401
     attributes,
     checkpoints,
     copies,
-    devices,
+    device_expressions,
     distributions,
     escapes,
     flags,
@@ -19,13 +19,15 @@ from devfix.analysis.devices import (  # noqa: F401
     instances,
     introspection,
     joins,
-    library,
+    library_calls,
+    machine_calls,
     meetings,
+    module_methods,
     opaque,
     statements,
     trails,
 )
-from devfix.analysis.devices.frames import FrameView
+from devfix.analysis.devices.frame_views import FrameView
 from devfix.analysis.devices.guards import is_about_devices
 from devfix.analysis.devices.repeats import likeness
 from devfix.analysis.devices.run import Run
@@ -50,7 +52,7 @@ class DeviceRun(Run):
     on_first_turn = joins.on_first_turn
     outline = joins.outline
     principal = joins.principal
-    string = devices.device_string
+    string = device_expressions.device_string
     unpacked = statements.unpacked
     update = statements.update
     within = statements.within

@@ -12,7 +12,7 @@ from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import DECLARATIONS, FunctionNode, is_main_guard, last_name
 from devfix.libraries import pytorch
 
-_DRIVES = ("cuda", "device", "to", "load_state_dict", "DataParallel")
+_DRIVING_NAMES = ("cuda", "device", "to", "load_state_dict", "DataParallel")
 _WEIGHTS = pytorch.WEIGHTED_LAYERS | {pytorch.NN + "Parameter"}
 
 
@@ -122,11 +122,11 @@ def _drives_a_model(file: File) -> bool:
         if is_main_guard(statement):
             return True
         if not isinstance(statement, DECLARATIONS):
-            if not file.may_mention(*_DRIVES, "load", "save") or _is_table(statement):
+            if not file.may_mention(*_DRIVING_NAMES, "load", "save") or _is_table(statement):
                 continue
             contents = file.contents(statement)
             checkpoints = (file.qualified(call.func) for call in contents.calls)
-            if contents.mentions(*_DRIVES) or not {"torch.load", "torch.save"}.isdisjoint(
+            if contents.mentions(*_DRIVING_NAMES) or not {"torch.load", "torch.save"}.isdisjoint(
                 checkpoints
             ):
                 return True

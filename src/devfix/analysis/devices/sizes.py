@@ -40,11 +40,11 @@ def may_hold_one(run: Run, argument: Argument) -> bool:
     # What other functions have done to it is known only from its trail.
     elsewhere = [step.site.node for step in steps if step.site.node not in run.frame.seen]
     nodes = filter(None, [argument.node, *elsewhere])
-    return any(_Reader(run).holds_one(node, all) for node in nodes)
+    return any(_SizeReader(run).holds_one(node, all) for node in nodes)
 
 
 @dataclass
-class _Reader:
+class _SizeReader:
     run: Run
     verdicts: dict[tuple[type, str, Enough], bool] = field(default_factory=dict)
 

@@ -14,12 +14,26 @@ from devfix.data.sites import Site, Step
 from devfix.libraries.effects import Driver, Effect
 from devfix.libraries.pytorch import SOME
 
-# Keys of cells that no attribute name can collide with.
+# Keys of cells that no attribute name can collide with. `HOME` has the `At` of something that is
+# moved in place, such as a module, and `STATE` has an optimizer's state.
 HOME, STATE = ("home",), ("state",)
 # On a Mac, the dtype that a module was last cast to, if MPS lacks it; else unknown.
 CAST = ("cast",)
-# Among the settings of the wrapper that `torch.compile` gives.
+
+# ---- Keys of `Module.settings`, beside a layer's constant arguments
+# It is the wrapper that `torch.compile` gives.
 COMPILED = "compiled"
+# A wrapper that is there on only some paths.
+CONDITIONAL = "conditional"
+# How many GPUs a wrapper spreads its inputs over; None if that is not known.
+GPU_COUNT = "gpus"
+# Its constructor was not read, since its class is plain.
+UNBUILT = "unbuilt"
+
+# ---- Keys of `Module.assigned`, for a wrapper that comes out of a checkpoint
+FIRST_BOUND, EVAL_CALLED = "<first bound>", "<eval called>"
+
+# The built-in functions that a value `survives`: given it, they give something that acts alike.
 _COLLECTIONS = ("list", "tuple", "iter", "sorted", "reversed", "set")
 
 
@@ -29,7 +43,7 @@ class Shape(Value):
     survives = _COLLECTIONS
 
 
-class Guessed(str):
+class GuessedDtype(str):
     """The name of a dtype that only a habit suggests. It stays so through every copy of a value."""
 
     __slots__ = ()
@@ -54,6 +68,8 @@ SHAPE, ARRAY = Shape(), Array()
 FLOAT = Value()
 # The layer of an attribute of a library's model, which may be a submodule or anything else.
 PART = "part"
+# The layer of a whole module that comes out of a checkpoint.
+UNPICKLED = "unpickled"
 
 
 @dataclass(slots=True, eq=False)
@@ -229,7 +245,7 @@ class Framework(Instance):
 
 
 @dataclass(slots=True, eq=False)
-class Applies(Value):
+class LibraryFunction(Value):
     """A function that a library has built, such as a transform."""
 
     effect: Effect
@@ -299,7 +315,7 @@ class StateDict(Value):
 
 
 # What a description of a state dict has for its name, by `compiled`.
-KEYS = {False: None, True: "compiled", None: "maybe compiled"}
+STATE_NAMES = {False: None, True: "compiled", None: "maybe compiled"}
 
 
 @dataclass(slots=True, eq=False)
@@ -333,5 +349,6 @@ class Loader(Value):
 
 
 def home(cells: Cells) -> At | None:
+    """Where the module or the weight with these cells is now."""
     at = cells.get(HOME)
     return at if isinstance(at, At) else None

@@ -9,8 +9,8 @@ from functools import lru_cache
 from devfix.analysis.devices.values import (
     CERTAIN,
     HOME,
-    KEYS,
     SHAPE,
+    STATE_NAMES,
     Array,
     At,
     Batch,
@@ -48,7 +48,7 @@ from devfix.libraries.effects import Model, ModuleBase
 from devfix.libraries.pytorch import SOME
 
 _DEEPEST = 3
-_TELLING = (
+_KINDS_BY_INTEREST = (
     "tensor",
     "module",
     "device",
@@ -101,7 +101,7 @@ def describe(value: Value, clock: int, depth: int = 0, at: At | None = None) -> 
     if isinstance(value, (Seq, Map)):
         return _describe_container(value, clock, depth, at)
     if isinstance(value, StateDict):
-        return Known("state", _place(value.at), KEYS[value.compiled], value.prefixed)
+        return Known("state", _place(value.at), STATE_NAMES[value.compiled], value.prefixed)
     if isinstance(value, Optimizer):
         return Known("optimizer", name=value.name, identity=id(value))
     if isinstance(value, Ref):
@@ -124,7 +124,11 @@ def describe(value: Value, clock: int, depth: int = 0, at: At | None = None) -> 
 def _describe_union(union: Union, clock: int, depth: int) -> Known:
     """Its most telling option, with the others beside it."""
     options = [describe(value, clock, depth) for value in alternatives(union)]
-    options.sort(key=lambda known: _TELLING.index(known.kind) if known.kind in _TELLING else 9)
+    options.sort(
+        key=lambda known: (
+            _KINDS_BY_INTEREST.index(known.kind) if known.kind in _KINDS_BY_INTEREST else 9
+        )
+    )
     first = options[0]
     others = [it for it in options[1:] if (it.kind, it.place) != (first.kind, first.place)]
     if first.kind == "constant":

@@ -142,3 +142,9 @@ def annotated_types(annotation: ast.expr | None) -> list[ast.expr]:
             options = getattr(annotation.slice, "elts", [annotation.slice])
             return [each for option in options for each in annotated_types(option)]
     return [annotation]
+
+
+def imported_modules(statement: ast.Import | ast.ImportFrom) -> list[str]:
+    if isinstance(statement, ast.ImportFrom):
+        return [statement.module or ""]
+    return [alias.name for alias in statement.names]

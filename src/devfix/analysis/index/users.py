@@ -8,15 +8,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 
 from devfix.analysis.index.contents import Contents
-from devfix.analysis.index.decorating import may_be_registered
+from devfix.analysis.index.decorators import may_be_registered
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project, submodule
-from devfix.analysis.index.syntax import DEFINITIONS, is_main_guard
+from devfix.analysis.index.syntax import DEFINITIONS, imported_modules, is_main_guard
 from devfix.libraries import effect_of, pytorch
 
-# With one of these, a program can reach a definition that it never names; with these, a file.
+# With one of these, a program can reach a definition that it never names.
 _LOOKS_UP = frozenset({"eval", "exec", "globals", "locals", "vars"})
 _MAY_LOOK_UP = _LOOKS_UP | {"getattr", "__dict__"}
+# With one of these, it can reach a file that it never names.
 IMPORTS_BY_NAME = frozenset({"import_module", "__import__", "instantiate", "locate"})
 
 
@@ -26,7 +27,7 @@ def imported_files(project: Project, file: File) -> set[str]:
     for statement in file.import_statements:
         level = getattr(statement, "level", 0)
         is_from = isinstance(statement, ast.ImportFrom)
-        for module in [statement.module or ""] if is_from else [a.name for a in statement.names]:  # type: ignore[union-attr]
+        for module in imported_modules(statement):
             parts = module.split(".")
             for end in range(1, len(parts) + 1):
                 found.add(path := project.locate(file.code.path, ".".join(parts[:end]), level))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Sequence
 
+from devfix.analysis.devices.library_use import LibraryUse
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.uses import Use
-from devfix.analysis.devices.values import ARRAY, FLOAT, Array, Guessed, array_of
+from devfix.analysis.devices.values import ARRAY, FLOAT, Array, GuessedDtype, array_of
 from devfix.analysis.python.values import (
     NUMBER,
     Const,
@@ -21,7 +21,7 @@ from devfix.analysis.python.values import (
 )
 from devfix.libraries import numpy
 
-_DOUBLE, _MAYBE_DOUBLE = "float64", Guessed("float64")
+_DOUBLE, _MAYBE_DOUBLE = "float64", GuessedDtype("float64")
 # Of any width: divided, or met with a float, they all give float64.
 _INTEGER = "int64"
 _DEEPEST = 4
@@ -29,7 +29,7 @@ _PROMOTING = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.MatMult, ast.USu
 
 
 def surest(dtypes: Iterable[str | None]) -> str | None:
-    return min(filter(None, dtypes), key=lambda it: isinstance(it, Guessed), default=None)
+    return min(filter(None, dtypes), key=lambda it: isinstance(it, GuessedDtype), default=None)
 
 
 def _named(value: Value) -> str | None:
@@ -54,14 +54,14 @@ def _of_data(value: Value | None, depth: int = 0) -> str | None:
     return _MAYBE_DOUBLE if value is NUMBER else None
 
 
-def _written_numbers(use: Use) -> str | None:
+def _written_numbers(use: LibraryUse) -> str | None:
     """`arange` and `full`, whose numbers are far more often integers where they are not seen."""
     given = [it.value for it in use.call if isinstance(it.value, Const)]
     is_whole = len(given) == len([*use.call]) and all(type(it.value) is int for it in given)
     return _INTEGER if is_whole else surest(map(_of_data, given))
 
 
-def of_call(run: Run, use: Use) -> Value | None:
+def of_call(run: Run, use: LibraryUse) -> Value | None:
     """The result of a call that is known to give float64 data, or to pass on an array."""
     if use.function == "builtins.float":
         return FLOAT if getattr(run.frame.function, "name", "") == "__getitem__" else None
@@ -74,7 +74,7 @@ def of_call(run: Run, use: Use) -> Value | None:
     return _of_function(use)
 
 
-def _of_function(use: Use) -> Array | None:
+def _of_function(use: LibraryUse) -> Array | None:
     call, name = use.call, use.function
     if name not in numpy.DTYPE_RULES or call.spread_keywords or "out" in call.keywords:
         return None
@@ -97,7 +97,7 @@ def _of_function(use: Use) -> Array | None:
     return array_of(dtype, is_sized) if dtype else None
 
 
-def _of_method(use: Use, array: Array) -> Array | None:
+def _of_method(use: LibraryUse, array: Array) -> Array | None:
     given = use.call.get(0 if use.name == "astype" else None, "dtype")
     if given is not None:
         dtype = _named(given.whole)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from devfix.analysis import guesses
+from devfix.analysis.devices.library_use import LibraryUse
 from devfix.analysis.devices.meetings import is_tensor, kind_basis
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu
-from devfix.analysis.devices.uses import Use
-from devfix.analysis.devices.values import CAST, Guessed, Module, Opaque, Tensor, Weight
+from devfix.analysis.devices.values import CAST, GuessedDtype, Module, Opaque, Tensor, Weight
 from devfix.analysis.devices.views import children, leaves
 from devfix.analysis.mac.arrays import surest
-from devfix.analysis.mac.placing import on_mps
+from devfix.analysis.mac.places import on_mps
 from devfix.analysis.mac.tensors import asked_for, may_cast, wide
 from devfix.analysis.python.values import UNKNOWN, Const, Value
 from devfix.data.facts import TooWide
@@ -22,7 +22,7 @@ from devfix.libraries import pytorch
 _DEEPEST = 8
 
 
-def checked(run: Run, use: Use, result: Value) -> Value:
+def checked(run: Run, use: LibraryUse, result: Value) -> Value:
     """The result. One that is reported loses its dtype, so that one bug is one finding."""
     if isinstance(use.subject, Module) and not use.function:
         _check_module(run, use, use.subject)
@@ -35,12 +35,12 @@ def checked(run: Run, use: Use, result: Value) -> Value:
 
 
 def _report(
-    run: Run, use: Use, value: Tensor | Opaque | Module, dtype: str, basis: Basis = PROVED
+    run: Run, use: LibraryUse, value: Tensor | Opaque | Module, dtype: str, basis: Basis = PROVED
 ) -> None:
     if (there := on_mps(run, value.at)) is None:
         return
     source = use.subject.at if isinstance(use.subject, Tensor) and wide(use.subject) else None
-    if isinstance(dtype, Guessed):
+    if isinstance(dtype, GuessedDtype):
         basis |= guesses.DEFAULT_DTYPE
     if source is not None and source.is_conditional:
         basis |= guesses.SOME_PATHS
@@ -48,7 +48,7 @@ def _report(
     run.report(fact, basis | there)
 
 
-def _check_module(run: Run, use: Use, module: Module) -> None:
+def _check_module(run: Run, use: LibraryUse, module: Module) -> None:
     if may_cast(use):
         dtype = asked_for(use)
         cast(run, module, Const(dtype) if dtype else UNKNOWN)
@@ -77,6 +77,6 @@ def _widest(run: Run, module: Module, depth: int) -> str | None:
         return None
     else:
         is_sure = (id(module.cells), CAST) not in run.reading.unsure
-        own = [str(last.value) if is_sure else Guessed(last.value)] if leaves(module) else []
+        own = [str(last.value) if is_sure else GuessedDtype(last.value)] if leaves(module) else []
     inner = (it for it in parts if isinstance(it, Module) and depth < _DEEPEST)
     return surest([*own, *(_widest(run, it, depth + 1) for it in inner)])

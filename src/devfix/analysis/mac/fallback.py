@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.file import File, once_per_file
-from devfix.analysis.index.syntax import IMPORTS, flatten
+from devfix.analysis.index.syntax import IMPORTS, flatten, imported_modules
 from devfix.analysis.python.interpreter import Reading
 from devfix.cuda.mps.lacks import FALLBACK_VARIABLE
 
@@ -15,12 +15,8 @@ def _imports_torch(statement: ast.stmt) -> bool:
         name.partition(".")[0] == "torch"
         for inner in flatten([statement])
         if isinstance(inner, IMPORTS)
-        for name in [getattr(inner, "module", None) or "", *_modules(inner)]
+        for name in imported_modules(inner)
     )
-
-
-def _modules(statement: ast.stmt) -> list[str]:
-    return [alias.name for alias in statement.names] if isinstance(statement, ast.Import) else []
 
 
 @once_per_file

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import as_device
+from devfix.analysis.devices.device_expressions import as_device
+from devfix.analysis.devices.library_use import LibraryUse
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Device, Opaque
 from devfix.analysis.python.values import NONE, Const, Value, is_none, members
 
 _CHANGES_DEFAULT = ("required", "action")
 
 
-def _destination(use: Use) -> str | None:
+def _destination(use: LibraryUse) -> str | None:
     given = (each.value for each in use.call.arguments)
     flags = [str(each.value) for each in given if isinstance(each, Const)]
     flag = next((it for it in flags if it.startswith("--")), next(iter(flags), ""))
@@ -20,7 +20,7 @@ def _destination(use: Use) -> str | None:
     return str(named.value) if isinstance(named, Const) else None
 
 
-def note(run: Run, use: Use, chosen: dict[str, Value]) -> None:
+def note(run: Run, use: LibraryUse, chosen: dict[str, Value]) -> None:
     if use.name != "add_argument" or "nargs" in use.call.keywords:
         return
     default, choices, kind = (use.call.value(None, it) for it in ("default", "choices", "type"))
@@ -41,7 +41,7 @@ def note(run: Run, use: Use, chosen: dict[str, Value]) -> None:
         chosen[name] = default or NONE  # such as "auto"
 
 
-def fill(run: Run, use: Use, result: Value, chosen: dict[str, Value]) -> None:
+def fill(run: Run, use: LibraryUse, result: Value, chosen: dict[str, Value]) -> None:
     if use.name in ("parse_args", "parse_known_args"):
         options = next(iter(members(result)), result)
         if isinstance(options, Opaque):

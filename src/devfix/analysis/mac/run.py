@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 
+from devfix.analysis.devices.library_use import use_of
 from devfix.analysis.devices.run import Observations
 from devfix.analysis.devices.semantics import DeviceRun
-from devfix.analysis.devices.uses import use_of
 from devfix.analysis.devices.values import Array, Module, Tensor
 from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import FunctionNode
-from devfix.analysis.mac import arrays, doubles, lacking, options, presence, tensors
+from devfix.analysis.mac import arrays, doubles, feature_tests, options, tensors, unsupported
 from devfix.analysis.python.values import UNKNOWN, Argument, Call, Value
 from devfix.data.machine import Machine
 
@@ -22,17 +22,17 @@ class MacRun(DeviceRun):
         self.chosen: dict[str, Value] = {}
 
     def minds(self, file: File, node: FunctionNode) -> bool:
-        return lacking.may_fail(file, node)
+        return unsupported.may_fail(file, node)
 
     def call(self, callee: Value, call: Call) -> Value:
-        if (layer := lacking.through_layer(self, callee, call)) is not None:
+        if (layer := unsupported.through_layer(self, callee, call)) is not None:
             return layer
         use = use_of(callee, call)
         if use is None:
             return super().call(callee, call)
-        if (found := presence.looked_up(use)) is not None:
+        if (found := feature_tests.looked_up(use)) is not None:
             return found
-        lacking.check(self, use)
+        unsupported.check(self, use)
         options.note(self, use, self.chosen)
         result = super().call(callee, call)
         options.fill(self, use, result, self.chosen)
@@ -52,7 +52,7 @@ class MacRun(DeviceRun):
         return is_array or super().update(node, target, operand)
 
     def assume(self, node: ast.expr, value: Value) -> bool | None:
-        known = presence.tested(self, node, value)
+        known = feature_tests.tested(self, node, value)
         return super().assume(node, value) if known is None else known
 
     def escape(self, value: Value, depth: int = 0) -> None:

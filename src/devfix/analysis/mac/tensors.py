@@ -6,10 +6,10 @@ import ast
 from collections.abc import Sequence
 from dataclasses import replace
 
+from devfix.analysis.devices.library_use import LibraryUse
 from devfix.analysis.devices.moves import dtype_name
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu
-from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Array, Device, Opaque, Tensor, Weight
 from devfix.analysis.mac.arrays import as_tensor_data, surest
 from devfix.analysis.python.values import Const, Ref, Seq, Text, Value, is_none, is_number, members
@@ -31,7 +31,7 @@ def _spelt(value: Value | None) -> str | None:
     return name if name in NARROWER else None
 
 
-def asked_for(use: Use) -> str | None:
+def asked_for(use: LibraryUse) -> str | None:
     """The wide dtype that the call itself names."""
     if not use.function and (cast := pytorch.CASTS.get(use.name)):
         return cast if cast in NARROWER else None
@@ -40,7 +40,7 @@ def asked_for(use: Use) -> str | None:
     return surest(_spelt(each.whole) for each in given) if use.is_torch else None
 
 
-def may_cast(use: Use) -> bool:
+def may_cast(use: LibraryUse) -> bool:
     """Whether the call may choose a dtype, as `.to(other)` does."""
     call = use.call
     if call.spread_keywords or not is_none(call.value(None, "dtype")):
@@ -54,7 +54,7 @@ def may_cast(use: Use) -> bool:
     return call.spread or len(call.arguments) > 1 or not (first is None or is_device)
 
 
-def _dtype_of(run: Run, use: Use) -> str | None:
+def _dtype_of(run: Run, use: LibraryUse) -> str | None:
     if may_cast(use):
         return asked_for(use)
     subject = use.subject
@@ -70,7 +70,7 @@ def _dtype_of(run: Run, use: Use) -> str | None:
     return None
 
 
-def of_call(run: Run, use: Use, result: Value) -> Value:
+def of_call(run: Run, use: LibraryUse, result: Value) -> Value:
     if use.function == "torch.set_default_dtype":
         run.world.default_dtype = None if run.path else _spelt(use.subject)
     if isinstance(result, Weight) and wide(result) and may_cast(use):

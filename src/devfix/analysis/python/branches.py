@@ -14,7 +14,8 @@ from devfix.analysis.python.values import Guard, Unknown, Value
 
 # The relation of a claim that a value is of a type whose instances are plain Python or NumPy.
 IS_PLAIN = "is plain"
-_REACH = {None: 0, Exit.LOOP: 1, Exit.RETURN: 2, Exit.RAISE: 3}
+# The side of a branch with the lower number gets further.
+_HOW_EARLY = {None: 0, Exit.LOOP: 1, Exit.RETURN: 2, Exit.RAISE: 3}
 
 
 @EXPRESSIONS.on(ast.IfExp)
@@ -88,7 +89,7 @@ def branch(
         merge(run, changes, other_changes, ((yes,), (no,)) if yes and no else ((), ()))
         return None
     # Go on with the side that gets furthest; the other's changes wait where it will arrive.
-    outcomes.sort(key=lambda outcome: _REACH[outcome[0]])
+    outcomes.sort(key=lambda outcome: _HOW_EARLY[outcome[0]])
     (left, changes, taken), (other, other_changes, _) = outcomes
     if other is Exit.RETURN:
         run.frame.returned.append(other_changes)

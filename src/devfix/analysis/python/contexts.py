@@ -25,7 +25,7 @@ from devfix.analysis.python.values import (
 )
 
 
-class Halves(NamedTuple):
+class SplitBody(NamedTuple):
     """What runs before a `with` statement's body, the `yield` last, and what runs after it."""
 
     entering: list[ast.stmt]
@@ -38,19 +38,19 @@ class Paused(Value):
     rest: list[ast.stmt]
 
 
-def _split(body: list[ast.stmt]) -> Halves | None:
+def _split(body: list[ast.stmt]) -> SplitBody | None:
     for position, statement in enumerate(body):
         before, after = body[:position], body[position + 1 :]
         if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Yield):
-            return Halves([*before, statement], after)
+            return SplitBody([*before, statement], after)
         if isinstance(statement, ast.Try) and (inner := _split(statement.body)):
             rest = [*inner.leaving, *statement.orelse, *statement.finalbody, *after]
-            return Halves([*before, *inner.entering], rest)
+            return SplitBody([*before, *inner.entering], rest)
     return None
 
 
 @once_per_file
-def _halves(file: File, node: FunctionNode) -> Halves | None:
+def _split_at_yield(file: File, node: FunctionNode) -> SplitBody | None:
     if not isinstance(node, ast.FunctionDef) or not is_context_manager(file, node):
         return None
     is_single = sum(isinstance(it, (ast.Yield, ast.Return)) for it in ast.walk(node)) == 1
@@ -62,9 +62,9 @@ def is_context_manager(file: File, node: FunctionNode) -> bool:
     return any(name.endswith("contextmanager") for name in names)
 
 
-def halves(file: File, node: FunctionNode) -> Halves | None:
+def split_at_yield(file: File, node: FunctionNode) -> SplitBody | None:
     """None for any function but a context manager that plainly yields once."""
-    return _halves(file, node) if getattr(node, "decorator_list", None) else None
+    return _split_at_yield(file, node) if getattr(node, "decorator_list", None) else None
 
 
 @contextmanager

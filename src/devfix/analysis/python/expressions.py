@@ -12,7 +12,7 @@ from devfix.analysis.python.assignment import assign
 from devfix.analysis.python.conditions import guards_of, test
 from devfix.analysis.python.containers import concatenate, put
 from devfix.analysis.python.interpreter import EXPRESSIONS, Interpreter
-from devfix.analysis.python.iteration import each
+from devfix.analysis.python.iteration import turns_over
 from devfix.analysis.python.joins import bounded
 from devfix.analysis.python.names import bind
 from devfix.analysis.python.values import (
@@ -211,7 +211,7 @@ def _comprehension(
                 values.append(run.eval_whole(node.elt))
             return
         generator = node.generators[position]
-        turns = each(run, run.iterate(run.eval_whole(generator.iter), generator.iter))
+        turns = turns_over(run, run.iterate(run.eval_whole(generator.iter), generator.iter))
         exact = exact and turns.exact
         run.unrolled += len(turns.members) > 1
         for item in turns.members:

@@ -10,7 +10,7 @@ import ast
 
 from devfix.analysis.index.syntax import parameters
 from devfix.analysis.python.classes import written_in
-from devfix.analysis.python.contexts import Paused, halves
+from devfix.analysis.python.contexts import Paused, split_at_yield
 from devfix.analysis.python.interpreter import CALLS, Frame, Interpreter
 from devfix.analysis.python.joins import join, merge
 from devfix.analysis.python.store import Cells
@@ -115,7 +115,7 @@ def run_body(run: Interpreter, frame: Frame) -> Value:
     node = frame.function
     assert node is not None
     caller, loops = run.frame, run.loops
-    split = halves(frame.file, node) if frame.caller else None
+    split = split_at_yield(frame.file, node) if frame.caller else None
     frame.path_start = len(run.path)
     run.frame = frame
     run.stack.append(node)

@@ -150,10 +150,9 @@ class Interpreter(Store):
         # How many more statements may be read, and how often each call has been followed.
         self.fuel = self.allowance = 0
         self.visits: Counter[ast.expr] = Counter()
+        # How many loops lie around this statement, and how many of them go through several items.
         self.loops = 0
         self.unrolled = 0
-        # Above zero in a loop's turn after the first.
-        self.repeating = 0
         # Above zero while something is done to just one option of a union.
         self.choosing = 0
         # A name has been read that nothing binds, as in a pasted fragment.

@@ -65,7 +65,7 @@ def _either(run: Interpreter, value: Union, node: ast.expr | None) -> Items:
     return items if isinstance(items, Items) else one_of(UNKNOWN)
 
 
-def each(run: Interpreter, items: Items) -> Items:
+def turns_over(run: Interpreter, items: Items) -> Items:
     """The turns to take: one for each member, or where there are many, for each kind of member."""
     held = items.members
     if len(held) < 2:

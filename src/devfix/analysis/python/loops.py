@@ -9,7 +9,7 @@ from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.python.assignment import assign
 from devfix.analysis.python.conditions import guards_of, test
 from devfix.analysis.python.interpreter import STATEMENTS, Exit, Interpreter
-from devfix.analysis.python.iteration import each
+from devfix.analysis.python.iteration import turns_over
 from devfix.analysis.python.joins import merge
 from devfix.analysis.python.store import Changes
 from devfix.analysis.python.values import (
@@ -58,7 +58,7 @@ def _outline(run: Interpreter, value: Value) -> frozenset[Hashable]:
     return frozenset(NONE if each is NONE else run.outline(each) for each in alternatives(value))
 
 
-def _news(run: Interpreter, node: Loop, before: Changes) -> Iterator[Hashable]:
+def _changes_carried(run: Interpreter, node: Loop, before: Changes) -> Iterator[Hashable]:
     """What a turn has left otherwise than it found it, for the next turn to read."""
     frame = run.frame
     for cells, key, old in before.values():
@@ -83,7 +83,6 @@ def _targets(file: File, node: Loop) -> frozenset[str]:
 
 def _repeat(run: Interpreter, node: Loop, turn: Callable[[], Exit | None]) -> Exit | None:
     _widen(run, node)
-    repeating = run.repeating
     is_deep = run.loops >= _DEEPEST_REPEATED
     # A turn that only repeats another's changes, as to each fresh batch, leads nowhere new.
     earlier: set[frozenset[Hashable]] = {frozenset()}
@@ -91,22 +90,20 @@ def _repeat(run: Interpreter, node: Loop, turn: Callable[[], Exit | None]) -> Ex
         run.begin()
         left = turn()
         before = run.commit()
-        if left or (news := frozenset(_news(run, node, before))) in earlier:
+        if left or (carried := frozenset(_changes_carried(run, node, before))) in earlier:
             break
-        earlier.add(news)
-        run.repeating = repeating + 1
+        earlier.add(carried)
         _widen(run, node)
     else:
         limit = f"loops go more than {_DEEPEST_REPEATED} deep" if is_deep else "it does not settle"
         header = node.test if isinstance(node, ast.While) else node.iter
         run.note_limit(header, f"a later turn of this loop was not followed ({limit})")
-    run.repeating = repeating
     return left
 
 
 @STATEMENTS.on(ast.For, ast.AsyncFor)
 def _for(run: Interpreter, node: ast.For | ast.AsyncFor) -> Exit | None:
-    turns = each(run, run.iterate(run.eval_whole(node.iter), node.iter))
+    turns = turns_over(run, run.iterate(run.eval_whole(node.iter), node.iter))
     held = turns.members or (() if turns.exact else (UNKNOWN,))
 
     def each_item() -> Exit | None:

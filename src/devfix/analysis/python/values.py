@@ -15,7 +15,8 @@ from devfix.data.sites import Site
 if TYPE_CHECKING:
     from devfix.analysis.python.interpreter import Frame
 
-# Keys of cells that no attribute name can collide with.
+# Keys of cells that no attribute name can collide with: a sequence's `Items`, and what a mapping
+# holds under keys that are not known.
 ITEMS, REST = ("items",), ("rest",)
 # Stands in a dotted name for an attribute whose name is computed.
 ANY_NAME = "__any__"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from devfix.analysis import guesses
+from devfix.analysis.devices.library_use import LibraryUse
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import COMPILED, Module, StateDict
 from devfix.analysis.python.values import Value
 from devfix.data.facts import CompiledKeys, Saved
@@ -16,7 +16,7 @@ from devfix.data.known import Known
 _PREFIX = "_orig_mod"
 
 
-def wrapped(use: Use) -> Value | None:
+def wrapped(use: LibraryUse) -> Value | None:
     """Another object, with the same parts."""
     module = use.subject
     if use.function != "torch.compile" or not isinstance(module, Module):
@@ -31,7 +31,7 @@ def _minds_the_prefix(run: Run) -> bool:
     return any(_PREFIX in it for file in files if file.may_mention(_PREFIX) for it in file.words)
 
 
-def check_keys(run: Run, use: Use) -> None:
+def check_keys(run: Run, use: LibraryUse) -> None:
     """Before the load, which forgets what the keys were."""
     module, given = use.subject, use.call.get(0, "state_dict")
     state = given.value if given else None

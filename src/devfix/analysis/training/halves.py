@@ -9,12 +9,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import as_device
+from devfix.analysis.devices.device_expressions import as_device
 from devfix.analysis.devices.guards import path_mentions
+from devfix.analysis.devices.library_use import LibraryUse
 from devfix.analysis.devices.moves import dtype_name
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu
-from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Module, Tensor
 from devfix.analysis.python.values import Call, Const, Value, is_none, is_number, members
 from devfix.data.facts import (
@@ -38,13 +38,13 @@ class Autocast(NamedTuple):
     basis: Basis
 
 
-class Lowered(str):
+class AutocastDtype(str):
     """The name of a dtype that autocast gave, with the guesses by which it did."""
 
     basis: Basis = PROVED
 
 
-def autocast_of(run: Run, use: Use, outer: Autocast | None) -> Autocast | None:
+def autocast_of(run: Run, use: LibraryUse, outer: Autocast | None) -> Autocast | None:
     """None for one that is off, or is not CUDA's."""
     call, is_cudas = use.call, use.function in precision.CUDA_AUTOCASTS
     enabled = call.value(0 if is_cudas else 2, "enabled")
@@ -70,7 +70,7 @@ def _lowered(autocast: Autocast | None, result: Tensor, operands: Iterable[Value
     is_wide = any(getattr(it, "dtype", None) == "float64" for it in operands)
     if autocast is None or autocast.dtype not in precision.HALVES or on_cpu(result.at) or is_wide:
         return None
-    dtype = Lowered(autocast.dtype)
+    dtype = AutocastDtype(autocast.dtype)
     dtype.basis = autocast.basis
     return dtype
 
@@ -90,7 +90,7 @@ def of_layer(autocast: Autocast | None, layer: Module, call: Call, result: Value
     return _with(result, _half(call.value(0, "input"))) if is_keeping else result
 
 
-def of_call(run: Run, autocast: Autocast | None, use: Use, result: Value) -> Value:
+def of_call(run: Run, autocast: Autocast | None, use: LibraryUse, result: Value) -> Value:
     if not isinstance(result, Tensor) or not use.is_torch or result is use.subject:
         return result
     named = use.call.value(None, "dtype")
@@ -147,7 +147,7 @@ def check_layer(run: Run, layer: Module, call: Call) -> None:
     tensor = given.value if given else None
     if layer.cls is not None or layer.layer not in precision.LOWERING_LAYERS:
         return
-    if given and isinstance(tensor, Tensor) and isinstance(tensor.dtype, Lowered):
+    if given and isinstance(tensor, Tensor) and isinstance(tensor.dtype, AutocastDtype):
         site, callee = run.site(call.node), call.callee_node
         is_users = given.node in getattr(call.node, "args", ())
         operand, dtype = given.node if is_users else None, str(tensor.dtype)
@@ -155,7 +155,7 @@ def check_layer(run: Run, layer: Module, call: Call) -> None:
         _report(run, fact, _basis(tensor))
 
 
-def check_call(run: Run, autocast: Autocast | None, use: Use) -> None:
+def check_call(run: Run, autocast: Autocast | None, use: LibraryUse) -> None:
     call, tensor = use.call, use.subject
     if use.function == precision.BANNED_FUNCTION:
         check_loss(run, autocast, call)
@@ -181,6 +181,6 @@ def _is_too_large(value: Value | None) -> bool:
 def check_write(run: Run, node: ast.expr, target: Tensor, value: Value | None) -> None:
     if isinstance(value, Tensor) and value.rank != 0:
         dtypes = (target.dtype, value.dtype)
-        if "float32" in dtypes and any(isinstance(it, Lowered) for it in dtypes):
+        if "float32" in dtypes and any(isinstance(it, AutocastDtype) for it in dtypes):
             fact = HalfWrite(run.site(node), 1, str(value.dtype), str(target.dtype))
             _report(run, fact, _basis(value if _half(value) else target))

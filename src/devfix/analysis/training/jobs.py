@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.guards import path_mentions, together
+from devfix.analysis.devices.library_use import LibraryUse
 from devfix.analysis.devices.meetings import operand, whereabouts
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu
-from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import At, Module, Opaque, Tensor
 from devfix.analysis.devices.views import leaves
 from devfix.analysis.index.syntax import callee_name, last_name, receiver
@@ -47,7 +47,7 @@ class Job:
     shared: set[object] = field(default_factory=set)
 
 
-def started(run: Run, use: Use) -> Job | None:
+def started(run: Run, use: LibraryUse) -> Job | None:
     """None unless its backend may be NCCL."""
     call, backend = use.call, use.call.value(0, "backend")
     if is_none(backend):
@@ -111,7 +111,7 @@ def _check_shared(run: Run, job: Job, node: ast.expr, at: At | None) -> None:
         run.report(fact)
 
 
-def check_wrapped(run: Run, job: Job | None, use: Use) -> None:
+def check_wrapped(run: Run, job: Job | None, use: LibraryUse) -> None:
     call = use.call
     module, listed = call.value(0, "module"), call.get(1, "device_ids")
     at = whereabouts(module) if isinstance(module, Module) and leaves(module) else None
@@ -170,13 +170,17 @@ def _is_strided(run: Run, node: ast.expr | None) -> bool:
     return False
 
 
-def _in_collective(run: Run, job: Job, use: Use, stray: Operand, meeting: Meeting) -> InCollective:
+def _in_collective(
+    run: Run, job: Job, use: LibraryUse, stray: Operand, meeting: Meeting
+) -> InCollective:
     own, has_chosen = Operand(None, Known("tensor", _OWN_GPU), None), run.world.current_gpu == 1
     site, names = run.site(use.call.node), ranks.local_names(run)
     return InCollective(site, 2, meeting, stray, own, use.name, has_chosen, names, job.start)
 
 
-def check_collective(run: Run, job: Job, use: Use, sources: dict[str, ast.expr | None]) -> None:
+def check_collective(
+    run: Run, job: Job, use: LibraryUse, sources: dict[str, ast.expr | None]
+) -> None:
     """`sources` has what each variable of this call was last given."""
     call = use.call
     parameters = distributed.COLLECTIVES.get(use.function, ())

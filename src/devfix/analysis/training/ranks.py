@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import as_device
+from devfix.analysis.devices.device_expressions import as_device
+from devfix.analysis.devices.library_use import LibraryUse
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.uses import Use
 from devfix.analysis.python.values import Const, Ref, Value, members
 from devfix.data.facts import GlobalRank
 from devfix.libraries import distributed, pytorch
@@ -31,7 +31,7 @@ def _of_variable(name: Value | None) -> Value | None:
     return GLOBAL if text in distributed.GLOBAL_RANK_VARIABLES else None
 
 
-def of_call(use: Use) -> Value | None:
+def of_call(use: LibraryUse) -> Value | None:
     return _of_variable(use.subject) if use.function in _READING else None
 
 
@@ -72,7 +72,7 @@ def gpu_named(run: Run, value: Value) -> int | None:
     return device.at.place.index if device and device.at else None
 
 
-def check_numbers(run: Run, use: Use, has_computed: bool) -> None:
+def check_numbers(run: Run, use: LibraryUse, has_computed: bool) -> None:
     call = use.call
     given = [call.value(None, "device"), call.value(None, "map_location")]
     given += [call.value(0)] if use.name in _TAKING_A_NUMBER else []

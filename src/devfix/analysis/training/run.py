@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from devfix.analysis import guesses
+from devfix.analysis.devices.library_use import LibraryUse, use_of
 from devfix.analysis.devices.run import Observations
 from devfix.analysis.devices.semantics import DeviceRun
-from devfix.analysis.devices.uses import Use, use_of
 from devfix.analysis.devices.values import At, Module, Tensor
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.file import File
@@ -28,12 +28,16 @@ from devfix.libraries import distributed, drivers, precision, pytorch
 _SOURCES = ("sources",)
 _AUTOCASTS = precision.AUTOCASTS | precision.CUDA_AUTOCASTS
 _WRAPPER = pytorch.DISTRIBUTED.rpartition(".")[2]
-WORDS = (
+TRAINING_NAMES = (
     *("init_process_group", _WRAPPER, "autocast", "GradScaler"),
     *distributed.LOCAL_RANK_VARIABLES,
     *distributed.GLOBAL_RANK_VARIABLES,
 )
-_TELLING = (*WORDS, "compile", *(name.rpartition(".")[2] for name in distributed.COLLECTIVES))
+_RELEVANT_NAMES = (
+    *TRAINING_NAMES,
+    "compile",
+    *(name.rpartition(".")[2] for name in distributed.COLLECTIVES),
+)
 
 
 def _may_be_autocast(file: File, context: ast.expr) -> bool:
@@ -57,7 +61,7 @@ class TrainingRun(DeviceRun):
         contents = file.contents(node)
         # A helper may move the module that its caller then wraps.
         may_place = contents.mentions(*pytorch.MOVE_METHODS) and self.frame.file.mentions(_WRAPPER)
-        return self._autocast is not None or may_place or contents.mentions(*_TELLING)
+        return self._autocast is not None or may_place or contents.mentions(*_RELEVANT_NAMES)
 
     def call(self, callee: Value, call: Call) -> Value:
         self._scalers.check(call)
@@ -94,7 +98,7 @@ class TrainingRun(DeviceRun):
     def output_of(self, module: Module, call: Call, output: Value) -> Value:
         return halves.of_layer(self._autocast, module, call, output)
 
-    def _of_job(self, use: Use) -> Value | None:
+    def _of_job(self, use: LibraryUse) -> Value | None:
         """The result of a call that needs no other handling."""
         ranks.check_numbers(self, use, self._has_computed_rank)
         if use.function == distributed.START:

@@ -6,11 +6,11 @@ import ast
 from typing import NamedTuple
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import as_device
+from devfix.analysis.devices.device_expressions import as_device
 from devfix.analysis.devices.guards import together
+from devfix.analysis.devices.library_use import LibraryUse
 from devfix.analysis.devices.moves import dtype_name
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import Module, Optimizer
 from devfix.analysis.devices.views import children
 from devfix.analysis.index.file import index_of
@@ -43,7 +43,7 @@ class Scalers:
         # Some module may have another dtype than float32.
         self.has_seen_a_cast = False
 
-    def note(self, use: Use, result: Value) -> None:
+    def note(self, use: LibraryUse, result: Value) -> None:
         if use.function in precision.SCALERS and not use.call.spread_keywords:
             enabled = use.call.get(precision.SCALERS[use.function], "enabled")
             if enabled is None or isinstance(enabled.value, Const):

@@ -8,7 +8,7 @@ from devfix.analysis.devices.run import Entry, Observations
 from devfix.analysis.devices.signs import is_script
 from devfix.analysis.index.file import File
 from devfix.analysis.training import compiled
-from devfix.analysis.training.run import WORDS
+from devfix.analysis.training.run import TRAINING_NAMES
 from devfix.data import facts
 from devfix.data.grades import stands
 
@@ -23,7 +23,7 @@ def _is_concerned(file: File) -> bool:
     may_convert = file.mentions("bfloat16") and file.mentions("numpy")
     return (
         may_convert
-        or file.mentions(*WORDS)
+        or file.mentions(*TRAINING_NAMES)
         or (file.mentions("compile") and file.calls("torch.compile"))
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import as_device
+from devfix.analysis.devices.device_expressions import as_device
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import Device, Opaque
 from devfix.analysis.index.syntax import parameters

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
+from devfix.analysis.devices.library_use import LibraryUse
 from devfix.analysis.devices.run import Run
-from devfix.analysis.devices.uses import Use
 from devfix.analysis.python.values import TRUE, Const, Ref, Value, is_none
 from devfix.libraries import pytorch
 
@@ -14,7 +14,7 @@ def _is_of_mps(value: Value) -> bool:
     return isinstance(value, Ref) and value.name in pytorch.MPS_NAMES
 
 
-def looked_up(use: Use) -> Value | None:
+def looked_up(use: LibraryUse) -> Value | None:
     """What `getattr` or `hasattr` gives for one of them."""
     name = use.call.value(1)
     if use.function not in ("builtins.getattr", "builtins.hasattr") or not isinstance(name, Const):

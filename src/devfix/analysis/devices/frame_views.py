@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import (
+    PART,
     Array,
     At,
     Device,
@@ -87,7 +88,7 @@ class FrameView:
             varying = self._varying(optional=True)
             frame: Frame | None = self.frame
             while frame is not None:
-                for name, value in self._telling(self._variables(frame)).items():
+                for name, value in self._worth_describing(self._variables(frame)).items():
                     if name not in hidden and self._always_visible(frame, name, value):
                         self._add(name, Value() if varying.get(name) is value else value, 0)
                         if frame.closure is None and self.frame.function is not None:
@@ -99,7 +100,7 @@ class FrameView:
             self._add_settings(self.frame)
         return self._scope
 
-    def _telling(self, variables: dict[str, Value]) -> dict[str, Value]:
+    def _worth_describing(self, variables: dict[str, Value]) -> dict[str, Value]:
         """Of very many tensors only the first, the latest and those in use say anything new."""
         tensors = [name for name, value in variables.items() if type(value) is Tensor]
         if len(tensors) <= 2 * _TENSORS_AT_EACH_END or self.statement is None:
@@ -140,7 +141,7 @@ class FrameView:
         self._scope[name] = known
         if isinstance(value, (Instance, Opaque)) and depth < 2 and len(self._scope) < 2000:
             for attribute, item in self._bound(value.cells).items():
-                if attribute.isidentifier() and getattr(item, "layer", "") != "part":
+                if attribute.isidentifier() and getattr(item, "layer", "") != PART:
                     self._add(f"{name}.{attribute}", item, depth + 1)
 
     def _dependable(self, at: At, known: Known) -> bool:

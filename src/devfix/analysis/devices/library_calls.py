@@ -7,7 +7,7 @@ from devfix.analysis.devices import optimizers
 from devfix.analysis.devices.effects import apply_effect
 from devfix.analysis.devices.meetings import meet, require_cpu, used_as_number, used_as_tensor
 from devfix.analysis.devices.modules import relocate
-from devfix.analysis.devices.operands import flat
+from devfix.analysis.devices.operands import tensors_of
 from devfix.analysis.devices.operations import operate
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import unknown_call
@@ -41,7 +41,9 @@ def _call(run: Run, name: str, call: Call) -> Value:
 def _fill_out(run: Run, call: Call) -> None:
     """The tensors of `out=` are written to, and so have to be where the input is."""
     given = call.keywords["out"]
-    for out in flat(run, [Argument(option, given.node) for option in alternatives(given.whole)]):
+    for out in tensors_of(
+        run, [Argument(option, given.node) for option in alternatives(given.whole)]
+    ):
         if isinstance(out.value, Tensor):
             used_as_tensor(call.arguments[0].value)
             meet(run, call.node, (out, call.arguments[0]), "update")

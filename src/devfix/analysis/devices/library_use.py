@@ -7,7 +7,7 @@ from typing import NamedTuple
 from devfix.analysis.python.values import UNKNOWN, Call, Method, Ref, Value
 
 
-class Use(NamedTuple):
+class LibraryUse(NamedTuple):
     # The dotted name of the function; "" for a method.
     function: str
     # The last part of that, or the method's name.
@@ -21,10 +21,14 @@ class Use(NamedTuple):
         return not self.function or self.function.startswith("torch.")
 
 
-def use_of(callee: Value, call: Call) -> Use | None:
+def use_of(callee: Value, call: Call) -> LibraryUse | None:
     if isinstance(callee, Method):
-        return None if callee.receiver is UNKNOWN else Use("", callee.name, callee.receiver, call)
+        return (
+            None
+            if callee.receiver is UNKNOWN
+            else LibraryUse("", callee.name, callee.receiver, call)
+        )
     if not isinstance(callee, Ref):
         return None
     first = call.value(0, "input") or call.value(None, "data") or UNKNOWN
-    return Use(callee.name, callee.name.rpartition(".")[2], first, call)
+    return LibraryUse(callee.name, callee.name.rpartition(".")[2], first, call)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from devfix.analysis import guesses
 from devfix.analysis.devices.guards import is_about_devices, may_guard_gpu, may_rule_out_macs
+from devfix.analysis.devices.library_use import LibraryUse
 from devfix.analysis.devices.meetings import is_tensor, kind_basis, whereabouts
 from devfix.analysis.devices.modules import new_module
 from devfix.analysis.devices.relevance import retypes
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import unknown_call
-from devfix.analysis.devices.uses import Use
 from devfix.analysis.devices.values import TENSOR_LIKE, Device, Module, Opaque, Tensor, Weight
 from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import FunctionNode
 from devfix.analysis.mac.fallback import may_fall_back
-from devfix.analysis.mac.placing import on_mps
+from devfix.analysis.mac.places import on_mps
 from devfix.analysis.python.values import UNKNOWN, Call, Const, Ref, Text, Value, members
 from devfix.cuda.mps.lacks import NARROWER, OPERATORS, POOLING
 from devfix.data.facts import MissingOperator, NeedsCuda, TypeString
@@ -27,7 +27,7 @@ _OPERATOR_OF |= _POOLING
 _LAYERS = {name for name in _OPERATOR_OF if name.removeprefix(pytorch.NN)[0].isupper()}
 # The key of the cell in which such a layer has its operator's name.
 _OPERATOR = ("operator",)
-_TELLING = {
+_RELEVANT_NAMES = {
     *(name.rpartition(".")[2] for name in (*_OPERATOR_OF, *NARROWER, "from_numpy")),
     *(name for name, dtype in pytorch.CASTS.items() if dtype in NARROWER),
 }
@@ -36,7 +36,9 @@ _TELLING = {
 @once_per_file
 def may_fail(file: File, node: FunctionNode) -> bool:
     contents = file.contents(node)
-    return any(retypes(file, call) for call in contents.calls) or contents.mentions(*_TELLING)
+    return any(retypes(file, call) for call in contents.calls) or contents.mentions(
+        *_RELEVANT_NAMES
+    )
 
 
 def _may_avoid_it(name: str, size: Value | None) -> bool:
@@ -44,7 +46,7 @@ def _may_avoid_it(name: str, size: Value | None) -> bool:
     return name in _POOLING and not any(isinstance(each, int) and each > 1 for each in sizes)
 
 
-def check(run: Run, use: Use) -> None:
+def check(run: Run, use: LibraryUse) -> None:
     if _may_avoid_it(use.function, use.call.value(1, "output_size")):
         return
     if operator := _OPERATOR_OF.get(use.function or f"torch.Tensor.{use.name}"):
@@ -93,7 +95,7 @@ def _check_type_name(run: Run, call: Call) -> None:
         run.report(TypeString(run.site(call.node), 1), basis)
 
 
-def _check_cuda_call(run: Run, use: Use) -> None:
+def _check_cuda_call(run: Run, use: LibraryUse) -> None:
     index = getattr(use.subject, "value", -1)
     if use.name == "set_device" and not (isinstance(index, int) and index >= 0):
         return  # a negative number asks for nothing
