@@ -166,6 +166,14 @@ MODULE_NAME = re.compile(r"(?i)\w*(?:model|net|network|module|layer|coder|metric
 OPTIMIZER_NAME = re.compile(r"(?i)\w*(?:optim\w*|solver)|(?:\w+_)?opt(?:_\w+|\d*)")
 LOADER_NAME = re.compile(r"(?i).*loader|(?:.*_)?dl")
 LOSS_NAME = re.compile(r"(?i)\w*(?:criterion|loss_?f(?:n|unc|unction|ct))\w*")
+TOKENIZER_NAME = re.compile(r"(?i).*tokenizer.*")
+DATASET_NAME = re.compile(r"(?i).*dataset.*")
+# Looser than `DEVICE_NAME`: enough to say that it is no dtype.
+DEVICE_LIKE_NAME = re.compile(r"(?i).*dev.*")
+# A function whose result may be a model.
+MODEL_MAKER_NAME = re.compile(r".*(?:model|pretrained).*")
+# An attribute of a library's model that is a number.
+SIZE_ATTRIBUTE = re.compile(r".*_(?:features|channels|size|dim)")
 GPU_FLAG = re.compile(
     r"(?i)_*(?:(?:use|using|has|have|is|with|on|enable|train_on)_?)?(?:cuda|gpu)"
     r"(?:_?(?:available|enabled|flag|mode))?"

@@ -6,6 +6,7 @@ import ast
 import os
 from dataclasses import replace
 
+from devfix import libraries
 from devfix.analysis import guesses
 from devfix.analysis.devices.modules import WRAPPER_NAMES
 from devfix.analysis.devices.run import Entry, Intent, Observations
@@ -18,7 +19,7 @@ from devfix.data.grades import PROVED, stands
 from devfix.data.known import CPU, FIRST_GPU, UNKNOWN, Spelling, device_expression
 from devfix.data.machine import NO_GPU, ONE_GPU, TWO_GPUS
 from devfix.data.sites import Site
-from devfix.libraries import pytorch
+from devfix.libraries import distributed, pytorch
 
 # A device that is spelt out from a flag comes after every `Spelling`.
 _LEAST_LIKED = max(Spelling) + 1
@@ -44,9 +45,9 @@ def settle_machines(observed: Observations, entries: list[Entry]) -> tuple[list[
             elif not chooses:
                 basis = guesses.FEWER_GPUS
         elif isinstance(fact, BareLoad):
-            is_xla = observed.reading.file.imports_any("torch_xla")  # which saves from the CPU
-            basis = guesses.GPU_ONLY if is_xla or (needs_gpu and not fact.machine) else PROVED
-            if basis and not is_xla and observed.reading.file.mentions("set_device"):
+            names_no_gpu = observed.reading.file.imports_any(*libraries.cpu_savers())
+            basis = guesses.GPU_ONLY if names_no_gpu or (needs_gpu and not fact.machine) else PROVED
+            if basis and not names_no_gpu and observed.reading.file.mentions("set_device"):
                 basis = guesses.FEWER_GPUS  # it may have been saved from any of them
         elif _is_about_gpu_only_code(fact, observed):
             basis = guesses.GPU_ONLY
@@ -219,7 +220,7 @@ def _moves_callers_value(site: Site) -> bool:
 def _may_have_one_gpu(observed: Observations, fact: MissingGpu) -> bool:
     """A program that uses one GPU, whichever it names, and does not pick GPUs by other means."""
     file = observed.reading.file
-    if file.mentions("CUDA_VISIBLE_DEVICES"):
+    if file.mentions(distributed.VISIBLE_GPUS):
         return False
     sites = [
         site for site in observed.demands.requests.get(TWO_GPUS, {}).values() if site is not None

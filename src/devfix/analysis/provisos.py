@@ -81,7 +81,7 @@ def _is_cast(call: ast.Call, has_dtype: bool) -> bool:
 def _may_be_dtype(node: ast.expr) -> bool:
     """A variable that is not named as a device is."""
     name = last_name(node)
-    is_device = "dev" in name.lower() or guesses.GPU_INDEX_NAME.fullmatch(name)
+    is_device = guesses.DEVICE_LIKE_NAME.fullmatch(name) or guesses.GPU_INDEX_NAME.fullmatch(name)
     return isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) and not is_device
 
 

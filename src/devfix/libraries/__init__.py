@@ -1,7 +1,8 @@
 """What devfix knows about libraries: one file of data for each, which nothing has to register.
 
 A file's `EFFECTS` says what its functions and classes do. With `MOVES_BATCHES`, it names modules
-whose users' loaders may hand out batches that are on the GPU already.
+whose users' loaders may hand out batches that are on the GPU already, and with `SAVES_FROM_CPU`
+those whose users' checkpoints name no GPU.
 """
 
 from __future__ import annotations
@@ -29,6 +30,10 @@ CONVENTIONAL_NAMES = {
 NEVER_READ = frozenset({"torch", "numpy", "torchvision"})
 # The starts of the names of bases that add nothing to a class.
 EMPTY_BASES = ("builtins.object", "abc.ABC", "typing.", "torch.utils.data.")
+# The starts of dotted names that are surely none of the project's own.
+COMMON_PREFIXES = ("torch.", "numpy.", "json.", "pickle.", "yaml.", "os.")
+NUMBER_CONSTANTS = frozenset({"math.pi", "math.inf", "numpy.pi", "torch.pi"})
+_SHORT_PREFIXES = {"numpy.": "np.", "matplotlib.pyplot.": ""}
 _PLAIN_CLASSES = frozenset(
     {"builtins.int", "builtins.float", "builtins.str", "numbers.Number", "numpy.ndarray"}
     | {"PIL.Image.Image"}
@@ -58,15 +63,36 @@ def effect_of(name: str) -> Effect | None:
 
 
 @cache
+def _listed_as(list_name: str) -> tuple[str, ...]:
+    return tuple(module for file in _files() for module in getattr(file, list_name, ()))
+
+
 def batch_movers() -> tuple[str, ...]:
-    return tuple(module for file in _files() for module in getattr(file, "MOVES_BATCHES", ()))
+    return _listed_as("MOVES_BATCHES")
+
+
+def cpu_savers() -> tuple[str, ...]:
+    return _listed_as("SAVES_FROM_CPU")
 
 
 @cache
+def last_names_with(kind: type[Effect]) -> frozenset[str]:
+    """The last names of the functions and classes that have an effect of this kind."""
+    listed = (pair for effects in _by_package().values() for pair in effects.items())
+    return frozenset(name.rpartition(".")[2] for name, it in listed if isinstance(it, kind))
+
+
 def drivers() -> frozenset[str]:
     """The last names of the classes that put a program on a GPU."""
-    listed = (pair for effects in _by_package().values() for pair in effects.items())
-    return frozenset(name.rpartition(".")[2] for name, it in listed if isinstance(it, Driver))
+    return last_names_with(Driver)
+
+
+def as_written(name: str) -> str:
+    """A dotted name as programs usually write it, for a message."""
+    for prefix, short in _SHORT_PREFIXES.items():
+        if name.startswith(prefix):
+            return short + name.removeprefix(prefix)
+    return name
 
 
 @cache

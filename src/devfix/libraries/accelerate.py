@@ -26,3 +26,5 @@ _ACCELERATOR = Driver(
 
 EFFECTS: Effects = each(_ACCELERATOR, "accelerate.Accelerator accelerate.accelerator.Accelerator")
 MOVES_BATCHES = ("accelerate",)
+# A file that calls a method of this name may have been handed an `Accelerator`.
+PREPARE = "prepare"

@@ -44,6 +44,9 @@ class Returns:
 class Iterates:
     """It gives the items of its first argument."""
 
+    # It gives all of them, once and in order.
+    in_order: bool = False
+
 
 @dataclass(frozen=True)
 class Starts:
@@ -85,6 +88,8 @@ class Model:
     placed_by: frozenset[str] = frozenset({"device"})
     # Its `.device` is that of its weights.
     has_device: bool = False
+    # It loads its weights, and may not heed the default device.
+    loads_weights: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,9 @@ class Transform:
 class Pipeline:
     """It builds a function that applies those of its first argument in turn."""
 
+    # Steps that run a function of the user's, which may move what it is given.
+    custom_steps: frozenset[str] = frozenset()
+
 
 @dataclass(frozen=True)
 class Device:
@@ -146,9 +154,10 @@ class Driver:
     members: Mapping[str, Effect]
     # The first parameter of its constructor, if that is a module which it moves and keeps.
     keeps: str | None = None
-    # With one of these given as anything but a GPU, it may stay on the CPU.
+    # With one of these given as anything but one of `gpu_values`, it may stay on the CPU.
     switches: frozenset[str] = frozenset()
-    # The same, for keywords of a separate object of settings, wherever in the file it is built.
+    gpu_values: tuple[str, ...] = ("auto", "gpu", "cuda")
+    # Further switches: keywords of a separate object of settings, wherever in the file it is built.
     settings_switches: frozenset[str] = frozenset()
 
 

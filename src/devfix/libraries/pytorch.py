@@ -187,11 +187,13 @@ WEIGHTED_LAYERS = names(
 WEIGHT_SWITCHES = names("affine elementwise_affine track_running_stats")
 RECURRENT_LAYERS = names("RNN LSTM GRU RNNCell LSTMCell GRUCell", NN)
 PAIR_LAYERS = names("RNN LSTM GRU LSTMCell MultiheadAttention", NN)  # return a tuple
-LAYERS_WITHOUT_WEIGHT_ATTRIBUTE = RECURRENT_LAYERS | names(
+_ATTENTION_LAYERS = names(
     "MultiheadAttention Transformer TransformerEncoderLayer TransformerDecoderLayer"
     " TransformerEncoder TransformerDecoder",
     NN,
 )
+LAYERS_WITHOUT_WEIGHT_ATTRIBUTE = RECURRENT_LAYERS | _ATTENTION_LAYERS
+LAYERS_WITH_SEVERAL_INPUTS = _ATTENTION_LAYERS | {NN + "Bilinear"}
 PLAIN_LAYERS = names(
     "ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Mish Tanh Sigmoid Softplus Softmax LogSoftmax"
     " Hardtanh Dropout Dropout1d Dropout2d Dropout3d Flatten Unflatten Identity MaxPool1d MaxPool2d"
@@ -252,6 +254,8 @@ OPTIMIZERS = names(
     " LBFGS",
     "torch.optim.",
 )
+# What an optimizer of unknown class is taken to behave like.
+USUAL_OPTIMIZER = "torch.optim.Adam"
 STATE_AT_CONSTRUCTION = names("torch.optim.Adagrad")
 STATE_ONLY_WITH_MOMENTUM = names("torch.optim.SGD")
 
@@ -271,7 +275,7 @@ EFFECTS: Effects = {
     ),
     "torch.multiprocessing.spawn": Starts("fn", numbered=True),
     "torch.nn.utils.rnn.pad_sequence": Follows(),
-    "torch.nn.Embedding.from_pretrained": Model(gives_tensor=True),
+    "torch.nn.Embedding.from_pretrained": Model(gives_tensor=True, loads_weights=True),
 }
 
 # They fetch a checkpoint and load it, with `map_location` as their third parameter.

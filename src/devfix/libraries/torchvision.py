@@ -28,7 +28,7 @@ EFFECTS: Effects = {
     **each(Makes("tensor"), "io.read_image transforms.functional.to_tensor", "torchvision."),
     "torchvision.transforms.ToTensor": Transform(Makes("tensor")),
     "torchvision.transforms.Normalize": Transform(Follows()),
-    "torchvision.transforms.Compose": Pipeline(),
+    "torchvision.transforms.Compose": Pipeline(custom_steps=names("Lambda")),
     "torchvision.utils.make_grid": Follows(),
     "torchvision.utils.save_image": Harmless(),
 }

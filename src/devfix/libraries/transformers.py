@@ -1,5 +1,7 @@
 """Hugging Face's transformers: its models and its `Trainer`."""
 
+from dataclasses import replace
+
 from devfix.libraries.effects import (
     Driver,
     Effects,
@@ -12,9 +14,14 @@ from devfix.libraries.effects import (
     names,
 )
 
+# The method of a model that takes the same inputs as a call of it.
+GENERATE = "generate"
+# With this keyword, a model is put on the GPUs that there are.
+DEVICE_MAP = "device_map"
+
 _MODEL = Model(
     keywords=names("input_ids attention_mask token_type_ids pixel_values labels inputs_embeds"),
-    calls=names("generate"),
+    calls=names(GENERATE),
     parts=names("classifier"),
     placed_by=names("device device_map load_in_8bit load_in_4bit quantization_config"),
     has_device=True,
@@ -33,7 +40,7 @@ EFFECTS: Effects = {
     "transformers.*Tokenizer*": Unreadable(),
     "transformers.DataCollator*": Unreadable(),
     **{
-        f"transformers.{cls}.from_{source}": _MODEL
+        f"transformers.{cls}.from_{source}": replace(_MODEL, loads_weights=True)
         for cls in ("AutoModel*", "*Model", "*For[A-Z]*")
         for source in ("pretrained", "config")
     },
@@ -47,3 +54,5 @@ EFFECTS: Effects = {
 TENSORS_WANTED = ("return_tensors", "pt")
 ENCODES_ONE = names("encode")
 ENCODES_BATCH = names("encode_plus batch_encode_plus")
+# The key that every encoded batch has.
+TOKENS = "input_ids"

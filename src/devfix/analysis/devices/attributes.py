@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
+from devfix import libraries
 from devfix.analysis import guesses
 from devfix.analysis.devices.device_expressions import is_on_cuda, place_only
 from devfix.analysis.devices.guards import is_about_devices
@@ -52,7 +53,7 @@ def _library_attribute(run: Run, value: Ref, name: str, node: ast.expr | None) -
     found = ref(f"{value.name}.{name}")
     if found.name in pytorch.ANY_AVAILABILITY and node is not None:
         return Ref(found.name, run.site(node))  # it may be tested without being called
-    return NUMBER if found.name in ("math.pi", "numpy.pi", "torch.pi", "math.inf") else found
+    return NUMBER if found.name in libraries.NUMBER_CONSTANTS else found
 
 
 @ATTRIBUTES.on(Tensor, Weight)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from devfix import libraries
 from devfix.analysis.devices import layers, loaders
 from devfix.analysis.devices.guards import is_about_devices
 from devfix.analysis.devices.meetings import require_cpu, whereabouts
@@ -77,8 +78,7 @@ def _returns(run: Run, effect: effects.Returns, name: str, call: Call) -> Value:
 def _iterates(run: Run, effect: effects.Iterates, name: str, call: Call) -> Value:
     if call.get(0, "iterable") is None:
         return run.opaque()
-    result: Value = collection(run, "builtins.iter" if name.endswith("tqdm") else "set", call)
-    return result
+    return collection(run, "builtins.iter" if effect.in_order else "builtins.set", call)
 
 
 @EFFECTS.on(effects.Starts)
@@ -99,7 +99,7 @@ def _counts(run: Run, effect: effects.Counts, name: str, call: Call) -> Value:
 
 @EFFECTS.on(effects.NeedsCpu)
 def _needs_cpu(run: Run, effect: effects.NeedsCpu, name: str, call: Call) -> Value:
-    shown = name.replace("numpy.", "np.").rpartition("pyplot.")[2]
+    shown = libraries.as_written(name)
     for argument in call.arguments:
         if isinstance(argument.value, Seq):
             for item in argument.value.items.members:
@@ -116,8 +116,8 @@ def _model(run: Run, effect: effects.Model, name: str, call: Call) -> Value:
     if call.spread_keywords or not effect.placed_by.isdisjoint(call.keywords):
         return unknown_call(run, call, foreign=True)
     model = layers.build(run, name, call)
-    if ".from_" in name and not on_cpu(run.world.default):
-        model.cells[HOME] = UNKNOWN  # a loader of weights may not heed the default device
+    if effect.loads_weights and not on_cpu(run.world.default):
+        model.cells[HOME] = UNKNOWN
     return model
 
 
@@ -139,7 +139,7 @@ def _pipeline(run: Run, effect: effects.Pipeline, name: str, call: Call) -> Valu
         s for s in steps if isinstance(s, LibraryFunction) and isinstance(s.effect, effects.Makes)
     ]
     plain = all(isinstance(step, (LibraryFunction, Opaque)) for step in steps)
-    if makers and plain and "Lambda" not in words_of(call.node):
+    if makers and plain and effect.custom_steps.isdisjoint(words_of(call.node)):
         return makers[0]
     pipeline = unknown_call(run, call, foreign=True)
     pipeline.moved = is_about_devices(call.node)

@@ -44,8 +44,6 @@ from devfix.analysis.python.values import (
 from devfix.data.known import Place
 from devfix.libraries import effects
 
-_FOR_GPU = ("auto", "gpu", "cuda")
-
 
 @EFFECTS.on(effects.Driver)
 def _build(run: Run, driver: effects.Driver, name: str, call: Call) -> Value:
@@ -59,7 +57,7 @@ def _set_up(run: Run, framework: Framework, driver: effects.Driver, call: Call) 
     at: At | None = At(Place("cpu", None, run.tick()))
     if run.machine.gpus:
         at = replace(gpu(run, None), backend=None)  # of whichever kind the machine has
-    is_switched = not all(getattr(value, "value", None) in _FOR_GPU for value in switches)
+    is_switched = not all(getattr(value, "value", None) in driver.gpu_values for value in switches)
     if run.machine.gpus and (is_switched or _is_switched_in_settings(run, driver)):
         at = None
     run.store(framework.cells, HOME, request_device(run, at, call.node) or UNKNOWN)

@@ -203,7 +203,7 @@ def _weighted(run: Run, module: Module, call: Call) -> Value:
         inputs = [
             a for a in inputs if a in call.arguments[:1] or (a in given and is_tensor(a.value))
         ]
-    elif not module.layer.endswith(("Attention", "Layer", "coder", "Transformer", "Bilinear")):
+    elif module.layer not in pytorch.LAYERS_WITH_SEVERAL_INPUTS:
         inputs = [a for a in inputs[:1] if not is_torch or a is call.get(0, "input")]
     if inputs and (is_torch or inputs[0] is call.get(0, "")):
         used_as_tensor(inputs[0].value, is_torch and module.layer not in pytorch.RECURRENT_LAYERS)

@@ -16,7 +16,7 @@ from devfix.analysis.python.builtins import first_item, numbers
 from devfix.analysis.python.interpreter import LIBRARY
 from devfix.analysis.python.values import ANY_NAME, Argument, Call, Ref, Value, alternatives
 from devfix.data.facts import ReplicaParameters
-from devfix.libraries import effect_of, pytorch, pytorch_operations
+from devfix.libraries import effect_of, pytorch, pytorch_operations, stdlib
 from devfix.libraries.pytorch import SOME
 
 
@@ -75,10 +75,10 @@ def _is_part_of(module: Module | None, whole: Module) -> bool:
     return module is whole
 
 
-@LIBRARY.on("argparse.ArgumentParser")
+@LIBRARY.on(stdlib.PARSER)
 def _parser(run: Run, name: str, call: Call) -> Value:
     parser = run.opaque()
-    parser.cells.update({method: Ref(f"{name}().{method}") for method in ("error", "exit")})
+    parser.cells.update({method: Ref(dotted) for method, dotted in stdlib.PARSER_EXITS.items()})
     return parser
 
 

@@ -46,7 +46,7 @@ from devfix.analysis.python.values import (
     Text,
     Value,
 )
-from devfix.libraries import pytorch
+from devfix.libraries import pytorch, transformers
 
 
 @METHODS.on(Module)
@@ -60,7 +60,7 @@ def _method(run: Run, module: Module, method: Method, call: Call) -> Value:
         module.assigned[EVAL_CALLED] = run.site(call.node)
     if name in pytorch.SELF_METHODS:
         return module
-    if name in ("forward", "generate") or name in getattr(model_of(module), "calls", ()):
+    if name in ("forward", transformers.GENERATE) or name in getattr(model_of(module), "calls", ()):
         return built_in_forward(run, module, call)
     if name in ("parameters", "buffers"):
         return Parameters(module, name == "buffers")

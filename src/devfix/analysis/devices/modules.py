@@ -48,7 +48,7 @@ from devfix.analysis.python.values import (
 from devfix.data.facts import BadDevice, WrapperAttribute
 from devfix.data.grades import PROVED, Basis
 from devfix.data.sites import AFTER_MOVE, MIXED_CONTAINER, PLAIN_ATTRIBUTE, PLAIN_CONTAINER, Step
-from devfix.libraries import effect_of, pytorch
+from devfix.libraries import effect_of, pytorch, transformers
 from devfix.libraries.effects import Model, ModuleBase
 from devfix.libraries.pytorch import SOME
 
@@ -236,10 +236,10 @@ def module_attribute(run: Run, module: Module, name: str, node: ast.expr | None)
     if name in ("weight", "bias") and (module.weighted or module.layer == PART):
         return Weight(module.cells, SOME, True, module)
     model = model_of(module)
-    if module.weighted and (name == "generate" or (model and name in model.calls)):
+    if module.weighted and (name == transformers.GENERATE or (model and name in model.calls)):
         return Method(module, name, receiver)
     if is_foreign and name not in ("config", "dtype"):
-        if name.endswith(("_features", "_channels", "_size", "_dim")):
+        if guesses.SIZE_ATTRIBUTE.fullmatch(name):
             return NUMBER
         part = Module(None, Cells(run.clock), layer=PART, parent=module)
         part.cells[HOME] = module.cells[HOME]
@@ -308,7 +308,9 @@ def _through_wrapper(run: Run, wrapper: Module, name: str, node: ast.expr | None
     if not isinstance(inner, Module) or wrapper.cls is not None or name.startswith("_"):
         return run.opaque()
     defined = name in inner.cells or (inner.cls is not None and defines(run, inner.cls, name))
-    if not defined and not (inner.weighted and name in ("weight", "bias", "generate", "config")):
+    if not defined and not (
+        inner.weighted and name in ("weight", "bias", transformers.GENERATE, "config")
+    ):
         return run.opaque()
     # An undecided test here may be the program's own check for a wrapper.
     if node is not None and len(run.path) == run.frame.path_start and "module" in wrapper.assigned:

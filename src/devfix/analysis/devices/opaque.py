@@ -35,8 +35,10 @@ from devfix.analysis.index.syntax import callee_name
 from devfix.analysis.python.interpreter import CALLS, METHODS
 from devfix.analysis.python.values import NONE, REST, UNKNOWN, Argument, Call, Const, Method, Value
 from devfix.data.known import CPU
-from devfix.libraries import pytorch, sharing, transformers
+from devfix.libraries import pytorch, sharing, stdlib, transformers
 from devfix.libraries.pytorch import SOME
+
+_ONLY_LOOKING = pytorch.QUIET_MODULE_METHODS | stdlib.LOGGING_METHODS | {"keys", "items"}
 
 
 @METHODS.on(Opaque)
@@ -89,18 +91,12 @@ def _other_method(run: Run, value: Opaque, method: Method, call: Call) -> Value:
         item = part_of(run, value, "[*]", cached=False)
         held = run.sequence("tuple", (UNKNOWN, item)) if name == "items" else item
         return run.sequence("iterator", [held], False)
-    if name in pytorch.QUIET_MODULE_METHODS or name in (
-        "keys",
-        "items",
-        "info",
-        "debug",
-        "warning",
-    ):
+    if name in _ONLY_LOOKING:
         return run.opaque()
-    if name in ("parse_args", "parse_known_args"):
+    if name in stdlib.PARSING_METHODS:
         options = unknown_call(run, call)
         options.is_option = True
-        return options if name == "parse_args" else run.sequence("tuple", (options, UNKNOWN))
+        return options if name == stdlib.PARSE_ALL else run.sequence("tuple", (options, UNKNOWN))
     if name in pytorch.RESTORING_METHODS:
         return restore(run, value, call)
     if encoded := _tokenized(run, name, call):
@@ -137,9 +133,9 @@ def _tokenized(run: Run, name: str, call: Call) -> Value | None:
     if name in transformers.ENCODES_ONE:
         return tensor
     callee = callee_name(call.node)
-    if "tokenizer" not in callee.lower() and name not in transformers.ENCODES_BATCH:
+    if not guesses.TOKENIZER_NAME.fullmatch(callee) and name not in transformers.ENCODES_BATCH:
         return None
-    return Batch(run.mapping([("input_ids", tensor), (REST, tensor)]).cells)
+    return Batch(run.mapping([(transformers.TOKENS, tensor), (REST, tensor)]).cells)
 
 
 def _module_method(run: Run, value: Opaque, method: Method, call: Call) -> Value:

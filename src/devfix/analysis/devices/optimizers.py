@@ -44,9 +44,6 @@ from devfix.data.facts import MoveOnNonTensor, NonLeaf, StaleState
 from devfix.data.grades import PROVED
 from devfix.libraries import pytorch
 
-# What an optimizer of unknown class is taken to behave like.
-_USUAL_OPTIMIZER = "torch.optim.Adam"
-
 
 @LIBRARY.on(*pytorch.OPTIMIZERS)
 def build(run: Run, name: str, call: Call) -> Value:
@@ -106,7 +103,7 @@ def restore_unknown(run: Run, receiver: Opaque, call: Call) -> None:
     elif STATE not in receiver.cells:
         homes = list(run.entry.restored)
         optimizer = Optimizer(
-            _USUAL_OPTIMIZER, homes, receiver.cells, basis=guesses.OPTIMIZER_BY_USE
+            pytorch.USUAL_OPTIMIZER, homes, receiver.cells, basis=guesses.OPTIMIZER_BY_USE
         )
         run.world.optimizers.append(optimizer)
         _make_state(run, optimizer, call.node, restored=True)

@@ -142,7 +142,7 @@ def _moves_matter(file: File, node: FunctionNode, contents: Contents) -> bool:
         return not is_constructor and _has_effect(file, contents, effects.Model)
     built = (callee_name(assignment.value) for assignment in contents.assignments)
     return any(
-        name[:1].isupper() or "model" in name or "pretrained" in name for name in built
+        name[:1].isupper() or guesses.MODEL_MAKER_NAME.fullmatch(name) for name in built
     ) or any(map(guesses.LOADER_NAME.fullmatch, contents.names | contents.attributes))
 
 

@@ -10,7 +10,7 @@ from devfix.analysis import guesses
 from devfix.analysis.index.contents import Contents, gather
 from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import DECLARATIONS, FunctionNode, is_main_guard, last_name
-from devfix.libraries import pytorch
+from devfix.libraries import accelerate, distributed, pytorch, stdlib, transformers
 
 _DRIVING_NAMES = ("cuda", "device", "to", "load_state_dict", "DataParallel")
 _WEIGHTS = pytorch.WEIGHTED_LAYERS | {pytorch.NN + "Parameter"}
@@ -62,7 +62,9 @@ def uses_gpu(file: File) -> bool:
         return True
     if any(guesses.PLACES.is_in(text) and "cpu" not in text for text in whole.strings):
         return True
-    return "device_map" in whole.keywords or any(map(_is_device_setting, whole.attribute_nodes))
+    return transformers.DEVICE_MAP in whole.keywords or any(
+        map(_is_device_setting, whole.attribute_nodes)
+    )
 
 
 @once_per_file
@@ -85,10 +87,10 @@ def asks_for_cuda(file: File) -> bool:
 @once_per_file
 def hides_gpus(file: File) -> bool:
     """Whether the program, come what may, tells CUDA to show it no GPU."""
-    for statement in file.code.tree.body if file.may_mention("CUDA_VISIBLE_DEVICES") else ():
+    for statement in file.code.tree.body if file.may_mention(distributed.VISIBLE_GPUS) else ():
         match statement:
             case ast.Assign([ast.Subscript() as variable], ast.Constant("" | "-1")):
-                return last_name(variable) == "CUDA_VISIBLE_DEVICES"
+                return last_name(variable) == distributed.VISIBLE_GPUS
     return False
 
 
@@ -98,7 +100,7 @@ def moves_batches(file: File) -> bool:
     if file.imports_any(*libraries.batch_movers()):
         return True
     called = (last_name(call.func) for call in file.whole.calls)
-    return any(name == "prepare" or guesses.PREFETCHER.is_in(name) for name in called)
+    return any(name == accelerate.PREPARE or guesses.PREFETCHER.is_in(name) for name in called)
 
 
 def is_all_torch(file: File, function: FunctionNode | None) -> bool:
@@ -181,7 +183,7 @@ def _calls_own(file: File, statement: ast.stmt) -> bool:
         is_library = package in sys.stdlib_module_names or package in libraries.NEVER_READ
         if isinstance(statement, ast.Expr) and root is call.func and not is_library:
             return True
-        if last_name(call.func) in ("parse_args", "load_state_dict", "eval", "backward"):
+        if last_name(call.func) in (stdlib.PARSE_ALL, "load_state_dict", "eval", "backward"):
             return True
     return False
 

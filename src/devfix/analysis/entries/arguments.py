@@ -36,7 +36,7 @@ def _argument(
     if not types and type(constant) in (int, float):
         return NUMBER
     value = run.opaque()
-    is_data = any("dataset" in name.lower() for name in (parameter.arg, *types))
+    is_data = any(map(guesses.DATASET_NAME.fullmatch, (parameter.arg, *types)))
     if constant is not None or is_data or (types and types <= _PLAIN_TYPES):
         return value
     value.counts = guesses.NUMBER.is_in(parameter.arg) or _is_given_no_tensor(run, parameter.arg)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import os
 
+from devfix import libraries
 from devfix.analysis import guesses
 from devfix.analysis.devices.run import Intent
 from devfix.analysis.devices.signs import has_move, minds_devices
@@ -15,7 +16,7 @@ from devfix.analysis.index.contents import Contents, words_of
 from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import Definition, callee_name, parameters
 from devfix.analysis.python.values import Function
-from devfix.libraries import pytorch
+from devfix.libraries import effects, pytorch
 
 
 def intent_of(function: Function) -> Intent:
@@ -44,8 +45,9 @@ def intent_of(function: Function) -> Intent:
 
 
 def _is_in_pipeline(file: File, name: str) -> bool:
-    pipelines = (call for call in file.whole.calls if callee_name(call) == "Compose")
-    return file.may_mention("Compose") and any(name in words_of(call) for call in pipelines)
+    builders = libraries.last_names_with(effects.Pipeline)
+    pipelines = (call for call in file.whole.calls if callee_name(call) in builders)
+    return file.may_mention(*builders) and any(name in words_of(call) for call in pipelines)
 
 
 def _reads_dtype(node: Definition, contents: Contents) -> bool:

@@ -12,7 +12,7 @@ from devfix.analysis.index.decorators import may_be_registered
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project, submodule
 from devfix.analysis.index.syntax import DEFINITIONS, imported_modules, is_main_guard
-from devfix.libraries import effect_of, pytorch
+from devfix.libraries import COMMON_PREFIXES, effect_of, pytorch
 
 # With one of these, a program can reach a definition that it never names.
 _LOOKS_UP = frozenset({"eval", "exec", "globals", "locals", "vars"})
@@ -174,7 +174,9 @@ class Reach:
             file.imports.get(n, n).rpartition(".")[2] for n in contents.names
         }
         # `torch.load` is no use of a method called `load`.
-        own = (n for n in contents.attribute_nodes if not file.qualified(n).startswith(_LIBRARIES))
+        own = (
+            n for n in contents.attribute_nodes if not file.qualified(n).startswith(COMMON_PREFIXES)
+        )
         self.words.update(node.attr for node in own)
         self.looks_up |= _looks_up(contents)
 
@@ -186,9 +188,6 @@ class Reach:
         if cls is None or not isinstance(node, DEFINITIONS):
             return True
         return node.name in self.words or _is_implicit(node.name) or _has_hooks(file, cls)
-
-
-_LIBRARIES = ("torch.", "numpy.", "json.", "pickle.", "yaml.", "os.")
 
 
 def _looks_up(contents: Contents) -> bool:

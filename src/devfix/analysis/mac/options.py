@@ -8,6 +8,7 @@ from devfix.analysis.devices.library_use import LibraryUse
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import Device, Opaque
 from devfix.analysis.python.values import NONE, Const, Value, is_none, members
+from devfix.libraries import stdlib
 
 _CHANGES_DEFAULT = ("required", "action")
 
@@ -42,7 +43,7 @@ def note(run: Run, use: LibraryUse, chosen: dict[str, Value]) -> None:
 
 
 def fill(run: Run, use: LibraryUse, result: Value, chosen: dict[str, Value]) -> None:
-    if use.name in ("parse_args", "parse_known_args"):
+    if use.name in stdlib.PARSING_METHODS:
         options = next(iter(members(result)), result)
         if isinstance(options, Opaque):
             for name, value in chosen.items():

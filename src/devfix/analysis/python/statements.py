@@ -35,17 +35,13 @@ from devfix.analysis.python.values import (
     Unknown,
     Value,
 )
+from devfix.libraries import stdlib
 
-_EXITS = frozenset(
-    {"sys.exit", "builtins.exit", "builtins.quit", "os._exit", "pytest.skip"}
-    | {"argparse.ArgumentParser().error", "argparse.ArgumentParser().exit"}
-)
 _EXIT_NAMES = ("exit", "quit", "_exit")
 _COMMON_ERRORS = frozenset(
     {"RuntimeError", "TypeError", "AssertionError", "AttributeError", "Exception", "BaseException"}
     | {"NotImplementedError"}
 )
-_EXPECTING = frozenset({"raises", "suppress", "xfail", "assertRaises", "assertRaisesRegex"})
 
 
 @STATEMENTS.on(ast.Expr)
@@ -61,7 +57,7 @@ def _expression(run: Interpreter, node: ast.Expr) -> Exit | None:
 def _ends_program(callee: Value | None) -> bool:
     if isinstance(callee, Function):
         return _never_returns(callee.file, callee.node)
-    return isinstance(callee, Ref) and callee.name in _EXITS
+    return isinstance(callee, Ref) and callee.name in stdlib.EXITS
 
 
 def _is_exit(statement: ast.stmt) -> bool:
@@ -154,7 +150,7 @@ def _with(run: Interpreter, node: ast.With | ast.AsyncWith) -> Exit | None:
             value = contexts.enter_context(run.within(context))
             value = contexts.enter_context(entered(run, value, context))
             if isinstance(context, ast.Call):
-                expects_error |= callee_name(context) in _EXPECTING
+                expects_error |= callee_name(context) in stdlib.EXPECTING_ERRORS
                 expects_error |= any(last_name(each) in _COMMON_ERRORS for each in context.args)
             if item.optional_vars is not None:
                 assign(run, item.optional_vars, value, None)

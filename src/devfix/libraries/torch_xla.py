@@ -1,0 +1,3 @@
+"""PyTorch on XLA devices."""
+
+MOVES_BATCHES = SAVES_FROM_CPU = ("torch_xla",)
