@@ -115,3 +115,13 @@ def test_a_script_that_never_mentions_a_device_still_runs(tmp_path):
     }
     write(tmp_path, files)
     assert findings(tmp_path, *files) == [("cuda-to-numpy", "error", "user.py")]
+
+
+@pytest.mark.parametrize(("folder", "is_served"), [("tools/more", True), ("tools_more", False)])
+def test_a_program_speaks_only_for_the_folders_below_its_own(tmp_path, folder, is_served):
+    helper = "import torch\n\ndef shift(x):\n    return x.to(x.device) + torch.ones(3)\n"
+    program = "import torch\n\nif __name__ == '__main__':\n    print(torch.ones(1).cuda())\n"
+    write(tmp_path, {".git/HEAD": "", "tools/run.py": program, f"{folder}/helper.py": helper})
+    # What no program of an application calls is only possible; a library has other callers.
+    expected = [] if is_served else [("factory-on-cpu", "warning", f"{folder}/helper.py")]
+    assert findings(tmp_path, ".") == expected

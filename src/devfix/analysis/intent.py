@@ -92,7 +92,8 @@ class ProjectIntent:
         return self._has_program_above(os.path.dirname(path))
 
     def _any_program_above(self, folder: str) -> bool:
-        above = (it for it in self._list_files() if folder.startswith(it.rpartition(os.sep)[0]))
+        inside = os.path.join(folder, "")
+        above = (it for it in self._list_files() if inside.startswith(it[: it.rfind(os.sep) + 1]))
         return any(self._project.asks(it, is_program) for it in above if self._can_be_run(it))
 
     def _can_be_run(self, path: str) -> bool:

@@ -183,17 +183,20 @@ WEIGHTED_LAYERS = names(
     " TransformerEncoderLayer TransformerDecoderLayer TransformerEncoder TransformerDecoder",
     NN,
 )
+# Patterns for the attributes in which those layers keep their weights.
+WEIGHT_ATTRIBUTES = names("weight* *_weight")
 # With one of these given, a layer may have no weights.
 WEIGHT_SWITCHES = names("affine elementwise_affine track_running_stats")
 RECURRENT_LAYERS = names("RNN LSTM GRU RNNCell LSTMCell GRUCell", NN)
 PAIR_LAYERS = names("RNN LSTM GRU LSTMCell MultiheadAttention", NN)  # return a tuple
-_ATTENTION_LAYERS = names(
+# They are made of other layers.
+COMPOSITE_LAYERS = names(
     "MultiheadAttention Transformer TransformerEncoderLayer TransformerDecoderLayer"
     " TransformerEncoder TransformerDecoder",
     NN,
 )
-LAYERS_WITHOUT_WEIGHT_ATTRIBUTE = RECURRENT_LAYERS | _ATTENTION_LAYERS
-LAYERS_WITH_SEVERAL_INPUTS = _ATTENTION_LAYERS | {NN + "Bilinear"}
+LAYERS_WITHOUT_WEIGHT_ATTRIBUTE = RECURRENT_LAYERS | COMPOSITE_LAYERS
+LAYERS_WITH_SEVERAL_INPUTS = COMPOSITE_LAYERS | {NN + "Bilinear"}
 PLAIN_LAYERS = names(
     "ReLU ReLU6 LeakyReLU ELU SELU GELU SiLU Mish Tanh Sigmoid Softplus Softmax LogSoftmax"
     " Hardtanh Dropout Dropout1d Dropout2d Dropout3d Flatten Unflatten Identity MaxPool1d MaxPool2d"
@@ -240,6 +243,10 @@ RESTORING_METHODS = names("load_state_dict set_state load_state")
 MOVE_METHODS = names("to cuda cpu xpu")
 # A class with one of these decides for itself what a move does.
 MOVE_HOOKS = MOVE_METHODS | {"_apply"}
+# The keywords that `torch.utils.checkpoint.checkpoint` keeps from the function that it calls.
+CHECKPOINT_OPTIONS = names(
+    "use_reentrant preserve_rng_state context_fn determinism_check debug early_stop"
+)
 # Decorators that leave a function's arguments and result as they are.
 PLAIN_DECORATORS = names(
     "staticmethod classmethod property no_grad inference_mode enable_grad autocast script export"

@@ -11,7 +11,8 @@ EFFECTS: Effects = {
     **each(Counts(), "tqdm.trange tqdm.*.trange"),
 }
 
-# The method by which an `ExitStack` enters a context manager.
+EXIT_STACK = "ExitStack"
+# The method by which it enters a context manager.
 ENTERS_CONTEXT = "enter_context"
 
 LOGGING_METHODS = names("info debug warning")

@@ -12,7 +12,13 @@ from devfix.analysis.devices.guards import is_about_devices
 from devfix.analysis.devices.indexing import part_of
 from devfix.analysis.devices.loaders import moved_sample
 from devfix.analysis.devices.meetings import dimensions, used_as_tensor, whereabouts
-from devfix.analysis.devices.modules import WRAPPERS, attach, module_attribute
+from devfix.analysis.devices.modules import (
+    WRAPPERS,
+    attach,
+    is_weight_name,
+    module_attribute,
+    replace_weight,
+)
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import is_all_torch
 from devfix.analysis.devices.trails import extend, made_on_cpu, on_cpu, pin
@@ -141,6 +147,8 @@ def _set_on_opaque(
     run: Run, owner: Opaque, name: str, node: ast.expr | None, argument: Argument
 ) -> None:
     value = argument.value
+    if name == "data" or is_weight_name(name):
+        replace_weight(run, owner.owning_layer, value)
     if name == "data":
         _replace_data(run, owner, node, argument)
         return
@@ -159,6 +167,10 @@ def _set_on_module(
         return
     if isinstance(value, Tensor) and value.copied and value.at and argument.node is not None:
         _report_non_leaf(run, value, argument.node)
+    is_followed = name == "weight" and isinstance(value, Weight)
+    may_replace_part = owner.layer in pytorch.COMPOSITE_LAYERS and owner.cls is None
+    if not is_followed and (not name or is_weight_name(name) or may_replace_part):
+        replace_weight(run, owner, value)
     attach(run, owner, name or None, argument)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu, pin
 from devfix.analysis.devices.values import (
@@ -10,6 +12,7 @@ from devfix.analysis.devices.values import (
     At,
     Device,
     Loader,
+    Module,
     Opaque,
     Optimizer,
     Parameters,
@@ -23,12 +26,14 @@ from devfix.analysis.python.interpreter import ESCAPES
 from devfix.analysis.python.values import (
     NUMBER,
     UNKNOWN,
+    Call,
     Const,
     Instance,
     Items,
     Map,
     Value,
     alternatives,
+    held_by,
 )
 
 
@@ -89,6 +94,9 @@ def _mapping(run: Run, value: Map, depth: int) -> None:
 
 @ESCAPES.on(Instance)
 def _instance(run: Run, value: Instance, depth: int) -> None:
+    is_own_doing = not depth and value is run.frame.receiver and type(value) is Instance
+    if is_own_doing and value not in run.world.shared:
+        run.world.shared += (value,)
     at = home(value.cells)
     if at is not None and at.place.kind != "cpu":
         return  # libraries take a model to the accelerator, and leave one that is there
@@ -114,3 +122,16 @@ def _instance(run: Run, value: Instance, depth: int) -> None:
 def _layers(run: Run, value: Items, depth: int) -> None:
     for item in value.members:
         run.escape(item, depth)
+
+
+def call_back(run: Run, call: Call) -> None:
+    """An unknown call that is made for its effect may move what a shared object has got since."""
+    statement = run.frame.statement
+    if not isinstance(statement, ast.Expr) or statement.value is not call.node:
+        return
+    for instance in run.world.shared:
+        for key, item in list(instance.cells.items()):
+            if any(on_cpu(getattr(it, "at", None)) for it in (item, *held_by(item))):
+                run.escape(item, 1)
+                if not isinstance(item, Module):
+                    run.store(instance.cells, key, UNKNOWN)

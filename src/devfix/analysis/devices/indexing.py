@@ -146,6 +146,7 @@ def part_of(run: Run, value: Opaque, key: str, cached: bool = True) -> Value:
     if part is None:
         part = Opaque(value.born, None if value.moved else value.at, foreign=value.foreign)
         part.checkpoint, part.rank, part.is_option = value.checkpoint, value.rank, value.is_option
+        part.owning_layer = value.owning_layer
         part.unpacked = value.looped and key.startswith("[")
         if cached:
             value.cells[key] = part

@@ -100,7 +100,8 @@ def _range(run: Run, name: str, call: Call) -> Value:
 def _checkpointed(run: Run, name: str, call: Call) -> Value:
     if not call.arguments or call.spread:
         return unknown_call(run, call)
-    return run.call(call.arguments[0].value, Call(call.node, call.arguments[1:], {}))
+    keywords = {k: it for k, it in call.keywords.items() if k not in pytorch.CHECKPOINT_OPTIONS}
+    return run.call(call.arguments[0].value, Call(call.node, call.arguments[1:], keywords))
 
 
 @LIBRARY.on("torch.jit.trace", "torch.onnx.export")

@@ -36,6 +36,7 @@ from devfix.analysis.python.values import (
     UNKNOWN,
     Argument,
     Class,
+    Const,
     Instance,
     Items,
     Map,
@@ -95,6 +96,18 @@ def attach(run: Run, module: Module, name: str | None, argument: Argument) -> No
             return
     slot = name if name is not None else ("unnamed", run.tick())
     run.store(module.cells, slot, run.opaque() if value is UNKNOWN else value)
+
+
+def is_weight_name(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in pytorch.WEIGHT_ATTRIBUTES)
+
+
+def replace_weight(run: Run, layer: Module | None, value: Value) -> None:
+    """A layer that is given weights from elsewhere needs no move, so its place is forgotten."""
+    if layer is None or layer.layer not in pytorch.WEIGHTED_LAYERS or not on_cpu(layer.at):
+        return
+    if not on_cpu(getattr(value, "at", None)) and not isinstance(value, Const):
+        run.store(layer.cells, HOME, UNKNOWN)
 
 
 def _registered(
@@ -256,6 +269,7 @@ def module_attribute(run: Run, module: Module, name: str, node: ast.expr | None)
     if name.startswith("_") and name[1:] in ("modules", "parameters", "buffers"):
         run.escape(module)
     found = module.cells[name] = run.opaque()
+    found.owning_layer = module
     if at := home(module.cells):
         found.cells[HOME] = At(at.place, at.trail, at.guards, presumed=Presumption())
     return found

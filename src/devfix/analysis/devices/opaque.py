@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis import guesses
+from devfix.analysis.devices.escapes import call_back
 from devfix.analysis.devices.guards import is_about_devices
 from devfix.analysis.devices.handed_over import check_arguments
 from devfix.analysis.devices.indexing import part_of
@@ -110,6 +111,7 @@ def _other_method(run: Run, value: Opaque, method: Method, call: Call) -> Value:
         value.at = None
     if value._cells:
         run.escape(value)
+    call_back(run, call)
     if name[:1].islower() and guesses.MODULE_NAME.fullmatch(name) and not value.foreign:
         return _call(run, run.opaque(), call)
     return unknown_call(run, call, foreign=True)
@@ -164,6 +166,7 @@ def _call(run: Run, callee: Opaque, call: Call) -> Value:
     if encoded := _tokenized(run, "", call):
         return encoded
     _note_whole_model(callee)
+    call_back(run, call)
     at = home(callee.cells) if callee._cells else None
     is_module = at is not None or guesses.MODULE_NAME.fullmatch(name) is not None
     callee.not_tensor = True

@@ -22,7 +22,7 @@ from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import Definition, FunctionNode
 from devfix.analysis.python.interpreter import Interpreter, Reading
 from devfix.analysis.python.store import Cells
-from devfix.analysis.python.values import NUMBER, Argument, Call, Guard, Value
+from devfix.analysis.python.values import NUMBER, Argument, Call, Guard, Instance, Value
 from devfix.data.facts import Fact, Saved
 from devfix.data.findings import EntryName, Event
 from devfix.data.grades import PROVED, Basis
@@ -92,10 +92,17 @@ class World:
     pickled: dict[Module, Checkpoint] = field(default_factory=dict)
     # What `set_default_dtype` has chosen, if MPS lacks that.
     default_dtype: str | None = None
+    # Objects that have handed themselves to unreadable code, which may have kept them.
+    shared: tuple[Instance, ...] = ()
 
     def copy(self) -> World:
-        made = dict(self.files), list(self.optimizers), list(self.loaders)
-        return World(self.default, self.current_gpu, *made, dict(self.pickled), self.default_dtype)
+        return replace(
+            self,
+            files=dict(self.files),
+            optimizers=list(self.optimizers),
+            loaders=list(self.loaders),
+            pickled=dict(self.pickled),
+        )
 
 
 @dataclass(eq=False)

@@ -90,7 +90,8 @@ def hides_gpus(file: File) -> bool:
     for statement in file.code.tree.body if file.may_mention(distributed.VISIBLE_GPUS) else ():
         match statement:
             case ast.Assign([ast.Subscript() as variable], ast.Constant("" | "-1")):
-                return last_name(variable) == distributed.VISIBLE_GPUS
+                if last_name(variable) == distributed.VISIBLE_GPUS:
+                    return True
     return False
 
 

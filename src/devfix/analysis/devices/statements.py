@@ -44,7 +44,7 @@ from devfix.analysis.python.values import (
 )
 from devfix.data.facts import MoveOnNonTensor
 from devfix.libraries import pytorch
-from devfix.libraries.stdlib import ENTERS_CONTEXT
+from devfix.libraries.stdlib import ENTERS_CONTEXT, EXIT_STACK
 
 
 def named(run: Run, value: Value, target: ast.Name, source: ast.expr | None, looped: bool) -> Value:
@@ -94,15 +94,21 @@ def discard(run: Run, node: ast.expr) -> Exit | None:
 
 @contextmanager
 def within(run: Run, context: ast.expr) -> Iterator[Value]:
-    world = run.world
-    saved = world.default, world.current_gpu
+    """Only a context that chooses a device undoes, at its end, what its body has chosen."""
+    world, name = run.world, callee_name(context) or last_name(context)
+    default, current_gpu = world.default, world.current_gpu
     value = run.eval(context)
     if isinstance(value, Device):
         world.default = request_device(run, value.at, context)
-    elif guesses.PLACING_CONTEXT.is_in(callee_name(context) or last_name(context)):
+    elif guesses.PLACING_CONTEXT.is_in(name):
         world.default = world.default if "cuda" in words_of(context) else None
+    sets_default = world.default is not default or name == EXIT_STACK
+    sets_gpu = world.current_gpu != current_gpu or name == EXIT_STACK
     yield value
-    world.default, world.current_gpu = saved
+    if sets_default:
+        world.default = default
+    if sets_gpu:
+        world.current_gpu = current_gpu
 
 
 def call_unknown_method(run: Run, method: Method, call: Call) -> Value:

@@ -164,6 +164,8 @@ class Opaque(Unknown):
     prepared: bool = False
     # `.to` was called on it, which may have moved what it holds.
     moved: bool = False
+    # The layer of which it is an unlisted attribute, or a part of one, and so may be a weight.
+    owning_layer: Module | None = None
     device: Device | None = None
     checkpoint: Checkpoint | None = None
 

@@ -88,10 +88,10 @@ def _holds(receiver: Value, name: str) -> bool:
 
 def _spread(run: Interpreter, call: Call, node: ast.expr) -> None:
     items = run.iterate(run.eval(node), node)
-    if not items.exact:
+    if call.spread or not items.exact:
         call.spread = True
         call.extra.extend(items.members)
-    elif not call.spread:
+    else:
         call.arguments.extend(run.offer(item) for item in items.members)
 
 
@@ -156,7 +156,7 @@ def _text_method(run: Interpreter, receiver: Value, method: Method, call: Call) 
         return formatted(receiver)
     if isinstance(receiver, Const) and isinstance(receiver.value, str):
         prefix = call.value(0)
-        if method.name == "startswith" and isinstance(prefix, Const):
+        if method.name == "startswith" and isinstance(prefix, Const) and len(call.arguments) == 1:
             return Const(receiver.value.startswith(str(prefix.value)))
     return UNKNOWN
 
@@ -165,5 +165,5 @@ def _text_method(run: Interpreter, receiver: Value, method: Method, call: Call) 
 def _partial(run: Interpreter, partial: Partial, call: Call) -> Value:
     given = [run.offer(argument.whole) for argument in partial.arguments]
     keywords = {name: run.offer(argument.whole) for name, argument in partial.keywords.items()}
-    whole = Call(call.node, given + call.arguments, keywords | call.keywords, call.spread)
+    whole = replace(call, arguments=given + call.arguments, keywords=keywords | call.keywords)
     return run.call(partial.callee, whole)

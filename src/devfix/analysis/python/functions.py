@@ -48,9 +48,26 @@ def _walks_container(run: Interpreter, function: Function) -> bool:
     return any(isinstance(value, (Seq, Map)) and members(value) for value in list(given)[:2])
 
 
+def _does_not_fit(function: Function, call: Call) -> bool:
+    """Whether the arguments, as they are written, are too many or too few for the function."""
+    signature = function.node.args
+    is_as_written = [it.node for it in call.arguments] == getattr(call.node, "args", None)
+    # A decorator may add arguments, or take some for itself.
+    if not is_as_written or call.spread or getattr(function.node, "decorator_list", None):
+        return False
+    given = len(call.arguments) + (function.receiver is not None)
+    positional = len(signature.posonlyargs) + len(signature.args)
+    if given > positional and signature.vararg is None:
+        return True
+    rest = parameters(function.node)[min(given, positional) :]
+    return any(default is None and it.arg not in call.keywords for it, default in rest)
+
+
 @CALLS.on(Function)
 def follow_call(run: Interpreter, function: Function, call: Call, detail: str = "") -> Value:
     """`detail` goes into the trail of each argument."""
+    if _does_not_fit(function, call):
+        return run.call_unknown(call, foreign=True)  # it raises before the body runs
     if function.node in run.stack:
         # Going down a list or a dict comes to an end. Any other call would show nothing new.
         if not _walks_container(run, function):

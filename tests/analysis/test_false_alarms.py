@@ -1,0 +1,250 @@
+"""Correct programs that look like bugs, each beside the bug that it looks like."""
+
+from textwrap import dedent
+
+import pytest
+
+import devfix
+
+START = """\
+import functools
+import os
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+device = "cuda" if torch.cuda.is_available() else "cpu"
+x = torch.ones(2, 4, device=device)
+"""
+
+
+def rules(*parts):
+    found = devfix.check_text(START + "\n".join(map(dedent, parts))).findings
+    return [each.rule for each in found]
+
+
+# ---- A layer that borrows its weights
+
+CELL = """
+    gru = nn.GRU(4, 4, bias=False).to(device)
+    cell = nn.GRUCell(4, 4, bias=False)
+"""
+
+
+@pytest.mark.parametrize(
+    "borrowing",
+    [
+        "cell.weight_ih.data = gru.weight_ih_l0.data\ncell.weight_hh.data = gru.weight_hh_l0.data",
+        "cell.weight_ih, cell.weight_hh = gru.weight_ih_l0, gru.weight_hh_l0",
+        "for name in ('weight_ih', 'weight_hh'): setattr(cell, name, getattr(gru, name + '_l0'))",
+        "for name, _ in cell.named_parameters(): setattr(cell, name, getattr(gru, name + '_l0'))",
+        "for mine, theirs in zip(cell.parameters(), gru.parameters()): mine.data = theirs.data",
+        "ih, hh = cell.weight_ih, cell.weight_hh\nih.data, hh.data = gru.all_weights[0]",
+    ],
+)
+def test_a_cell_is_where_the_weights_are_that_it_is_given(borrowing):
+    assert rules(CELL, borrowing, "cell(x)") == []
+
+
+def test_attention_is_where_the_weights_are_that_it_is_given():
+    program = """
+        trained = nn.MultiheadAttention(4, 1, bias=False).to(device)
+        twin = nn.MultiheadAttention(4, 1, bias=False)
+        twin.in_proj_weight.data = trained.in_proj_weight.data
+        twin.out_proj.weight.data = trained.out_proj.weight.data
+        twin(x, x, x)
+    """
+    assert rules(program) == []
+
+
+def test_a_layer_is_where_the_parts_are_that_it_is_given():
+    program = """
+        trained = nn.TransformerEncoderLayer(4, 1).to(device)
+        twin = nn.TransformerEncoderLayer(4, 1)
+        twin.self_attn, twin.norm1, twin.norm2 = trained.self_attn, trained.norm1, trained.norm2
+        twin.linear1, twin.linear2 = trained.linear1, trained.linear2
+        twin(x)
+    """
+    assert rules(program) == []
+
+
+@pytest.mark.parametrize(
+    "touching",
+    [
+        "print(cell.weight_ih.shape)",
+        "nn.init.orthogonal_(cell.weight_hh)",
+        "cell.weight_ih.data.copy_(gru.weight_ih_l0.data)",
+        "cell.weight_ih.data = torch.zeros(12, 4)",
+        "cell.weight_ih = nn.Parameter(torch.zeros(12, 4))",
+        "cell.label = gru.mode",
+    ],
+)
+def test_a_cell_that_keeps_its_weights_on_the_cpu_is_reported(touching):
+    assert rules(CELL, touching, "cell(x)") == ["model-not-moved"]
+
+
+# ---- A call that does not fit its function
+
+PROFILE = """
+    def profile(model, shape):
+        return model.to(device), shape
+"""
+
+
+@pytest.mark.parametrize("call", ["profile((2, 4))", "profile((2, 4), x, x)"])
+def test_nothing_is_blamed_on_a_function_whose_call_raises_first(call):
+    assert rules(PROFILE, call) == []
+
+
+@pytest.mark.parametrize("call", ["profile((2, 4), x)", "profile((2, 4), *os.environ)"])
+def test_a_call_that_may_fit_is_followed(call):
+    assert rules(PROFILE, call) == ["move-on-non-tensor"]
+
+
+def test_a_decorator_may_supply_the_missing_arguments():
+    program = """
+        import click
+
+        @click.command()
+        @click.option("--size", default=4)
+        def train(size):
+            return x + torch.ones(4)
+
+        train()
+    """
+    assert rules(program) == ["factory-on-cpu"]
+
+
+# ---- Arguments that reach a function through another
+
+SHIFT = """
+    def shift(x, where="cpu"):
+        return x + torch.ones(4).to(where)
+"""
+
+
+def test_a_checkpointed_function_gets_its_keywords():
+    assert rules(SHIFT, "checkpoint(shift, x, where=device, use_reentrant=False)") == []
+
+
+def test_a_checkpointed_function_with_no_keywords_has_its_defaults():
+    assert rules(SHIFT, "checkpoint(shift, x, use_reentrant=False)") != []
+
+
+@pytest.mark.parametrize(("given", "expected"), [("**options()", []), ("", ["factory-on-cpu"])])
+def test_unknown_keywords_of_a_partial_function_may_name_a_device(given, expected):
+    program = f"""
+        from settings import options
+        ones = functools.partial(torch.ones, 4)
+        print(x + ones({given}))
+    """
+    assert rules(program) == expected
+
+
+def test_an_argument_after_an_unknown_number_of_others_may_be_moved():
+    program = """
+        from zoo import pretrained
+
+        def move_all(*models):
+            for model in models:
+                model.to(device)
+
+        head = nn.Linear(4, 4)
+        move_all(*pretrained(), *[head])
+        head(x)
+    """
+    assert rules(program) == []
+
+
+# ---- A default device that is chosen inside a `with` statement
+
+
+@pytest.mark.parametrize(
+    ("context", "statement", "expected"),
+    [
+        ("open('settings.json')", "torch.set_default_device(device)", []),
+        ("torch.no_grad()", "torch.set_default_device(device)", []),
+        ("torch.device(device)", "pass", ["factory-on-cpu"]),
+        ("ExitStack() as stack", "stack.enter_context(torch.device(device))", ["factory-on-cpu"]),
+    ],
+)
+def test_only_a_device_context_takes_the_default_back(context, statement, expected):
+    program = f"""
+        from contextlib import ExitStack
+
+        def main():
+            with {context}:
+                {statement}
+            print(x + torch.ones(4))
+
+        main()
+    """
+    assert rules(program) == expected
+
+
+# ---- A test on a string
+
+
+@pytest.mark.parametrize(("start", "expected"), [(", 4", []), ("", ["factory-on-cpu"])])
+def test_startswith_heeds_its_start(start, expected):
+    program = f"""
+        bias = torch.ones(4)
+        if "run_fast".startswith("fast"{start}):
+            bias = bias.to(device)
+        print(x + bias)
+    """
+    assert rules(program) == expected
+
+
+# ---- Callbacks that cannot be read
+
+LEARNER = """
+    from torch.utils.data import DataLoader, TensorDataset
+    from plugins import load_callbacks
+
+    class Learner:
+        def __init__(self, model):
+            self.model, self.callbacks = model, load_callbacks()
+            for callback in self.callbacks:
+                {introduce}
+
+        def fire(self, event):
+            for callback in self.callbacks:
+                {notify}
+
+        def fit(self, loader):
+            for batch in loader:
+                self.batch = batch
+                self.fire("before_batch")
+                self.model(self.batch[0])
+
+    Learner(nn.Linear(4, 1).to(device)).fit(DataLoader(TensorDataset(torch.ones(8, 4))))
+"""
+
+
+@pytest.mark.parametrize("notify", ["getattr(callback, event)()", "callback.before_batch()"])
+@pytest.mark.parametrize("introduce", ["callback.learner = self", "callback.attach(self)"])
+def test_a_callback_that_has_the_trainer_may_move_its_batch(introduce, notify):
+    assert rules(LEARNER.format(introduce=introduce, notify=notify)) == []
+
+
+@pytest.mark.parametrize(
+    ("introduce", "notify"),
+    [("callback.reset()", "callback.before_batch()"), ("callback.learner = self", "print(event)")],
+)
+def test_a_batch_stays_unless_a_callback_has_the_trainer_and_is_called(introduce, notify):
+    assert rules(LEARNER.format(introduce=introduce, notify=notify)) == ["input-not-moved"]
+
+
+# ---- A program that hides the GPUs from itself
+
+
+@pytest.mark.parametrize(("visible", "expected"), [("", []), ("0", ["factory-on-cpu"])])
+def test_hidden_gpus_are_seen_after_another_empty_variable(visible, expected):
+    program = f"""
+        import os
+        os.environ["HTTP_PROXY"] = ""
+        os.environ["CUDA_VISIBLE_DEVICES"] = "{visible}"
+    """
+    found = devfix.check_text(dedent(program) + START + "print(x + torch.ones(4))").findings
+    assert [each.rule for each in found] == expected
