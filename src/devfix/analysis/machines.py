@@ -6,19 +6,23 @@ import ast
 import os
 from dataclasses import replace
 
+from devfix import libraries
 from devfix.analysis import guesses
 from devfix.analysis.devices.modules import WRAPPER_NAMES
 from devfix.analysis.devices.run import Entry, Intent, Observations
 from devfix.analysis.devices.signs import minds_devices
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.file import File
-from devfix.analysis.index.syntax import Definition, decorators, last_name
+from devfix.analysis.index.syntax import Definition, decorators, last_name, receiver_name
 from devfix.data.facts import BareLoad, Clash, Fact, MissingGpu
 from devfix.data.grades import PROVED, stands
-from devfix.data.known import CPU, UNKNOWN, Place, device_expression
+from devfix.data.known import CPU, FIRST_GPU, UNKNOWN, Spelling, device_expression
 from devfix.data.machine import NO_GPU, ONE_GPU, TWO_GPUS
 from devfix.data.sites import Site
-from devfix.libraries import pytorch
+from devfix.libraries import distributed, pytorch
+
+# A device that is spelt out from a flag comes after every `Spelling`.
+_LEAST_LIKED = max(Spelling) + 1
 
 
 def settle_machines(observed: Observations, entries: list[Entry]) -> tuple[list[Fact], bool]:
@@ -41,9 +45,9 @@ def settle_machines(observed: Observations, entries: list[Entry]) -> tuple[list[
             elif not chooses:
                 basis = guesses.FEWER_GPUS
         elif isinstance(fact, BareLoad):
-            is_xla = observed.reading.file.imports_any("torch_xla")  # which saves from the CPU
-            basis = guesses.GPU_ONLY if is_xla or (needs_gpu and not fact.machine) else PROVED
-            if basis and not is_xla and observed.reading.file.mentions("set_device"):
+            names_no_gpu = observed.reading.file.imports_any(*libraries.cpu_savers())
+            basis = guesses.GPU_ONLY if names_no_gpu or (needs_gpu and not fact.machine) else PROVED
+            if basis and not names_no_gpu and observed.reading.file.mentions("set_device"):
                 basis = guesses.FEWER_GPUS  # it may have been saved from any of them
         elif _is_about_gpu_only_code(fact, observed):
             basis = guesses.GPU_ONLY
@@ -99,8 +103,7 @@ def _is_numbered_by_option(site: Site) -> bool:
 
 
 def _moves_module(site: Site) -> bool:
-    receiver = getattr(getattr(site.node, "func", None), "value", None)
-    is_named = guesses.MODULE_NAME.fullmatch(last_name(receiver)) is not None
+    is_named = guesses.MODULE_NAME.fullmatch(receiver_name(site.node)) is not None
     return is_named or site.view.values().get(site.node, UNKNOWN).kind == "module"
 
 
@@ -149,7 +152,7 @@ def _without_gpu(
         if any(map(guesses.FOR_GPUS.is_in, names)):
             return gpu_only
     with_gpu = observed.demands.requests.get(ONE_GPU, {}).get(fact.site.node)
-    chosen = _following(fact.site, with_gpu, "cpu", "gpu")
+    chosen = _following_machine(fact.site, with_gpu, "cpu", "gpu")
     has_device = any(fact.site.view.scope().get(text, UNKNOWN).kind == "device" for text in chosen)
     if has_device or (chooses and (node is None or chosen)):
         # A default value is a hazard only for the callers that leave it out.
@@ -158,7 +161,7 @@ def _without_gpu(
         same = [it for it in chosen if it not in elsewhere]
         certain = node is None or not is_default
         return replace(fact, alternatives=(*same, *chosen), certain=certain, is_same_gpu=bool(same))
-    given = _following(fact.site, with_gpu, "caller", "caller")
+    given = _following_machine(fact.site, with_gpu, "caller", "caller")
     if not given or _moves_callers_value(fact.site):
         return gpu_only
     stated = entry.intent is Intent.STATED or (chooses and entry.intent >= Intent.FORWARD)
@@ -177,7 +180,7 @@ def _on_another_gpu(observed: Observations, request: ast.expr) -> set[str]:
         if site := observed.demands.requests.get(machine, {}).get(request):
             asked = site.view.values().get(request, UNKNOWN).place
             if asked is None or asked == CPU:  # a module is seen as it was before its move
-                asked = Place("gpu", 0)
+                asked = FIRST_GPU
             for name, known in site.view.scope().items():
                 # In a replica, `.cuda()` is the replica's GPU, and a plain attribute is not on it.
                 stays = site.in_module and name.startswith("self.") and known.kind == "tensor"
@@ -191,7 +194,7 @@ def _replaces_cuda(file: File) -> bool:
     return any(store.owner == "Tensor" for store in file.stores("cuda"))
 
 
-def _following(here: Site, with_gpu: Site | None, now: str, then: str) -> tuple[str, ...]:
+def _following_machine(here: Site, with_gpu: Site | None, now: str, then: str) -> tuple[str, ...]:
     """Device expressions whose place is of kind `now` without a GPU and `then` with one."""
     there = with_gpu.view.scope() if with_gpu else {}
     found: list[tuple[int, str]] = []
@@ -201,7 +204,7 @@ def _following(here: Site, with_gpu: Site | None, now: str, then: str) -> tuple[
             if expression := device_expression(name, known):
                 found.append(expression)
         elif now == "cpu" and known.value is False and other.value is True:
-            found.append((9, f'"cuda" if {name} else "cpu"'))
+            found.append((_LEAST_LIKED, f'"cuda" if {name} else "cpu"'))
     return tuple(text for _, text in sorted(found, key=lambda pair: pair[0]))
 
 
@@ -217,7 +220,7 @@ def _moves_callers_value(site: Site) -> bool:
 def _may_have_one_gpu(observed: Observations, fact: MissingGpu) -> bool:
     """A program that uses one GPU, whichever it names, and does not pick GPUs by other means."""
     file = observed.reading.file
-    if file.mentions("CUDA_VISIBLE_DEVICES"):
+    if file.mentions(distributed.VISIBLE_GPUS):
         return False
     sites = [
         site for site in observed.demands.requests.get(TWO_GPUS, {}).values() if site is not None

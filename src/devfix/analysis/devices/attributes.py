@@ -5,13 +5,20 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
+from devfix import libraries
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import is_on_cuda, place_only
+from devfix.analysis.devices.device_expressions import is_on_cuda, place_only
 from devfix.analysis.devices.guards import is_about_devices
 from devfix.analysis.devices.indexing import part_of
 from devfix.analysis.devices.loaders import moved_sample
 from devfix.analysis.devices.meetings import dimensions, used_as_tensor, whereabouts
-from devfix.analysis.devices.modules import WRAPPERS, attach, module_attribute
+from devfix.analysis.devices.modules import (
+    WRAPPERS,
+    attach,
+    is_weight_name,
+    module_attribute,
+    replace_weight,
+)
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import is_all_torch
 from devfix.analysis.devices.trails import extend, made_on_cpu, on_cpu, pin
@@ -41,8 +48,6 @@ from devfix.data.facts import NonLeaf
 from devfix.data.sites import AFTER_MOVE
 from devfix.libraries import pytorch
 
-_FORGETTABLE = pytorch.AVAILABILITY | pytorch.OTHER_AVAILABILITY
-
 
 @ATTRIBUTES.on(Array)
 def _array_attribute(run: Run, value: Array, name: str, node: ast.expr | None) -> Value:
@@ -52,9 +57,9 @@ def _array_attribute(run: Run, value: Array, name: str, node: ast.expr | None) -
 @ATTRIBUTES.on(Ref)
 def _library_attribute(run: Run, value: Ref, name: str, node: ast.expr | None) -> Value:
     found = ref(f"{value.name}.{name}")
-    if found.name in _FORGETTABLE and node is not None:
-        return Ref(found.name, run.site(node))
-    return NUMBER if found.name in ("math.pi", "numpy.pi", "torch.pi", "math.inf") else found
+    if found.name in pytorch.ANY_AVAILABILITY and node is not None:
+        return Ref(found.name, run.site(node))  # it may be tested without being called
+    return NUMBER if found.name in libraries.NUMBER_CONSTANTS else found
 
 
 @ATTRIBUTES.on(Tensor, Weight)
@@ -103,7 +108,7 @@ def _device_of(run: Run, value: Opaque, node: ast.expr | None) -> Value:
     owner = getattr(getattr(node, "value", None), "id", "")
     if at is None or guesses.SETTINGS_NAME.fullmatch(owner):
         return part_of(run, value, "device")
-    if at.trail and at.trail.event == "received" and value.parent is None and not value.not_tensor:
+    if value.is_received and value.parent is None and not value.not_tensor:
         value.evidence = value.evidence or LIKELY
     return Device(place_only(at))
 
@@ -142,6 +147,8 @@ def _set_on_opaque(
     run: Run, owner: Opaque, name: str, node: ast.expr | None, argument: Argument
 ) -> None:
     value = argument.value
+    if name == "data" or is_weight_name(name):
+        replace_weight(run, owner.owning_layer, value)
     if name == "data":
         _replace_data(run, owner, node, argument)
         return
@@ -160,6 +167,10 @@ def _set_on_module(
         return
     if isinstance(value, Tensor) and value.copied and value.at and argument.node is not None:
         _report_non_leaf(run, value, argument.node)
+    is_followed = name == "weight" and isinstance(value, Weight)
+    may_replace_part = owner.layer in pytorch.COMPOSITE_LAYERS and owner.cls is None
+    if not is_followed and (not name or is_weight_name(name) or may_replace_part):
+        replace_weight(run, owner, value)
     attach(run, owner, name or None, argument)
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from devfix import libraries
 from devfix.analysis.devices import layers, loaders
 from devfix.analysis.devices.guards import is_about_devices
 from devfix.analysis.devices.meetings import require_cpu, whereabouts
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu, unknown_call
-from devfix.analysis.devices.values import ARRAY, HOME, Applies, At, Opaque, Tensor, Weight
+from devfix.analysis.devices.values import ARRAY, HOME, At, LibraryFunction, Opaque, Tensor, Weight
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.python.builtins import collection
 from devfix.analysis.python.interpreter import CALLS, Table
@@ -17,12 +18,12 @@ from devfix.analysis.python.values import (
     NUMBER,
     UNKNOWN,
     Call,
-    Const,
     Function,
     Items,
     Ref,
     Seq,
     Value,
+    is_number_or_constant,
     members,
 )
 from devfix.data.known import CPU
@@ -37,8 +38,8 @@ def apply_effect(run: Run, effect: effects.Effect, name: str, call: Call) -> Val
     return handler(run, effect, name, call) if handler else unknown_call(run, call, foreign=True)
 
 
-@CALLS.on(Applies)
-def _applied(run: Run, function: Applies, call: Call) -> Value:
+@CALLS.on(LibraryFunction)
+def _applied(run: Run, function: LibraryFunction, call: Call) -> Value:
     return apply_effect(run, function.effect, "a transform", call)
 
 
@@ -77,8 +78,7 @@ def _returns(run: Run, effect: effects.Returns, name: str, call: Call) -> Value:
 def _iterates(run: Run, effect: effects.Iterates, name: str, call: Call) -> Value:
     if call.get(0, "iterable") is None:
         return run.opaque()
-    result: Value = collection(run, "builtins.iter" if name.endswith("tqdm") else "set", call)
-    return result
+    return collection(run, "builtins.iter" if effect.in_order else "builtins.set", call)
 
 
 @EFFECTS.on(effects.Starts)
@@ -99,7 +99,7 @@ def _counts(run: Run, effect: effects.Counts, name: str, call: Call) -> Value:
 
 @EFFECTS.on(effects.NeedsCpu)
 def _needs_cpu(run: Run, effect: effects.NeedsCpu, name: str, call: Call) -> Value:
-    shown = name.replace("numpy.", "np.").rpartition("pyplot.")[2]
+    shown = libraries.as_written(name)
     for argument in call.arguments:
         if isinstance(argument.value, Seq):
             for item in argument.value.items.members:
@@ -107,7 +107,7 @@ def _needs_cpu(run: Run, effect: effects.NeedsCpu, name: str, call: Call) -> Val
         elif not effect.lists_only:
             require_cpu(run, call.node, argument, argument.value, shown, "numpy")
     first = call.value(0)
-    is_scalar = first is NUMBER or isinstance(first, Const)
+    is_scalar = is_number_or_constant(first)
     return UNKNOWN if not effect.gives_array else NUMBER if is_scalar else ARRAY
 
 
@@ -116,8 +116,8 @@ def _model(run: Run, effect: effects.Model, name: str, call: Call) -> Value:
     if call.spread_keywords or not effect.placed_by.isdisjoint(call.keywords):
         return unknown_call(run, call, foreign=True)
     model = layers.build(run, name, call)
-    if ".from_" in name and not on_cpu(run.world.default):
-        model.cells[HOME] = UNKNOWN  # a loader of weights may not heed the default device
+    if effect.loads_weights and not on_cpu(run.world.default):
+        model.cells[HOME] = UNKNOWN
     return model
 
 
@@ -128,16 +128,18 @@ def _samples(run: Run, effect: effects.Samples, name: str, call: Call) -> Value:
 
 @EFFECTS.on(effects.Transform)
 def _transform(run: Run, effect: effects.Transform, name: str, call: Call) -> Value:
-    return Applies(effect.effect)
+    return LibraryFunction(effect.effect)
 
 
 @EFFECTS.on(effects.Pipeline)
 def _pipeline(run: Run, effect: effects.Pipeline, name: str, call: Call) -> Value:
     """Steps of the library's own, one of which makes a tensor, give it on the CPU."""
     steps = members(call.value(0, "transforms") or UNKNOWN)
-    makers = [s for s in steps if isinstance(s, Applies) and isinstance(s.effect, effects.Makes)]
-    plain = all(isinstance(step, (Applies, Opaque)) for step in steps)
-    if makers and plain and "Lambda" not in words_of(call.node):
+    makers = [
+        s for s in steps if isinstance(s, LibraryFunction) and isinstance(s.effect, effects.Makes)
+    ]
+    plain = all(isinstance(step, (LibraryFunction, Opaque)) for step in steps)
+    if makers and plain and effect.custom_steps.isdisjoint(words_of(call.node)):
         return makers[0]
     pipeline = unknown_call(run, call, foreign=True)
     pipeline.moved = is_about_devices(call.node)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.devices.devices import gpu, place_only, read_device, request
+from devfix.analysis.devices.device_expressions import gpu, place_only, read_device, request_device
 from devfix.analysis.devices.meetings import (
     operand,
     require_cpu,
@@ -12,12 +12,13 @@ from devfix.analysis.devices.meetings import (
     used_as_tensor,
     whereabouts,
 )
-from devfix.analysis.devices.moves import arrive, dtype_name
+from devfix.analysis.devices.moves import dtype_name, place_after_move
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import (
     CERTAIN,
     HOME,
     SHAPE,
+    TENSOR_LIKE,
     Array,
     At,
     Device,
@@ -31,7 +32,6 @@ from devfix.analysis.python.interpreter import ATTRIBUTES, LIBRARY, METHODS
 from devfix.analysis.python.store import Cells
 from devfix.analysis.python.values import (
     FALSE,
-    NUMBER,
     UNKNOWN,
     Call,
     Const,
@@ -39,6 +39,7 @@ from devfix.analysis.python.values import (
     Seq,
     Value,
     is_none,
+    is_number_or_constant,
 )
 from devfix.data.facts import GeneratorClash, LegacyDevice
 from devfix.data.known import CPU
@@ -46,14 +47,14 @@ from devfix.libraries import pytorch
 from devfix.libraries.pytorch import SOME
 
 
-def born_at(
+def place_of_new(
     run: Run, name: str, call: Call, inherited: At | None, event: str = "made"
 ) -> At | None:
     """Where a new thing is: on its `device=`, else at `inherited`."""
     device = call.keywords.get("device")
     at = inherited
     if device is not None and not is_none(device.value):
-        at = request(run, read_device(run, device).at, call.node)
+        at = request_device(run, read_device(run, device).at, call.node)
         if at is not None and at.place.kind == "cpu":
             return at if at.trail else at.then(run.step("moved", call.node))  # there on purpose
     elif call.spread_keywords or "out" in call.keywords:
@@ -89,7 +90,7 @@ def check_generator(run: Run, name: str, call: Call, at: At | None) -> bool:
 def _rank_of_size(size: Value | None) -> int | None:
     if isinstance(size, Seq) and size.items.exact:
         return len(size.items.members)
-    return 1 if size is NUMBER or isinstance(size, Const) else SOME
+    return 1 if is_number_or_constant(size) else SOME
 
 
 def _rank_of_sizes(call: Call) -> int | None:
@@ -101,7 +102,7 @@ def _rank_of_sizes(call: Call) -> int | None:
 
 
 def _rank_of_data(data: Value | None, depth: int = 0) -> int | None:
-    if data is NUMBER or isinstance(data, Const):
+    if is_number_or_constant(data):
         return 0
     if isinstance(data, Seq):
         held = data.items.members
@@ -125,7 +126,7 @@ def _factory(run: Run, name: str, call: Call) -> Value:
         found = _rank_of_size(call.value(None, "size") or call.value(max(position, 0)))
     else:
         found = rank
-    return _finish(run, name, call, born_at(run, name, call, run.world.default), found)
+    return _finish(run, name, call, place_of_new(run, name, call, run.world.default), found)
 
 
 def _from_data(run: Run, name: str, call: Call) -> Value:
@@ -139,7 +140,7 @@ def _from_data(run: Run, name: str, call: Call) -> Value:
             return _finish(run, name, call, at, data.rank if isinstance(data, Tensor) else None)
     elif data is UNKNOWN and name != "torch.tensor":
         inherited = None
-    return _finish(run, name, call, born_at(run, name, call, inherited), _rank_of_data(data))
+    return _finish(run, name, call, place_of_new(run, name, call, inherited), _rank_of_data(data))
 
 
 def _may_be_tensor(data: Opaque, name: str) -> bool:
@@ -155,11 +156,11 @@ def _like(run: Run, name: str, call: Call) -> Value:
 
 def like(run: Run, name: str, call: Call, model: Value | None, rank: int | None) -> Value:
     """A tensor that takes its device from another."""
-    at = whereabouts(model) if isinstance(model, (Tensor, Weight, Opaque)) else None
+    at = whereabouts(model) if isinstance(model, TENSOR_LIKE) else None
     if isinstance(model, Opaque):
         model.evidence = CERTAIN
     if "device" in call.keywords or call.spread_keywords:
-        at = born_at(run, name, call, place_only(at))
+        at = place_of_new(run, name, call, place_only(at))
     return _finish(run, name, call, at, rank)
 
 
@@ -178,15 +179,15 @@ def _normal(run: Run, name: str, call: Call) -> Value:
     if size is None:
         return Tensor(None)
     return _finish(
-        run, name, call, born_at(run, name, call, run.world.default), _rank_of_size(size)
+        run, name, call, place_of_new(run, name, call, run.world.default), _rank_of_size(size)
     )
 
 
 @LIBRARY.on(*(f"torch.{name}" for name in pytorch.LEGACY_TYPES))
 def _legacy(run: Run, name: str, call: Call) -> Value:
     argument, device = call.get(0, "data"), call.keywords.get("device")
-    data = argument and argument.value
-    sized = len(call.arguments) > 1 or data is NUMBER or isinstance(data, Const)
+    data = argument.value if argument else None
+    sized = len(call.arguments) > 1 or is_number_or_constant(data)
     rank = len(call.arguments) if sized else data and (_rank_of_data(data) or SOME)
     rank = rank if isinstance(rank, int) else None  # an empty tensor waits to be replaced
     dtype = pytorch.LEGACY_TYPES[name.removeprefix("torch.")]
@@ -214,13 +215,13 @@ def _legacy(run: Run, name: str, call: Call) -> Value:
 @LIBRARY.on(*(f"torch.cuda.{name}" for name in pytorch.LEGACY_TYPES if name != "Tensor"))
 def _legacy_cuda(run: Run, name: str, call: Call) -> Value:
     index = None if "device" in call.keywords else run.world.current_gpu
-    at = request(run, gpu(run, index, call.node), call.node)
-    return Tensor(arrive(run, None, at, call), SOME)
+    at = request_device(run, gpu(run, index, call.node), call.node)
+    return Tensor(place_after_move(run, None, at, call), SOME)
 
 
 def new_weight(run: Run, value: Value | None, trainable: bool) -> Weight:
     cells = Cells(run.clock)
-    at = whereabouts(value) if isinstance(value, (Tensor, Weight, Opaque)) else None
+    at = whereabouts(value) if isinstance(value, TENSOR_LIKE) else None
     cells[HOME] = at or UNKNOWN
     rank = value.rank if isinstance(value, (Tensor, Weight)) else None
     return Weight(cells, rank, trainable, dtype=getattr(value, "dtype", None))
@@ -242,7 +243,7 @@ def _is_false(value: Value | None) -> bool:
 @LIBRARY.on("torch.Generator")
 def _generator(run: Run, name: str, call: Call) -> Value:
     device = call.get(0, "device")
-    at = request(run, read_device(run, device).at, call.node) if device else At(CPU)
+    at = request_device(run, read_device(run, device).at, call.node) if device else At(CPU)
     return Generator(at and at.then(run.step("made", call.node, None, name)))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.defaults import check_default_device
+from devfix.analysis.devices.default_arguments import check_default_device
 from devfix.analysis.devices.guards import looks_at_device
 from devfix.analysis.devices.meetings import is_tensor
 from devfix.analysis.devices.modules import relocate
@@ -37,7 +37,7 @@ from devfix.analysis.devices.values import (
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import is_main_guard
 from devfix.analysis.python.classes import written_in
-from devfix.analysis.python.contexts import halves
+from devfix.analysis.python.contexts import split_at_yield
 from devfix.analysis.python.functions import follow_call
 from devfix.analysis.python.interpreter import CALLS, Frame, Interpreter
 from devfix.analysis.python.store import Cells
@@ -53,7 +53,7 @@ from devfix.analysis.python.values import (
     Union,
     Value,
     alternatives,
-    members,
+    held_by,
 )
 from devfix.data.grades import PROVED, Basis
 from devfix.data.machine import ONE_GPU, TWO_GPUS
@@ -76,8 +76,7 @@ def _is_concrete(value: Value | None, depth: int = 0) -> bool:
     if isinstance(value, Instance):
         return not value.symbolic
     if isinstance(value, (Seq, Map, Union)):
-        held = members(value) or (alternatives(value) if type(value) is Union else ())
-        return depth < 2 and any(_is_concrete(item, depth + 1) for item in held)
+        return depth < 2 and any(_is_concrete(item, depth + 1) for item in held_by(value))
     return isinstance(value, (Optimizer, Loader, Dataset, StateDict, Parameters))
 
 
@@ -192,8 +191,7 @@ def _unfollowed(run: Run, function: Function, call: Call) -> Value:
 def _may_clash(value: Value, depth: int = 0) -> bool:
     """Whether it holds something on the CPU, or a tensor whose place would be lost from sight."""
     if isinstance(value, (Seq, Map, Union)):
-        held = alternatives(value) if type(value) is Union else members(value)
-        return depth < 3 and any(_may_clash(item, depth + 1) for item in held)
+        return depth < 3 and any(_may_clash(item, depth + 1) for item in held_by(value))
     is_placed_tensor = isinstance(value, Tensor) and _is_concrete(value)
     return is_placed_tensor or on_cpu(getattr(value, "at", None))
 
@@ -243,7 +241,7 @@ def _decoration(run: Run, function: Function) -> Basis | None:
         if name.startswith("singledispatch"):
             return None  # another function may be called in its place
         if name.endswith("contextmanager"):
-            if halves(function.file, function.node) is None:
+            if split_at_yield(function.file, function.node) is None:
                 return None  # it is not plain which part of it runs before the caller's body
             continue
         with written_in(run, function.closure, function.node):

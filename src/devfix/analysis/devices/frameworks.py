@@ -6,10 +6,10 @@ import ast
 from dataclasses import replace
 from fnmatch import filter as filter_names
 
-from devfix.analysis.devices.devices import gpu, request
+from devfix.analysis.devices.device_expressions import gpu, request_device
 from devfix.analysis.devices.effects import EFFECTS, apply_effect
 from devfix.analysis.devices.modules import relocate
-from devfix.analysis.devices.moves import Destination, arrive, move_opaque
+from devfix.analysis.devices.moves import Destination, move_opaque, place_after_move
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import unknown_call
 from devfix.analysis.devices.values import (
@@ -44,8 +44,6 @@ from devfix.analysis.python.values import (
 from devfix.data.known import Place
 from devfix.libraries import effects
 
-_FOR_GPU = ("auto", "gpu", "cuda")
-
 
 @EFFECTS.on(effects.Driver)
 def _build(run: Run, driver: effects.Driver, name: str, call: Call) -> Value:
@@ -59,10 +57,10 @@ def _set_up(run: Run, framework: Framework, driver: effects.Driver, call: Call) 
     at: At | None = At(Place("cpu", None, run.tick()))
     if run.machine.gpus:
         at = replace(gpu(run, None), backend=None)  # of whichever kind the machine has
-    is_switched = not all(getattr(value, "value", None) in _FOR_GPU for value in switches)
+    is_switched = not all(getattr(value, "value", None) in driver.gpu_values for value in switches)
     if run.machine.gpus and (is_switched or _is_switched_in_settings(run, driver)):
         at = None
-    run.store(framework.cells, HOME, request(run, at, call.node) or UNKNOWN)
+    run.store(framework.cells, HOME, request_device(run, at, call.node) or UNKNOWN)
     if driver.keeps and (kept := call.get(0, driver.keeps)):
         run.store(framework.cells, driver.keeps, _moved(run, framework, kept.whole, call))
     if driver.members.get("device") == effects.Device():
@@ -107,10 +105,10 @@ def _moved(run: Run, framework: Framework, value: Value, call: Call, depth: int 
     if type(value) is Union:
         return mapped(value, lambda option: _moved(run, framework, option, call, depth))
     if isinstance(value, Module):
-        relocate(run, value, arrive(run, value.at, target, call))
+        relocate(run, value, place_after_move(run, value.at, target, call))
         return value
     if isinstance(value, Tensor):
-        return Tensor(arrive(run, value.at, target, call), value.rank, value.dtype)
+        return Tensor(place_after_move(run, value.at, target, call), value.rank, value.dtype)
     if isinstance(value, Opaque):
         moved = move_opaque(run, value, Destination(target), call)
         moved.evidence, moved.prepared = value.evidence if depth else 0, True

@@ -7,12 +7,13 @@ from collections.abc import Hashable
 from fnmatch import fnmatchcase
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.devices import place_only
+from devfix.analysis.devices.device_expressions import place_only
 from devfix.analysis.devices.factories import new_weight
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import is_assigned_a_move
 from devfix.analysis.devices.trails import extend, follow, on_cpu
 from devfix.analysis.devices.values import (
+    CONDITIONAL,
     HOME,
     PART,
     At,
@@ -35,6 +36,7 @@ from devfix.analysis.python.values import (
     UNKNOWN,
     Argument,
     Class,
+    Const,
     Instance,
     Items,
     Map,
@@ -47,7 +49,7 @@ from devfix.analysis.python.values import (
 from devfix.data.facts import BadDevice, WrapperAttribute
 from devfix.data.grades import PROVED, Basis
 from devfix.data.sites import AFTER_MOVE, MIXED_CONTAINER, PLAIN_ATTRIBUTE, PLAIN_CONTAINER, Step
-from devfix.libraries import effect_of, pytorch
+from devfix.libraries import effect_of, pytorch, transformers
 from devfix.libraries.effects import Model, ModuleBase
 from devfix.libraries.pytorch import SOME
 
@@ -61,6 +63,7 @@ _METHODS = (
     | {"register_buffer", "register_parameter", "add_module", "register_module", "buffers"}
     | {"to_empty", "type", "named_buffers"}
 )
+_HIDDEN_BY_WRAPPER = pytorch.QUIET_MODULE_METHODS - {"zero_grad"}
 _CONTAINER_METHODS = frozenset({"append", "extend", "insert", "update", "values", "items", "keys"})
 
 
@@ -93,6 +96,18 @@ def attach(run: Run, module: Module, name: str | None, argument: Argument) -> No
             return
     slot = name if name is not None else ("unnamed", run.tick())
     run.store(module.cells, slot, run.opaque() if value is UNKNOWN else value)
+
+
+def is_weight_name(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in pytorch.WEIGHT_ATTRIBUTES)
+
+
+def replace_weight(run: Run, layer: Module | None, value: Value) -> None:
+    """A layer that is given weights from elsewhere needs no move, so its place is forgotten."""
+    if layer is None or layer.layer not in pytorch.WEIGHTED_LAYERS or not on_cpu(layer.at):
+        return
+    if not on_cpu(getattr(value, "at", None)) and not isinstance(value, Const):
+        run.store(layer.cells, HOME, UNKNOWN)
 
 
 def _registered(
@@ -221,9 +236,7 @@ def module_attribute(run: Run, module: Module, name: str, node: ast.expr | None)
     """An attribute that the user's code did not define."""
     receiver = node.value if isinstance(node, ast.Attribute) else None
     is_container = module.layer in pytorch.MODULE_LISTS or module.layer in pytorch.MODULE_DICTS
-    is_own = module.layer not in WRAPPERS or name not in pytorch.QUIET_MODULE_METHODS - {
-        "zero_grad"
-    }
+    is_own = module.layer not in WRAPPERS or name not in _HIDDEN_BY_WRAPPER
     if is_own and (name in _METHODS or (is_container and name in _CONTAINER_METHODS)):
         return Method(module, name, receiver)
     if name == "training":
@@ -231,15 +244,15 @@ def module_attribute(run: Run, module: Module, name: str, node: ast.expr | None)
     if module.layer in WRAPPERS:
         return _through_wrapper(run, module, name, node)
     is_foreign = module.cls is None and not module.layer.startswith(pytorch.NN)
-    if name == "device" and (is_foreign or (module.cls and is_open(run, module.cls))):
+    if name == "device" and (is_foreign or (module.cls and has_unreadable_base(run, module.cls))):
         return Device(place_only(module.at))
     if name in ("weight", "bias") and (module.weighted or module.layer == PART):
         return Weight(module.cells, SOME, True, module)
     model = model_of(module)
-    if module.weighted and (name == "generate" or (model and name in model.calls)):
+    if module.weighted and (name == transformers.GENERATE or (model and name in model.calls)):
         return Method(module, name, receiver)
     if is_foreign and name not in ("config", "dtype"):
-        if name.endswith(("_features", "_channels", "_size", "_dim")):
+        if guesses.SIZE_ATTRIBUTE.fullmatch(name):
             return NUMBER
         part = Module(None, Cells(run.clock), layer=PART, parent=module)
         part.cells[HOME] = module.cells[HOME]
@@ -256,6 +269,7 @@ def module_attribute(run: Run, module: Module, name: str, node: ast.expr | None)
     if name.startswith("_") and name[1:] in ("modules", "parameters", "buffers"):
         run.escape(module)
     found = module.cells[name] = run.opaque()
+    found.owning_layer = module
     if at := home(module.cells):
         found.cells[HOME] = At(at.place, at.trail, at.guards, presumed=Presumption())
     return found
@@ -265,7 +279,9 @@ def _surely_lacks(run: Run, module: Module, name: str) -> bool:
     if module.symbolic or run.path or module.at is None or not run.entry.eager:
         return False
     classes = lineage(run, module.cls).classes if module.cls else []
-    if module.cls and (is_open(run, module.cls) or defines(run, module.cls, "__getattr__")):
+    if module.cls and (
+        has_unreadable_base(run, module.cls) or defines(run, module.cls, "__getattr__")
+    ):
         return False
     files = {run.frame.file, *(cls.file for cls in classes)}
     return not any(file.stores(name) or file.mentions("setattr") for file in files)
@@ -296,7 +312,7 @@ def module_base(run: Run, cls: Class) -> str | None:
     return "" if foreign and defines(run, cls, "forward") and not is_function else None
 
 
-def is_open(run: Run, cls: Class) -> bool:
+def has_unreadable_base(run: Run, cls: Class) -> bool:
     """Whether a base that cannot be read may give it attributes and behaviour."""
     return any(not base.startswith(pytorch.NN) for base in lineage(run, cls).foreign)
 
@@ -306,11 +322,13 @@ def _through_wrapper(run: Run, wrapper: Module, name: str, node: ast.expr | None
     if not isinstance(inner, Module) or wrapper.cls is not None or name.startswith("_"):
         return run.opaque()
     defined = name in inner.cells or (inner.cls is not None and defines(run, inner.cls, name))
-    if not defined and not (inner.weighted and name in ("weight", "bias", "generate", "config")):
+    if not defined and not (
+        inner.weighted and name in ("weight", "bias", transformers.GENERATE, "config")
+    ):
         return run.opaque()
     # An undecided test here may be the program's own check for a wrapper.
     if node is not None and len(run.path) == run.frame.path_start and "module" in wrapper.assigned:
-        always = not wrapper.settings.get("conditional")
+        always = not wrapper.settings.get(CONDITIONAL)
         run.report(
             WrapperAttribute(run.site(node), run.machine.gpus, wrapper.assigned["module"], always),
             of_one_option(run),

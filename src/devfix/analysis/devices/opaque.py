@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis import guesses
-from devfix.analysis.devices.checkpoints import restore
+from devfix.analysis.devices.escapes import call_back
 from devfix.analysis.devices.guards import is_about_devices
-from devfix.analysis.devices.handing import check_arguments
+from devfix.analysis.devices.handed_over import check_arguments
 from devfix.analysis.devices.indexing import part_of
 from devfix.analysis.devices.meetings import meet, require_cpu, used_as_tensor
 from devfix.analysis.devices.moves import destination, move_opaque
@@ -15,6 +15,7 @@ from devfix.analysis.devices.operations import tensor_method
 from devfix.analysis.devices.optimizers import step
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.signs import is_all_torch
+from devfix.analysis.devices.state_dicts import restore
 from devfix.analysis.devices.trails import on_cpu, unknown_call
 from devfix.analysis.devices.values import (
     CERTAIN,
@@ -31,12 +32,14 @@ from devfix.analysis.devices.values import (
     Tensor,
     home,
 )
-from devfix.analysis.index.syntax import last_name
+from devfix.analysis.index.syntax import callee_name
 from devfix.analysis.python.interpreter import CALLS, METHODS
 from devfix.analysis.python.values import NONE, REST, UNKNOWN, Argument, Call, Const, Method, Value
 from devfix.data.known import CPU
-from devfix.libraries import pytorch, sharing, transformers
+from devfix.libraries import pytorch, sharing, stdlib, transformers
 from devfix.libraries.pytorch import SOME
+
+_ONLY_LOOKING = pytorch.QUIET_MODULE_METHODS | stdlib.LOGGING_METHODS | {"keys", "items"}
 
 
 @METHODS.on(Opaque)
@@ -89,18 +92,12 @@ def _other_method(run: Run, value: Opaque, method: Method, call: Call) -> Value:
         item = part_of(run, value, "[*]", cached=False)
         held = run.sequence("tuple", (UNKNOWN, item)) if name == "items" else item
         return run.sequence("iterator", [held], False)
-    if name in pytorch.QUIET_MODULE_METHODS or name in (
-        "keys",
-        "items",
-        "info",
-        "debug",
-        "warning",
-    ):
+    if name in _ONLY_LOOKING:
         return run.opaque()
-    if name in ("parse_args", "parse_known_args"):
+    if name in stdlib.PARSING_METHODS:
         options = unknown_call(run, call)
         options.is_option = True
-        return options if name == "parse_args" else run.sequence("tuple", (options, UNKNOWN))
+        return options if name == stdlib.PARSE_ALL else run.sequence("tuple", (options, UNKNOWN))
     if name in pytorch.RESTORING_METHODS:
         return restore(run, value, call)
     if encoded := _tokenized(run, name, call):
@@ -114,6 +111,7 @@ def _other_method(run: Run, value: Opaque, method: Method, call: Call) -> Value:
         value.at = None
     if value._cells:
         run.escape(value)
+    call_back(run, call)
     if name[:1].islower() and guesses.MODULE_NAME.fullmatch(name) and not value.foreign:
         return _call(run, run.opaque(), call)
     return unknown_call(run, call, foreign=True)
@@ -136,10 +134,10 @@ def _tokenized(run: Run, name: str, call: Call) -> Value | None:
     tensor = Tensor(At(CPU, run.step("made", call.node, None, "tokenizer")), SOME)
     if name in transformers.ENCODES_ONE:
         return tensor
-    callee = last_name(call.node.func) if isinstance(call.node, ast.Call) else ""
-    if "tokenizer" not in callee.lower() and name not in transformers.ENCODES_BATCH:
+    callee = callee_name(call.node)
+    if not guesses.TOKENIZER_NAME.fullmatch(callee) and name not in transformers.ENCODES_BATCH:
         return None
-    return Batch(run.mapping([("input_ids", tensor), (REST, tensor)]).cells)
+    return Batch(run.mapping([(transformers.TOKENS, tensor), (REST, tensor)]).cells)
 
 
 def _module_method(run: Run, value: Opaque, method: Method, call: Call) -> Value:
@@ -164,10 +162,11 @@ def _module_method(run: Run, value: Opaque, method: Method, call: Call) -> Value
 @CALLS.on(Opaque)
 def _call(run: Run, callee: Opaque, call: Call) -> Value:
     """A thing that is called on tensors is taken for a module."""
-    name = last_name(call.node.func) if isinstance(call.node, ast.Call) else ""
+    name = callee_name(call.node)
     if encoded := _tokenized(run, "", call):
         return encoded
     _note_whole_model(callee)
+    call_back(run, call)
     at = home(callee.cells) if callee._cells else None
     is_module = at is not None or guesses.MODULE_NAME.fullmatch(name) is not None
     callee.not_tensor = True
@@ -190,7 +189,7 @@ def _call(run: Run, callee: Opaque, call: Call) -> Value:
             used_as_tensor(value)
         there = getattr(value, "at", None)
         if feeds and isinstance(value, Opaque) and there and _was_dropped(there):
-            value.fed |= is_module or (_is_received(callee) and not guesses.FUNCTION.is_in(name))
+            value.fed |= is_module or (callee.is_received and not guesses.FUNCTION.is_in(name))
         if not (feeds and there and there.trail and _was_dropped(there) and not on_cpu(at)):
             run.escape(value)
     for item in call.extra:
@@ -205,7 +204,7 @@ def _call(run: Run, callee: Opaque, call: Call) -> Value:
     if not is_module:
         # A caller's own function gives tensors where the caller's other tensors are.
         given = [a.value.at for a in call if isinstance(a.value, Opaque) and a.value.tensor_level()]
-        if _is_received(callee):
+        if callee.is_received:
             result.at = next((at for at in given if at and at.place.kind == "caller"), None)
         return result
     value = first.value
@@ -222,18 +221,13 @@ def _call(run: Run, callee: Opaque, call: Call) -> Value:
     return result
 
 
-def _is_received(value: Opaque) -> bool:
-    return bool(value.at and value.at.trail and value.at.trail.event == "received")
-
-
 def _was_dropped(at: At) -> bool:
     return at.trail is not None and any(step.event == "dropped" for step in at.trail.history())
 
 
 def _meet_module(run: Run, callee: Opaque, at: At, call: Call, first: Argument) -> At | None:
-    node = call.node.func if isinstance(call.node, ast.Call) else None
     module = Module(None, callee.cells, weighted=True)
     outer, run.assumed = run.assumed, run.assumed | guesses.INPUT_MEETS_WEIGHTS
-    meet(run, call.node, (Argument(module, node), first), "layer", exact=True)
+    meet(run, call.node, (Argument(module, call.callee_node), first), "layer", exact=True)
     run.assumed = outer
     return at

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from devfix.analysis.devices.devices import device_number
+from devfix.analysis.devices.device_expressions import device_number
 from devfix.analysis.devices.factories import check_generator, new_method
 from devfix.analysis.devices.iteration import lower_rank
 from devfix.analysis.devices.meetings import (
@@ -17,16 +17,16 @@ from devfix.analysis.devices.meetings import (
 )
 from devfix.analysis.devices.moves import destination, move_tensor, retype
 from devfix.analysis.devices.operands import (
-    flat,
+    combine,
     is_evident_tensor,
-    join,
     operands_of,
     takes_cpu_scalar,
+    tensors_of,
     write_by_index,
 )
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import on_cpu, pin, unknown_call
-from devfix.analysis.devices.values import ARRAY, SHAPE, At, Opaque, Tensor, Weight
+from devfix.analysis.devices.values import ARRAY, SHAPE, TENSOR_LIKE, At, Opaque, Tensor, Weight
 from devfix.analysis.python.interpreter import LIBRARY, METHODS
 from devfix.analysis.python.names import bind
 from devfix.analysis.python.values import (
@@ -41,12 +41,11 @@ from devfix.analysis.python.values import (
     Seq,
     Value,
     is_none,
+    is_number_or_constant,
 )
 from devfix.libraries import pytorch
 from devfix.libraries import pytorch_operations as tables
 from devfix.libraries.pytorch import SOME
-
-_TENSORS = (Tensor, Weight, Opaque)
 
 
 def operate(run: Run, name: str, call: Call) -> Value | None:
@@ -59,7 +58,7 @@ def operate(run: Run, name: str, call: Call) -> Value | None:
         plain = "maximum"
     elif plain in tables.EXTREMES and len(call.arguments) > 1:
         second = call.arguments[1].value
-        if second is not NUMBER and not isinstance(second, Const):
+        if not is_number_or_constant(second):
             return None  # a dimension or another tensor
     if plain == "where" and len(call.arguments) == 1 and not call.keywords:
         plain = "unbind"
@@ -78,7 +77,7 @@ def _mix(run: Run, name: str, call: Call, in_place: bool) -> Value:
     operands = operands_of(run, name, call)
     weights = [o for o in operands if kind == "loss" and o.parameter.name in pytorch.LOSS_WEIGHTS]
     operands = [each for each in operands if each not in weights]
-    joint = join(run, call.node, operands, in_place)
+    joint = combine(run, call.node, operands, in_place)
     at = getattr(joint, "at", None)
     ranks = {getattr(each.argument.value, "rank", None) for each in operands}
     if kind == "bool":
@@ -113,13 +112,13 @@ def _beside_first(run: Run, name: str, call: Call, in_place: bool) -> Value | No
         else:
             pin(run, getattr(each.argument.value, "at", None))
     if isinstance(result, Tensor) and len(operands) > 1:
-        result.at = getattr(join(run, call.node, operands, in_place), "at", None)
+        result.at = getattr(combine(run, call.node, operands, in_place), "at", None)
     return result
 
 
 def _put(run: Run, operation: tables.Operation, call: Call) -> Value | None:
     target, values = (call.get(each.position, each.name) for each in operation.parameters)
-    if target is None or values is None or not isinstance(target.value, _TENSORS):
+    if target is None or values is None or not isinstance(target.value, TENSOR_LIKE):
         return None
     write_by_index(run, call.node, target, values)
     return Tensor(whereabouts(target.value), target.value.rank)
@@ -128,8 +127,8 @@ def _put(run: Run, operation: tables.Operation, call: Call) -> Value | None:
 def _single(run: Run, name: str, call: Call) -> Value | None:
     """An operation whose result is where its first argument is."""
     source = call.value(0, "input")
-    at = whereabouts(source) if isinstance(source, _TENSORS) else None
-    rank = source.rank if isinstance(source, _TENSORS) else None
+    at = whereabouts(source) if isinstance(source, TENSOR_LIKE) else None
+    rank = source.rank if isinstance(source, TENSOR_LIKE) else None
     result: Value
     if name in tables.SAME_RANK:
         result = Tensor(
@@ -194,10 +193,10 @@ def _reduced_rank(name: str, at: At | None, rank: int | None, call: Call) -> int
 def _gradient(run: Run, name: str, call: Call) -> Value:
     outputs, seeds = call.get(0, "outputs"), call.get(2, "grad_outputs")
     if outputs is not None and seeds is not None and not is_none(seeds.value):
-        for output, seed in zip(flat(run, [outputs]), flat(run, [seeds]), strict=False):
+        for output, seed in zip(tensors_of(run, [outputs]), tensors_of(run, [seeds]), strict=False):
             meet(run, call.node, (output, seed))
     inputs = call.value(1, "inputs")
-    at = whereabouts(inputs) if isinstance(inputs, _TENSORS) else None
+    at = whereabouts(inputs) if isinstance(inputs, TENSOR_LIKE) else None
     return run.sequence("tuple", [Tensor(None if on_cpu(at) else at)], False)
 
 

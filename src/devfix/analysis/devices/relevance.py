@@ -11,7 +11,7 @@ from itertools import pairwise
 from devfix.analysis import guesses
 from devfix.analysis.devices.run import Run
 from devfix.analysis.index.contents import Contents, gather
-from devfix.analysis.index.file import File
+from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import FunctionNode, callee_name, last_name
 from devfix.analysis.python.interpreter import Frame
 from devfix.analysis.python.names import lookup
@@ -33,7 +33,7 @@ _MAKERS = _last_parts(*pytorch.FACTORIES, *pytorch.CPU_RESULTS, *pytorch.LEGACY_
 # A factory's result that one of these is given is registered with a module, and is no stray.
 _REGISTERING = frozenset({"Parameter", "Buffer", "register_buffer", "copy_"})
 _PLACING_CALLS = _last_parts(*pytorch.CPU_ARGUMENTS) | {"cuda", "sample", "Generator"}
-_TELLING_CALLS = _last_parts(*pytorch.OPTIMIZERS, pytorch.DATA_PARALLEL) | {
+_RELEVANT_CALLS = _last_parts(*pytorch.OPTIMIZERS, pytorch.DATA_PARALLEL) | {
     *("numpy", "cpu", "DataLoader", "load_state_dict", "set_device"),
 }
 _DOWNLOADS = _last_parts(*pytorch.DOWNLOADS)
@@ -41,13 +41,14 @@ _LAYERS = _last_parts(*pytorch.WEIGHTED_LAYERS)
 _TENSOR_WORDS = ("Tensor", "device", "to", "shape", "size")
 
 
+@once_per_file
 def _scan(file: File, node: FunctionNode) -> tuple[int, frozenset[str]]:
     """How much a function matters by itself, and the names that it calls."""
     contents = file.contents(node)
     called = frozenset({file.original_name(call.func) for call in contents.calls})
     if _places(file, contents, called):
         return PLACES, called
-    return int(_matters(file, node, contents, called)), called
+    return MATTERS if _matters(file, node, contents, called) else IRRELEVANT, called
 
 
 def _places(file: File, contents: Contents, called: frozenset[str]) -> bool:
@@ -83,7 +84,7 @@ def _is_given(contents: Contents, device: str) -> bool:
 
 def _matters(file: File, node: FunctionNode, contents: Contents, called: frozenset[str]) -> bool:
     name = getattr(node, "name", "")
-    if not called.isdisjoint(_TELLING_CALLS) or contents.mentions("is_available"):
+    if not called.isdisjoint(_RELEVANT_CALLS) or contents.mentions("is_available"):
         return True
     if transformers.TENSORS_WANTED[0] in contents.keywords or _is_given(contents, "cpu"):
         return True
@@ -141,7 +142,7 @@ def _moves_matter(file: File, node: FunctionNode, contents: Contents) -> bool:
         return not is_constructor and _has_effect(file, contents, effects.Model)
     built = (callee_name(assignment.value) for assignment in contents.assignments)
     return any(
-        name[:1].isupper() or "model" in name or "pretrained" in name for name in built
+        name[:1].isupper() or guesses.MODEL_MAKER_NAME.fullmatch(name) for name in built
     ) or any(map(guesses.LOADER_NAME.fullmatch, contents.names | contents.attributes))
 
 
@@ -175,7 +176,7 @@ def _target(assignment: ast.Assign | ast.AnnAssign | ast.AugAssign) -> ast.expr:
 
 def is_irrelevant(file: File, node: FunctionNode) -> bool:
     """By itself, whatever it calls."""
-    return file.once(_scan, node)[0] == IRRELEVANT
+    return _scan(file, node)[0] == IRRELEVANT
 
 
 def relevance(run: Run, function: Function) -> int:
@@ -185,7 +186,7 @@ def relevance(run: Run, function: Function) -> int:
 
 
 def _relevance(run: Run, file: File, node: FunctionNode, scope: Frame, depth: int) -> int:
-    level, called = file.once(_scan, node)
+    level, called = _scan(file, node)
     if level == PLACES or not depth:
         return level
     key = (node, depth)

@@ -22,7 +22,7 @@ from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import Definition, FunctionNode
 from devfix.analysis.python.interpreter import Interpreter, Reading
 from devfix.analysis.python.store import Cells
-from devfix.analysis.python.values import NUMBER, Argument, Call, Guard, Value
+from devfix.analysis.python.values import NUMBER, Argument, Call, Guard, Instance, Value
 from devfix.data.facts import Fact, Saved
 from devfix.data.findings import EntryName, Event
 from devfix.data.grades import PROVED, Basis
@@ -31,7 +31,7 @@ from devfix.data.machine import ONE_GPU, Machine
 from devfix.data.sites import Site, Step
 
 
-class Outcome(NamedTuple):
+class RememberedCall(NamedTuple):
     result: Value
     # What the callee's uses showed of each argument.
     evidence: tuple[int, ...]
@@ -72,7 +72,7 @@ class Entry:
     # The unknown things that have had a state loaded, which are taken for models.
     restored: list[Cells] = field(default_factory=list)
     # What calls have given, by what they were given.
-    outcomes: dict[Hashable, Outcome] = field(default_factory=dict)
+    outcomes: dict[Hashable, RememberedCall] = field(default_factory=dict)
     # It puts something on a device that it names as MPS.
     uses_mps: bool = False
     # The other machines on which it may go differently.
@@ -92,14 +92,21 @@ class World:
     pickled: dict[Module, Checkpoint] = field(default_factory=dict)
     # What `set_default_dtype` has chosen, if MPS lacks that.
     default_dtype: str | None = None
+    # Objects that have handed themselves to unreadable code, which may have kept them.
+    shared: tuple[Instance, ...] = ()
 
     def copy(self) -> World:
-        made = dict(self.files), list(self.optimizers), list(self.loaders)
-        return World(self.default, self.current_gpu, *made, dict(self.pickled), self.default_dtype)
+        return replace(
+            self,
+            files=dict(self.files),
+            optimizers=list(self.optimizers),
+            loaders=list(self.loaders),
+            pickled=dict(self.pickled),
+        )
 
 
 @dataclass(eq=False)
-class Uses:
+class CpuUses:
     """What becomes of CPU values, on all machines."""
 
     # Expressions whose value has a use that may need it where it is.
@@ -163,7 +170,7 @@ class Observations:
 
     reading: Reading
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
-    uses: Uses = field(default_factory=Uses)
+    uses: CpuUses = field(default_factory=CpuUses)
     demands: Demands = field(default_factory=Demands)
     relevance: dict[tuple[FunctionNode, int], int] = field(default_factory=dict)
     plain: dict[ast.AST, bool] = field(default_factory=dict)
@@ -176,11 +183,9 @@ class Run(Interpreter):
     def __init__(self, observed: Observations, machine: Machine) -> None:
         super().__init__(observed.reading)
         self.observed = observed
-        self.uses, self.demands, self.checkpoints = (
-            observed.uses,
-            observed.demands,
-            observed.checkpoints,
-        )
+        self.uses = observed.uses
+        self.demands = observed.demands
+        self.checkpoints = observed.checkpoints
         self.machine = machine
         self.entry = Entry()
         self.world = World()

@@ -8,17 +8,11 @@ import sys
 from devfix import libraries
 from devfix.analysis import guesses
 from devfix.analysis.index.contents import Contents, gather
-from devfix.analysis.index.file import File
-from devfix.analysis.index.syntax import (
-    DEFINITIONS,
-    IMPORTS,
-    FunctionNode,
-    is_main_guard,
-    last_name,
-)
-from devfix.libraries import pytorch
+from devfix.analysis.index.file import File, once_per_file
+from devfix.analysis.index.syntax import DECLARATIONS, FunctionNode, is_main_guard, last_name
+from devfix.libraries import accelerate, distributed, pytorch, stdlib, transformers
 
-_DRIVES = ("cuda", "device", "to", "load_state_dict", "DataParallel")
+_DRIVING_NAMES = ("cuda", "device", "to", "load_state_dict", "DataParallel")
 _WEIGHTS = pytorch.WEIGHTED_LAYERS | {pytorch.NN + "Parameter"}
 
 
@@ -30,9 +24,10 @@ def handles_devices(contents: Contents) -> bool:
     return has_move(contents) or any(map(guesses.PLACES.is_in, contents.words))
 
 
-def asks_for_device(file: File) -> bool:
+@once_per_file
+def minds_devices(file: File) -> bool:
     """Whether it reads the device of something other than torch or a program's settings."""
-    return any(
+    return file.may_mention("device") and any(
         node.attr == "device"
         and file.qualified(node.value) != "torch"
         and (
@@ -40,30 +35,6 @@ def asks_for_device(file: File) -> bool:
         )
         for node in file.whole.attribute_nodes
     )
-
-
-def _minds_devices(file: File, _: None) -> bool:
-    return file.may_mention("device") and asks_for_device(file)
-
-
-def minds_devices(file: File) -> bool:
-    return file.once(_minds_devices)
-
-
-def _uses_gpu(file: File, _: None) -> bool:
-    if file.imports_any(*libraries.batch_movers()) or file.mentions("cuda", "mps", "xpu"):
-        return True
-    drivers = (name for name in file.imports.values() if libraries.effect_of(name) is not None)
-    if any(name.rpartition(".")[2] in libraries.drivers() for name in drivers):
-        return True
-    whole = file.whole
-    if any(
-        file.qualified(call.func).rpartition(".")[2] in libraries.drivers() for call in whole.calls
-    ):
-        return True
-    if any(guesses.PLACES.is_in(text) and "cpu" not in text for text in whole.strings):
-        return True
-    return "device_map" in whole.keywords or any(map(_is_device_setting, whole.attribute_nodes))
 
 
 def _is_device_setting(node: ast.Attribute) -> bool:
@@ -76,12 +47,29 @@ def _is_device_setting(node: ast.Attribute) -> bool:
     )
 
 
+@once_per_file
 def uses_gpu(file: File) -> bool:
     """Whether anything in the file could send work to a GPU."""
-    return file.once(_uses_gpu)
+    if file.imports_any(*libraries.batch_movers()) or file.mentions("cuda", "mps", "xpu"):
+        return True
+    drivers = (name for name in file.imports.values() if libraries.effect_of(name) is not None)
+    if any(name.rpartition(".")[2] in libraries.drivers() for name in drivers):
+        return True
+    whole = file.whole
+    if any(
+        file.qualified(call.func).rpartition(".")[2] in libraries.drivers() for call in whole.calls
+    ):
+        return True
+    if any(guesses.PLACES.is_in(text) and "cpu" not in text for text in whole.strings):
+        return True
+    return transformers.DEVICE_MAP in whole.keywords or any(
+        map(_is_device_setting, whole.attribute_nodes)
+    )
 
 
-def _picks_mps(file: File, _: None) -> bool:
+@once_per_file
+def picks_mps(file: File) -> bool:
+    """Whether it asks if there is MPS, or names it other than to compare something with."""
     if not file.mentions("mps", "mps:0"):
         return False
     whole = file.whole
@@ -91,42 +79,29 @@ def _picks_mps(file: File, _: None) -> bool:
     )
 
 
-def picks_mps(file: File) -> bool:
-    """Whether it asks if there is MPS, or names it other than to compare something with."""
-    return file.once(_picks_mps)
-
-
-def _asks_for_cuda(file: File, _: None) -> bool:
+@once_per_file
+def asks_for_cuda(file: File) -> bool:
     return file.calls("torch.cuda.is_available")
 
 
-def asks_for_cuda(file: File) -> bool:
-    return file.once(_asks_for_cuda)
-
-
-def _hides_gpus(file: File, _: None) -> bool:
-    for statement in file.code.tree.body if file.may_mention("CUDA_VISIBLE_DEVICES") else ():
+@once_per_file
+def hides_gpus(file: File) -> bool:
+    """Whether the program, come what may, tells CUDA to show it no GPU."""
+    for statement in file.code.tree.body if file.may_mention(distributed.VISIBLE_GPUS) else ():
         match statement:
             case ast.Assign([ast.Subscript() as variable], ast.Constant("" | "-1")):
-                return last_name(variable) == "CUDA_VISIBLE_DEVICES"
+                if last_name(variable) == distributed.VISIBLE_GPUS:
+                    return True
     return False
 
 
-def hides_gpus(file: File) -> bool:
-    """Whether the program, come what may, tells CUDA to show it no GPU."""
-    return file.once(_hides_gpus)
-
-
-def _moves_batches(file: File, _: None) -> bool:
+@once_per_file
+def moves_batches(file: File) -> bool:
+    """Whether a loader there may hand out batches that are on the GPU already."""
     if file.imports_any(*libraries.batch_movers()):
         return True
     called = (last_name(call.func) for call in file.whole.calls)
-    return any(name == "prepare" or guesses.PREFETCHER.is_in(name) for name in called)
-
-
-def moves_batches(file: File) -> bool:
-    """Whether a loader there may hand out batches that are on the GPU already."""
-    return file.once(_moves_batches)
+    return any(name == accelerate.PREPARE or guesses.PREFETCHER.is_in(name) for name in called)
 
 
 def is_all_torch(file: File, function: FunctionNode | None) -> bool:
@@ -135,28 +110,26 @@ def is_all_torch(file: File, function: FunctionNode | None) -> bool:
     return "torch" in packages and "numpy" not in packages
 
 
-def _makes_weights(file: File, maker: ast.ClassDef | FunctionNode) -> bool:
-    return any(file.qualified(call.func) in _WEIGHTS for call in file.contents(maker).calls)
-
-
+@once_per_file
 def makes_weights(file: File, maker: ast.ClassDef | FunctionNode) -> bool:
-    return file.once(_makes_weights, maker)
+    return any(file.qualified(call.func) in _WEIGHTS for call in file.contents(maker).calls)
 
 
 def is_assigned_a_move(file: File, attribute: str) -> bool:
     return any(store.value and has_move(gather([store.value])) for store in file.stores(attribute))
 
 
-def _is_script(file: File, _: None) -> bool:
+@once_per_file
+def _drives_a_model(file: File) -> bool:
     for statement in file.code.tree.body:
         if is_main_guard(statement):
             return True
-        if not isinstance(statement, (*DEFINITIONS, *IMPORTS, ast.ClassDef)):
-            if not file.may_mention(*_DRIVES, "load", "save") or _is_table(statement):
+        if not isinstance(statement, DECLARATIONS):
+            if not file.may_mention(*_DRIVING_NAMES, "load", "save") or _is_table(statement):
                 continue
             contents = file.contents(statement)
             checkpoints = (file.qualified(call.func) for call in contents.calls)
-            if contents.mentions(*_DRIVES) or not {"torch.load", "torch.save"}.isdisjoint(
+            if contents.mentions(*_DRIVING_NAMES) or not {"torch.load", "torch.save"}.isdisjoint(
                 checkpoints
             ):
                 return True
@@ -172,7 +145,7 @@ def _is_table(statement: ast.stmt) -> bool:
 
 def is_script(file: File) -> bool:
     """Whether the file's top level is worth reading as a program, with all of its calls."""
-    return not file.is_in_package or file.once(_is_script)
+    return not file.is_in_package or _drives_a_model(file)
 
 
 def is_program(file: File) -> bool:
@@ -211,7 +184,7 @@ def _calls_own(file: File, statement: ast.stmt) -> bool:
         is_library = package in sys.stdlib_module_names or package in libraries.NEVER_READ
         if isinstance(statement, ast.Expr) and root is call.func and not is_library:
             return True
-        if last_name(call.func) in ("parse_args", "load_state_dict", "eval", "backward"):
+        if last_name(call.func) in (stdlib.PARSE_ALL, "load_state_dict", "eval", "backward"):
             return True
     return False
 

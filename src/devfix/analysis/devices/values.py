@@ -14,12 +14,26 @@ from devfix.data.sites import Site, Step
 from devfix.libraries.effects import Driver, Effect
 from devfix.libraries.pytorch import SOME
 
-# Keys of cells that no attribute name can collide with.
+# Keys of cells that no attribute name can collide with. `HOME` has the `At` of something that is
+# moved in place, such as a module, and `STATE` has an optimizer's state.
 HOME, STATE = ("home",), ("state",)
 # On a Mac, the dtype that a module was last cast to, if MPS lacks it; else unknown.
 CAST = ("cast",)
-# Among the settings of the wrapper that `torch.compile` gives.
+
+# ---- Keys of `Module.settings`, beside a layer's constant arguments
+# It is the wrapper that `torch.compile` gives.
 COMPILED = "compiled"
+# A wrapper that is there on only some paths.
+CONDITIONAL = "conditional"
+# How many GPUs a wrapper spreads its inputs over; None if that is not known.
+GPU_COUNT = "gpus"
+# Its constructor was not read, since its class is plain.
+UNBUILT = "unbuilt"
+
+# ---- Keys of `Module.assigned`, for a wrapper that comes out of a checkpoint
+FIRST_BOUND, EVAL_CALLED = "<first bound>", "<eval called>"
+
+# The built-in functions that a value `survives`: given it, they give something that acts alike.
 _COLLECTIONS = ("list", "tuple", "iter", "sorted", "reversed", "set")
 
 
@@ -29,7 +43,7 @@ class Shape(Value):
     survives = _COLLECTIONS
 
 
-class Guessed(str):
+class GuessedDtype(str):
     """The name of a dtype that only a habit suggests. It stays so through every copy of a value."""
 
     __slots__ = ()
@@ -54,6 +68,8 @@ SHAPE, ARRAY = Shape(), Array()
 FLOAT = Value()
 # The layer of an attribute of a library's model, which may be a submodule or anything else.
 PART = "part"
+# The layer of a whole module that comes out of a checkpoint.
+UNPICKLED = "unpickled"
 
 
 @dataclass(slots=True, eq=False)
@@ -148,10 +164,18 @@ class Opaque(Unknown):
     prepared: bool = False
     # `.to` was called on it, which may have moved what it holds.
     moved: bool = False
+    # The layer of which it is an unlisted attribute, or a part of one, and so may be a weight.
+    owning_layer: Module | None = None
     device: Device | None = None
     checkpoint: Checkpoint | None = None
 
+    @property
+    def is_received(self) -> bool:
+        """Whether it is still as a caller who is out of sight has passed it."""
+        return bool(self.at and self.at.trail and self.at.trail.event == "received")
+
     def tensor_level(self) -> int:
+        """0, `LIKELY` or `CERTAIN`: the best evidence for it, or for what it was made from."""
         level, link, steps = self.evidence, self.parent, 0
         while link is not None and level < CERTAIN and steps < 64:
             if not link.not_tensor:
@@ -223,7 +247,7 @@ class Framework(Instance):
 
 
 @dataclass(slots=True, eq=False)
-class Applies(Value):
+class LibraryFunction(Value):
     """A function that a library has built, such as a transform."""
 
     effect: Effect
@@ -242,6 +266,10 @@ class Weight(Value):
     @property
     def at(self) -> At | None:
         return home(self.cells)
+
+
+# The values that are tensors, or may turn out to be.
+TENSOR_LIKE = (Tensor, Weight, Opaque)
 
 
 @dataclass(slots=True, eq=False)
@@ -289,7 +317,7 @@ class StateDict(Value):
 
 
 # What a description of a state dict has for its name, by `compiled`.
-KEYS = {False: None, True: "compiled", None: "maybe compiled"}
+STATE_NAMES = {False: None, True: "compiled", None: "maybe compiled"}
 
 
 @dataclass(slots=True, eq=False)
@@ -323,5 +351,6 @@ class Loader(Value):
 
 
 def home(cells: Cells) -> At | None:
+    """Where the module or the weight with these cells is now."""
     at = cells.get(HOME)
     return at if isinstance(at, At) else None

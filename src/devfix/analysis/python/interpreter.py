@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from devfix.analysis.index.file import File
 from devfix.analysis.index.project import Project
 from devfix.analysis.index.syntax import FunctionNode
+from devfix.analysis.index.users import closure
 from devfix.analysis.python.store import Cells, Changes, Store
 from devfix.analysis.python.unions import Path, narrowed
 from devfix.analysis.python.values import (
@@ -129,6 +130,12 @@ class Reading:
     # The calls and loops that a limit kept from being followed, with what to say of each.
     cut_short: dict[Span, str] = field(default_factory=dict)
 
+    def program_files(self) -> list[File]:
+        """The file and all that it imports, on which its findings depend from now on."""
+        files = closure(self.project, self.file.code.path)
+        self.imports.update(file.code.path for file in files)
+        return files
+
 
 class Interpreter(Store):
     def __init__(self, reading: Reading) -> None:
@@ -143,10 +150,9 @@ class Interpreter(Store):
         # How many more statements may be read, and how often each call has been followed.
         self.fuel = self.allowance = 0
         self.visits: Counter[ast.expr] = Counter()
+        # How many loops lie around this statement, and how many of them go through several items.
         self.loops = 0
         self.unrolled = 0
-        # Above zero in a loop's turn after the first.
-        self.repeating = 0
         # Above zero while something is done to just one option of a union.
         self.choosing = 0
         # A name has been read that nothing binds, as in a pasted fragment.

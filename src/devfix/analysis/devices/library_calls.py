@@ -7,7 +7,7 @@ from devfix.analysis.devices import optimizers
 from devfix.analysis.devices.effects import apply_effect
 from devfix.analysis.devices.meetings import meet, require_cpu, used_as_number, used_as_tensor
 from devfix.analysis.devices.modules import relocate
-from devfix.analysis.devices.operands import flat
+from devfix.analysis.devices.operands import tensors_of
 from devfix.analysis.devices.operations import operate
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.trails import unknown_call
@@ -16,7 +16,7 @@ from devfix.analysis.python.builtins import first_item, numbers
 from devfix.analysis.python.interpreter import LIBRARY
 from devfix.analysis.python.values import ANY_NAME, Argument, Call, Ref, Value, alternatives
 from devfix.data.facts import ReplicaParameters
-from devfix.libraries import effect_of, pytorch, pytorch_operations
+from devfix.libraries import effect_of, pytorch, pytorch_operations, stdlib
 from devfix.libraries.pytorch import SOME
 
 
@@ -41,7 +41,9 @@ def _call(run: Run, name: str, call: Call) -> Value:
 def _fill_out(run: Run, call: Call) -> None:
     """The tensors of `out=` are written to, and so have to be where the input is."""
     given = call.keywords["out"]
-    for out in flat(run, [Argument(option, given.node) for option in alternatives(given.whole)]):
+    for out in tensors_of(
+        run, [Argument(option, given.node) for option in alternatives(given.whole)]
+    ):
         if isinstance(out.value, Tensor):
             used_as_tensor(call.arguments[0].value)
             meet(run, call.node, (out, call.arguments[0]), "update")
@@ -73,10 +75,10 @@ def _is_part_of(module: Module | None, whole: Module) -> bool:
     return module is whole
 
 
-@LIBRARY.on("argparse.ArgumentParser")
+@LIBRARY.on(stdlib.PARSER)
 def _parser(run: Run, name: str, call: Call) -> Value:
     parser = run.opaque()
-    parser.cells.update({method: Ref(f"{name}().{method}") for method in ("error", "exit")})
+    parser.cells.update({method: Ref(dotted) for method, dotted in stdlib.PARSER_EXITS.items()})
     return parser
 
 
@@ -98,7 +100,8 @@ def _range(run: Run, name: str, call: Call) -> Value:
 def _checkpointed(run: Run, name: str, call: Call) -> Value:
     if not call.arguments or call.spread:
         return unknown_call(run, call)
-    return run.call(call.arguments[0].value, Call(call.node, call.arguments[1:], {}))
+    keywords = {k: it for k, it in call.keywords.items() if k not in pytorch.CHECKPOINT_OPTIONS}
+    return run.call(call.arguments[0].value, Call(call.node, call.arguments[1:], keywords))
 
 
 @LIBRARY.on("torch.jit.trace", "torch.onnx.export")

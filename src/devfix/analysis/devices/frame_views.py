@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import (
+    PART,
     Array,
     At,
     Device,
@@ -18,7 +19,7 @@ from devfix.analysis.devices.values import (
     Weight,
 )
 from devfix.analysis.devices.views import describe
-from devfix.analysis.index.file import File
+from devfix.analysis.index.file import File, once_per_file
 from devfix.analysis.index.syntax import FunctionNode, annotated_types, callee_name, parameters
 from devfix.analysis.python.interpreter import Frame
 from devfix.analysis.python.store import Cells
@@ -87,7 +88,7 @@ class FrameView:
             varying = self._varying(optional=True)
             frame: Frame | None = self.frame
             while frame is not None:
-                for name, value in self._telling(self._variables(frame)).items():
+                for name, value in self._worth_describing(self._variables(frame)).items():
                     if name not in hidden and self._always_visible(frame, name, value):
                         self._add(name, Value() if varying.get(name) is value else value, 0)
                         if frame.closure is None and self.frame.function is not None:
@@ -99,7 +100,7 @@ class FrameView:
             self._add_settings(self.frame)
         return self._scope
 
-    def _telling(self, variables: dict[str, Value]) -> dict[str, Value]:
+    def _worth_describing(self, variables: dict[str, Value]) -> dict[str, Value]:
         """Of very many tensors only the first, the latest and those in use say anything new."""
         tensors = [name for name, value in variables.items() if type(value) is Tensor]
         if len(tensors) <= 2 * _TENSORS_AT_EACH_END or self.statement is None:
@@ -140,7 +141,7 @@ class FrameView:
         self._scope[name] = known
         if isinstance(value, (Instance, Opaque)) and depth < 2 and len(self._scope) < 2000:
             for attribute, item in self._bound(value.cells).items():
-                if attribute.isidentifier() and getattr(item, "layer", "") != "part":
+                if attribute.isidentifier() and getattr(item, "layer", "") != PART:
                     self._add(f"{name}.{attribute}", item, depth + 1)
 
     def _dependable(self, at: At, known: Known) -> bool:
@@ -174,7 +175,7 @@ class FrameView:
         if function is None:
             return {}
         varying = {}
-        uncertain = self.frame.file.once(_optional_parameters, function) if optional else set()
+        uncertain = _optional_parameters(self.frame.file, function) if optional else set()
         for name, value in self.frame.arguments.items():
             others = [
                 call.arguments.get(name) for call in self.observed.reading.calls.get(function, [])
@@ -225,6 +226,7 @@ def _is_unlike(collection: Value, other: Value | None) -> bool:
     return isinstance(other, (Tensor, Module)) or _is_other(other, none_counts=False)
 
 
+@once_per_file
 def _optional_parameters(file: File, function: FunctionNode) -> set[str]:
     optional = {
         parameter.arg
