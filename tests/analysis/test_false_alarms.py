@@ -248,3 +248,53 @@ def test_hidden_gpus_are_seen_after_another_empty_variable(visible, expected):
     """
     found = devfix.check_text(dedent(program) + START + "print(x + torch.ones(4))").findings
     assert [each.rule for each in found] == expected
+
+
+# ---- Globals that change
+
+
+@pytest.mark.parametrize(
+    ("write", "expected"),
+    [
+        ("globals()['b'] = b.to(device)", []),
+        ("for name in ['b']: globals()[name] = globals()[name].to(device)", []),
+        ("globals().update(b=b.to(device))", []),
+        ("globals()['c'] = b.to(device)", ["factory-on-cpu"]),
+        ("print('b' in globals(), globals()['b'])", ["factory-on-cpu"]),
+    ],
+)
+def test_a_write_through_globals(write, expected):
+    assert rules("b = torch.ones(2, 4)", write, "print(x + b)") == expected
+
+
+CALLBACK = """
+    def answer(count):
+        noise = torch.ones(count, 4)
+        return model(noise.to(device))
+
+    callbacks = [answer]
+"""
+
+
+def test_a_callback_may_run_before_its_global_gets_another_value():
+    placed, left = "model = nn.Linear(4, 2).to(device)", "model = nn.Linear(4, 2)"
+    assert rules(placed, CALLBACK, left) == []
+    assert rules(placed, left, CALLBACK) == rules(CALLBACK, left) == ["model-not-moved"]
+
+
+# ---- A trainer that insists on a GPU
+
+
+@pytest.mark.parametrize(
+    ("accelerator", "expected"),
+    [
+        ("'gpu'", []),
+        ("'cuda'", []),
+        ("'auto'", ["hardcoded-cuda"]),
+        ("'gpu' if torch.cuda.is_available() else 'cpu'", ["hardcoded-cuda"]),
+    ],
+)
+def test_a_trainer_that_needs_a_gpu_makes_the_program_gpu_only(accelerator, expected):
+    text = f"import torch, lightning\nlightning.Trainer(accelerator={accelerator}).fit(model)\n"
+    found = devfix.check_text(text + "print(torch.ones(2).to('cuda'))\n").findings
+    assert [each.rule for each in found] == expected

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import PurePath
 from typing import NamedTuple
 
 from devfix.analysis import guesses
@@ -50,7 +51,8 @@ class ProjectIntent:
         self._list_files = cache(list_files)
         self._reach = cache(lambda path: Reach(closure(project, path)))
         self._uses_gpu = cache(self._any_file_uses_gpu)
-        self._has_program_above = cache(self._any_program_above)
+        self._has_program = cache(self._any_program_in)
+        self._files_by_folder = cache(self._group_files)
         self._is_package = cache(is_package)
         self._is_application = cache(self._serves_programs)
         self._programs = [program for program in programs if self._can_be_run(program.path)]
@@ -89,12 +91,17 @@ class ProjectIntent:
             return False
         if any(path in self._reach(program.path).paths for program in self._programs):
             return True
-        return self._has_program_above(os.path.dirname(path))
+        return any(self._has_program(str(folder)) for folder in PurePath(path).parents)
 
-    def _any_program_above(self, folder: str) -> bool:
-        inside = os.path.join(folder, "")
-        above = (it for it in self._list_files() if inside.startswith(it[: it.rfind(os.sep) + 1]))
-        return any(self._project.asks(it, is_program) for it in above if self._can_be_run(it))
+    def _any_program_in(self, folder: str) -> bool:
+        files = self._files_by_folder().get(folder, ())
+        return any(self._project.asks(it, is_program) for it in files if self._can_be_run(it))
+
+    def _group_files(self) -> dict[str, list[str]]:
+        grouped: dict[str, list[str]] = {}
+        for path in self._list_files():
+            grouped.setdefault(os.path.dirname(path), []).append(path)
+        return grouped
 
     def _can_be_run(self, path: str) -> bool:
         """A script inside a package is a library's own tool."""

@@ -8,7 +8,7 @@ job, uses mixed precision or compiles a model is read as a rank of a job.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -138,8 +138,8 @@ class Reader:
         if node in self.ran and is_settled and self.only is None:
             return  # the program's own calls say how it is used
         with _undone(run), self._entry(run, self._function_entry(node, function.owner, intent)):
-            if node in self.ran:
-                _forget_program_state(run)
+            rebound = self.file.rebound_after(node)
+            _forget_program_state(run, run.globals.cells if node in self.ran else rebound)
             if isinstance(function.receiver, Instance) and function.owner is not None:
                 forget_changeable(run, function.receiver, node)
             result = enter(run, function)
@@ -169,7 +169,7 @@ class Reader:
         with _undone(run):
             with self._entry(run, self._function_entry(constructor or wanted[0], cls, Intent.NONE)):
                 if not self.ran.isdisjoint(methods):
-                    _forget_program_state(run)
+                    _forget_program_state(run, run.globals.cells)
                 instance = any_instance(run, cls)
             strays = {name for name, value in instance.cells.items() if holds_stray(value)}
             for method in methods:
@@ -204,9 +204,10 @@ def _hand_back(run: Run, result: Value) -> None:
         run.uses.pinned -= only_returned
 
 
-def _forget_program_state(run: Run) -> None:
+def _forget_program_state(run: Run, names: Iterable[object]) -> None:
     """The globals are as the program left them, which may not be how a function found them."""
-    for name, value in list(run.globals.cells.items()):
+    for name in [name for name in names if name in run.globals.cells]:
+        value = run.globals.cells[name]
         if any(isinstance(each, (Tensor, Instance, Optimizer)) for each in alternatives(value)):
             run.store(run.globals.cells, name, run.opaque())
 

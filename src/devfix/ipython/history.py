@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
+from devfix.analysis.index.syntax import FUNCTIONS_AND_CLASSES
 from devfix.sources.notebook import Notebook
 
 # A run this like a later one is taken for an earlier draft of it.
 _SAME_CELL, _CORRECTED_CELL = 0.8, 0.6
 # It drops every name. Without `-f` it asks first, and the answer may have been no.
 _RESET = re.compile(r"^%reset +-[sf]*f[sf]* *$", re.MULTILINE)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 class History:
@@ -110,5 +110,5 @@ def _definitions(notebook: Notebook) -> Iterator[tuple[int | None, Any]]:
         # The first line of a notebook's Python is the heading of its cell.
         tree = ast.parse(Notebook.of(notebook.path, [text]).python)
         for node in ast.increment_lineno(tree, -1).body:
-            if isinstance(node, _DEFINITIONS):
+            if isinstance(node, FUNCTIONS_AND_CLASSES):
                 yield cell, node

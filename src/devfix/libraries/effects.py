@@ -157,6 +157,8 @@ class Driver:
     # With one of these given as anything but one of `gpu_values`, it may stay on the CPU.
     switches: frozenset[str] = frozenset()
     gpu_values: tuple[str, ...] = ("auto", "gpu", "cuda")
+    # With one of these, it refuses a machine that has no GPU.
+    demanding_values: tuple[str, ...] = ("gpu", "cuda")
     # Further switches: keywords of a separate object of settings, wherever in the file it is built.
     settings_switches: frozenset[str] = frozenset()
 

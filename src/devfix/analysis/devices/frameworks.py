@@ -55,9 +55,10 @@ def _build(run: Run, driver: effects.Driver, name: str, call: Call) -> Value:
 def _set_up(run: Run, framework: Framework, driver: effects.Driver, call: Call) -> None:
     switches = [call.keywords[name].value for name in driver.switches & call.keywords.keys()]
     at: At | None = At(Place("cpu", None, run.tick()))
-    if run.machine.gpus:
+    settings = [getattr(value, "value", None) for value in switches]
+    if run.machine.gpus or any(it in driver.demanding_values for it in settings):
         at = replace(gpu(run, None), backend=None)  # of whichever kind the machine has
-    is_switched = not all(getattr(value, "value", None) in driver.gpu_values for value in switches)
+    is_switched = not all(it in driver.gpu_values for it in settings)
     if run.machine.gpus and (is_switched or _is_switched_in_settings(run, driver)):
         at = None
     run.store(framework.cells, HOME, request_device(run, at, call.node) or UNKNOWN)

@@ -12,6 +12,7 @@ from devfix import libraries
 from devfix.analysis.index.contents import Contents, gather
 from devfix.analysis.index.syntax import (
     DEFINITIONS,
+    FUNCTIONS_AND_CLASSES,
     IMPORTS,
     Definition,
     blocks,
@@ -113,6 +114,25 @@ class File:
     def rebound_globals(self) -> frozenset[str]:
         declared = self.whole.declarations if self.may_mention("global") else ()
         return frozenset(n for each in declared if isinstance(each, ast.Global) for n in each.names)
+
+    def rebound_after(self, definition: ast.stmt) -> list[str]:
+        """The globals that the top level gives more than one value from that definition on."""
+        return [
+            name
+            for name, lines in self._global_assignments.items()
+            if len(lines) > 1 and lines[-1] > definition.lineno
+        ]
+
+    @cached_property
+    def _global_assignments(self) -> dict[str, list[int]]:
+        """By name, the lines of the top level's statements that assign to it."""
+        lines: dict[str, list[int]] = {}
+        for statement in self.code.tree.body:
+            if not isinstance(statement, FUNCTIONS_AND_CLASSES):
+                assignments = self.contents(statement).assignments
+                for name in {name for it in assignments for name in _assigned_names(it)}:
+                    lines.setdefault(name, []).append(statement.lineno)
+        return lines
 
     # ---- What it imports
 
@@ -272,3 +292,9 @@ def _stored_attributes(
 
 def is_package(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, "__init__.py"))
+
+
+def _assigned_names(assignment: ast.Assign | ast.AnnAssign | ast.AugAssign) -> list[str]:
+    targets = assignment.targets if isinstance(assignment, ast.Assign) else [assignment.target]
+    nodes = (node for target in targets for node in ast.walk(target))
+    return [it.id for it in nodes if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Store)]

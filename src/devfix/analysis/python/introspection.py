@@ -18,6 +18,7 @@ from devfix.analysis.python.values import (
     Claim,
     Class,
     Const,
+    Function,
     Instance,
     Map,
     Ref,
@@ -55,6 +56,24 @@ def _setattr(run: Interpreter, name: str, call: Call) -> Value:
     known = str(attribute.value.value) if isinstance(attribute.value, Const) else ""
     SET_ATTRIBUTES[type(owner.whole)](run, owner.whole, known, owner.node, value)
     return NONE
+
+
+@LIBRARY.on("builtins.globals")
+def _globals(run: Interpreter, name: str, call: Call) -> Value:
+    """A write through it may change any variable."""
+    code = run.frame.file.code
+    names: list[object]
+    match code.enclosing(code.span(call.node))[-2]:
+        case ast.Subscript(ctx=ast.Store(), slice=ast.Constant(key)):
+            names = [key]
+        case ast.Subscript(ctx=ast.Store()) | ast.Attribute(attr="update"):
+            names = list(run.globals.cells)
+        case _:
+            names = []
+    for written in names if run.frame.file is run.reading.file else ():
+        if not isinstance(run.globals.cells.get(written), (Class, Function, Ref)):
+            run.store(run.globals.cells, written, run.opaque())
+    return run.call_unknown(call)
 
 
 @LIBRARY.on("builtins.hasattr")
