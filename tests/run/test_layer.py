@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import random
+import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,10 @@ from textwrap import dedent
 
 import pytest
 from layered import PYTHON, run_layered
+
+from devfix.cuda.layer.layout import Layout
+from devfix.cuda.layer.overlay import Overlay
+from devfix.cuda.layer.real import real
 
 OPERATIONS = Path(__file__).parents[1] / "fixtures" / "layer" / "random_operations.py"
 TREES = int(os.environ.get("DEVFIX_TEST_TREES", 60))
@@ -360,3 +365,45 @@ def test_native_code_writes_to_the_layer_and_reads_from_it(project, library):
         python=sys.executable,
     )
     assert ran.stdout.splitlines() == ["3 4 2 None"] * len(FORMATS[library])
+
+
+def test_temporary_files_are_not_listed_unless_the_program_names_their_folder(
+    tmp_path, tmp_path_factory, monkeypatch
+):
+    temporary = tmp_path_factory.mktemp("temporary")
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    text = """
+        import os, sys, tempfile
+        open(os.path.join(tempfile.mkdtemp(), "log"), "w").close()
+        os.rename(tempfile.mkstemp()[1], os.path.join(tempfile.gettempdir(), "cache"))
+        os.rename(tempfile.mkstemp()[1], "last.pt")
+        open(os.path.join(sys.argv[1], "best.pt"), "w").close()
+    """
+    written = run_layered(text, tmp_path, temporary).held.written
+    assert written == {str(temporary / "best.pt"), str(tmp_path / "last.pt")}
+
+
+def test_a_second_process_that_starts_the_layer_shares_it(tmp_path):
+    (folder := tmp_path / "layer").mkdir()
+    first, second = (Overlay(Layout(str(folder))) for _ in range(2))
+    first.create(str(tmp_path))
+    os.close(first.open(str(tmp_path / "new"), os.O_WRONLY | os.O_CREAT, 0o600))
+    second.create(str(tmp_path))
+    assert second.find(str(tmp_path / "new")).kind == stat.S_IFREG
+
+
+def test_a_lookup_survives_a_copy_that_another_process_makes_meanwhile(tmp_path, monkeypatch):
+    (folder := tmp_path / "layer").mkdir()
+    (log := tmp_path / "log").write_text("old")
+    overlay = Overlay(Layout(str(folder)))
+    overlay.create(str(tmp_path))
+    pointer = overlay.adopt(overlay.find(str(log)))
+
+    def readlink_too_late(path):
+        if path == pointer:
+            monkeypatch.undo()
+            overlay.writable(overlay.find(str(log)), keep_contents=True)
+        return os.readlink(path)
+
+    monkeypatch.setattr(real, "readlink", readlink_too_late)
+    assert overlay.find(str(log)).location == pointer

@@ -1,6 +1,7 @@
 """Jobs of several ranks, mixed precision and compiled models under `devfix run`."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,8 +13,6 @@ from devfix.run.launchers import launch_of
 
 TRAINING = Path(__file__).parents[1] / "fixtures" / "training"
 CASES = sorted(it.parent for it in TRAINING.glob("*/case.json"))
-# The ranks that these tests start have no launcher, which would make the layer for them.
-WITHOUT_LAYER = ["--allow-writes"]
 JOB = """
 import os, sys, time, torch, torch.distributed as dist
 rank = int(os.environ["LOCAL_RANK"])
@@ -32,7 +31,7 @@ def case_of(folder):
 def test_a_reported_bug_is_shown_and_repaired_by_running(devfix_run, folder):
     case, gpus, ranks = case_of(folder)
     text = (folder / "before.py").read_text()
-    ran = devfix_run(*gpus, *WITHOUT_LAYER, "--fix", "--unsafe-fixes", text=text, ranks=ranks)
+    ran = devfix_run(*gpus, "--fix", "--unsafe-fixes", text=text, ranks=ranks)
     [finding] = ran.findings
     assert finding["line"] in case["lines"]
     assert (ran.status, finding["proof"]["status"]) == (0, "verified"), ran.stderr
@@ -63,7 +62,7 @@ def test_one_run_shows_both_faults_of_half_precision(devfix_run):
 
 def test_both_bugs_of_a_job_are_repaired(devfix_run):
     text = (TRAINING / "two_ranks.py").read_text()
-    ran = devfix_run("--gpus", "2", *WITHOUT_LAYER, "--fix", text=text, ranks=2)
+    ran = devfix_run("--gpus", "2", "--fix", text=text, ranks=2)
     assert ran.places() == [("ranks-share-gpu", 11), ("cpu-tensor-in-collective", 14)]
     assert ran.status == 0, ran.stderr
     assert devfix_run("--gpus", "2", "--strict", "train.py", ranks=2).status == 0
@@ -111,7 +110,7 @@ def test_a_variable_may_have_the_name_of_a_field_of_the_trace(devfix_run):
 )
 def test_a_mistake_that_ends_a_rank_is_a_finding(devfix_run, statement, rule):
     start = "DDP, net = torch.nn.parallel.DistributedDataParallel, torch.nn.Linear(2, 2).cuda()\n"
-    ran = devfix_run("--gpus", "2", *WITHOUT_LAYER, text=JOB + start + statement, ranks=1)
+    ran = devfix_run("--gpus", "2", text=JOB + start + statement, ranks=1)
     assert ran.places() == [(rule, 7)]
 
 
@@ -136,7 +135,7 @@ def test_an_option_that_names_one_gpu_for_all_ranks_is_set_for_each(devfix_run):
         dist.init_process_group("nccl")
         dist.all_reduce(torch.ones(2).cuda(args.gpu))
     """
-    ran = devfix_run("--gpus", "2", *WITHOUT_LAYER, "--fix", "--unsafe-fixes", text=text, ranks=2)
+    ran = devfix_run("--gpus", "2", "--fix", "--unsafe-fixes", text=text, ranks=2)
     assert ran.status == 0, ran.stderr
     assert "args.gpu = dist.get_rank() % torch.cuda.device_count()" in Path("train.py").read_text()
 
@@ -207,14 +206,19 @@ def test_a_launcher_says_how_many_gpus_it_needs(command, ranks):
     assert launch_of(program, False, arguments).ranks == ranks
 
 
-def really(tmp_path, *arguments):
+def devfix_in_a_process(tmp_path, *arguments):
     command = [sys.executable, "-m", "devfix", "run", "--output-format", "concise", *arguments]
-    return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    variables = {**os.environ, "TMPDIR": str(tmp_path)}  # torchrun leaves a folder there
+    return subprocess.run(
+        command, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=300
+    )
 
 
 def test_torchrun_starts_each_rank_under_emulation(tmp_path):
     (tmp_path / "train.py").write_text(JOB + "print(x.device)\ndist.all_reduce(torch.ones(1))\n")
-    ran = really(tmp_path, "torchrun", "--standalone", "--nproc_per_node", "2", "train.py")
+    ran = devfix_in_a_process(
+        tmp_path, "torchrun", "--standalone", "--nproc_per_node", "2", "train.py"
+    )
     assert ran.returncode == 1
     assert "cuda:0" in ran.stdout and "cuda:1" in ran.stdout
     assert "train.py:8:17 error[cpu-tensor-in-collective]" in ran.stderr

@@ -47,14 +47,22 @@ def held_back(folder: str) -> Held:
     view = View(layout)
     changes = list(view.changes(view.root))
     folders = [view.root, *filter(_is_in_place, changes)]
-    notes = Path(layout.commands).read_text() if os.path.exists(layout.commands) else ""
+    # Nobody looks for what a library leaves among the temporary files.
+    scratch = set(_records(layout.scratch, "\0"))
+    written = (node for node in changes if _is_news(node) and node.path not in scratch)
     return Held(
-        frozenset(_shown(node.path, node.kind == S_IFDIR) for node in changes if _is_news(node)),
+        frozenset(_shown(node.path, node.kind == S_IFDIR) for node in written),
         frozenset(path for folder in folders for path in _deleted_from(view, folder)),
         frozenset(node.path for node in changes if _is_other_code(node)),
-        dict(map(json.loads, notes.split("\n")[:-1])),
+        dict(map(json.loads, _records(layout.commands, "\n"))),
         os.path.exists(layout.guarded),
     )
+
+
+def _records(path: str, terminator: str) -> list[str]:
+    """A kill may have cut the last one short."""
+    data = Path(path).read_bytes() if os.path.exists(path) else b""
+    return os.fsdecode(data).split(terminator)[:-1]
 
 
 def _make_readable(files: str) -> None:

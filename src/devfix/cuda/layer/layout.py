@@ -19,6 +19,9 @@ from .real import real
 SOURCE, DELETED = ".devfix-source", ".devfix-deleted"
 _POINTER = "devfix-pointer:"
 
+# The real path that is meant, and the fields of its status that differ.
+Pointer = tuple[str, dict[str, Any]]
+
 
 class Layout:
     def __init__(self, folder: str) -> None:
@@ -32,6 +35,8 @@ class Layout:
         self.lock = f"{folder}/lock"
         # The commands that the program started and the layer cannot follow, one to a line.
         self.commands = f"{folder}/commands"
+        # The paths that the program made by way of `TMPDIR`, each followed by a NUL.
+        self.scratch = f"{folder}/scratch"
         # It exists if the kernel refuses the writes that go round the layer.
         self.guarded = f"{folder}/guarded"
         # It never exists.
@@ -46,16 +51,17 @@ def write_pointer(path: str, source: str, status: dict[str, Any]) -> None:
     real.symlink(_POINTER + json.dumps([source, status]), path)
 
 
-def read_pointer(path: str) -> tuple[str, dict[str, Any]] | None:
-    """The real path that is meant, and the fields of its status that differ."""
+def read_pointer(path: str) -> Pointer | None:
     try:
-        text = real.readlink(path)
+        return parse_pointer(real.readlink(path))
     except (FileNotFoundError, PermissionError):  # only the program's own folders can be closed
         return None
-    return _parse(text) if text.startswith(_POINTER) else None
 
 
 @lru_cache(maxsize=1024)
-def _parse(text: str) -> tuple[str, dict[str, Any]]:
-    source, status = json.loads(text[len(_POINTER) :])
+def parse_pointer(target: str) -> Pointer | None:
+    """None for the target of an ordinary link."""
+    if not target.startswith(_POINTER):
+        return None
+    source, status = json.loads(target.removeprefix(_POINTER))
     return source, status

@@ -28,10 +28,16 @@ class Overlay(View):
         self._thread = threading.local()
 
     def create(self, temporary: str) -> None:
-        """Lay out an empty layer, whose temporary folder stands for the real one at that path."""
-        for folder in (self.layout.staging, self.layout.files, f"{self.layout.files}/{DELETED}"):
-            real.mkdir(folder)
-        real.symlink(self.adopt(self.find(temporary)), self.layout.temporary)
+        """Lay out an empty layer, unless another process has.
+
+        Its temporary folder stands for the real one at that path.
+        """
+        layout = self.layout
+        with self.changing():
+            if not status_of(layout.temporary):
+                for folder in (layout.staging, layout.files, f"{layout.files}/{DELETED}"):
+                    real.mkdir(folder)
+                real.symlink(self.adopt(self.find(temporary)), layout.temporary)
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -75,6 +81,7 @@ class Overlay(View):
         if node.kind != ABSENT:
             raise failure(errno.EEXIST)
         self._writable_folder(node.folder)
+        self._note_if_scratch(node)
         return node.upper
 
     def writable(self, node: Node, keep_contents: bool) -> str:
@@ -132,6 +139,7 @@ class Overlay(View):
         if new.kind == S_IFDIR and new.in_layer:
             self._drop_folder(new)
         self._hide(old)
+        self._note_if_scratch(new)
         real.rename(old.upper, new.upper)
 
     def link(self, old: Node, new: Node) -> None:
@@ -174,6 +182,11 @@ class Overlay(View):
                 write_pointer(staged, node.location, {})
             self._put(staged, node)
         return node.upper
+
+    def _note_if_scratch(self, node: Node) -> None:
+        if node.through_tmpdir and node.kind == ABSENT:
+            with real.open_file(self.layout.scratch, "ab") as notes:
+                notes.write(os.fsencode(node.path) + b"\0")
 
     def _put(self, staged: str, node: Node) -> None:
         with _keeping_times(self.adopt(node.folder)):

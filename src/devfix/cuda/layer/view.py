@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from stat import S_IFDIR, S_IFLNK, S_IFMT
 from typing import Any, NamedTuple
 
-from .layout import DELETED, SOURCE, Layout, read_pointer
+from .layout import DELETED, SOURCE, Layout, Pointer, parse_pointer, read_pointer
 from .real import failure, path_of, real, status_of
 
 ABSENT = 0
@@ -31,6 +31,8 @@ class Node(NamedTuple):
     # The real file or folder that shows through, and the fields of its status that differ.
     source: str | None = None
     changed: dict[str, Any] | None = None
+    # The program named it by way of `TMPDIR`, as `tempfile` does.
+    through_tmpdir: bool = False
 
     @property
     def name(self) -> str:
@@ -82,6 +84,8 @@ class View:
                     target = real.readlink(node.location)
                     pending += target.split("/")[::-1]
                     node = self.root if target.startswith("/") else node.folder
+        if path.startswith(f"{self.layout.temporary}/"):
+            return node._replace(through_tmpdir=True)
         return node
 
     def child(self, folder: Node, name: str) -> Node:
@@ -90,12 +94,8 @@ class View:
             return self.root
         if path in self._outside or (folder.path in self._outside_in and path not in self._inside):
             return Node(path, folder, OUTSIDE, upper, source=path)
-        if folder.in_layer and (status := status_of(upper)):
-            kind, pointer = S_IFMT(status.st_mode), None
-            if kind == S_IFDIR:
-                pointer = read_pointer(f"{upper}/{SOURCE}")
-            elif kind == S_IFLNK and (pointer := read_pointer(upper)):
-                kind = _kind(pointer[0])
+        if folder.in_layer and (entry := _read_entry(upper)):
+            kind, pointer = entry
             return Node(path, folder, kind, upper, True, *(pointer or ()))
         if folder.source is None or (
             folder.in_layer and status_of(f"{folder.upper}/{DELETED}/{name}")
@@ -170,6 +170,21 @@ class View:
         if node.changed and "st_mode" in node.changed:
             return os.geteuid() == 0 or (node.changed["st_mode"] >> 6) & access == access
         return bool(real.access(node.location, access))
+
+
+def _read_entry(upper: str) -> tuple[int, Pointer | None] | None:
+    """The kind of what the layer has at a path, and the real file that it stands for."""
+    while kind := _kind(upper):
+        if kind != S_IFLNK:
+            return kind, read_pointer(f"{upper}/{SOURCE}") if kind == S_IFDIR else None
+        try:
+            pointer = parse_pointer(real.readlink(upper))
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOENT):
+                raise
+            continue  # reading takes no lock, and another process has just replaced the link
+        return _kind(pointer[0]) if pointer else kind, pointer
+    return None
 
 
 def _kind(location: str) -> int:
