@@ -351,6 +351,15 @@ def a_compiled_module_is_wrapped():
         compiled(torch.ones(3))
 
 
+def legacy_sparse_types_make_gpu_tensors():
+    where, values = torch.tensor([[0, 1], [0, 1]]).cuda(1), torch.ones(2).cuda(1)
+    sparse = torch.cuda.sparse.FloatTensor(where, values, torch.Size((2, 2)))
+    assert sparse.is_sparse and isinstance(sparse, torch.cuda.sparse.FloatTensor)
+    assert torch.svd_lowrank(sparse, q=1)[0].device == values.device
+    assert torch.cuda.sparse.FloatTensor(2, 2).device == torch.device("cuda:0")
+    assert not isinstance(sparse.cpu(), torch.cuda.sparse.FloatTensor)
+
+
 def a_sparse_tensor_stays_where_it_is_when_it_is_updated():
     sparse = gpu(3).to_sparse()
     sparse.add_(gpu(3).to_sparse())

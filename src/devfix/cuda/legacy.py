@@ -20,6 +20,7 @@ class TensorType(type):
     original: Any
     dtype: torch.dtype
     is_cuda: bool
+    is_sparse: bool
 
     def __instancecheck__(cls, value: object) -> bool:
         if not isinstance(value, cls.original) or (cls.is_cuda and machine.is_mac):
@@ -29,6 +30,8 @@ class TensorType(type):
     def __call__(cls, *args: Any, device: Any = None, **kwargs: Any) -> Tensor:
         wanted = "cuda" if cls.is_cuda else "cpu"
         place = machine.place(wanted if device is None else device)
+        if cls.is_sparse and len(args) > 1 and isinstance(args[1], Tensor):  # indices and values
+            place = place if place_of(args[1]) == CPU else place_of(args[1])
         data = args[0] if len(args) == 1 and isinstance(args[0], Tensor) else None
         error: Exception
         if place is None or (device is not None and torch.device(device).type != wanted):
@@ -61,10 +64,10 @@ def _stand_in(module: Any, name: str, original: Any) -> TensorType:
     attributes = {
         "__module__": module.__name__,
         "original": original,
-        "is_cuda": module is torch.cuda,
+        "is_cuda": module is not torch,
         "dtype": original.dtype,
         "layout": original.layout,
-        "is_sparse": False,
+        "is_sparse": original.is_sparse,
     }
     return TensorType(name, (), attributes)
 
@@ -98,5 +101,7 @@ def install() -> None:
         original = getattr(torch, name)
         for module in (torch, torch.cuda):
             setattr(module, name, _stand_in(module, name, original))
+        if sparse := getattr(torch.sparse, name, None):
+            setattr(torch.cuda.sparse, name, _stand_in(torch.cuda.sparse, name, sparse))
     torch.set_default_tensor_type = _set_default_tensor_type
     Tensor.__init__ = _after_construction  # type: ignore[assignment,method-assign]
