@@ -47,6 +47,7 @@ FAILURES = {
     "half-overflow": Failure(1, "Half without overflow"),
     "hardcoded-cuda": Failure(0, NO_GPU),
     "input-not-moved": Failure(1, TWO_DEVICES),
+    "kernel-missing-on-cuda": Failure(1, "not implemented for 'Long'"),
     "legacy-constructor": Failure(1, "legacy constructor expects device type: cpu"),
     "load-without-map-location": Failure(0, "deserialize object on a CUDA device", 1),
     "loss-weight-on-cpu": Failure(1, TWO_DEVICES),
@@ -70,6 +71,8 @@ UNSAFE = {"unregistered-submodule", "half-meets-float", "scaler-on-half-weights"
 GUESSED = {"ranks-share-gpu", "global-rank-as-gpu", "non-contiguous-in-collective"}
 # The bug depends on the environment in which torch is loaded, and so does its fix.
 AT_STARTUP = {"operator-missing-on-mps"}
+# Only a run finds it, and its `after.py` is a repair to make by hand.
+RUN_ONLY = {"kernel-missing-on-cuda"}
 NEVER_WORKS = {"dataparallel-misuse", "move-on-non-tensor", "compiled-checkpoint"}
 # The GPUs with which each `before.py` works. A job that does, does so with one rank.
 WORKS_WITH = {
@@ -99,7 +102,7 @@ def test_the_table_of_rules_is_the_catalogues():
     ]
 
 
-@pytest.mark.parametrize("rule", RULE_NAMES)
+@pytest.mark.parametrize("rule", sorted(set(RULE_NAMES) - RUN_ONLY))
 def test_a_verified_fix_turns_before_into_after(rule, fix, tmp_path):
     shutil.copytree(
         CODEMODS / rule, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("after.py")

@@ -185,3 +185,18 @@ def test_a_missing_gpu_is_not_reported_as_a_bug_that_needs_that_gpu(devfix_run):
         """
     )
     assert ran.places() == [("wrong-gpu-index", 2)]
+
+
+def test_a_call_with_no_cuda_kernel_gets_advice_and_the_run_goes_on(devfix_run):
+    ran = devfix_run(
+        "--fix",
+        text=f"""{START}
+        print((x.long() @ x.long()).item())
+        torch.histogram(x, 2)
+        torch.histogram(x, 3)  # devfix: ignore[kernel-missing-on-cuda]
+        """,
+    )
+    assert ran.places() == [("kernel-missing-on-cuda", 4), ("kernel-missing-on-cuda", 5)]
+    assert ran.findings[0]["message"].endswith("not implemented for 'Long'")
+    assert [finding["fix"] for finding in ran.findings] == [None, None]
+    assert (ran.status, ran.printed) == (1, ["3\n"])

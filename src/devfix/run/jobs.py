@@ -10,13 +10,13 @@ from devfix.data.facts import Fact, GlobalRank, MisplacedReplica, SharedGpu, Str
 from devfix.data.known import CPU, Place
 from devfix.data.sites import Site
 from devfix.display import listed, printable, relative
+from devfix.libraries import errors
 from devfix.planner.ranks import first_gpu_named, rank_in, reads_local_rank
 from devfix.run.launching import Outcome
 from devfix.run.operands import carrier, operands_of
 from devfix.run.sites import Json, Sites, known
 
 _MOST_COMMANDS = 3
-_PEER_IS_GONE = ("Connection closed by peer", "Connection reset by peer", "Timed out waiting")
 
 
 class Jobs:
@@ -147,7 +147,7 @@ def _deaths(outcome: Outcome) -> Iterator[str]:
             continue
         frames = crash["stack"][-1:]
         at = _place([frames[0]["path"], frames[0]["position"][0]] if frames else None)
-        if any(words in crash["error"] for words in _PEER_IS_GONE):
+        if any(words in crash["error"] for words in errors.PEER_IS_GONE):
             yield f"rank {rank['rank']} waited in vain for another{at}"
         else:
             yield f"rank {rank['rank']} failed{at}: {printable(crash['error'].splitlines()[0])}"

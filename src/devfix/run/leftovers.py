@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from devfix.data.grades import PROVED
 from devfix.data.machine import Machine
 from devfix.data.sites import Site
 from devfix.engine import Workspace
+from devfix.libraries import errors
 from devfix.planner.syntax import method_name
 from devfix.rules import review
 from devfix.run.sites import Json, cuda_gpus
@@ -31,7 +31,7 @@ _CAUSES = {
     "pinning": ("cuda-in-dataloader",),
     "numpy": ("cuda-to-numpy",),
     "argument": ("cpu-only-argument",),
-    "kernel": ("cpu-only-argument",),
+    "kernel": ("kernel-missing-on-cuda",),
     "generator": ("generator-mismatch",),
     "legacy": ("legacy-constructor",),
     "replicate": ("dataparallel-misuse",),
@@ -53,35 +53,6 @@ _CAUSES = {
 }
 _ABOUT_CHECKPOINTS = ("dataparallel-checkpoint", "load-without-map-location", "compiled-checkpoint")
 ABSENT = "this machine has no"
-_NOT_TENSORS = r"list|tuple|dict|numpy\.ndarray|Adam\w*|SGD|RMSprop"
-# Errors that Python or torch's own code raises. They end the run, since nothing can be moved.
-_FATAL = {
-    r"device type at start of device string|Invalid device string|Device index must not be neg": (
-        "bad-device-expression",
-        "hardcoded-cuda",
-    ),
-    rf"'({_NOT_TENSORS})' object has no attribute '(to|cuda|cpu)'": ("move-on-non-tensor",),
-    r"Expected a torch.device with a specified index|use a device_id with index|device_id param": (
-        "bad-device-expression",
-    ),
-    r"device_ids can only be None or contain|SyncBatchNorm layers only work with GPU": (
-        "ddp-module-misplaced",
-    ),
-    r"'(Distributed)?DataParallel' object has no attribute": ("dataparallel-misuse",),
-    r"(Missing|Unexpected) key\(s\) in state_dict: \"module\.": ("dataparallel-checkpoint",),
-    r"AssertionError: Invalid device id": ("wrong-gpu-index",),
-    r"cannot assign 'torch\.(cuda|mps)\.\w+' as parameter": ("non-leaf-after-move",),
-}
-# These have other causes too, so they count only where `check` sees the device bug.
-_FATAL_IF_SEEN = {
-    r"can't optimize a non-leaf Tensor": ("non-leaf-after-move",),
-    r"object has no attribute 'device'": ("bad-device-expression",),
-    r"Caught StopIteration in replica": ("dataparallel-misuse",),
-}
-_COMPILED_KEYS = re.compile(
-    r'(?P<how>Missing|Unexpected) key\(s\) in state_dict: "(?P<outer>[\w.]*)_orig_mod\.'
-)
-_NUMBER_IS_CALLED = "'int' object is not callable"
 _DONE_THERE = {
     "made": "makes",
     "built": "builds",
@@ -172,27 +143,27 @@ def unexplained(fault: Json, site: Site, trails: Trails) -> Finding:
 
 
 def from_crash(crash: Json, site: Site, workspace: Workspace) -> list[Finding]:
-    if keys := _COMPILED_KEYS.search(crash["error"]):
+    """For an error that Python or torch's own code has raised, and so has ended the run."""
+    error, gpus = crash["error"], crash["gpus"]
+
+    def finding(rule: str, message: str) -> Finding:
+        return Finding(rule, PROVED, message, site.span, gpus, "fails here")
+
+    if keys := errors.COMPILED_KEYS.search(error):
         is_load = method_name(site.node) == "load_state_dict" and not keys["outer"]
         state = next(iter(getattr(site.node, "args", ())), None) if is_load else None
-        fact = CompiledKeys(site, crash["gpus"], None, state, keys["how"] == "Unexpected")
+        fact = CompiledKeys(site, gpus, None, state, keys["how"] == "Unexpected")
         return _found_by_reading(("compiled-checkpoint",), site, workspace) or review([fact])
     is_mapped = callee_of(site) == "torch.load" and keyword(site.node, "map_location")
-    if is_mapped and _NUMBER_IS_CALLED in crash["error"]:
+    if is_mapped and errors.NUMBER_IS_CALLED in error:
         message = "`map_location` takes a device, and not the number of a GPU"
-        return [
-            Finding(
-                "bad-device-expression", PROVED, message, site.span, crash["gpus"], "fails here"
-            )
-        ]
-    for pattern, rules in {**_FATAL, **_FATAL_IF_SEEN}.items():
-        if re.search(pattern, crash["error"]):
-            plain = Finding(
-                rules[0], PROVED, _message(crash["error"]), site.span, crash["gpus"], "fails here"
-            )
-            return _found_by_reading(rules, site, workspace) or (
-                [plain] if pattern in _FATAL else []
-            )
+        return [finding("bad-device-expression", message)]
+    for wording in errors.WORDINGS:
+        if wording.rules and any(phrase in error for phrase in wording.phrases):
+            found = _found_by_reading(wording.rules, site, workspace)
+            if found or wording.needs_check:
+                return found
+            return [finding(wording.rules[0], _message(error))]
     return []
 
 

@@ -38,6 +38,7 @@ from devfix.data.known import CPU, Known, Place
 from devfix.data.sites import Site, Step
 from devfix.planner.devices import device_at
 from devfix.planner.gpus import mps_or_cpu
+from devfix.rules.kernel_missing_on_cuda import MissingKernel
 from devfix.run.jobs import Jobs, local_names
 from devfix.run.operands import carrier, operands_of
 from devfix.run.sites import Json, Sites, chosen_by, known, learn, look_up, place_at
@@ -66,6 +67,7 @@ class Translator:
             "checkpoint": self._load,
             "float64": self._too_wide,
             "operator": lambda fault, site: iter([MissingOperator(site, 1, fault["operation"])]),
+            "kernel": self._missing_kernel,
             "type": lambda fault, site: iter([TypeString(site, 1)]),
             **dict.fromkeys(("sent", "received"), self._in_collective),
             **dict.fromkeys((*_OF_PRECISION, "scaler", "write", "mixed"), self._of_precision),
@@ -223,6 +225,9 @@ class Translator:
             yield MissingGpu(
                 site, fault["gpus"], fault["place"], replace(site, node=literal), tuple(devices)
             )
+
+    def _missing_kernel(self, fault: Json, site: Site) -> Iterator[Fact]:
+        yield MissingKernel(site, fault["gpus"], fault["error"].partition(": ")[2])
 
     def _too_wide(self, fault: Json, site: Site) -> Iterator[Fact]:
         moved = [it for it in fault["strays"][:1] if it["known"]["place"] == -1 and not it["owner"]]
