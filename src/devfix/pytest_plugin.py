@@ -49,8 +49,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
     if promoted:
         from devfix.cuda.suite import promoting
 
-        unheard = plan.SuitePlan([], True, gpus, strict=False, max_steps=None, root="")
-        manager.register(failing.Failing(promoting.start(early_config, unheard)))
+        # With no file for its events, it reports to nobody.
+        silent = plan.SuitePlan([], True, gpus, strict=False, max_steps=None, root="")
+        manager.register(failing.Failing(promoting.start(early_config, silent)))
 
 
 def _gpus(flag: str, config: pytest.Config, args: list[str]) -> int | None:

@@ -85,7 +85,8 @@ def test_a_release_that_is_too_old_is_refused(emulated):
 
 def test_each_operator_that_this_release_autocasts_has_a_policy(emulated):
     ran = emulated("""
-        from devfix.cuda import autocast, dtypes
+        from devfix.cuda import dtypes
+        from devfix.cuda.precision import autocast
         names = {name.partition(".")[0] for name in autocast.cast_operators()}
         print(len(names) > 90, sorted(names - set(dtypes.AUTOCAST)))
         """)

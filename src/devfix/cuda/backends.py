@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-SAME = "Expected all tensors to be on the same device"
+# A place is a GPU's index, or this.
+CPU = -1
+SAME_DEVICE = "Expected all tensors to be on the same device"
+GPU_MEMORY_BYTES = 16 * 2**30
 # For `CUDA_VISIBLE_DEVICES`. It is no value that a program sets to hide the emulated GPUs.
 HIDING_REAL_GPUS = "-2"
 
@@ -32,7 +35,8 @@ CUDA = Backend(
         "masked_fill": "expected self and mask to be on the same device, but got mask on "
         "{device[1]} and self on {device[0]}",
         "convolution": "Input type ({type[0]}) and weight type ({type[1]}) should be the same",
-        "*": SAME + ", but got {argument} is on {there}, different from other tensors on {here}",
+        "*": SAME_DEVICE
+        + ", but got {argument} is on {there}, different from other tensors on {here}",
     },
     takes_cpu_scalars=False,
 )

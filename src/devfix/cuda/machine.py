@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from numbers import Integral
-from typing import Any, Literal, Protocol
+from typing import Any
 
 import torch
 
-from .backends import CUDA, HIDING_REAL_GPUS, MPS, Backend
+from .backends import CPU, CUDA, HIDING_REAL_GPUS, MPS, Backend
+from .faults import Fault, Observer
 
-# A place is a GPU's index, or this.
-CPU = -1
 HOST = torch.device("cpu")
 # The release of CUDA that torch was really built for, or None.
 BUILT_FOR = torch.version.cuda
@@ -25,78 +23,23 @@ _REINITIALISED = (
     "you must use the 'spawn' start method"
 )
 
-FaultKind = Literal[
-    "combine",  # operands of one operation are apart
-    "update",  # the same, and the stray is changed in place
-    "index",  # the stray is indexed by the partner
-    "state",  # the stray is a recurrent layer's state
-    "numpy",  # the stray is a GPU tensor that NumPy is to read
-    "argument",  # the stray is a GPU tensor where only a CPU tensor is taken
-    "missing",  # GPU `place` is not there
-    "generator",  # the stray is a generator, and the draw is for `place`
-    "legacy",  # a CPU tensor type is given a GPU, or the stray
-    "pinning",  # the stray is a GPU tensor that is to be pinned
-    "fork",  # a forked process uses CUDA
-    "checkpoint",  # a storage is to be restored to GPU `place`, which is not there
-    "kernel",  # only the CPU's kernel takes the call, though the stray is rightly on a GPU
-    "replicate",  # the stray is a module that `DataParallel` needs on GPU `place`
-    "float64",  # the partner, which the call made from the strays, is of a dtype that MPS lacks
-    "operator",  # MPS lacks the operator, and the strays are on it
-    "type",  # the stray is cast to a tensor type of MPS, and there is none
-    "sent",  # the strays are CPU tensors that NCCL is to read, on a rank whose GPU is `place`
-    "received",  # the same, and it is to write into them
-    "strided input",  # the stray is not contiguous, and NCCL is to read it
-    "strided output",  # the same, and it is to write into it
-    "shared",  # another rank communicates on GPU `place` too, where the stray is
-    "unplaced",  # the stray is a module on the CPU that DDP needs on GPU `place`
-    "banned",  # autocast refuses the operator
-    "overflow",  # a number does not fit the stray's dtype, float16
-    "write",  # the stray is written into the partner, and one of the two is in half precision
-    "mixed",  # the stray is to have the partner's dtype, and one of the two is in half precision
-    "bfloat16",  # the stray is a tensor of that dtype that NumPy is to read
-    "scaler",  # the stray is a float16 parameter whose gradient is to be unscaled
-]
-# These are faults of a dtype, and not of a place.
-OF_PRECISION = ("banned", "overflow", "write", "mixed", "bfloat16", "scaler")
 
-
-@dataclass(frozen=True)
-class Fault:
-    """What the hardware would raise, and the values to blame."""
-
-    kind: FaultKind
-    error: Exception
-    strays: Sequence[Any] = ()
-    partner: Any = None
-    place: int = CPU
-    operation: str = ""
-
-
-class Observer(Protocol):
-    """Follows a run. Its methods are called with emulation off, but for `forgives`."""
-
-    def made(self, function: Any, place: int) -> object:
-        """The origin of a tensor that a factory has just made."""
-
-    def moved(self, source: torch.Tensor, place: int) -> object:
-        """The origin of the copy that a move has just made."""
-
-    def computed(self, function: Any, operands: list[torch.Tensor]) -> object:
-        """The origin of a result that was computed on the CPU."""
-
-    def forgives(self, fault: Fault) -> bool:
-        """Whether to go on as if the values had been in the right place."""
-
-    def notice(self, message: str) -> None:
-        """The program uses something that is emulated only in part."""
-
-
-class _Current(threading.local):
+class _ThreadState(threading.local):
+    # The current GPU.
     index = 0
     # Where a tensor of a wrapper class is being sent.
     destination: int | None = None
     checking = True
     forgiven = False
+
+    @contextmanager
+    def setting(self, name: str, value: object) -> Iterator[None]:
+        previous = getattr(self, name)
+        setattr(self, name, value)
+        try:
+            yield
+        finally:
+            setattr(self, name, previous)
 
 
 class Machine:
@@ -109,13 +52,13 @@ class Machine:
         self.reset(0)
 
     def reset(self, gpus: int, backend: Backend = CUDA) -> None:
-        self.fitted, self.backend, self.is_mac = gpus, backend, backend is MPS
+        self.installed_gpus, self.backend, self.is_mac = gpus, backend, backend is MPS
         # A GPU has been used.
         self.started = False
         self._wants_mps = False
         # Where a Mac puts what was meant for CUDA.
         self._instead_of_cuda: int | None = None
-        self.current = _Current()
+        self.current = _ThreadState()
         torch.cuda._initialized = False  # torch's own code reads this
         self.bad_fork = False
         # The program has put a hook on a tensor, or has had a node of a graph in its hands.
@@ -131,9 +74,11 @@ class Machine:
         if self._visible is not None:
             return self._visible
         if self.is_mac or os.environ.get("CUDA_VISIBLE_DEVICES") in (None, self._inherited_mask):
-            return self.fitted
-        wanted = torch.cuda._parse_visible_devices()[: self.fitted]
-        absent = [i for i, gpu in enumerate(wanted) if isinstance(gpu, int) and gpu >= self.fitted]
+            return self.installed_gpus
+        wanted = torch.cuda._parse_visible_devices()[: self.installed_gpus]
+        absent = [
+            i for i, gpu in enumerate(wanted) if isinstance(gpu, int) and gpu >= self.installed_gpus
+        ]
         return min(absent, default=len(wanted))
 
     def physical(self, place: int) -> int | str:
@@ -161,17 +106,17 @@ class Machine:
 
     def own_gpu(self) -> int:
         """The one that this rank has chosen, or else should have."""
-        number = self.rank or 0 if self.local_rank is None else self.local_rank
+        number = (self.rank or 0) if self.local_rank is None else self.local_rank
         return self.current.index or number % max(self.count(), 1)
 
     def available(self) -> bool:
         """Whether there is a GPU. As with the driver, asking fixes the answer and spoils forks."""
         if self._visible is None:
             self._visible = self.count()
-            if self._visible < self.fitted:
+            if self._visible < self.installed_gpus:
                 self.notice(
                     f"the program sets CUDA_VISIBLE_DEVICES={os.environ['CUDA_VISIBLE_DEVICES']}, "
-                    f"which leaves {self._visible} of {self.fitted} emulated GPUs"
+                    f"which leaves {self._visible} of {self.installed_gpus} emulated GPUs"
                 )
         return self._visible > 0
 
@@ -202,7 +147,7 @@ class Machine:
         self.bad_fork = bool(self._visible) and not self.is_mac
 
     def claim_own(self, index: int | None = None) -> int:
-        """As `claim`, for a GPU of whichever kind this machine has."""
+        """As `claim`, but for a GPU of whichever kind this machine has."""
         if not self.is_mac:
             return self.claim(index)
         self.started = True
@@ -238,31 +183,20 @@ class Machine:
             return self.claim_own()
         return CPU if device.type == "cpu" else None
 
-    @contextmanager
-    def sending_to(self, place: int | None) -> Iterator[None]:
-        previous, self.current.destination = self.current.destination, place
-        try:
-            yield
-        finally:
-            self.current.destination = previous
+    def sending_to(self, place: int | None) -> AbstractContextManager[None]:
+        return self.current.setting("destination", place)
 
-    @contextmanager
-    def unchecked(self) -> Iterator[None]:
+    def unchecked(self) -> AbstractContextManager[None]:
         """For code whose operands include helpers that torch made with no place."""
-        previous, self.current.checking = self.current.checking, False
-        try:
-            yield
-        finally:
-            self.current.checking = previous
+        return self.current.setting("checking", False)
 
-    @contextmanager
-    def forgiven(self) -> Iterator[None]:
+    def forgiven(self) -> AbstractContextManager[None]:
         """For the rest of a call whose want of CUDA has been reported."""
-        previous, self.current.forgiven = self.current.forgiven, True
-        try:
-            yield
-        finally:
-            self.current.forgiven = previous
+        return self.current.setting("forgiven", True)
+
+    def origin_of_new(self, function: Any, place: int) -> object:
+        """What the observer, if there is one, notes of a tensor that `function` has just made."""
+        return self.observer and self.observer.made(function, place)
 
     def fail(self, fault: Fault) -> None:
         """Raise as CUDA would. Where an observer forgives the fault, the caller carries on."""

@@ -1,6 +1,7 @@
 """A tensor's place is a tag on its storage, so views and parameters carry it for free.
 
-But for `place_of`, these functions expect the function mode to be off, as it is in a handler.
+But for `place_of` and `is_on_gpu`, these functions expect the function mode to be off, as it is in
+a handler.
 """
 
 from __future__ import annotations
@@ -12,7 +13,8 @@ import torch
 from torch import Tensor
 from torch._C import DisableTorchFunction, _DisableTorchDispatch, _functorch
 
-from .machine import CPU, machine
+from .backends import CPU
+from .machine import machine
 
 _PLAIN = (Tensor, torch.nn.Parameter)
 _NO_DISPATCH: Any = Tensor.__torch_dispatch__
@@ -38,8 +40,8 @@ def install() -> None:
         setattr(torch.UntypedStorage, name, getattr(UNTAGGABLE, name))
 
 
-def holder(tensor: Tensor) -> Any:
-    """The object that holds the tensor's `_place`, `_origin` and `_pinned`."""
+def storage_of(tensor: Tensor) -> Any:
+    """It holds the tensor's `_place`, `_origin` and `_pinned`. A sparse tensor's is its values'."""
     if type(tensor) in _PLAIN:
         try:
             return _storage(tensor)
@@ -65,12 +67,17 @@ def is_wrapper(tensor: Tensor) -> bool:
 
 def place_of(tensor: Tensor) -> int:
     with DisableTorchFunction():
-        place: int = holder(tensor)._place
+        place: int = storage_of(tensor)._place
     return place
 
 
-def tensors_in(values: Iterable[Any], found: list[Tensor]) -> list[Tensor]:
-    """Add to `found` the tensors among `values` and in their lists and tuples."""
+def is_on_gpu(value: object) -> bool:
+    return isinstance(value, Tensor) and place_of(value) != CPU
+
+
+def tensors_in(values: Iterable[Any], found: list[Tensor] | None = None) -> list[Tensor]:
+    """The tensors among `values` and in their lists and tuples, appended to `found`."""
+    found = [] if found is None else found
     for value in values:
         if isinstance(value, Tensor):
             found.append(value)
@@ -81,7 +88,7 @@ def tensors_in(values: Iterable[Any], found: list[Tensor]) -> list[Tensor]:
 
 def tag(tensor: Tensor, place: int, origin: object = None) -> Tensor:
     """Put a tensor, and whatever shares its memory, at `place`."""
-    storage = holder(tensor)
+    storage = storage_of(tensor)
     storage._place = place
     storage._origin = origin
     return tensor
@@ -90,7 +97,7 @@ def tag(tensor: Tensor, place: int, origin: object = None) -> Tensor:
 def tag_results(result: Any, place: int, origin: object) -> None:
     """Put the new tensors in an operation's result on GPU `place`."""
     if isinstance(result, Tensor):
-        storage = holder(result)
+        storage = storage_of(result)
         if storage._place == CPU:
             storage._place = place
             storage._origin = origin
@@ -102,7 +109,7 @@ def tag_results(result: Any, place: int, origin: object) -> None:
 
 def copy_at(tensor: Tensor, place: int) -> Tensor:
     """The tensor if it is at `place`, else a differentiable copy that is."""
-    storage = holder(tensor)
+    storage = storage_of(tensor)
     if storage._place == place or storage is UNTAGGABLE:
         return tensor
     return tag(tensor.clone(), place, storage._origin)
@@ -111,6 +118,6 @@ def copy_at(tensor: Tensor, place: int) -> Tensor:
 def type_name(tensor: Tensor) -> str:
     """What `tensor.type()` says."""
     name = tensor.type()
-    if holder(tensor)._place == CPU:
+    if storage_of(tensor)._place == CPU:
         return name
     return name.replace("torch.", f"torch.{machine.backend.name}.", 1)

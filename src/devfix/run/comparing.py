@@ -10,7 +10,8 @@ from itertools import zip_longest
 from textwrap import shorten
 from typing import Literal, NamedTuple
 
-from devfix.run.launching import Json, Outcome
+from devfix.cuda.trace.stacks import Json
+from devfix.run.launching import Outcome
 
 # Which printed words a fix may rightly change: none; those that can tell where a tensor is; or,
 # where the program's choice of device is the bug, all but the fractions.

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from devfix.analysis.index.syntax import keyword
+from devfix.cuda.trace.stacks import Json
 from devfix.data.code import Code, Span
 from devfix.data.facts import Clash, Fact
 from devfix.data.findings import Finding
@@ -16,10 +17,10 @@ from devfix.data.grades import PROVED
 from devfix.data.sites import Site
 from devfix.engine import Problem, Workspace
 from devfix.rules import review
-from devfix.run import leftovers
+from devfix.run import fallbacks
 from devfix.run.jobs import ranks_named
 from devfix.run.launching import Outcome, is_frame
-from devfix.run.sites import Json, Sites
+from devfix.run.sites import Sites
 from devfix.run.trails import Trails
 from devfix.run.translating import Translator
 from devfix.sources.discovery import repository
@@ -98,19 +99,19 @@ def conclude(
     for (fault, site), its_own in zip(placed, alone, strict=True):
         findings = [merged.get(finding.span, finding) for finding in its_own]
         if site is not None:
-            findings = leftovers.or_by_reading(findings, fault, site, workspace)
+            findings = fallbacks.or_by_reading(findings, fault, site, workspace)
         elif not fault["library"] or (site := sites.of([fault["library"]])) is None:
             workspace.complain(_unplaced(fault))
             continue
         else:
             workspace.files.setdefault(site.code.path, False)  # to be reported, never changed
-        for finding in findings or [leftovers.unexplained(fault, site, trails)]:
+        for finding in findings or [fallbacks.unexplained(fault, site, trails)]:
             fatal = fault["id"] in ended_by
             finding = workspace.in_project(finding, bold)
             one = _seen(finding, fault["error"], site, fault["operation"], fatal)
             seen.append(replace(one, faults=frozenset([fault["id"]]), ranks=_ranks_of(fault)))
     if outcome.crash and not ended_by and (site := sites.of(outcome.crash["stack"])):
-        found = leftovers.from_crash(outcome.crash, site, workspace)
+        found = fallbacks.from_crash(outcome.crash, site, workspace)
         fatal_ones = (_seen(finding, outcome.crash["error"], site, "", True) for finding in found)
         alike = [it for it in outcome.of("crash") if it["error"] == outcome.crash["error"]]
         seen += [replace(one, ranks=_ranks_of(*alike)) for one in fatal_ones]
@@ -204,7 +205,7 @@ def _one_for_each_bug(seen: Sequence[Seen]) -> list[Seen]:
     for one in seen:
         finding = one.finding
         # A missing GPU that no literal names is one bug, however often it is asked for.
-        key = finding.message if finding.message.startswith(leftovers.ABSENT) else finding.span
+        key = finding.message if finding.message.startswith(fallbacks.NO_SUCH_GPU) else finding.span
         first = bugs.get(key, one)
         bugs[key] = replace(
             first,

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from devfix.data.machine import MAC, Machine
 from devfix.run.comparing import Leeway, compare
 from devfix.run.launching import Outcome, machine_with
-from devfix.run.runs import Name, Run, Runs
+from devfix.run.runs import FindingKey, Run, Runs
 from devfix.sources import Source
 
 _MACHINES = (Machine(0), Machine(1), Machine(2), MAC)
@@ -35,7 +35,7 @@ class Verdict(NamedTuple):
 class Judging(Protocol):
     def verdict(self, earlier: Sequence[Run], numbers: bool = True) -> Verdict: ...
 
-    def meets_another(self, name: Name) -> bool:
+    def meets_another(self, name: FindingKey) -> bool:
         """Whether what showed this finding would still stop at a device error."""
 
 
@@ -62,7 +62,7 @@ class Judge:
             gaps += verdict.gaps
         return Verdict(gaps=tuple(gaps[:1]))
 
-    def meets_another(self, name: Name) -> bool:
+    def meets_another(self, name: FindingKey) -> bool:
         return bool(self._runs.with_drafts(self._drafts).seen)
 
     def _verdicts(self, earlier: Sequence[Run], numbers: bool) -> Iterator[Verdict]:
@@ -75,7 +75,7 @@ class Judge:
             if numbers and meant is not last:
                 yield self._same(meant.outcome, meant.drafts, here, last.outcome, here)
         for machine, original in self._other_machines():
-            rewritten = self._aside(self._drafts, machine)
+            rewritten = self._run_on(self._drafts, machine)
             if failure := rewritten.failure:
                 yield Verdict(
                     f"on {machine_with(*machine)}, where the program ran, it failed: {failure}"
@@ -85,8 +85,8 @@ class Judge:
                 if self._may_copy and not machine.gpus:
                     yield self._same(original, {}, machine, last.outcome, here)
 
-    def _aside(self, drafts: dict[str, Source], machine: Machine, again: bool = False) -> Outcome:
-        return self._runs.aside(drafts, machine.gpus, again, machine.is_mac)
+    def _run_on(self, drafts: dict[str, Source], machine: Machine, again: bool = False) -> Outcome:
+        return self._runs.for_comparison(drafts, machine.gpus, again, machine.is_mac)
 
     def _other_machines(self) -> Iterator[tuple[Machine, Outcome]]:
         """Those on which the original runs, each with that run."""
@@ -94,7 +94,7 @@ class Judge:
         originals = {here: self._runs.first.outcome}
         for machine in _MACHINES:
             if machine != here and _could_differ(machine, here, originals):
-                originals[machine] = original = self._aside({}, machine)
+                originals[machine] = original = self._run_on({}, machine)
                 if not original.failure:
                     yield machine, original
 
@@ -115,7 +115,7 @@ class Judge:
         found = compare(meant, got, leeway, moved=is_here)
         gap = found.gap
         if found.differences:
-            again = self._aside(text, meant_on, again=True)
+            again = self._run_on(text, meant_on, again=True)
             difference = found.beyond(compare(meant, again, leeway))
             if difference and again.status == meant.status:
                 return Verdict(f"{where}the results changed: {difference.reason}", by_numbers=True)

@@ -12,19 +12,17 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from devfix.cuda import layer, trace
+from devfix.cuda import layer
 from devfix.cuda.backends import HIDING_REAL_GPUS
 from devfix.cuda.layer.held import Held, held_back
+from devfix.cuda.paths import START
 from devfix.cuda.trace.plan import Plan, rank_files
+from devfix.cuda.trace.stacks import Json
 from devfix.data.machine import MAC, Backend, Machine
 from devfix.display import counted
 from devfix.run.stdin import Replay
-from devfix.run.supervising import supervised
+from devfix.run.supervisor_client import supervised
 from devfix.sources.scratch import scratch_folder, writing_scratch
-
-Json = dict[str, Any]
-
-_START = str(Path(trace.__file__).with_name("start.py"))
 
 
 def machine_with(gpus: int, backend: Backend = "cuda") -> str:
@@ -95,7 +93,7 @@ class Launcher:
         self.held |= held
         return outcome
 
-    def run_aside(
+    def run_for_comparison(
         self, drafts: Mapping[str, bytes], gpus: int, again: bool, mps: bool = False
     ) -> Outcome:
         """A run to compare with: on another machine, or `again` to see what varies by itself."""
@@ -105,7 +103,7 @@ class Launcher:
             mps=mps,
             strict=self.plan.strict or (gpus, mps) != (self.plan.gpus, self.plan.mps),
             holds_writes=layer.SUPPORTED,
-            aside=True,
+            hides_failure=True,
             skews_clocks=again,
         )
         return self._launch(plan, drafts, _purpose(plan, drafts))[0]
@@ -125,7 +123,7 @@ class Launcher:
             mps=machine.is_mac,
             strict=strict,
             watched=watched,
-            aside=self._runs > 0,
+            hides_failure=self._runs > 0,
             skews_clocks=again,
         )
         outcome, held = self._launch(plan, drafts, _purpose(plan, drafts))
@@ -148,7 +146,7 @@ class Launcher:
                 for path, data in drafts.items():
                     Path(served[path]).write_bytes(data)
                 plan_file.write_text(json.dumps(asdict(plan)), encoding="utf-8")
-            command = [self._python, _START, plan.runner, str(plan_file)]
+            command = [self._python, START, plan.runner, str(plan_file)]
             status, signalled = self._wait_for(command, name, plan)
             with writing_scratch():  # if there is no room, events were lost
                 (folder / "room").write_text("left")

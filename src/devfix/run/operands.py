@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
+from devfix.cuda.trace.stacks import Json
 from devfix.data.sites import Site
-from devfix.run.sites import Json, look_up
+from devfix.run.sites import CPU_PLACE, look_up
 
 _PLACED = ("tensor", "module")
 
@@ -68,7 +69,7 @@ def _values_in(site: Site, node: ast.AST) -> Iterator[Json]:
         yield from _values_in(site, child)
 
 
-def carrier(
+def expression_giving(
     site: Site, nodes: Sequence[ast.expr], value: Json, births: Sequence[Site]
 ) -> ast.expr | None:
     """The expression that gave a value, which was made or moved at one of `births`."""
@@ -78,11 +79,14 @@ def carrier(
         return found.get("origin") == origin and found.get("place") == place
 
     def likelihood(node: ast.expr) -> int:
+        """0: it cannot be. 1 and 2: it may be. From 3 up: the value is known to be in it."""
         if whole := look_up(site, node):
             if origin is not None and any(map(is_it, _described(whole))):
                 return 5 if whole.get("rank") == value.get("rank") else 4
             if whole["kind"] in ("tensor", "generator"):
-                return 2 if whole["place"] == place and (origin is None or place != -1) else 0
+                return (
+                    2 if whole["place"] == place and (origin is None or place != CPU_PLACE) else 0
+                )
             return 0 if whole["kind"] in ("module", "optimizer") else 1
         held = [found for found in _values_in(site, node) if found["kind"] in _PLACED]
         span = site.code.span(node)
@@ -92,9 +96,13 @@ def carrier(
             return 4
         if origin is not None and any(map(is_it, held)):
             # With a GPU value in it too, the whole is likelier to be on the GPU.
-            return 1 if place == -1 and any(found["place"] != -1 for found in held) else 3
+            return (
+                1
+                if place == CPU_PLACE and any(found["place"] != CPU_PLACE for found in held)
+                else 3
+            )
         if any(found["place"] == place for found in held):
-            return 2 if place != -1 else 1
+            return 2 if place != CPU_PLACE else 1
         return 0 if held else 1
 
     scores = [likelihood(node) for node in nodes]

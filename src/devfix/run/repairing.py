@@ -14,19 +14,19 @@ from devfix.engine.reports import FixReport
 from devfix.engine.result import Repair
 from devfix.run.concluding import Seen
 from devfix.run.judging import Judge, Judges, Judging, Verdict
-from devfix.run.runs import Interrupted, Name, Run, Runs, name_of
+from devfix.run.runs import FindingKey, Interrupted, Run, Runs, key_of
 
 # What is wrong, and the fixes to suspect, likeliest first.
-Harm = tuple[str, list[Name]]
+Harm = tuple[str, list[FindingKey]]
 
 
 class Choice(NamedTuple):
     # The fixes that are not to be made, and why.
-    objections: dict[Name, str]
+    objections: dict[FindingKey, str]
     # The findings whose value is to be moved where it is used, since an earlier move did harm.
-    at_uses: frozenset[Name] = frozenset()
+    at_uses: frozenset[FindingKey] = frozenset()
 
-    def without(self, objections: dict[Name, str]) -> Choice:
+    def without(self, objections: dict[FindingKey, str]) -> Choice:
         return self._replace(objections=self.objections | objections)
 
 
@@ -49,11 +49,11 @@ class Repaired:
         return [self._with_proof(report) for report in self.result.reports()]
 
     def _with_proof(self, report: Report) -> Report:
-        seen = self.runs.seen.get(name_of(report))
+        seen = self.runs.seen.get(key_of(report))
         if seen is None or (fix := seen.finding.fix) is None:
             return report
         backend = self.runs.machine.backend
-        if reason := self.choice.objections.get(name_of(report)):
+        if reason := self.choice.objections.get(key_of(report)):
             withheld = FixReport.of(fix)._replace(withheld="it was refuted")
             return replace(
                 report, fix=withheld, proof=Proof("refuted", "emulated", reason, backend=backend)
@@ -69,7 +69,7 @@ class Repaired:
         """A run that met no fault had nothing forgiven, so it is the strict run."""
         if not any(self.last.came_to(*line) for line in seen.lines):
             yield "the next run did not come to the line that failed"
-        if self._judge.meets_another(name_of(seen.finding)):
+        if self._judge.meets_another(key_of(seen.finding)):
             yield "its error is gone, but a strict run would stop at another device error"
         if ending := self.last.ending():
             yield f"its error is gone, but the program fails with {ending}"
@@ -80,7 +80,7 @@ class Repaired:
 
     def _is_in_traceback(self, report: Report) -> bool:
         """Whether the last run ended in a line that this fix wrote."""
-        seen = self.runs.seen.get(name_of(report))
+        seen = self.runs.seen.get(key_of(report))
         edits = seen.finding.fix.edits if seen and seen.finding.fix else ()
         paths = {report.location.path, *(edit.target.path for edit in edits)}
         written = {line.strip() for line in report.fix.lines} if report.fix else set()
@@ -100,30 +100,30 @@ class Repaired:
             )
         return None
 
-    def _fixes(self) -> dict[Name, Fix]:
-        seen = ((name, self.runs.seen.get(name)) for name in map(name_of, self.made()))
+    def _fixes(self) -> dict[FindingKey, Fix]:
+        seen = ((name, self.runs.seen.get(name)) for name in map(key_of, self.made()))
         return {name: one.finding.fix for name, one in seen if one and one.finding.fix}
 
     def _failure(self) -> Harm | None:
         """What is worse or no better in the last run."""
         made, first = self.made(), self.runs.first
         for report in made:
-            cured = self.runs.seen.get(name_of(report))
+            cured = self.runs.seen.get(key_of(report))
             for failure in cured.failures if cured else ():
                 if self.last.count(failure) >= first.count(failure) > 0:
-                    return f"the operation still failed: {failure[-1]}", [name_of(report)]
+                    return f"the operation still failed: {failure[-1]}", [key_of(report)]
         # The first run went everywhere, so an operation that fails only now is the fixes' doing.
         failed = {failure[:-1] for one in first.seen for failure in one.failures}
         for one in () if first.is_cut_short or first.outcome.failure else self.last.seen:
             if failed.isdisjoint(failure[:-1] for failure in one.failures):
-                return f"with it another operation failed: {one.error}", [*map(name_of, made)]
+                return f"with it another operation failed: {one.error}", [*map(key_of, made)]
         ending = self.last.ending()
         if ending in (None, first.ending()):
             return None
         on_stack = [report for report in made if self._is_in_traceback(report)]
         if not on_stack and first.is_cut_short:
             return None  # the first run never got this far
-        suspects = dict.fromkeys(map(name_of, on_stack + made))
+        suspects = dict.fromkeys(map(key_of, on_stack + made))
         return f"with it the program failed: {ending}", [*suspects]
 
     @cached_property
@@ -159,9 +159,9 @@ def _attempt(
         others = runs.fixes_at_uses(run) if choice.at_uses else {}
         return [
             replace(f, fix=None)
-            if name_of(f) in choice.objections
+            if key_of(f) in choice.objections
             else replace(f, fix=others.get(f.span))
-            if name_of(f) in choice.at_uses
+            if key_of(f) in choice.at_uses
             else f
             for f in findings
         ]
@@ -190,7 +190,7 @@ def repair_by_running(
     return repaired
 
 
-def _reconsidered(repaired: Repaired, name: Name) -> Repaired:
+def _reconsidered(repaired: Repaired, name: FindingKey) -> Repaired:
     """A fix may have gone for another's fault, or may be harmless if it is made at the use."""
     choice = repaired.choice
     rest = {other: why for other, why in choice.objections.items() if other != name}
@@ -198,6 +198,6 @@ def _reconsidered(repaired: Repaired, name: Name) -> Repaired:
     if not again.harm:
         return again
     at_use = repaired.attempt(Choice(rest, choice.at_uses | {name}))
-    if name in map(name_of, at_use.made()) and not at_use.harm:
+    if name in map(key_of, at_use.made()) and not at_use.harm:
         return at_use
     return replace(repaired, choice=choice.without({name: again.harm[0]}))

@@ -17,7 +17,7 @@ from devfix.sources import Source, encode
 from devfix.sources.files import read_bytes
 
 # What tells a finding from the others while the text shifts under it.
-Name = tuple[str, str, str, str]
+FindingKey = tuple[str, str, str, str]
 
 
 class Interrupted(Exception):
@@ -56,7 +56,7 @@ class Run:
         return any(one.fatal for one in self.seen)
 
 
-def name_of(finding: Finding | Report) -> Name:
+def key_of(finding: Finding | Report) -> FindingKey:
     path = finding.span.path if isinstance(finding, Finding) else finding.location.path
     return finding.rule, path, finding.within, finding.message
 
@@ -75,9 +75,9 @@ class Runs:
     def __init__(self, launcher: Launcher, workspace: Workspace, bold: bool = False) -> None:
         self._launcher, self._workspace, self._is_bold = launcher, workspace, bold
         self._runs: dict[object, Run] = {}
-        self._asides: dict[object, Outcome] = {}
+        self._comparisons: dict[object, Outcome] = {}
         self.gpus, self.machine = launcher.plan.gpus, machine_of(launcher.plan)
-        self.seen: dict[Name, Seen] = {}
+        self.seen: dict[FindingKey, Seen] = {}
         self.first = self.with_drafts({})
 
     @property
@@ -109,16 +109,18 @@ class Runs:
         seen = conclude(run.outcome, self._workspace, codes, at_uses=True)
         return {one.finding.span: one.finding.fix for one in seen}
 
-    def aside(
+    def for_comparison(
         self, drafts: dict[str, Source], gpus: int, again: bool = False, mps: bool = False
     ) -> Outcome:
         key = _key(drafts), gpus, again, mps
-        if key not in self._asides:
-            outcome = self._launcher.run_aside(served(self._workspace, drafts), gpus, again, mps)
+        if key not in self._comparisons:
+            outcome = self._launcher.run_for_comparison(
+                served(self._workspace, drafts), gpus, again, mps
+            )
             if outcome.interrupted:
                 raise Interrupted(outcome.status)
-            self._asides[key] = outcome
-        return self._asides[key]
+            self._comparisons[key] = outcome
+        return self._comparisons[key]
 
     def _run(self, drafts: dict[str, Source]) -> Run:
         store = self._workspace.store
@@ -135,7 +137,7 @@ class Runs:
                 self._workspace.complain(Problem(path, note, fatal=False))
         seen = conclude(outcome, self._workspace, Codes(store), bold=self._is_bold)
         for one in seen:
-            self.seen.setdefault(name_of(one.finding), one)
+            self.seen.setdefault(key_of(one.finding), one)
 
         def line(path: str, number: int) -> tuple[str, str]:
             return path, store.current(path).line(None, number).strip()

@@ -12,18 +12,19 @@ from typing import Any
 
 from devfix.analysis.guesses import LOCAL_RANK_NAME
 from devfix.analysis.index.syntax import parameters
+from devfix.cuda import backends
+from devfix.cuda.trace.stacks import Json
 from devfix.data.code import Code, Span, dotted_text
 from devfix.data.known import CPU, Known, Place
 from devfix.data.machine import Machine
 from devfix.data.sites import Site
 from devfix.libraries import effect_of
 from devfix.libraries.effects import Device, Driver
-from devfix.run.binding import mentioned, surely_bound
+from devfix.run.bound_names import FUNCTIONS, mentioned, surely_bound
 from devfix.sources import SourceError
 
-Json = dict[str, Any]
-
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+# How a trace writes the CPU, where a GPU is its index.
+CPU_PLACE = backends.CPU
 _OF_THE_TRACE = ("origin", "is_index", "class", "current")
 _PLACED = ("tensor", "generator")
 _OPERATIONS = (ast.Call, ast.BinOp, ast.Compare, ast.Subscript)
@@ -97,7 +98,7 @@ class FrameView:
         names = surely_bound(self._code.tree, self._around)
         # A function should not come to depend on a global, but for the program's device;
         # and a module, which may be anywhere, not even on that.
-        functions = [node for node in self._around if isinstance(node, _FUNCTIONS)]
+        functions = [node for node in self._around if isinstance(node, FUNCTIONS)]
         own = mentioned(functions[0]) if functions else names
         shared = ("import",) if _in_module(self._held) else ("import", "device")
         welcome = {name for name, held in self._held.items() if held["kind"] in shared}
@@ -120,7 +121,7 @@ class FrameView:
 
     @cached_property
     def _body(self) -> ast.AST:
-        functions = (node for node in reversed(self._around) if isinstance(node, _FUNCTIONS))
+        functions = (node for node in reversed(self._around) if isinstance(node, FUNCTIONS))
         return next(functions, self._code.tree)
 
     def _known(self, name: str, held: Json) -> Known:
@@ -149,7 +150,7 @@ class FrameView:
             if isinstance(node, ast.Assign)
             for target in node.targets
         ]
-        if isinstance(self._body, _FUNCTIONS):
+        if isinstance(self._body, FUNCTIONS):
             given += [(parameter.arg, default) for parameter, default in parameters(self._body)]
         found: dict[str, list[Known]] = {}
         for name, value in given:
@@ -171,7 +172,7 @@ def _in_module(held: Json) -> bool:
 def _own_nodes(body: ast.AST) -> Iterator[ast.AST]:
     for child in ast.iter_child_nodes(body):
         yield child
-        if not isinstance(child, _FUNCTIONS):
+        if not isinstance(child, FUNCTIONS):
             yield from _own_nodes(child)
 
 
@@ -203,7 +204,7 @@ class Sites:
         statement = next((n for n in reversed(around) if isinstance(n, ast.stmt)), None)
         if statement is None:
             return None
-        function = next((n for n in reversed(around) if isinstance(n, _FUNCTIONS)), None)
+        function = next((n for n in reversed(around) if isinstance(n, FUNCTIONS)), None)
         key = (code.path, function, caller and (caller.activation, caller.node))
         activation = self._activations.setdefault(key, len(self._activations) + 1)
         view = FrameView(code, around, frame["scope"], self._learnt[code.path])

@@ -11,6 +11,7 @@ import builtins
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from devfix.cuda.trace.stacks import Json
 from devfix.data.code import Span
 from devfix.data.known import UNKNOWN, Known, Place
 from devfix.data.sites import (
@@ -22,8 +23,8 @@ from devfix.data.sites import (
     Step,
 )
 from devfix.libraries import pytorch
-from devfix.run.operands import carrier, operands_of
-from devfix.run.sites import Json, Sites, known, learn, look_up
+from devfix.run.operands import expression_giving, operands_of
+from devfix.run.sites import CPU_PLACE, Sites, known, learn, look_up
 
 
 class Trails:
@@ -145,12 +146,12 @@ class Trails:
         """Follow a value down the calls that lead to its use."""
         calls = list(use.stack())[::-1]
         activations = [site.activation for site in calls]
-        if step.site.activation not in activations or value.get("place") != -1:
+        if step.site.activation not in activations or value.get("place") != CPU_PLACE:
             return step
         start = activations.index(step.site.activation)
         births = [each.site for each in step.history()]
         for call, inner in zip(calls[start:], calls[start + 1 :], strict=False):
-            node = carrier(call, operands_of(call), value, births)
+            node = expression_giving(call, operands_of(call), value, births)
             if node is not None and isinstance(call.node, ast.Call):
                 is_input = inner.in_module and getattr(inner.function, "name", "") == "forward"
                 step = Step("passed", replace(call, node=node), step, "module" if is_input else "")

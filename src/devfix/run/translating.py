@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from devfix.cuda.trace.stacks import Json
 from devfix.data.code import dotted_text
 from devfix.data.facts import (
     BannedByAutocast,
@@ -39,9 +40,9 @@ from devfix.data.sites import Site, Step
 from devfix.planner.devices import device_at
 from devfix.planner.gpus import mps_or_cpu
 from devfix.rules.kernel_missing_on_cuda import MissingKernel
-from devfix.run.jobs import Jobs, local_names
-from devfix.run.operands import carrier, operands_of
-from devfix.run.sites import Json, Sites, chosen_by, known, learn, look_up, place_at
+from devfix.run.job_facts import JobFacts, local_names
+from devfix.run.operands import expression_giving, operands_of
+from devfix.run.sites import CPU_PLACE, Sites, chosen_by, known, learn, look_up, place_at
 from devfix.run.trails import Trails, callee_of
 
 _GPU_NAME = re.compile(r"cuda(:\d+)?")
@@ -53,7 +54,7 @@ _OF_PRECISION = {"banned": BannedByAutocast, "overflow": HalfOverflow, "bfloat16
 
 class Translator:
     def __init__(self, sites: Sites, trails: Trails, faults: Sequence[Json]) -> None:
-        self._sites, self._trails, self._jobs = sites, trails, Jobs(sites)
+        self._sites, self._trails, self._jobs = sites, trails, JobFacts(sites)
         # For each origin, in how many clashes between GPUs its tensors take part.
         self._crossings = Counter(
             operand["known"].get("origin") for fault in faults for operand in _on_two_gpus(fault)
@@ -77,9 +78,10 @@ class Translator:
         if of_job := self._jobs.fact(fault, site):
             return [of_job]
         translate = self._by_kind.get(fault["kind"])
-        translate = (
-            self._stale if fault["optimizer"] else self._pickled if fault["pickled"] else translate
-        )
+        if fault["optimizer"]:
+            translate = self._stale
+        elif fault["pickled"]:
+            translate = self._pickled
         facts = translate(fault, site) if translate else ()
         return [replace(fact, backend=fault["backend"]) for fact in facts]
 
@@ -90,7 +92,7 @@ class Translator:
             return Operand(callee, known(module), trail)
         nodes = [node for node in operands_of(site) if node is not taken]
         births = [step.site for step in trail.history()] if trail else []
-        node = carrier(site, nodes, traced["known"], births)
+        node = expression_giving(site, nodes, traced["known"], births)
         value = known(traced["known"])
         if node is not None and not _may_hold_several(site, node):
             learn(site, node, value)
@@ -117,7 +119,9 @@ class Translator:
         causes = set()
         for traced in fault["strays"]:
             other = partner
-            two_gpus = traced["known"]["place"] not in (-1, None) and fault["partner"] is not None
+            two_gpus = (
+                traced["known"]["place"] not in (CPU_PLACE, None) and fault["partner"] is not None
+            )
             if two_gpus and self._should_swap(traced, other, site):
                 traced, other = other, traced
             stray = self._operand(traced, site)
@@ -230,7 +234,11 @@ class Translator:
         yield MissingKernel(site, fault["gpus"], fault["error"].partition(": ")[2])
 
     def _too_wide(self, fault: Json, site: Site) -> Iterator[Fact]:
-        moved = [it for it in fault["strays"][:1] if it["known"]["place"] == -1 and not it["owner"]]
+        moved = [
+            it
+            for it in fault["strays"][:1]
+            if it["known"]["place"] == CPU_PLACE and not it["owner"]
+        ]
         trail = self._trails.of(moved[0], site) if moved else None
         yield TooWide(site, 1, fault["partner"]["known"]["dtype"], trail)
 
@@ -272,7 +280,9 @@ def _on_two_gpus(fault: Json) -> list[Json]:
     """The stray and its partner, if they are tensors on two GPUs."""
     pair = [*fault["strays"][:1], fault["partner"]]
     described = [operand["known"] for operand in pair if operand]
-    on_gpus = [it for it in described if it["kind"] == "tensor" and it["place"] not in (-1, None)]
+    on_gpus = [
+        it for it in described if it["kind"] == "tensor" and it["place"] not in (CPU_PLACE, None)
+    ]
     return pair if len(on_gpus) == 2 else []
 
 

@@ -12,7 +12,7 @@ from devfix.engine import Location, Report, Workspace
 from devfix.engine.reports import Note
 from devfix.engine.store import Codes
 from devfix.run.concluding import Seen
-from devfix.run.runs import Name, Runs, name_of
+from devfix.run.runs import FindingKey, Runs, key_of
 from devfix.suite.results import Tested, tests_of
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -23,10 +23,10 @@ def showing(seen: Seen, tests: Iterable[Tested]) -> list[Tested]:
     return sorted(it for it in tests if not seen.faults.isdisjoint(it.faults))
 
 
-def tests_showing(name: Name, runs: Runs) -> list[Tested]:
+def tests_showing(name: FindingKey, runs: Runs) -> list[Tested]:
     """In the first run that showed the finding."""
     for run in runs.made:
-        seen = [one for one in run.seen if name_of(one.finding) == name]
+        seen = [one for one in run.seen if key_of(one.finding) == name]
         if tests := [it for one in seen for it in showing(one, tests_of(run.outcome).values())]:
             return list({it.test: it for it in tests}.values())
     return []
@@ -34,7 +34,7 @@ def tests_showing(name: Name, runs: Runs) -> list[Tested]:
 
 def with_its_test(report: Report, runs: Runs) -> Report:
     """The message names the test, since some formats show nothing else."""
-    tests = tests_showing(name_of(report), runs)
+    tests = tests_showing(key_of(report), runs)
     if not tests:
         return report
     first, *others = tests

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from devfix.display import counted
 from devfix.run.judging import Verdict
 from devfix.run.launching import Outcome
-from devfix.run.runs import Name, Run, Runs
+from devfix.run.runs import FindingKey, Run, Runs
 from devfix.sources import Source
 from devfix.suite.affected import tests_showing
 from devfix.suite.results import Tested, named, tests_of, unfinished, why_nothing_is_known
@@ -22,18 +22,18 @@ class SuiteJudge:
         promoted = runs.with_drafts(self._drafts).outcome
         if objection := _objection(runs.first.outcome, promoted, "promoted"):
             return objection
-        plain = runs.aside(self._drafts, 0)
+        plain = runs.for_comparison(self._drafts, 0)
         tests = tests_of(plain).values()
         # The original runs on the plain CPU only if there is a failure to explain.
         if (_failures(plain) or named(plain, "uncollected")) and (
-            objection := _objection(runs.aside({}, 0), plain, "on the plain CPU")
+            objection := _objection(runs.for_comparison({}, 0), plain, "on the plain CPU")
         ):
             return objection
         if not (passed := sum(it.outcome == "passed" for it in tests)):
             return Verdict(doubt="none of the affected tests passes on the plain CPU")
         return Verdict(gaps=(f"{counted(passed, 'affected test')} passed on the plain CPU",))
 
-    def meets_another(self, name: Name) -> bool:
+    def meets_another(self, name: FindingKey) -> bool:
         """Each test is a run of its own, so one that is now clean will do."""
         now = tests_of(self._runs.with_drafts(self._drafts).outcome)
         return all(it.test in now and now[it.test].faults for it in tests_showing(name, self._runs))

@@ -21,10 +21,10 @@ class SuiteLauncher(Launcher):
     def run(self, drafts: Mapping[str, bytes], watched: dict[str, list[int]]) -> Outcome:
         return self._to_the_end(replace(self.plan, watched=watched), drafts)
 
-    def run_aside(
+    def run_for_comparison(
         self, drafts: Mapping[str, bytes], gpus: int, again: bool, mps: bool = False
     ) -> Outcome:
-        return self._to_the_end(replace(self.plan, gpus=gpus, aside=True), drafts)
+        return self._to_the_end(replace(self.plan, gpus=gpus, hides_failure=True), drafts)
 
     def _to_the_end(self, plan: SuitePlan, drafts: Mapping[str, bytes]) -> Outcome:
         tests = "the tests" if plan.only is None else counted(len(plan.only), "test")

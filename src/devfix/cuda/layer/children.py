@@ -13,7 +13,8 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-from ..heritage import STARTUP, is_isolated, is_python, python_options, python_path
+from ..child_python import is_isolated, is_python, program_option, python_options, python_path
+from ..paths import BOOT
 from . import file_commands
 from .native_paths import translate
 from .overlay import Overlay
@@ -21,7 +22,6 @@ from .real import real, status_of
 
 # `startup/sitecustomize.py` reads it.
 VARIABLE = "DEVFIX_LAYER"
-_BOOT = os.path.join(os.path.dirname(STARTUP), "boot.py")
 _FILE_COMMAND = """import runpy, sys
 call = "_devfix_cuda", "layer.file_commands", "main", (sys.argv[2], sys.argv[3:])
 runpy.run_path(sys.argv[1], {"CALL": call})"""
@@ -110,7 +110,7 @@ class Children:
         in_shell = len(command) == 3 and tuple(command[:2]) == _SHELL
         plain = file_commands.words_of(command[2], folder) if in_shell else command
         if file_commands.is_known(plain):
-            return [sys.executable, "-IS", "-c", _FILE_COMMAND, _BOOT, self._layout.folder, *plain]
+            return [sys.executable, "-IS", "-c", _FILE_COMMAND, BOOT, self._layout.folder, *plain]
         refused = not status_of(self._layout.guarded) and _destroys(command)
         text = command[2] if in_shell else shlex.join(command)
         with suppress(FileNotFoundError), real.open_file(self._layout.commands, "a") as notes:
@@ -120,7 +120,7 @@ class Children:
     def _with_script(self, command: list[str], folder: str) -> list[str]:
         """The interpreter opens its script natively, and the program may have just written it."""
         index = 1 + len(python_options(command))
-        if index == len(command) or command[index - 1] in ("-c", "-m"):
+        if index == len(command) or program_option(command):
             return command
         script = os.path.join(folder, command[index])
         location = translate(self._overlay, script, "read")

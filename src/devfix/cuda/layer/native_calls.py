@@ -1,4 +1,4 @@
-"""Wraps the functions in `natives.py` as their modules are imported."""
+"""Wraps the functions in `native_table.py` as their modules are imported."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 from ..after_import import after_import
 from .native_paths import translate
-from .natives import NATIVES, Argument, Native, Switch
+from .native_table import NATIVES, Argument, Native, Switch
 from .overlay import Overlay
 
 

@@ -9,7 +9,7 @@ import os
 from contextlib import suppress
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
-from .natives import Access
+from .native_table import Access
 from .overlay import Overlay
 from .real import real, status_of
 from .view import OUTSIDE

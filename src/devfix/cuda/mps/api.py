@@ -9,11 +9,13 @@ from typing import Any
 
 import torch
 
-from .. import NotEmulated, calls, generators, streams
+from .. import NotEmulated
+from ..backends import GPU_MEMORY_BYTES
+from ..dispatch import function_mode
 from ..machine import machine
-from . import doubles, fallback, missing
+from ..patches import generators, streams
+from . import fallback, float64, missing_operators
 
-_MEMORY = 16 * 2**30
 _MACOS = (15, 0)
 
 # What each of torch's bindings answers.
@@ -22,7 +24,7 @@ _ANSWERS: dict[str, object] = {
     **dict.fromkeys(("profilerStartTrace", "profilerStopTrace")),
     **dict.fromkeys(("currentAllocatedMemory", "driverAllocatedMemory"), 0),
     **dict.fromkeys(("isCaptureEnabled", "isCapturing"), False),
-    "recommendedMaxMemory": _MEMORY,
+    "recommendedMaxMemory": GPU_MEMORY_BYTES,
     "get_name": "Emulated MPS",
     "get_core_count": 1,
 }
@@ -69,8 +71,8 @@ def install() -> None:
 @cache
 def _check_calls() -> None:
     """Not before the first Mac, so that other machines pay nothing."""
-    calls.surround(missing.around)
-    calls.surround(doubles.around)
+    function_mode.surround(missing_operators.around)
+    function_mode.surround(float64.around)
 
 
 def reset() -> None:
@@ -81,4 +83,4 @@ def reset() -> None:
     if machine.is_mac:
         _check_calls()
         fallback.read()
-        missing.reset()
+        missing_operators.reset()

@@ -12,10 +12,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..machine import CPU, Fault
-from ..tags import holder
+from ..backends import CPU
+from ..faults import OF_OPERANDS_APART, Fault
+from ..tags import storage_of
 from ..trace.describing import is_a, moves_more_than_weights
-from ..trace.owners import Family
+from ..trace.owners import ModuleTree
 from ..trace.records import Origin, record_of
 from ..trace.stacks import Json, frames
 from .arguments import arguments_of
@@ -56,7 +57,7 @@ class Fairness:
             return None
         if fault.kind == "generator":
             return fault if self._generators.get(id(fault.strays[0])) else None
-        if fault.kind not in ("combine", "update", "index", "state"):
+        if fault.kind not in OF_OPERANDS_APART:
             return fault
         strays, partner = list(fault.strays), fault.partner
         if all(self._place(it) == self._target for it in strays) and partner is not None:
@@ -65,11 +66,11 @@ class Fairness:
         return replace(fault, strays=strays, partner=partner) if strays else None
 
     def _place(self, value: Any) -> int | None:
-        return holder(value)._place if is_a(value, Tensor) else None
+        return storage_of(value)._place if is_a(value, Tensor) else None
 
     def _is_the_librarys(self, stray: Any, visit: Visit, entry: FrameType) -> bool:
-        origin = holder(stray)._origin if is_a(stray, Tensor) else None
-        if origin is None or (self.test_chose_gpus and holder(stray)._place != CPU):
+        origin = storage_of(stray)._origin if is_a(stray, Tensor) else None
+        if origin is None or (self.test_chose_gpus and storage_of(stray)._place != CPU):
             return False
         if (origin, visit) not in self._verdicts:
             self._verdicts[origin, visit] = self._judge(stray, origin, entry)
@@ -83,34 +84,34 @@ class Fairness:
         if made_in.is_elsewhere or (made_in.stored == "unset" and has_asked):
             return False
         given = list(arguments_of(entry).values())
-        family = Family([*(frame.f_locals.get("self") for frame in frames()), *given])
-        owner = family.owner_of(stray)
+        tree = ModuleTree([*(frame.f_locals.get("self") for frame in frames()), *given])
+        owner = tree.owner_of(stray)
         if made_in.is_running:
             # A module's weights follow it, once its constructor has returned.
             is_weight = owner is not None and ("module" in owner or owner["registered"])
-            return not (is_weight and any(map(is_being_built, family.modules.values())))
+            return not (is_weight and any(map(is_being_built, tree.modules.values())))
         if made_in.given == "unset" and has_asked:
             return False
         if made_in.takes_any_keyword and origin.first().call.notes.get(PASSES_ON_NONE):
             return False
         if owner is not None:
-            return _was_left_behind(owner, stray, family)
+            return _was_left_behind(owner, stray, tree)
         if origin.first().call.notes.get(CONVERTS):
             return False
-        holders = [it for it in given if any(holder(t)._origin is origin for t in held_by(it))]
+        holders = [it for it in given if any(storage_of(t)._origin is origin for t in held_by(it))]
         return all(_made_it_itself(it, made_in) for it in holders)
 
 
-def _was_left_behind(owner: Json, stray: Tensor, family: Family) -> bool:
+def _was_left_behind(owner: Json, stray: Tensor, tree: ModuleTree) -> bool:
     """Whether the library put it in a module where the module's move does not reach."""
     if "module" in owner:
         return bool(owner.get("holder_moved") and owner["stored"])
-    origin = holder(stray)._origin
+    origin = storage_of(stray)._origin
     could_be_moved = any(
         (has_own_move(module) or moves_more_than_weights(module))
         and not record_of(module).moved
-        and any(holder(tensor)._origin is origin for tensor in held_by(module, 2))
-        for module in family.modules.values()
+        and any(storage_of(tensor)._origin is origin for tensor in held_by(module, 2))
+        for module in tree.modules.values()
     )
     return bool(owner["stored"]) and not could_be_moved
 

@@ -11,13 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..calls import emulating
-from ..machine import CPU, device_at, machine
-from ..tags import holder, is_wrapper
+from ..backends import CPU
+from ..dispatch.function_mode import emulating
+from ..machine import device_at, machine
+from ..tags import is_wrapper, storage_of
 from ..trace.describing import attributes, is_a, items_of, moves_more_than_weights, weights
-from ..trace.owners import Family
+from ..trace.owners import ModuleTree
 from ..trace.records import record_of
-from ..trace.stacks import frames
+from ..trace.stacks import frames, runs_method
 
 _DEEPEST = 4
 _CONSTRUCTORS = ("__init__", "__post_init__", "__setstate__", "__new__")
@@ -43,7 +44,7 @@ class Mover:
         self._is_stopped = True
 
     def promote(self, tensor: Tensor) -> None:
-        storage = holder(tensor)
+        storage = storage_of(tensor)
         if storage._place == CPU:
             if self._is_stopped or not tensor.is_cpu or tensor.is_quantized or is_wrapper(tensor):
                 return
@@ -65,16 +66,15 @@ class Mover:
 
     def _needs_move(self, value: Any) -> bool:
         if not is_a(value, nn.Module):
-            return any(holder(tensor)._place == CPU for tensor in held_by(value))
-        places = {holder(tensor)._place for tensor in weights(value) if tensor.is_cpu}
+            return any(storage_of(tensor)._place == CPU for tensor in held_by(value))
+        places = {storage_of(tensor)._place for tensor in weights(value) if tensor.is_cpu}
         self.used_gpu = self.used_gpu or bool(places)
         if CPU in places or record_of(value).moved:
             return CPU in places
         # Nobody moves a loss or a transform, unless it has state that it moves itself.
-        family = Family([value]).modules.values()
+        parts = ModuleTree([value]).modules.values()
         return any(
-            moves_more_than_weights(part) or next(weights(part), None) is not None
-            for part in family
+            moves_more_than_weights(part) or next(weights(part), None) is not None for part in parts
         )
 
     def _move(self, value: Any) -> None:
@@ -95,12 +95,7 @@ def has_own_move(value: Any) -> bool:
 
 
 def is_being_built(value: Any) -> bool:
-    return any(
-        frame.f_code.co_name in _CONSTRUCTORS
-        and frame.f_code.co_argcount
-        and frame.f_locals.get(frame.f_code.co_varnames[0]) is value
-        for frame in frames()
-    )
+    return any(runs_method(frame, value, _CONSTRUCTORS) for frame in frames())
 
 
 def _movable(values: Iterable[Any], depth: int) -> Iterator[Any]:

@@ -8,8 +8,10 @@ from types import CodeType, TracebackType
 import torch
 from torch import Tensor
 
-from ..machine import CPU, OF_PRECISION, Fault, machine
-from ..tags import holder
+from ..backends import CPU
+from ..faults import OF_PRECISION, Fault
+from ..machine import machine
+from ..tags import storage_of
 from ..trace import hooks
 from ..trace.describing import is_a
 from ..trace.plan import Plan
@@ -50,7 +52,7 @@ class SuiteTracer(Tracer):
         self.roles = roles
         self.mover = Mover(plan.gpus - 1)
         self.visits = Visits(roles, self.mover)
-        self.stacks = self._stacks = LibraryStacks(plan.root, roles, self.visits)
+        self.stacks: LibraryStacks = LibraryStacks(plan.root, roles, self.visits)
         self.fairness = Fairness(self.visits, self.mover.target, self.generators)
         self._hits: dict[str, Hit] = {}
 
@@ -81,9 +83,9 @@ class SuiteTracer(Tracer):
             blamed = None if self.mover.state.retagging else self.fairness.blamed(fault)
             if blamed is None:
                 return True
-            origins = [holder(it)._origin for it in blamed.strays if is_a(it, Tensor)]
+            origins = [storage_of(it)._origin for it in blamed.strays if is_a(it, Tensor)]
             for origin in filter(None, origins):
-                self._stacks.refresh(origin)
+                self.stacks.refresh(origin)
             if not super().forgives(blamed):
                 return False  # the library means to catch it
             name = vars(fault.error)["_devfix_fault"]
@@ -96,7 +98,7 @@ class SuiteTracer(Tracer):
         for frame in frames():
             if self.roles[frame.f_code.co_filename] in (TEST, LIBRARY):
                 traceback = TracebackType(traceback, frame, frame.f_lasti, frame.f_lineno)
-        strays = [holder(it) for it in fault.strays if is_a(it, Tensor)]
+        strays = [storage_of(it) for it in fault.strays if is_a(it, Tensor)]
         is_misplaced = fault.partner is not None or any(it._place == CPU for it in strays)
         calls = [it._origin.first().call for it in strays if it._origin and is_misplaced]
         causes = [(it.code.co_filename, position(it.code, it.offset)[0]) for it in calls]

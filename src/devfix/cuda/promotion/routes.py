@@ -12,10 +12,11 @@ import torch
 from torch import Tensor, nn
 from torch.testing._comparison import TensorLikePair
 
-from .. import calls, compute, legacy
-from ..compute import Args, Handler, Kwargs
-from ..machine import CPU
-from ..tags import holder, tensors_in
+from ..backends import CPU
+from ..dispatch import factories, function_mode
+from ..dispatch.handlers import Args, Handler, Kwargs, operands_in
+from ..patches import legacy_types
+from ..tags import storage_of, tensors_in
 from ..trace.describing import is_a
 from ..trace.hooks import after
 from ..trace.records import Origin
@@ -29,7 +30,7 @@ from .visits import BY_OTHERS, BY_TEST, Visits
 _MOVES = (Tensor.to, Tensor.cpu, Tensor.type)
 # For a test these do what they would on the CPU, down to sharing memory and naming no device.
 _LEAVING = (Tensor.numpy, Tensor.__array__, Tensor.__repr__, Tensor.__format__)
-_MAKING = (compute.factory, compute.create_beside, compute.convert)
+_MAKING = (factories.factory, factories.create_beside, factories.convert)
 # Their result belongs with a tensor of the library's, and not to the test.
 _COPYING = (Tensor.__deepcopy__, Tensor.grad.__get__)  # type: ignore[union-attr]
 _DEVICES_KEPT = 256
@@ -65,15 +66,15 @@ class _Routes:
     ) -> Any:
         if self.mover.state.retagging:
             return handler(func, args, kwargs)
-        given = tensors_in(kwargs.values(), tensors_in(args, []))
+        given = operands_in(args, kwargs)
         if func in _MOVES and not _names_a_gpu([*args[1:], *kwargs.values()]):
             result = func(*args, **kwargs)  # to the test, the GPU is its CPU
-            if is_a(result, Tensor) and holder(result) is not holder(args[0]):
+            if is_a(result, Tensor) and storage_of(result) is not storage_of(args[0]):
                 self.mover.promote(result)
             return result
         result = handler(func, args, kwargs)
-        for tensor in (result,) if isinstance(result, Tensor) else tensors_in([result], []):
-            place = holder(tensor)._place
+        for tensor in (result,) if isinstance(result, Tensor) else tensors_in([result]):
+            place = storage_of(tensor)._place
             if place != CPU:
                 self.mover.used_gpu = True
                 self.fairness.test_chose_gpus |= place != self.mover.target
@@ -82,7 +83,7 @@ class _Routes:
         return result
 
     def _device(self, handler: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
-        device, storage = handler(func, args, kwargs), holder(args[0])
+        device, storage = handler(func, args, kwargs), storage_of(args[0])
         if storage._place == CPU:
             self._devices[id(device)] = device, storage._origin
             if len(self._devices) > _DEVICES_KEPT:
@@ -99,16 +100,16 @@ class _Routes:
         result = handler(func, args, kwargs)
         if not isinstance(result, Tensor):
             return result
-        if (storage := holder(result))._place != CPU:
+        if (storage := storage_of(result))._place != CPU:
             self.mover.used_gpu = True
             return result
-        if args and isinstance(args[0], Tensor) and holder(args[0]) is storage:
+        if args and isinstance(args[0], Tensor) and storage_of(args[0]) is storage:
             return result
         leaders = [self._devices[id(it)][1] for it in wanted if id(it) in self._devices]
-        if handler is compute.create_beside and kwargs.get("device") is None:
-            leaders += [holder(it)._origin for it in tensors_in(args[:1], [])]
+        if handler is factories.create_beside and kwargs.get("device") is None:
+            leaders += [storage_of(it)._origin for it in tensors_in(args[:1])]
         elif func in (Tensor.to, Tensor.type_as):
-            leaders += [holder(it)._origin for it in tensors_in(wanted, [])]
+            leaders += [storage_of(it)._origin for it in tensors_in(wanted)]
         if leaders:
             storage._origin = leaders[0]
         elif storage._origin is not None:
@@ -125,7 +126,7 @@ class _Routes:
 
 def _names_a_gpu(values: list[Any]) -> bool:
     return any(
-        holder(it)._place != CPU
+        storage_of(it)._place != CPU
         if isinstance(it, Tensor)
         else place_named(it) not in (None, CPU) or type(it) is int or ".cuda." in str(it)
         for it in values
@@ -134,13 +135,13 @@ def _names_a_gpu(values: list[Any]) -> bool:
 
 def _is_the_tests(tensor: Tensor, func: Any, is_made: bool, given: list[Tensor]) -> bool:
     """Of a CPU result. Beside a GPU operand it is there by design, as a packed sequence's sizes."""
-    if func in _COPYING or any(holder(it) is holder(tensor) for it in given):
+    if func in _COPYING or any(storage_of(it) is storage_of(tensor) for it in given):
         return False
-    return is_made or all(holder(it)._place == CPU for it in given)
+    return is_made or all(storage_of(it)._place == CPU for it in given)
 
 
 def install(visits: Visits, mover: Mover, fairness: Fairness, roles: Roles) -> None:
-    calls.surround(_Routes(visits, mover, fairness).around)
+    function_mode.surround(_Routes(visits, mover, fairness).around)
 
     def promote_result(result: Any, *arguments: Any) -> None:
         if isinstance(result, Tensor) and visits.look() is BY_TEST:
@@ -149,7 +150,7 @@ def install(visits: Visits, mover: Mover, fairness: Fairness, roles: Roles) -> N
     for name in ("from_numpy", "frombuffer", "from_dlpack", "range"):
         after(torch, name)(promote_result)
     after(torch._utils, "_rebuild_tensor")(promote_result)
-    after(legacy.TensorType, "__call__")(promote_result)
+    after(legacy_types.TensorType, "__call__")(promote_result)
 
     @after(Tensor, "__init__")
     def promote_constructed(_: None, tensor: Tensor, *arguments: Any) -> None:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import torch
 from torch import nn
 
-from ..machine import CPU
+from ..backends import CPU
 from ..trace.describing import attributes, is_a
 
 # "elsewhere": not the GPU that the test's tensors are on. "unset": None, so the library chooses.

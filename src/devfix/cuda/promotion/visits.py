@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..tags import holder
+from ..tags import storage_of
 from ..trace.describing import is_a, weights
 from ..trace.records import Origin
 from .arguments import arguments_of, defaults_of, is_rebound
@@ -141,7 +141,7 @@ def made_at_import(origin: Origin | None) -> bool:
 
 def _first_origin(value: Any) -> Origin | None:
     tensor: Any = next(weights(value), None) if is_a(value, nn.Module) else value
-    return holder(tensor)._origin if is_a(tensor, Tensor) else None
+    return storage_of(tensor)._origin if is_a(tensor, Tensor) else None
 
 
 def _is_a_default(value: Any, code: CodeType) -> bool:

@@ -10,8 +10,10 @@ import torch.distributed as dist
 from torch import Tensor
 
 from .. import NotEmulated
-from ..machine import CPU, Fault, machine
-from ..tags import holder, tensors_in
+from ..backends import CPU
+from ..faults import Fault, FaultKind
+from ..machine import machine
+from ..tags import storage_of, tensors_in
 from .groups import NO_BACKEND, communicate_on, nccl_of
 
 
@@ -64,11 +66,11 @@ def check_places(group: Any, collective: Collective, given: list[list[Tensor]]) 
     """`given` has the tensors of each argument."""
     nccl = nccl_of(group)
     tensors = [tensor for some in given for tensor in some]
-    on_gpu = [tensor for tensor in tensors if holder(tensor)._place != CPU]
+    on_gpu = [tensor for tensor in tensors if storage_of(tensor)._place != CPU]
     if nccl is None or (nccl.takes_cpu and not on_gpu):
         return
     for position, some in enumerate(given):
-        if strays := [tensor for tensor in some if holder(tensor)._place == CPU]:
+        if strays := [tensor for tensor in some if storage_of(tensor)._place == CPU]:
             error = ValueError("Tensors must be CUDA and dense") if on_gpu else None
             fault = Fault(
                 "received" if position in collective.written else "sent",
@@ -80,7 +82,7 @@ def check_places(group: Any, collective: Collective, given: list[list[Tensor]]) 
             )
             machine.fail(fault)
     if on_gpu and not collective.is_pair:
-        communicate_on(group, holder(on_gpu[-1])._place, on_gpu[-1:], collective.name)
+        communicate_on(group, storage_of(on_gpu[-1])._place, on_gpu[-1:], collective.name)
 
 
 def _is_dense(tensor: Tensor) -> bool:
@@ -99,17 +101,17 @@ def _made_dense(value: Any, copies: list[tuple[Tensor, Tensor]]) -> Any:
 def _as_nccl(
     method: Callable[..., Any], collective: Collective, group: Any, args: list[Any], named: Any
 ) -> Any:
-    check_places(group, collective, [tensors_in([value], []) for value in args])
+    check_places(group, collective, [tensors_in([value]) for value in args])
     to_fill: list[tuple[Tensor, Tensor]] = []
     for position in range(min(len(args), 2)):
         copies: list[tuple[Tensor, Tensor]] = []
         args[position] = _made_dense(args[position], copies)
         is_written = position in collective.written
         to_fill += copies * is_written
-        scattered = [tensor for tensor, _ in copies if holder(tensor)._place != CPU]
+        scattered = [tensor for tensor, _ in copies if storage_of(tensor)._place != CPU]
         if scattered and position in collective.contiguous:
             error = ValueError("Tensors must be contiguous")
-            kind: Any = "strided output" if is_written else "strided input"
+            kind: FaultKind = "strided output" if is_written else "strided input"
             machine.fail(Fault(kind, error, scattered, operation=collective.name))
     if collective.is_flat and args[0].is_contiguous() and args[1].is_contiguous():
         args[:2] = args[0].view(-1), args[1].view(-1)
@@ -121,7 +123,7 @@ def _as_nccl(
     if to_fill or is_mean:
         work.wait()
     has_result = getattr(args[-1], "rootRank", group.rank()) == group.rank()
-    for total in tensors_in(args[:1], []) if is_mean and has_result else ():
+    for total in tensors_in(args[:1]) if is_mean and has_result else ():
         rounding = None if total.is_floating_point() else "trunc"
         total.detach().div_(group.size(), rounding_mode=rounding)
     for tensor, copy in to_fill:

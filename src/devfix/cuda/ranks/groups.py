@@ -18,7 +18,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from ..machine import Fault, machine
+from ..faults import Fault
+from ..machine import machine
 
 NO_BACKEND = "No backend type associated with device type cpu"
 _NCCL_RELEASE = (2, 27, 5)
@@ -44,7 +45,7 @@ class Nccl:
 
 _groups: dict[Any, Nccl] = {}
 # Each is told when a rank first communicates on a GPU that is not its current one.
-unchosen: list[Callable[[], None]] = []
+unchosen_listeners: list[Callable[[], None]] = []
 
 
 def nccl_of(group: Any) -> Nccl | None:
@@ -57,7 +58,7 @@ def communicate_on(group: Any, place: int, operands: list[Any], operation: str) 
     mine = f"{os.environ.get('GROUP_RANK', 0)}/{machine.physical(place)}"
     if not nccl.gpus:
         if place != machine.current.index and nccl.bound is None:
-            for listener in unchosen:
+            for listener in unchosen_listeners:
                 listener()
         nccl.store.set(f"devfix/{rank}", mine)
         nccl.gpus = [nccl.store.get(f"devfix/{it}").decode() for it in range(group.size())]
@@ -118,7 +119,7 @@ def _answer_as_nccl() -> None:
 
 
 @atexit.register
-def _leave() -> None:
+def _end_groups_at_exit() -> None:
     """NCCL only warns of a group that is left open, where gloo's threads may abort the process."""
     if not _groups:
         return

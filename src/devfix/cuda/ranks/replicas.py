@@ -11,9 +11,11 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from ..compute import argument
-from ..machine import CPU, Fault, device_at, machine
-from ..tags import holder, place_of, tag, tensors_in
+from ..backends import CPU
+from ..dispatch.handlers import argument
+from ..faults import Fault
+from ..machine import device_at, machine
+from ..tags import place_of, storage_of, tag, tensors_in
 from .collectives import enter
 from .groups import NO_BACKEND, communicate_on, nccl_of
 
@@ -75,8 +77,8 @@ def _place_buckets() -> None:
     def placed(method: Any) -> Any:
         def call(self: Any) -> Any:
             with torch._C.DisableTorchFunction():
-                result, home = method(self), holder(self.parameters()[0])
-                for tensor in tensors_in([result], []):
+                result, home = method(self), storage_of(self.parameters()[0])
+                for tensor in tensors_in([result]):
                     tag(tensor, home._place, home._origin)
             return result
 

@@ -11,13 +11,14 @@ from typing import Any
 import pytest
 
 from .. import NotEmulated, emulate, untested_torch
+from ..backends import HIDING_REAL_GPUS
 
 _PACKAGE = __name__.rsplit(".", 2)[0]
 
 
 def start(gpus: int) -> None:
     """Raises `UsageError`."""
-    os.environ["CUDA_VISIBLE_DEVICES"] = "-2"  # hides real GPUs, and is no value that a test sets
+    os.environ["CUDA_VISIBLE_DEVICES"] = HIDING_REAL_GPUS
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "emulated CUDA is tested")  # the header says it
@@ -45,7 +46,7 @@ class Emulating:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, Any, None]:
         """A test that needs what is not emulated is skipped, with the reason."""
-        from ..limits import beyond_emulation
+        from ..patches.not_emulated import beyond_emulation
 
         report = (yield).get_result()
         if report.failed and call.excinfo and (reason := beyond_emulation(call.excinfo.value)):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -24,8 +23,3 @@ class SuitePlan(Plan):
     only: dict[str, str] | None = None
     # Those that ran before one of them ended the interpreter.
     done: list[str] = field(default_factory=list)
-
-
-def read(plan_file: str) -> SuitePlan:
-    with open(plan_file, encoding="utf-8") as file:
-        return SuitePlan(**json.load(file))

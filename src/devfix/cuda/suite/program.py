@@ -7,7 +7,7 @@ import runpy
 import sys
 from importlib.util import find_spec
 
-from .plan import PLUGIN, VARIABLE, read
+from .plan import PLUGIN, VARIABLE, SuitePlan
 
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 # These overrule the project's settings, and give way to the user's own arguments.
@@ -15,7 +15,7 @@ _DEFAULTS = ("--maxfail=0", "--tb=line")
 
 
 def main(plan_file: str) -> None:
-    plan = read(plan_file)
+    plan = SuitePlan.read(plan_file)
     if missing := [name for name in ("pytest", "torch") if find_spec(name) is None]:
         plan.report("notice", message=f"{sys.executable} has no {' and no '.join(missing)}")
         sys.exit(2)

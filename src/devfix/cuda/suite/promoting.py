@@ -10,7 +10,8 @@ from typing import Any
 import pytest
 import torch
 
-from ..machine import CPU, device_at
+from ..backends import CPU
+from ..machine import device_at
 from ..promotion.observer import SuiteTracer
 from ..promotion.project import prefer_sources, root_for
 from ..promotion.roles import Roles

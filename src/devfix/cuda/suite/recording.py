@@ -15,7 +15,7 @@ from ..promotion.roles import LIBRARY
 from ..trace import drafts
 from ..trace.seeding import seed_everything
 from . import emulating
-from .plan import VARIABLE, SuitePlan, read
+from .plan import VARIABLE, SuitePlan
 from .selecting import Selecting
 from .watchdog import Watchdog
 
@@ -26,14 +26,14 @@ _MARK = "devfix_device_error"
 
 
 def prepare() -> None:
-    plan = read(os.environ[VARIABLE])
+    plan = SuitePlan.read(os.environ[VARIABLE])
     drafts.serve(plan.drafts)
     if plan.gpus:
         emulating.start(plan.gpus)
 
 
 def register(config: pytest.Config) -> None:
-    plan, tracer = read(os.environ[VARIABLE]), None
+    plan, tracer = SuitePlan.read(os.environ[VARIABLE]), None
     plugins: list[object] = [Selecting(plan.only, plan.done), Watchdog(plan)]
     if plan.gpus:
         from . import promoting

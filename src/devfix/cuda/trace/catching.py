@@ -25,7 +25,7 @@ _SWALLOWING = frozenset({"suppress", "raises", "assertRaises", "assertRaisesRege
 _LEAVING = frozenset({"exit", "_exit", "quit", "abort"})
 # Modules that run code in threads, and raise its errors again in their caller.
 _RELAYING = frozenset({"torch.nn.parallel.parallel_apply"})
-_TORCH = os.path.dirname(torch.__file__) + os.sep
+TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 
 
 def is_expected(error: Exception, is_users: Callable[[str], bool]) -> bool:
@@ -37,7 +37,7 @@ def is_expected(error: Exception, is_users: Callable[[str], bool]) -> bool:
             beneath = False
         elif (
             not beneath
-            or filename.startswith(_TORCH)
+            or filename.startswith(TORCH_FOLDER)
             or frame.f_globals.get("__name__") == "threading"
         ):
             continue

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..heritage import is_isolated, is_python, python_options, python_path
+from ..child_python import is_isolated, is_python, program_option, python_options, python_path
 from .plan import Plan
 
 # `startup/sitecustomize.py` reads it.
@@ -69,10 +69,12 @@ def _escapes(command: Sequence[str]) -> bool:
 
 
 def _may_use_torch(python: list[str]) -> bool:
-    options = python_options(python)
+    options, letter = python_options(python), program_option(python)
     rest = python[1 + len(options) :]
-    if "-c" in options:
+    if letter and (attached := options[-1].partition(letter)[2]):  # as in `-mpip`
+        rest.insert(0, attached)
+    if letter == "c":
         return any("torch" in word.split(".") for word in rest)
-    if "-m" in options and rest:
+    if letter == "m" and rest:
         return rest[0].partition(".")[0] not in {*sys.stdlib_module_names, "pip"}
     return bool(rest)

@@ -11,8 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..machine import CPU, machine
-from ..tags import holder
+from ..backends import CPU
+from ..machine import machine
+from ..tags import storage_of
 from .stacks import Json
 
 _DEVICE_NAME = re.compile(r"cpu|(cuda|mps)(:\d+)?")
@@ -88,7 +89,7 @@ def torch_name(kind: type) -> str | None:
 def describe(value: Any, depth: int = 0) -> Json:
     """The fields of a `Known`, with a place as a number, and a tensor's origin."""
     if is_a(value, Tensor):
-        storage = holder(value)
+        storage = storage_of(value)
         return {
             "kind": "tensor",
             "place": storage._place if value.is_cpu else None,
@@ -99,7 +100,7 @@ def describe(value: Any, depth: int = 0) -> Json:
         }
     if is_a(value, nn.Module):
         held = list(weights(value))
-        places = {holder(tensor)._place for tensor in held}
+        places = {storage_of(tensor)._place for tensor in held}
         inner = attributes(value) if depth < 2 and torch_name(type(value)) else {}
         return {
             "kind": "module",

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor, nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from .. import generators
-from ..machine import CPU
-from ..tags import holder, place_of
+from ..backends import CPU
+from ..patches import generators
+from ..tags import place_of, storage_of
 from .catching import note_thread
 from .describing import is_a
 from .records import origin_at, record_of
-from .stacks import frames
+from .stacks import frames, runs_method
 from .tracer import Tracer
 
 _CONSTRUCTORS = ("__init__", "__setstate__")
@@ -58,7 +58,7 @@ def install(tracer: Tracer) -> None:
 def _follow_modules(tracer: Tracer) -> None:
     def note_built(_: None, module: nn.Module, *args: Any) -> None:
         # The call that built it lies outside the constructors of its own classes.
-        outside = next(f for f in frames() if not _is_own(f, module, _CONSTRUCTORS))
+        outside = next(f for f in frames() if not runs_method(f, module, _CONSTRUCTORS))
         record_of(module).built = tracer.stacks.here(frame=outside)
 
     after(nn.Module, "__init__")(note_built)
@@ -73,7 +73,7 @@ def _follow_modules(tracer: Tracer) -> None:
             is_registered = is_a(value, (nn.Parameter, nn.Module)) or name in vars(module).get(
                 "_buffers", ()
             )
-            setter = next(f for f in frames() if not _is_own(f, module, ("__setattr__",)))
+            setter = next(f for f in frames() if not runs_method(f, module, ("__setattr__",)))
             bare = is_registered and not record.moved
             record.stored[name] = tracer.stacks.here(frame=setter, bare=bare)
 
@@ -105,15 +105,6 @@ def _follow_modules(tracer: Tracer) -> None:
     nn.Module._apply = apply_and_note  # type: ignore[assignment,method-assign]
 
 
-def _is_own(frame: Any, module: nn.Module, methods: tuple[str, ...]) -> bool:
-    code = frame.f_code
-    return (
-        code.co_name in methods
-        and code.co_argcount > 0
-        and frame.f_locals.get(code.co_varnames[0]) is module
-    )
-
-
 def _leaves(batch: Any, path: str = "") -> Iterator[tuple[str, Tensor]]:
     """The tensors of a batch, each with its position in the outer tuples."""
     if is_a(batch, Tensor):
@@ -128,18 +119,18 @@ def _follow_data(tracer: Tracer) -> None:
     def note_batch(batch: Any, iterator: Any) -> None:
         call = tracer.stacks.here()
         for path, tensor in _leaves(batch):
-            if holder(tensor)._place < 0:
-                holder(tensor)._origin = origin_at(call, "batch", path)
+            if storage_of(tensor)._place == CPU:
+                storage_of(tensor)._origin = origin_at(call, "batch", path)
 
     from_numpy = torch.from_numpy
 
     @after(torch, "from_numpy")
     def note_array(tensor: Tensor, *args: Any) -> None:
-        holder(tensor)._origin = tracer.made(from_numpy, CPU)
+        storage_of(tensor)._origin = tracer.made(from_numpy, CPU)
 
     @after(torch._utils, "_rebuild_tensor")
     def note_loaded(tensor: Tensor, *args: Any) -> None:
-        holder(tensor)._origin = origin_at(tracer.stacks.here(), "made")
+        storage_of(tensor)._origin = origin_at(tracer.stacks.here(), "made")
 
     @after(generators.Generator, "__new__")
     def note_generator(generator: Any, *args: Any) -> None:

@@ -8,11 +8,12 @@ from typing import Any
 
 from torch.nn.parallel import DistributedDataParallel
 
-from ..machine import CPU, machine
-from ..tags import holder
+from ..backends import CPU
+from ..machine import machine
+from ..tags import storage_of
 from .describing import is_a, weights
 from .records import record_of
-from .stacks import Call, Json
+from .stacks import Call, Json, stack_of
 
 
 def describe_job(
@@ -32,17 +33,17 @@ def describe_job(
         ),
         "own_gpu": machine.own_gpu(),
         "current_gpu": machine.current.index,
-        "started": started_at.stack() if started_at else [],
-        "wrapper": next(filter(None, map(_misled_wrapper, selves)), None),
+        "started": stack_of(started_at),
+        "wrapper": next(filter(None, map(_misplaced_wrapper, selves)), None),
     }
 
 
-def _misled_wrapper(wrapper: Any) -> Json | None:
+def _misplaced_wrapper(wrapper: Any) -> Json | None:
     """One whose `device_ids` is not where its module is."""
     if not is_a(wrapper, DistributedDataParallel) or not vars(wrapper).get("device_ids"):
         return None
     first = next(weights(wrapper), None)
-    storage, built = holder(first) if first is not None else None, record_of(wrapper).built
+    storage, built = storage_of(first) if first is not None else None, record_of(wrapper).built
     if storage is None or built is None or storage._place in (CPU, wrapper.device_ids[0]):
         return None
     return {

@@ -7,10 +7,10 @@ import sys
 from importlib.util import find_spec
 
 from ..after_import import after_import
+from ..paths import START
 from . import drafts
-from .plan import Plan, read_plan
+from .plan import Plan
 
-_START = os.path.join(os.path.dirname(os.path.abspath(__file__)), "start.py")
 # A launcher gives one of these to each rank.
 _RANK_VARIABLES = ("RANK", "LOCAL_RANK")
 
@@ -20,15 +20,15 @@ def join(plan_file: str) -> None:
     # `sys.argv` has the right length, but not yet its first word.
     at = len(sys.orig_argv) - len(sys.argv)
     options, program = sys.orig_argv[1:at], sys.orig_argv[at:]
-    if program[0] == _START or "--multiprocessing-fork" in program:
+    if program[0] == START or "--multiprocessing-fork" in program:
         return  # each has its own way in
-    plan = read_plan(plan_file)
+    plan = Plan.read(plan_file)
     is_script = at > 0 and options[-1:] != ["-m"] and os.path.exists(program[0])
     if options[-1:] == ["-m"]:
         program.insert(0, options.pop())
     if (is_script or program[0] == "-m") and _is_a_main_part(plan, program[0]):
         # The interpreter would read its script natively, and so not the draft.
-        command = [sys.executable, *options, _START, plan.runner, plan_file, *program]
+        command = [sys.executable, *options, START, plan.runner, plan_file, *program]
         os.execv(sys.executable, command)
     drafts.serve(plan.drafts)
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..machine import CPU
-from ..tags import holder
+from ..backends import CPU
+from ..tags import storage_of
 from .describing import attributes, describe, is_a, items_of, moves_more_than_weights, weights
 from .records import record_of
-from .stacks import Call, Json
+from .stacks import Json, stack_of
 
 
 def _members(value: Any) -> Iterator[Any]:
@@ -23,20 +23,12 @@ def _members(value: Any) -> Iterator[Any]:
         yield from _members(item) if item is not value else ()
 
 
-def _stack(call: Call | None) -> list[Json]:
-    return call.stack() if call else []
-
-
 def _is_left_on_cpu(module: nn.Module) -> bool:
-    on_cpu = all(holder(tensor)._place == CPU for tensor in weights(module))
-    return on_cpu and not _was_moved(module)
+    on_cpu = all(storage_of(tensor)._place == CPU for tensor in weights(module))
+    return on_cpu and not record_of(module).moved
 
 
-def _was_moved(module: nn.Module) -> bool:
-    return record_of(module).moved
-
-
-class Family:
+class ModuleTree:
     """The modules that can be reached from some values, each with the one that holds it."""
 
     def __init__(self, values: Iterable[Any]) -> None:
@@ -57,9 +49,9 @@ class Family:
                     self._add(child)
 
     def owner_of(self, stray: Tensor) -> Json | None:
-        storage = holder(stray)
+        storage = storage_of(stray)
         held = [
-            (module, name, holder(tensor))
+            (module, name, storage_of(tensor))
             for module in self.modules.values()
             for name, value in attributes(module).items()
             for tensor in _members(value)
@@ -83,7 +75,7 @@ class Family:
             "registered": registered,
             "contained": not is_a(attributes(module)[name], Tensor),
             "holder_moved": not _is_left_on_cpu(module),
-            "stored": _stack(record_of(module).stored.get(name)),
+            "stored": stack_of(record_of(module).stored.get(name)),
         }
 
     def left_behind(self, module: nn.Module) -> Json:
@@ -94,7 +86,7 @@ class Family:
             module = parent
             climbed.add(id(module))
             parent, name = self._parents.get(id(module), (None, ""))
-        owner = {"module": describe(module), "built": _stack(record_of(module).built)}
+        owner = {"module": describe(module), "built": stack_of(record_of(module).built)}
         if parent is None or id(parent) in climbed:
             return owner
         return {
@@ -102,6 +94,6 @@ class Family:
             "attribute": name,
             "registered": name in parent._modules,
             "contained": name not in parent._modules,
-            "holder_moved": _was_moved(parent),
-            "stored": _stack(record_of(parent).stored.get(name)),
+            "holder_moved": record_of(parent).moved,
+            "stored": stack_of(record_of(parent).stored.get(name)),
         }

@@ -7,7 +7,9 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
+
+P = TypeVar("P", bound="Plan")
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,8 @@ class Plan:
     holds_writes: bool = False
     # The run is seeded, and reports its results.
     compared: bool = False
-    # It is made only to be compared, so its failure is no news.
-    aside: bool = False
+    # It is made only to be compared, so its failure is not shown.
+    hides_failure: bool = False
     # The program's own code finds that time passes at another rate.
     skews_clocks: bool = False
     # For a file of the project, the file to read in its place.
@@ -40,6 +42,11 @@ class Plan:
     mps: bool = False
     # The program is one such as `torchrun`, which only starts the user's.
     is_launcher: bool = False
+
+    @classmethod
+    def read(cls: type[P], plan_file: str) -> P:
+        with open(plan_file, encoding="utf-8") as file:
+            return cls(**json.load(file))
 
     def report(self, event: str, **details: Any) -> None:
         """One appending write, so that threads and forks do not mix and a kill loses nothing."""
@@ -52,11 +59,6 @@ class Plan:
             os._exit(2)  # the program might catch an error. devfix will find that the disk is full
         finally:
             os.close(file)
-
-
-def read_plan(plan_file: str) -> Plan:
-    with open(plan_file, encoding="utf-8") as file:
-        return Plan(**json.load(file))
 
 
 def rank_files(events: str) -> list[dict[str, Any]]:

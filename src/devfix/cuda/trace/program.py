@@ -19,19 +19,19 @@ from types import ModuleType, TracebackType
 from typing import TYPE_CHECKING
 
 from .. import NotEmulated, emulate, untested_torch
+from ..paths import PACKAGE
 from . import drafts
-from .plan import Plan, read_plan
+from .plan import Plan
 
 if TYPE_CHECKING:
     from .tracer import Tracer
 
-_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _OF_A_CHILD = ("ChildFailedError", "CalledProcessError")
 
 
 def main(plan_file: str, *program: str) -> None:
     """With `program`, this process is one that the plan's program has started."""
-    plan = read_plan(plan_file)
+    plan = Plan.read(plan_file)
     if program:
         is_module = program[0] == "-m"
         plan = replace(plan, argv=list(program[is_module:]), module=is_module, is_launcher=False)
@@ -57,7 +57,7 @@ def main(plan_file: str, *program: str) -> None:
 
     if program:
         machine.heed_inherited_mask()
-    if plan.aside:
+    if plan.hides_failure:
         logging.getLogger("torch.distributed.elastic.multiprocessing.api").disabled = True
     tracer = follow(plan_file)
     plan.report("started")
@@ -74,14 +74,14 @@ def main(plan_file: str, *program: str) -> None:
         tracer.crashed(error)
         # A launcher's own traceback adds nothing to that of the rank which failed.
         is_relayed = plan.is_launcher and type(error).__name__ in _OF_A_CHILD
-        if not (plan.aside or is_relayed):
+        if not (plan.hides_failure or is_relayed):
             sys.excepthook(type(error), error, _trim(error, set()))
         sys.exit(128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1)
 
 
 def join_late(plan_file: str) -> None:
     """For a process that the program has started, once that has imported torch."""
-    plan = read_plan(plan_file)
+    plan = Plan.read(plan_file)
     try:
         emulate(plan.gpus, plan.mps)
     except (ImportError, NotEmulated):
@@ -100,8 +100,10 @@ def follow(plan_file: str, spawned_as: str | None = None) -> Tracer:
     from . import children, hooks, ranks, results, seeding
     from .tracer import Tracer
 
-    plan = read_plan(plan_file)
-    install.inherited.append(partial(install.Inheritance, "trace.program", "follow", plan_file))
+    plan = Plan.read(plan_file)
+    install.calls_in_children.append(
+        partial(install.CallInChild, "trace.program", "follow", plan_file)
+    )
     machine.observer = tracer = Tracer(plan)
     if plan.compared:
         results.install(tracer)  # first, so that it sees the step that `max_steps` ends with
@@ -146,7 +148,7 @@ def _trim(error: BaseException | None, seen: set[int]) -> TracebackType | None:
     kept = []
     step = error.__traceback__
     while step is not None:
-        if not step.tb_frame.f_code.co_filename.startswith(_OURS):
+        if not step.tb_frame.f_code.co_filename.startswith(PACKAGE):
             kept.append(step)
         step = step.tb_next
     for step, following in zip(kept, [*kept[1:], None], strict=False):

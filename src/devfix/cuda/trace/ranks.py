@@ -27,7 +27,7 @@ def install(tracer: Tracer) -> None:
         if call := tracer.group_started_at:
             tracer.plan.report("unchosen", at=call.line())
 
-    groups.unchosen.append(note_unchosen)
+    groups.unchosen_listeners.append(note_unchosen)
 
     @functools.wraps(start)
     def note_start(size: int, rank: int, ranks: Any, *args: Any, **kwargs: Any) -> Any:

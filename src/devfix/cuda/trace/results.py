@@ -20,9 +20,9 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from ..generators import GpuGenerator
 from ..machine import device_at, machine
-from ..tags import holder
+from ..patches.generators import GpuGenerator
+from ..tags import storage_of
 from .plan import Plan
 from .seeding import seed_everything
 from .tracer import Tracer
@@ -148,7 +148,7 @@ def _follow_steps(plan: Plan) -> None:
         with torch._C.DisableTorchFunction(), torch.no_grad():
             stepped = [tensor for group in optimizer.param_groups for tensor in group["params"]]
             sums = [_sums(tensor) for tensor in stepped]
-            devices = sorted({device_at(holder(tensor)._place).type for tensor in stepped})
+            devices = sorted({device_at(storage_of(tensor)._place).type for tensor in stepped})
         process = f"{multiprocessing.current_process().name} {machine.rank or 0}"
         plan.report(
             "stepped", process=process, step=steps, sums=sums, devices=devices, draws=+_draws

@@ -12,11 +12,12 @@ from itertools import islice
 from types import CodeType, FrameType
 from typing import Any
 
+from ..paths import PACKAGE
+
 Json = dict[str, Any]
 
 INSTALLED = frozenset({"site-packages", "dist-packages", "__pypackages__", ".eggs"})
-_EMULATION = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_NOT_THE_USERS = (_EMULATION, os.path.join(sysconfig.get_path("stdlib"), ""))
+_NOT_THE_USERS = (PACKAGE, os.path.join(sysconfig.get_path("stdlib"), ""))
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 # Recursion would otherwise make a tree without end.
 _DEEPEST = 48
@@ -26,9 +27,19 @@ def frames(frame: FrameType | None = None) -> Iterator[FrameType]:
     """This thread's frames but for emulation's own, innermost first."""
     frame = frame or sys._getframe(1)
     while frame is not None:
-        if not frame.f_code.co_filename.startswith(_EMULATION):
+        if not frame.f_code.co_filename.startswith(PACKAGE):
             yield frame
         frame = frame.f_back
+
+
+def runs_method(frame: FrameType, owner: object, methods: tuple[str, ...]) -> bool:
+    """Whether the frame is that of one of these methods, called on `owner`."""
+    code = frame.f_code
+    return (
+        code.co_name in methods
+        and code.co_argcount > 0
+        and frame.f_locals.get(code.co_varnames[0]) is owner
+    )
 
 
 def position(code: CodeType, offset: int) -> list[int | None]:
@@ -79,6 +90,10 @@ class Call:
         ):
             scope = {**stack.pop()["scope"], **scope}
         return [*stack, {**self.site(), "scope": scope}]
+
+
+def stack_of(call: Call | None) -> list[Json]:
+    return call.stack() if call else []
 
 
 class Stacks:
@@ -138,10 +153,10 @@ class Stacks:
             call.count += 1
             # Describing is slow, so it is done ever more rarely.
             stale = call.epoch != self.epoch and call.count < self.patience
-            if (
-                fresh
-                or stale
-                or (call.count & (call.count - 1) == 0 and call.count.bit_length() % 3 == 1)
-            ):
+            if fresh or stale or _is_a_power_of_eight(call.count):
                 call.scope, call.epoch = self._describe(frame), self.epoch
         return call
+
+
+def _is_a_power_of_eight(number: int) -> bool:
+    return number & (number - 1) == 0 and number.bit_length() % 3 == 1

@@ -11,16 +11,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..limits import beyond_emulation
-from ..machine import Fault, machine
-from ..tags import holder
-from .catching import is_expected, is_relayed
+from ..faults import Fault
+from ..machine import machine
+from ..patches.not_emulated import beyond_emulation
+from ..tags import storage_of
+from .catching import TORCH_FOLDER, is_expected, is_relayed
 from .describing import attributes, describe, describe_scope, is_a
 from .jobs import describe_job
-from .owners import Family
+from .owners import ModuleTree
 from .plan import Plan
 from .records import Origin, origin_at, record_of
-from .stacks import Call, Json, Stacks, frames, position
+from .stacks import Call, Json, Stacks, frames, position, stack_of
 
 # Their operand must be on the CPU.
 _LEAVING_TORCH = frozenset({"numpy", "__array__"})
@@ -34,7 +35,6 @@ _PASSING_THROUGH = frozenset(
         "torch.utils._device",
     }
 )
-_TORCH = os.path.dirname(torch.__file__) + os.sep
 
 
 class Tracer:
@@ -60,17 +60,17 @@ class Tracer:
 
     def moved(self, source: Tensor, place: int) -> Origin | None:
         call = self.stacks.here(bare=not self.may_be_wrong(place))
-        storage = holder(source)
+        storage = storage_of(source)
         if storage._origin and call and call.drops_result() and _is_direct(call):
             call = self.stacks.here()
             storage._origin = origin_at(call, "dropped", "", storage._origin.first())
         return origin_at(call, "moved")
 
     def computed(self, function: Any, operands: list[Tensor]) -> Origin | None:
-        origin: Origin | None = holder(operands[0])._origin
+        origin: Origin | None = storage_of(operands[0])._origin
         if len(operands) > 1:
             with torch._C.DisableTorchFunction():
-                sized = [holder(tensor)._origin for tensor in operands if tensor.dim()]
+                sized = [storage_of(tensor)._origin for tensor in operands if tensor.dim()]
             origin = sized[0] if sized else origin
             # Tensors from one line move together, through whichever callers they came.
             if len({o and (o.first().call.code, o.first().call.offset) for o in sized}) > 1:
@@ -97,7 +97,7 @@ class Tracer:
     def forgives(self, fault: Fault) -> bool:
         with self._reporting, torch._C.DisableTorchFunction():
             call = self.stacks.here()
-            origins = [holder(s)._origin for s in fault.strays if is_a(s, Tensor)]
+            origins = [storage_of(s)._origin for s in fault.strays if is_a(s, Tensor)]
             key = (fault.kind, fault.place, fault.operation, *origins)
             seen: dict[Any, Any] = call.notes if call else self._outside
             if key not in seen:
@@ -125,7 +125,7 @@ class Tracer:
             if not is_a(value, (type, ModuleType, nn.Module))
             for v in attributes(value).values()
         ]
-        family = Family([*selves, *named, *held])
+        tree = ModuleTree([*selves, *named, *held])
         # The layers that the user's innermost call went into, outermost first.
         beneath = selves[: live.index(users[0])] if users else selves
         layers = [value for value in reversed(beneath) if is_a(value, nn.Module)]
@@ -138,25 +138,25 @@ class Tracer:
             "gpus": machine.count(),
             "backend": machine.backend.name,
             "works_on_gpu": machine.works_on_gpu(),
-            "stack": call.stack() if call else [],
+            "stack": stack_of(call),
             "direct": _is_direct(call),
             "library": _library_site(live),
             "layer": describe(layers[0]) if layers else None,
-            "pickled": _stack(_unpickled_wrapper(layers)),
-            "strays": [self._operand(stray, family) for stray in fault.strays[:8]],
-            "partner": None if fault.partner is None else self._operand(fault.partner, family),
+            "pickled": stack_of(_unpickled_wrapper(layers)),
+            "strays": [self._operand(stray, tree) for stray in fault.strays[:8]],
+            "partner": None if fault.partner is None else self._operand(fault.partner, tree),
             "optimizer": optimizer and _optimizer(optimizer, fault),
             "rank": machine.rank,
             "job": describe_job(users, selves, self.group_started_at),
-            "halved": _stack(_halved(fault, family)),
+            "halved": stack_of(_halved(fault, tree)),
         }
 
-    def _operand(self, value: Any, family: Family) -> Json:
+    def _operand(self, value: Any, tree: ModuleTree) -> Json:
         origin, owner = self.generators.get(id(value)), None
         if is_a(value, Tensor):
-            origin, owner = holder(value)._origin, family.owner_of(value)
+            origin, owner = storage_of(value)._origin, tree.owner_of(value)
         elif is_a(value, nn.Module):
-            owner = {"module": describe(value), "built": _stack(record_of(value).built)}
+            owner = {"module": describe(value), "built": stack_of(record_of(value).built)}
         return {"known": describe(value), "steps": origin.steps() if origin else [], "owner": owner}
 
     def faults_behind(self, error: BaseException) -> list[str]:
@@ -183,12 +183,8 @@ class Tracer:
             rank=machine.rank,
             not_emulated=next(filter(None, map(beyond_emulation, causes)), None),
             faults=[fault for cause in causes for fault in self.faults_behind(cause)],
-            stack=_stack(self.stacks.enter(passed[-16:], fresh=True)),
+            stack=stack_of(self.stacks.enter(passed[-16:], fresh=True)),
         )
-
-
-def _stack(call: Call | None) -> list[Json]:
-    return call.stack() if call else []
 
 
 def _unpickled_wrapper(layers: list[Any]) -> Call | None:
@@ -202,9 +198,9 @@ def _unpickled_wrapper(layers: list[Any]) -> Call | None:
     return None
 
 
-def _halved(fault: Fault, family: Family) -> Call | None:
+def _halved(fault: Fault, tree: ModuleTree) -> Call | None:
     """The cast of the module whose float16 parameter a scaler refuses."""
-    for module in family.modules.values() if fault.kind == "scaler" else ():
+    for module in tree.modules.values() if fault.kind == "scaler" else ():
         if any(it is fault.strays[0] for it in module._parameters.values()):
             return record_of(module).halved
     return None
@@ -232,22 +228,22 @@ def _library_site(live: list[FrameType]) -> Json | None:
     """The innermost line outside torch, for a fault with none of the user's code above it."""
     for frame in live:
         path = frame.f_code.co_filename
-        if not path.startswith(_TORCH) and os.path.isfile(path):
+        if not path.startswith(TORCH_FOLDER) and os.path.isfile(path):
             return {"path": path, "position": position(frame.f_code, frame.f_lasti), "scope": {}}
     return None
 
 
 def _optimizer(optimizer: Any, fault: Fault) -> Json | None:
     """Where the state that a step trips over was made, and where its parameters moved."""
-    strays = [holder(stray) for stray in fault.strays if is_a(stray, Tensor)]
+    strays = [storage_of(stray) for stray in fault.strays if is_a(stray, Tensor)]
     for parameter, state in list(optimizer.state.items()):
         for tensor in state.values() if is_a(state, dict) else ():
-            if is_a(tensor, Tensor) and any(holder(tensor) is storage for storage in strays):
-                made, moved = holder(tensor)._origin, holder(parameter)._origin
+            if is_a(tensor, Tensor) and any(storage_of(tensor) is storage for storage in strays):
+                made, moved = storage_of(tensor)._origin, storage_of(parameter)._origin
                 return {
                     "known": describe(optimizer),
-                    "restored": _stack(record_of(optimizer).restored or (made and made.call)),
-                    "moved": _stack(moved and moved.call),
+                    "restored": stack_of(record_of(optimizer).restored or (made and made.call)),
+                    "moved": stack_of(moved and moved.call),
                     # Its state was made by training, so the module was in use before its move.
                     "busy": record_of(optimizer).restored is None
                     and float(state.get("step", 1)) > 0,

@@ -18,7 +18,7 @@ _TRIES_FOR_A_KIND = 12
 _ON_CPU = ANYWHERE.replace("gpu", 'torch.device("cpu")')
 
 
-def withstand(job: Job, challenge: Challenge, machines: Machines) -> Verdict:
+def run_challenge(job: Job, challenge: Challenge, machines: Machines) -> Verdict:
     try:
         if challenge.union is None:
             verdict = _attempt(job, challenge, machines, _TRIES)

@@ -44,9 +44,9 @@ class Search:
         # The neighbours yet to try, by how far the try that they come from ran.
         self._frontier: dict[int, deque[Iterator[Choice]]] = {}
         # Choices that leave a tensor empty, and so hide most differences, wait for better ones.
-        self._hollow: deque[Choice] = deque()
+        self._with_empty_tensors: deque[Choice] = deque()
         self._patience = tries
-        self._starts = chain([] if start is None else [tuple(start)], self._themes())
+        self._starts = chain([] if start is None else [tuple(start)], self._first_tries())
         self.obstacle = Outcome()
 
     @property
@@ -63,7 +63,7 @@ class Search:
     def _next_that_runs(self) -> tuple[Choice] | None:
         with self._machines.baseline():
             while len(self._seen) < self._tries and time.process_time() < self._deadline:
-                if self._hollow and len(self._seen) > self._patience:
+                if self._with_empty_tensors and len(self._seen) > self._patience:
                     break
                 choice = self._untried()
                 if choice is None:
@@ -71,7 +71,7 @@ class Search:
                 self._seen.add(choice)
                 if self._try(choice):
                     return (choice,)
-        return (self._hollow.popleft(),) if self._hollow else None
+        return (self._with_empty_tensors.popleft(),) if self._with_empty_tensors else None
 
     def _untried(self) -> Choice | None:
         for choice in self._starts:
@@ -99,12 +99,12 @@ class Search:
         outcome = execute(self._body, names)
         read = [line.lines for line in self._job.stand_ins]
         if outcome.error is None:
-            hollow = any(torch.is_tensor(it) and it.numel() == 0 for it in names.values())
-            self._note(choice, outcome, _FINISHED - hollow, list(range(len(read))))
-            if hollow:
+            has_empty = any(torch.is_tensor(it) and it.numel() == 0 for it in names.values())
+            self._note(choice, outcome, _FINISHED - has_empty, list(range(len(read))))
+            if has_empty:
                 self._patience = min(self._patience, len(self._seen) + _PATIENCE)
-                self._hollow.append(choice)
-            return not hollow
+                self._with_empty_tensors.append(choice)
+            return not has_empty
         suspects = [index for index, lines in enumerate(read) if outcome.line in lines]
         self._note(choice, outcome, outcome.instruction, suspects)
         return False
@@ -129,7 +129,7 @@ class Search:
         for _, index, option in sorted(changes):
             yield (*choice[:index], option, *choice[index + 1 :])
 
-    def _themes(self) -> Iterator[Choice]:
+    def _first_tries(self) -> Iterator[Choice]:
         """The likeliest stand-ins, then the same with all tensors of one shape."""
         sorts = [line.sorts for line in self._job.stand_ins]
         yield tuple(0 for _ in sorts)

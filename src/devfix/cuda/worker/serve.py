@@ -13,7 +13,7 @@ from typing import TextIO
 import torch
 
 from .. import untested_torch
-from .challenge import withstand
+from .challenge import run_challenge
 from .confinement import confine
 from .machines import Machines
 from .protocol import Challenge, Job, StandIn
@@ -39,6 +39,8 @@ def serve(requests: TextIO, reply: Callable[[object], None], memory: int) -> Non
         job.stand_ins = [StandIn(*it) for it in job.stand_ins]
         job.challenge = job.challenge and Challenge(**fields["challenge"])
         faulthandler.dump_traceback_later(_ORPHAN_SECONDS, exit=True)
-        verdict = withstand(job, job.challenge, machines) if job.challenge else judge(job, machines)
+        verdict = (
+            run_challenge(job, job.challenge, machines) if job.challenge else judge(job, machines)
+        )
         reply(asdict(verdict))
         faulthandler.cancel_dump_traceback_later()

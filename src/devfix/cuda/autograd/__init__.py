@@ -1,0 +1,1 @@
+"""Where gradients are, and the checks that autograd makes of that."""

@@ -1,0 +1,1 @@
+"""Mixed precision: autocast, and the errors that half precision causes on a GPU."""
