@@ -129,11 +129,17 @@ def test_a_failure_under_a_magic_is_explained_once(kernel, cell):
     [
         ("Found no NVIDIA driver on your system.", "this kernel has none"),
         ("Torch not compiled with CUDA enabled", "Change runtime type"),
+        ("Cannot get CUDA generator without ATen_cuda library.", "this kernel has none"),
     ],
 )
 def test_a_kernel_with_no_gpu_is_told_so(kernel, message, explanation):
     # What a CUDA build says cannot be had from a CPU build.
     assert explanation in kernel.run(f"raise RuntimeError({message!r})")
+
+
+def test_another_machines_device_is_not_taken_for_a_missing_gpu(kernel):
+    assert "only a Mac has" in kernel.run("y = x.to('mps')")
+    assert "a number that this kernel does not have" in kernel.run("y = x.to('cuda:1')")
 
 
 def test_a_bare_load_of_a_gpu_checkpoint_is_explained(kernel):

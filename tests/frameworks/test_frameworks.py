@@ -21,6 +21,7 @@ def devfix_run(tmp_path):
         command = [sys.executable, "-m", "devfix", "run", "--python", sys.executable]
         command += ["--output-format", "json", "--output-file", "findings.json", *arguments]
         variables = os.environ | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
+        variables["TMPDIR"] = str(tmp_path)  # torchrun leaves a folder there
         ran = subprocess.run(
             command, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=900
         )

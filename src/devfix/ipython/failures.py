@@ -11,20 +11,45 @@ from devfix.libraries import errors
 from devfix.sources.discovery import is_installed
 
 _CHOOSE = 'device = "cuda" if torch.cuda.is_available() else "cpu"'
-# For errors whose cause is the machine: torch's words, what they mean, and what to do.
-_OF_THE_MACHINE = (
-    (
+
+
+class Shortfall(NamedTuple):
+    """What a kernel lacks, for code that would be right on another machine."""
+
+    phrases: tuple[str, ...]
+    # The rules that can show where it is asked for. Any other finding there is about another run.
+    rules: tuple[str, ...]
+    cause: str
+    advice: tuple[str, ...]
+
+
+_SHORTFALLS = (
+    Shortfall(
         errors.FOREIGN_CHECKPOINT,
+        ("load-without-map-location", "hardcoded-cuda"),
         "this checkpoint was saved from a GPU that this kernel does not have",
         ('pass `map_location="cpu"` to `torch.load`',),
     ),
-    (
+    Shortfall(
         errors.NO_GPU,
+        ("hardcoded-cuda", "bad-device-expression"),
         "this code asks for a GPU, and this kernel has none",
         (
             "on Colab, get one with Runtime > Change runtime type",
             f"to run with or without one, write `{_CHOOSE}`, and `.to(device)` for `.cuda()`",
         ),
+    ),
+    Shortfall(
+        errors.NO_SUCH_GPU,
+        ("wrong-gpu-index",),
+        "this code names a GPU by a number that this kernel does not have",
+        ('GPUs count from 0, and `"cuda"` is the current one',),
+    ),
+    Shortfall(
+        errors.NO_MPS,
+        (),
+        "this code asks for MPS, which only a Mac has",
+        (f"write `{_CHOOSE}`, and `.to(device)`",),
     ),
 )
 
@@ -40,12 +65,8 @@ class Failure(NamedTuple):
     # The class of an object on the way, if that class was defined again after it was made.
     redefined: str | None
 
-    def of_the_machine(self) -> tuple[str, tuple[str, ...]] | None:
-        """What is wrong and what to do, if the code would be right on another machine."""
-        for phrases, cause, advice in _OF_THE_MACHINE:
-            if any(phrase in self.message for phrase in phrases):
-                return cause, advice
-        return None
+    def shortfall(self) -> Shortfall | None:
+        return next((it for it in _SHORTFALLS if any(map(self.message.count, it.phrases))), None)
 
 
 def device_failure(error: BaseException, cell: str, names: Mapping[str, object]) -> Failure | None:

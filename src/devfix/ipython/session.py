@@ -64,12 +64,12 @@ class _Session:
         if not causes and failure.is_under_magic:
             causes = [it.report for it in found if it.passes_through(count)]
         others = sum(it.report.severity != "possible" and not it.is_outdated for it in found)
-        if machine := failure.of_the_machine():
-            causes = [it for it in causes if it.rule in _RULES_OF_MACHINES]
+        if shortfall := failure.shortfall():
+            causes = [it for it in causes if it.rule in shortfall.rules]
         if causes:
             _show("the cause of this error", causes)
-        elif machine:
-            _show(machine[0], advice=machine[1])
+        elif shortfall:
+            _show(shortfall.cause, advice=shortfall.advice)
         elif name := failure.redefined:
             remedy = f"run the cell that calls `{name}(...)` again, and those after it"
             _show(f"this `{name}` was made before its class was last defined", advice=[remedy])
@@ -77,15 +77,6 @@ class _Session:
             _show(f"found no cause, but `%devfix` shows {counted(others, 'other bug')}")
         else:
             _show("found no cause for this error in the cells run so far")
-
-
-# Any other finding on the failing line is about a run that has a GPU.
-_RULES_OF_MACHINES = (
-    "hardcoded-cuda",
-    "load-without-map-location",
-    "bad-device-expression",
-    "wrong-gpu-index",
-)
 
 
 def _last_error() -> BaseException | None:

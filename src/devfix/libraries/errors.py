@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import re
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 # "indirect" errors name no device, and a move, a wrapper or half precision is their usual cause.
 Kind = Literal[
-    "no gpu", "foreign checkpoint", "needs cpu", "misplaced", "bad device", "not on mps", "indirect"
+    "no gpu",
+    "no mps",
+    "no such gpu",
+    "foreign checkpoint",
+    "needs cpu",
+    "misplaced",
+    "bad device",
+    "not on mps",
+    "indirect",
 ]
 
 
@@ -50,9 +58,17 @@ WORDINGS = (
             "No CUDA GPUs",
             "no NVIDIA driver",
             "Cannot access accelerator",
-            "Cannot initialize CUDA",
-            "not linked with support",
+            "without ATen_cuda library",
+            "requires CUDA support",
+            "instantiate dummy base class",
             "has no attribute '_cuda_",
+        ),
+    ),
+    Wording(
+        "no mps",
+        (
+            "not linked with support for mps",
+            "'aten::empty.memory_format' with arguments from the 'MPS' backend",
         ),
     ),
     Wording("foreign checkpoint", ("Attempting to deserialize", "Storage device not recognized")),
@@ -85,8 +101,9 @@ WORDINGS = (
         ("device_ids can only be None or contain", "SyncBatchNorm layers only work with GPU"),
         ("ddp-module-misplaced",),
     ),
-    Wording("bad device", ("invalid device ordinal", "Invalid device id", "device string")),
-    Wording("bad device", ("AssertionError: Invalid device id",), ("wrong-gpu-index",)),
+    Wording("bad device", ("device string",)),
+    Wording("no such gpu", ("invalid device ordinal", "Invalid device id")),
+    Wording("no such gpu", ("AssertionError: Invalid device id",), ("wrong-gpu-index",)),
     Wording(
         "bad device",
         ("at start of device string", "Invalid device string", "Device index must not be negative"),
@@ -134,12 +151,12 @@ def _phrases(*kinds: Kind) -> tuple[str, ...]:
 
 
 NO_GPU = _phrases("no gpu")
+NO_MPS = _phrases("no mps")
+NO_SUCH_GPU = _phrases("no such gpu")
 FOREIGN_CHECKPOINT = _phrases("foreign checkpoint")
 NEEDS_CPU = _phrases("needs cpu")
 INDIRECT = _phrases("indirect")
-DEVICE_ERRORS = _phrases(
-    "no gpu", "foreign checkpoint", "needs cpu", "misplaced", "bad device", "not on mps"
-)
+DEVICE_ERRORS = _phrases(*(kind for kind in get_args(Kind) if kind != "indirect"))
 
 # `outer` is the path to the compiled module, if that is not the one which is loaded.
 COMPILED_KEYS = re.compile(

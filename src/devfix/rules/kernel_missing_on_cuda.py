@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
-from devfix.data.facts import Fact
+from devfix.data.facts import MissingKernel
 from devfix.data.findings import Finding
 from devfix.rules.support.rule import Rule
 
 rule = Rule(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class MissingKernel(Fact):
-    # In torch's words.
-    error: str
 
 
 @rule.on(MissingKernel)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from devfix.analysis.index.syntax import keyword
+from devfix.analysis.index.syntax import FUNCTIONS_AND_CLASSES, keyword
 from devfix.cuda.trace.stacks import Json
 from devfix.data.code import Code, Span
 from devfix.data.facts import Clash, Fact
@@ -24,8 +24,6 @@ from devfix.run.sites import Sites
 from devfix.run.trails import Trails
 from devfix.run.translating import Translator
 from devfix.sources.discovery import repository
-
-_DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 @dataclass(frozen=True)
@@ -137,7 +135,9 @@ def _pinned(outcome: Outcome, sites: Sites) -> set[Span]:
 
 def _located(seen: Seen, codes: Mapping[str, Code], is_job: bool) -> Seen:
     span, message = seen.finding.span, seen.finding.message
-    around = (it.name for it in codes[span.path].enclosing(span) if isinstance(it, _DEFINITIONS))
+    around = (
+        it.name for it in codes[span.path].enclosing(span) if isinstance(it, FUNCTIONS_AND_CLASSES)
+    )
     message += f" ({ranks_named(sorted(seen.ranks))})" if is_job and seen.ranks else ""
     return replace(seen, finding=replace(seen.finding, message=message, within=".".join(around)))
 

@@ -24,6 +24,7 @@ from devfix.data.facts import (
     LegacyDevice,
     Meeting,
     MissingGpu,
+    MissingKernel,
     MissingOperator,
     MixedOperands,
     NeedsCpu,
@@ -39,7 +40,6 @@ from devfix.data.known import CPU, Known, Place
 from devfix.data.sites import Site, Step
 from devfix.planner.devices import device_at
 from devfix.planner.gpus import mps_or_cpu
-from devfix.rules.kernel_missing_on_cuda import MissingKernel
 from devfix.run.job_facts import JobFacts, local_names
 from devfix.run.operands import expression_giving, operands_of
 from devfix.run.sites import CPU_PLACE, Sites, chosen_by, known, learn, look_up, place_at

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from devfix.analysis.index.syntax import DEFINITIONS
 from devfix.data.code import Code, Span
 from devfix.display import counted
 from devfix.engine import Location, Report, Workspace
@@ -14,8 +14,6 @@ from devfix.engine.store import Codes
 from devfix.run.concluding import Seen
 from devfix.run.runs import FindingKey, Runs, key_of
 from devfix.suite.results import Tested, tests_of
-
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 def showing(seen: Seen, tests: Iterable[Tested]) -> list[Tested]:
@@ -71,7 +69,7 @@ def _places(seen: Seen) -> Iterator[Span]:
 
 def _reach(code: Code, span: Span) -> Iterator[range]:
     """The lines of the function around a span; outside any, those of the whole file."""
-    function = next((it for it in code.enclosing(span) if isinstance(it, _FUNCTIONS)), None)
+    function = next((it for it in code.enclosing(span) if isinstance(it, DEFINITIONS)), None)
     if function is None:
         yield range(len(code.line_starts) + 1)
     else:

@@ -9,7 +9,14 @@ from devfix.data.facts.checkpoints import (
     Saved,
     SavedWrapper,
 )
-from devfix.data.facts.devices import BadDevice, DeviceLeftOut, LegacyDevice, MissingGpu, NeedsCuda
+from devfix.data.facts.devices import (
+    BadDevice,
+    DeviceLeftOut,
+    LegacyDevice,
+    MissingGpu,
+    MissingKernel,
+    NeedsCuda,
+)
 from devfix.data.facts.moves import (
     DroppedMove,
     MoveOnNonTensor,
@@ -68,6 +75,7 @@ __all__ = [
     "Meeting",
     "MisplacedReplica",
     "MissingGpu",
+    "MissingKernel",
     "MissingOperator",
     "MixedOperands",
     "MoveOnNonTensor",

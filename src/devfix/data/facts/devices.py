@@ -58,3 +58,11 @@ class LegacyDevice(Fact):
     constructor: str
     data: Operand | None
     target: Place | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class MissingKernel(Fact):
+    """A call that works on the CPU has no kernel on CUDA."""
+
+    # In torch's words.
+    error: str
