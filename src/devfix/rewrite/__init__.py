@@ -1,4 +1,14 @@
-"""Turn the edits that rules ask for into patches that leave every other byte alone."""
+"""Turns the edits that rules ask for into patches that leave every other byte alone.
+
+An *edit* (`devfix.data.edits`) says what to do to a node. A *patch* is new text for a span.
+Start at `compose`, which takes the edits of one file through the rest:
+
+- `elision` and `excerpt` cut the file down to what libcst must read, and map the result back.
+- `inline` and `statements` have a transformer for each kind of edit. They build on `base`,
+  and on `arguments` for calls, `precedence` for brackets and `blocks` for lines and comments.
+- `differences` finds the smallest patches between the old text and the new.
+- `patches` orders, applies and compares patches, without libcst.
+"""
 
 from __future__ import annotations
 

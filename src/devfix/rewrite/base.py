@@ -16,13 +16,13 @@ from libcst.codemod import Codemod, CodemodContext
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from devfix.rewrite.patches import RewriteError
-from devfix.rewrite.precedence import bracketed, fitted, required
+from devfix.rewrite.precedence import bracketed, bracketed_if_needed, required_precedence
 
 # One node of the tree that is visited, or every node that a matcher matches.
 Target = cst.CSTNode | m.BaseMatcherNode
 
-_NOT_READ = ("target", "attr", "keyword", "name")
-_NO_VALUES = (cst.Import, cst.ImportFrom, cst.MatchPattern)
+_FIELDS_NOT_READ = ("target", "attr", "keyword", "name")
+_HOLDING_NO_VALUES = (cst.Import, cst.ImportFrom, cst.MatchPattern)
 _UNPACKING = (cst.Tuple, cst.List, cst.BaseElement)
 _RUN_TOGETHER = re.compile(r"\w[\w'\"]|\{\{")
 
@@ -31,10 +31,10 @@ def selects(target: Target, node: cst.CSTNode) -> bool:
     return node is target if isinstance(target, cst.CSTNode) else m.matches(node, target)
 
 
-def family(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+def with_descendants(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
     yield node
     for child in node.children:
-        yield from family(child)
+        yield from with_descendants(child)
 
 
 @dataclass(eq=False)
@@ -96,20 +96,20 @@ class InlineTransformer(Transformer):
             node = cst.parse_expression(source)
         except cst.ParserSyntaxError:
             node = cst.parse_expression(f"({source})")  # lines that only brackets can join
-        return cast(cst.BaseExpression, node.visit(_AsWritten()))
+        return cast(cst.BaseExpression, node.visit(_KeepIndentation()))
 
     def expression(self, node: cst.CSTNode) -> cst.BaseExpression:
         """The target, if it is an expression that the program reads."""
         child, parent = next(
             pair for pair in pairwise(reversed(self.path)) if not isinstance(pair[1], _UNPACKING)
         )
-        if any(getattr(parent, field, None) is child for field in _NOT_READ):
+        if any(getattr(parent, field, None) is child for field in _FIELDS_NOT_READ):
             raise RewriteError("the expression is assigned to, not read")
         if (
             not isinstance(node, cst.BaseExpression)
             or isinstance(node, cst.StarredElement)
             or isinstance(parent, cst.ConcatenatedString)
-            or any(isinstance(it, _NO_VALUES) for it in self.path)
+            or any(isinstance(it, _HOLDING_NO_VALUES) for it in self.path)
         ):
             raise RewriteError("the text to change is not a value")
         return node
@@ -119,7 +119,7 @@ class InlineTransformer(Transformer):
             raise RewriteError("the change would show in the text of the f-string")
         new = self.change(old)
         if isinstance(new, cst.BaseExpression):
-            new = fitted(new, required(*self.path[-2:]))
+            new = bracketed_if_needed(new, required_precedence(*self.path[-2:]))
             if not new.lpar and self._runs_into_a_neighbour(new):
                 new = bracketed(new)
         lost = _comments(old) - _comments(new)
@@ -131,7 +131,9 @@ class InlineTransformer(Transformer):
         module, old = cst.ensure_type(self.path[0], cst.Module), self.path[-1]
         assert isinstance(old, cst.BaseExpression)
         was, now = module.code_for_node(old), module.code_for_node(new)
-        if _edge(was[0]) == _edge(now[0]) and _edge(was[-1]) == _edge(now[-1]):
+        if _character_class(was[0]) == _character_class(now[0]) and _character_class(
+            was[-1]
+        ) == _character_class(now[-1]):
             return False
         wrapper = self.context.wrapper or MetadataWrapper(module, unsafe_skip_copy=True)
         positions = wrapper.resolve(PositionProvider)
@@ -142,7 +144,7 @@ class InlineTransformer(Transformer):
         return bool(_RUN_TOGETHER.match(before + now[0]) or _RUN_TOGETHER.match(now[-1] + after))
 
 
-class _AsWritten(cst.CSTTransformer):
+class _KeepIndentation(cst.CSTTransformer):
     """Code that is copied from the file has its block's indentation already."""
 
     def leave_ParenthesizedWhitespace(
@@ -152,10 +154,10 @@ class _AsWritten(cst.CSTTransformer):
         return updated_node.with_changes(indent=False, empty_lines=lines)
 
 
-def _edge(character: str) -> str:
+def _character_class(character: str) -> str:
     return "a" if character.isidentifier() else character
 
 
 def _comments(node: cst.CSTNode) -> Counter[str]:
-    nodes = family(node) if "#" in cst.Module([]).code_for_node(node) else ()
+    nodes = with_descendants(node) if "#" in cst.Module([]).code_for_node(node) else ()
     return Counter(it.value for it in nodes if isinstance(it, cst.Comment))

@@ -12,7 +12,8 @@ from devfix.rewrite.base import Target, selects
 from devfix.rewrite.patches import RewriteError
 
 Statement = cst.BaseSmallStatement | cst.BaseCompoundStatement
-Line = cst.SimpleStatementLine | cst.BaseCompoundStatement | cst.EmptyLine
+CodeLine = cst.SimpleStatementLine | cst.BaseCompoundStatement
+Line = CodeLine | cst.EmptyLine
 
 _CLAUSES = (cst.Else, cst.ExceptHandler, cst.ExceptStarHandler, cst.Finally, cst.MatchCase)
 _HOLDS_STATEMENTS = (cst.Module, cst.BaseStatement, cst.BaseSuite, *_CLAUSES)
@@ -54,7 +55,7 @@ class Rearrangement(cst.CSTTransformer):
             anchor, after = opening[-1], True
         (self._after if after else self._before).setdefault(anchor, []).extend(lines)
 
-    def take(self, statement: Statement) -> Line:
+    def take(self, statement: Statement) -> CodeLine:
         """Take it out. Gives a copy on lines of its own, with the comments that are about it."""
         if statement in self._taken:
             raise RewriteError("two edits move the same statement")
@@ -63,8 +64,10 @@ class Rearrangement(cst.CSTTransformer):
         if isinstance(statement, cst.BaseCompoundStatement):
             line = statement
         elif not (isinstance(line, cst.SimpleStatementLine) and len(line.body) == 1):
-            line = cst.SimpleStatementLine(_closed([statement]))
-        return line.with_changes(leading_lines=_parted(line.leading_lines)[1]).deep_clone()
+            line = cst.SimpleStatementLine(_without_last_semicolon([statement]))
+        return line.with_changes(
+            leading_lines=_split_off_own_comments(line.leading_lines)[1]
+        ).deep_clone()
 
     def result(self) -> cst.Module:
         changed = {*self._before, *self._after, *self._taken}
@@ -77,35 +80,39 @@ class Rearrangement(cst.CSTTransformer):
         return isinstance(node, _HOLDS_STATEMENTS)
 
     def leave_Module(self, original_node: cst.Module, updated_node: cst.Module) -> cst.Module:
-        header, own = _parted(updated_node.header)
+        header, own = _split_off_own_comments(updated_node.header)
         body = list(updated_node.body)
         # libcst gives the file all comments above its first statement, not just the opening ones.
         if header and body:
             body[0] = body[0].with_changes(leading_lines=[*own, *body[0].leading_lines])
             updated_node = updated_node.with_changes(header=header)
-        body, rest = _folded(self._block(original_node.body, body))
+        body, rest = _with_leading_lines(self._block(original_node.body, body))
         return updated_node.with_changes(body=body, footer=[*rest, *updated_node.footer])
 
     def leave_IndentedBlock(
         self, original_node: cst.IndentedBlock, updated_node: cst.IndentedBlock
     ) -> cst.BaseSuite:
-        body, rest = _folded(self._block(original_node.body, updated_node.body))
+        body, rest = _with_leading_lines(self._block(original_node.body, updated_node.body))
         return updated_node.with_changes(body=body, footer=[*rest, *updated_node.footer])
 
     def leave_SimpleStatementSuite(
         self, original_node: cst.SimpleStatementSuite, updated_node: cst.SimpleStatementSuite
     ) -> cst.BaseSuite:
-        smalls = updated_node.body
-        if any(small in self._before or small in self._after for small in smalls):
-            body, rest = _folded(self._split(smalls, (), updated_node.trailing_whitespace))
+        statements = updated_node.body
+        if any(statement in self._before or statement in self._after for statement in statements):
+            body, rest = _with_leading_lines(
+                self._split(statements, (), updated_node.trailing_whitespace)
+            )
             return cst.IndentedBlock(body, footer=rest)
-        kept = [small for small in smalls if small not in self._taken]
-        return updated_node.with_changes(body=_closed(kept) if smalls[-1] in self._taken else kept)
+        kept = [statement for statement in statements if statement not in self._taken]
+        return updated_node.with_changes(
+            body=_without_last_semicolon(kept) if statements[-1] in self._taken else kept
+        )
 
     def _block(self, old: Sequence[cst.CSTNode], new: Sequence[cst.CSTNode]) -> Iterator[Line]:
         for original, line in zip(old, new, strict=True):
-            assert isinstance(line, (cst.SimpleStatementLine, cst.BaseCompoundStatement))
-            apart, own = _parted(line.leading_lines)
+            assert isinstance(line, CodeLine)
+            apart, own = _split_off_own_comments(line.leading_lines)
             yield from apart
             if isinstance(line, cst.BaseCompoundStatement):
                 yield from self._before.get(original, ())
@@ -119,26 +126,26 @@ class Rearrangement(cst.CSTTransformer):
 
     def _split(
         self,
-        smalls: Sequence[cst.BaseSmallStatement],
+        statements: Sequence[cst.BaseSmallStatement],
         comments: Sequence[cst.EmptyLine],
         ending: cst.TrailingWhitespace,
     ) -> Iterator[Line]:
         """The statements of one line, on several where others come between them."""
-        kept = [small for small in smalls if small not in self._taken]
+        kept = [statement for statement in statements if statement not in self._taken]
         run: list[cst.BaseSmallStatement] = []
-        for small, following in zip(smalls, [*smalls[1:], None], strict=True):
-            yield from self._before.get(small, ())
-            if small is smalls[0]:
+        for statement, following in zip(statements, [*statements[1:], None], strict=True):
+            yield from self._before.get(statement, ())
+            if statement is statements[0]:
                 yield from comments
-            if small in kept:
-                run.append(small)
-            if run and (following is None or following in self._before or small in self._after):
+            if statement in kept:
+                run.append(statement)
+            if run and (following is None or following in self._before or statement in self._after):
                 yield cst.SimpleStatementLine(
-                    run if run[-1] is smalls[-1] else _closed(run),
+                    run if run[-1] is statements[-1] else _without_last_semicolon(run),
                     trailing_whitespace=ending if run[-1] is kept[-1] else cst.TrailingWhitespace(),
                 )
                 run = []
-            yield from self._after.get(small, ())
+            yield from self._after.get(statement, ())
         if ending.comment and not kept:
             yield cst.EmptyLine(comment=ending.comment)
 
@@ -165,7 +172,9 @@ def _statements(
             yield from _statements(child, around)
 
 
-def _parted(lines: Sequence[cst.EmptyLine]) -> tuple[list[cst.EmptyLine], list[cst.EmptyLine]]:
+def _split_off_own_comments(
+    lines: Sequence[cst.EmptyLine],
+) -> tuple[list[cst.EmptyLine], list[cst.EmptyLine]]:
     """The lines above a statement that are not about it, and the comments that are."""
     cut = len(lines)
     for line in reversed(lines):
@@ -176,9 +185,7 @@ def _parted(lines: Sequence[cst.EmptyLine]) -> tuple[list[cst.EmptyLine], list[c
     return list(lines[:cut]), list(lines[cut:])
 
 
-def _folded(
-    lines: Iterable[Line],
-) -> tuple[list[cst.SimpleStatementLine | cst.BaseCompoundStatement], list[cst.EmptyLine]]:
+def _with_leading_lines(lines: Iterable[Line]) -> tuple[list[CodeLine], list[cst.EmptyLine]]:
     """The statements, each holding the empty lines above it, and the empty lines left over."""
     body = []
     above: list[cst.EmptyLine] = []
@@ -191,7 +198,11 @@ def _folded(
     return body, above
 
 
-def _closed(smalls: Sequence[cst.BaseSmallStatement]) -> list[cst.BaseSmallStatement]:
+def _without_last_semicolon(
+    statements: Sequence[cst.BaseSmallStatement],
+) -> list[cst.BaseSmallStatement]:
     """Without the semicolon that led to a statement which no longer follows."""
-    last = [small.with_changes(semicolon=cst.MaybeSentinel.DEFAULT) for small in smalls[-1:]]
-    return [*smalls[:-1], *last]
+    last = [
+        statement.with_changes(semicolon=cst.MaybeSentinel.DEFAULT) for statement in statements[-1:]
+    ]
+    return [*statements[:-1], *last]

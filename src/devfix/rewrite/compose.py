@@ -14,12 +14,13 @@ from devfix.data import edits as kinds
 from devfix.data.code import Code, Span
 from devfix.data.edits import Edit, Patch
 from devfix.rewrite import inline, statements
-from devfix.rewrite.base import InlineTransformer, family
+from devfix.rewrite.base import InlineTransformer, with_descendants
 from devfix.rewrite.blocks import Rearrangement
 from devfix.rewrite.excerpt import Excerpt
 from devfix.rewrite.patches import RewriteError, adds_lines, apply, ordered
 
-# Each takes its edit's fields. On one node they work in this order, and wrappers as they are given.
+# Each takes its edit's fields. Edits of one node are made in this order, except that the last two
+# kinds, which wrap it, keep the order in which the fix lists them.
 _INLINE: dict[type[Edit], type[InlineTransformer]] = {
     kinds.AssignResult: inline.AssignResultTransformer,
     kinds.RegisterBuffer: inline.RegisterBufferTransformer,
@@ -53,7 +54,7 @@ def rewrite(code: Code, edits: Sequence[Edit]) -> list[Patch]:
 def _patches(code: Code, edits: Sequence[Edit]) -> list[Patch]:
     text, patches = code.text, _transformed(code, edits)
     if any(isinstance(edit, (kinds.MoveStatement, kinds.Remove)) for edit in edits):
-        return list(_reaching(code, patches))
+        return list(_with_stretched_removals(code, patches))
     # Each insertion of whole lines is a patch of its own, so that two fixes can share one.
     inserts = [edit for edit in edits if isinstance(edit, kinds.Insert)]
     if len(inserts) > 1:
@@ -76,15 +77,15 @@ def _transformed(code: Code, edits: Sequence[Edit]) -> list[Patch]:
     )
     context = CodemodContext(wrapper=excerpt.wrapper)
     module = excerpt.wrapper.module
-    together = _Together(_inline_transformers(context, excerpt, edits))
-    if together.transformers:
-        module = module.visit(together)
+    combined = _Combined(_inline_transformers(context, excerpt, edits))
+    if combined.transformers:
+        module = module.visit(combined)
     if context.warnings:
         raise RewriteError(context.warnings[0])
 
     def statement(span: Span) -> cst.CSTNode:
         node = excerpt.statement(span)
-        return together.results.get(node, node)
+        return combined.results.get(node, node)
 
     if any(type(edit) not in _INLINE for edit in edits):
         blocks = Rearrangement(module)
@@ -98,7 +99,7 @@ def _transformed(code: Code, edits: Sequence[Edit]) -> list[Patch]:
             elif transformer := _REPLACING.get(type(edit)):
                 transformer(context, statement(edit.target), *astuple(edit)[1:]).plan(blocks)
         module = blocks.result()
-    return list(excerpt.patches(module, together.origins))
+    return list(excerpt.patches(module, combined.origins))
 
 
 def _inline_transformers(
@@ -106,7 +107,7 @@ def _inline_transformers(
 ) -> list[InlineTransformer]:
     own = [edit for kind in _INLINE for edit in edits if type(edit) is kind]
     own = [edit for edit in own if not isinstance(edit, _WRAPPERS)]
-    if any(a.target == b.target and _rivals(a, b) for a, b in combinations(own, 2)):
+    if any(a.target == b.target and _conflicts(a, b) for a, b in combinations(own, 2)):
         raise RewriteError("two edits rewrite the same text")
     transformers = []
     edited, gone = set(), set()
@@ -115,7 +116,7 @@ def _inline_transformers(
         node = (excerpt.statement if is_statement else excerpt.expression)(edit.target)
         transformers.append(_INLINE[type(edit)](context, node, *astuple(edit)[1:]))
         edited.add(node)
-        gone |= {it for part in transformers[-1].discards(node) for it in family(part)}
+        gone |= {it for part in transformers[-1].discards(node) for it in with_descendants(part)}
         if isinstance(edit, kinds.ReplaceMethod) and isinstance(node, cst.Call):
             gone.add(node.func)
     if edited & gone:
@@ -123,7 +124,7 @@ def _inline_transformers(
     return transformers
 
 
-def _rivals(first: Edit, second: Edit) -> bool:
+def _conflicts(first: Edit, second: Edit) -> bool:
     """Whether the second edit of one span would undo the first, or miss what it is meant for."""
     match first, second:
         case kinds.SetKeyword(), kinds.SetKeyword():
@@ -135,7 +136,7 @@ def _rivals(first: Edit, second: Edit) -> bool:
     return True
 
 
-class _Together(cst.CSTTransformer):
+class _Combined(cst.CSTTransformer):
     """Runs several transformers in one visit, and notes what becomes of each node."""
 
     def __init__(self, transformers: Sequence[InlineTransformer]) -> None:
@@ -158,7 +159,7 @@ class _Together(cst.CSTTransformer):
         return updated_node
 
 
-def _reaching(code: Code, patches: Sequence[Patch]) -> Iterator[Patch]:
+def _with_stretched_removals(code: Code, patches: Sequence[Patch]) -> Iterator[Patch]:
     """Stretch a removal to the next statement, so that two fixes which empty a block overlap."""
     limits = [patch.span.start for patch in patches[1:]] + [len(code.text)]
     for patch, limit in zip(patches, limits, strict=False):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from devfix.data.code import Code, Span
 from devfix.data.edits import Patch
-from devfix.rewrite.patches import turn
+from devfix.rewrite.patches import order_at_offset
 
 _TOKEN = re.compile(r"\w+|\r\n|.", re.DOTALL)
 
@@ -26,7 +26,11 @@ def differences(old: Code, new: str, pairs: Iterable[tuple[int, int]]) -> list[P
             patch = difference(old.text, Span(old.path, old_start, old_end), text)
             last = patches[-1] if patches else None
             # New lines stay apart from a change in a line, since another fix may share them.
-            if last and last.span.end == patch.span.start and turn(last)[0] >= turn(patch)[0]:
+            if (
+                last
+                and last.span.end == patch.span.start
+                and order_at_offset(last)[0] >= order_at_offset(patch)[0]
+            ):
                 patches.pop()
                 patch = Patch(last.span._replace(end=patch.span.end), last.text + patch.text)
             patches.append(patch)

@@ -40,7 +40,7 @@ def elisions(code: Code, targets: Sequence[Span], whole: Sequence[Span]) -> Iter
                 continue
             if span in whole:
                 continue
-            if isinstance(node, _OPAQUE) and _can_go(code, span, targets):
+            if isinstance(node, _OPAQUE) and _can_be_elided(code, span, targets):
                 yield _placeholder(span)
                 continue
         fields = dict(ast.iter_fields(node))
@@ -95,7 +95,7 @@ def _placeholder(span: Span, prefix: str = "") -> Patch:
     return Patch(span, f"{prefix}__devfix_{span.start}_{span.end}__")
 
 
-def _can_go(code: Code, span: Span, targets: Sequence[Span]) -> bool:
+def _can_be_elided(code: Code, span: Span, targets: Sequence[Span]) -> bool:
     """A transformer must see the comments that it drops, and a name must not touch a keyword."""
     _, start, end = span
     return not (

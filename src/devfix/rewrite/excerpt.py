@@ -16,11 +16,11 @@ from devfix.rewrite.elision import PLACEHOLDER, check_depth, elisions, false_ind
 from devfix.rewrite.patches import RewriteError, apply, ordered, shift
 
 _LINE_END = re.compile(r"\r\n?|\n")
-_lines = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)").findall
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 _FIRST_INDENT = re.compile(r":[ \t]*(?:#.*)?[\r\n]+([ \t]+)\S")
 # Nodes that mark the same place before and after a change. Whitespace gets reused elsewhere.
 _CODE = (cst.BaseExpression, cst.BaseSmallStatement)
-_LANDMARKS = (*_CODE, cst.LeftParen, cst.RightParen, cst.EmptyLine, cst.TrailingWhitespace)
+_ANCHORS = (*_CODE, cst.LeftParen, cst.RightParen, cst.EmptyLine, cst.TrailingWhitespace)
 
 
 class Excerpt:
@@ -79,7 +79,7 @@ class Excerpt:
         pairs: list[tuple[int, int]] = []
         for node in new.positions:
             origin = origins.get(node, node)
-            if isinstance(node, _LANDMARKS) and origin in old.positions:
+            if isinstance(node, _ANCHORS) and origin in old.positions:
                 pairs += zip(old.span(origin)[1:], new.span(node)[1:], strict=True)
         for patch in differences(old.code, new.code.text, pairs):
             path, start, end = patch.span
@@ -96,7 +96,9 @@ class Excerpt:
 
     def _misprints(self) -> Iterator[Patch]:
         """libcst does not print everything as it was written: `except E :` loses its space."""
-        lines = zip_longest(_lines(self._text), _lines(self._printed.code.text), fillvalue="")
+        lines = zip_longest(
+            *map(_LINE.findall, (self._text, self._printed.code.text)), fillvalue=""
+        )
         span = Span(self._code.path, 0, 0)
         for line, printed in lines:
             span = Span(span.path, span.end, span.end + len(line))

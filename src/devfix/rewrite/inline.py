@@ -8,9 +8,15 @@ from dataclasses import dataclass
 import libcst as cst
 
 from devfix.rewrite.arguments import keyword, with_arguments, with_keyword
-from devfix.rewrite.base import InlineTransformer, family
+from devfix.rewrite.base import InlineTransformer, with_descendants
 from devfix.rewrite.patches import RewriteError
-from devfix.rewrite.precedence import ARGUMENT, binding, fitted, in_brackets_of, required
+from devfix.rewrite.precedence import (
+    ARGUMENT,
+    bracketed_if_needed,
+    in_brackets_of,
+    precedence_of,
+    required_precedence,
+)
 
 
 @dataclass(eq=False)
@@ -39,7 +45,7 @@ class RegisterBufferTransformer(InlineTransformer):
             ):
                 method = cst.Attribute(attribute.value, cst.Name("register_buffer"))
                 name = cst.SimpleString(f'"{self._mangled(attribute.attr.value)}"')
-                args = [cst.Arg(name), cst.Arg(fitted(value, ARGUMENT))]
+                args = [cst.Arg(name), cst.Arg(bracketed_if_needed(value, ARGUMENT))]
                 call = cst.Call(method, [*args, keyword("persistent", cst.Name("False"))])
                 return cst.Expr(in_brackets_of(attribute, call), node.semicolon)
         raise RewriteError("the statement does not assign to one attribute")
@@ -88,7 +94,7 @@ class SetKeywordTransformer(InlineTransformer):
     def change(self, node: cst.CSTNode) -> cst.Call:
         if not isinstance(node, cst.Call):
             raise RewriteError("the expression is not a call")
-        return with_keyword(node, self.name, fitted(self.parse(self.value), ARGUMENT))
+        return with_keyword(node, self.name, bracketed_if_needed(self.parse(self.value), ARGUMENT))
 
     def discards(self, node: cst.CSTNode) -> Sequence[cst.CSTNode]:
         args = node.args if isinstance(node, cst.Call) else ()
@@ -116,16 +122,16 @@ class WrapTransformer(InlineTransformer):
 def _wrapped(node: cst.BaseExpression, template: cst.BaseExpression) -> cst.BaseExpression:
     holes = [
         (parent, child)
-        for parent in family(cst.Expr(template))
+        for parent in with_descendants(cst.Expr(template))
         for child in parent.children
         if isinstance(child, cst.Name) and child.value == "__it__"
     ]
     if len(holes) != 1:
         raise RewriteError("a wrapper must use the expression exactly once")
     ((parent, hole),) = holes
-    needed = required(parent, hole)
+    needed = required_precedence(parent, hole)
     # Brackets that the expression does not need in the template go around it all.
-    spare = bool(node.lpar) and binding(node) >= needed
-    inner = node.with_changes(lpar=(), rpar=()) if spare else fitted(node, needed)
+    spare = bool(node.lpar) and precedence_of(node) >= needed
+    inner = node.with_changes(lpar=(), rpar=()) if spare else bracketed_if_needed(node, needed)
     whole = template.deep_replace(hole, inner)
     return in_brackets_of(node, whole) if spare else whole

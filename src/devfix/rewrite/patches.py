@@ -15,7 +15,7 @@ class RewriteError(Exception):
 
 def ordered(patches: Iterable[Patch]) -> list[Patch]:
     """The patches in the order of the text that they give, identical ones once."""
-    return sorted(dict.fromkeys(patches), key=lambda patch: (patch.span, turn(patch)))
+    return sorted(dict.fromkeys(patches), key=lambda patch: (patch.span, order_at_offset(patch)))
 
 
 def apply(text: str, patches: Sequence[Patch]) -> str:
@@ -34,7 +34,7 @@ def overlap(a: Sequence[Patch], b: Sequence[Patch]) -> bool:
     """Whether the patches of two fixes cannot be applied in one pass."""
     if set(a) <= set(b) or set(b) <= set(a):
         return False
-    return any(_clash(one, other) for one in a for other in b)
+    return any(_collide(one, other) for one in a for other in b)
 
 
 def shift(offset: int, patches: Sequence[Patch]) -> int:
@@ -66,7 +66,7 @@ def adds_lines(patch: Patch) -> bool:
     )
 
 
-def turn(patch: Patch) -> tuple[int, int]:
+def order_at_offset(patch: Patch) -> tuple[int, int]:
     """The order at one offset: new lines go around the rest, and deeper blocks end first."""
     if not adds_lines(patch):
         return 1, 0
@@ -74,7 +74,7 @@ def turn(patch: Patch) -> tuple[int, int]:
     return 0 if patch.text.endswith(_LINE_ENDS) else 2, len(line.lstrip(" \t")) - len(line)
 
 
-def _clash(one: Patch, other: Patch) -> bool:
+def _collide(one: Patch, other: Patch) -> bool:
     a, b = one.span, other.span
     if a.path != b.path or a.end < b.start or b.end < a.start:
         return False

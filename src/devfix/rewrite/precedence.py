@@ -27,12 +27,12 @@ ARGUMENT = _LEVEL[cst.Lambda]
 ATOM = len(_LOOSEST_FIRST)
 
 
-def binding(node: cst.CSTNode) -> int:
+def precedence_of(node: cst.CSTNode) -> int:
     """How tightly the expression binds without its brackets."""
     return _LEVEL.get(type(getattr(node, "operator", node)), ATOM)
 
 
-def required(parent: cst.CSTNode, child: cst.CSTNode) -> int:
+def required_precedence(parent: cst.CSTNode, child: cst.CSTNode) -> int:
     """How tightly an expression must bind to take the place of `child` without brackets."""
     match parent:
         case cst.Attribute() | cst.Subscript() | cst.Call() | cst.Await():
@@ -40,11 +40,11 @@ def required(parent: cst.CSTNode, child: cst.CSTNode) -> int:
         case cst.BinaryOperation(operator=cst.Power()):
             return _LEVEL[cst.Await] if child is parent.left else _LEVEL[cst.Minus]
         case cst.BinaryOperation():
-            return binding(parent) + (child is parent.right)
+            return precedence_of(parent) + (child is parent.right)
         case cst.UnaryOperation():
-            return binding(parent)
+            return precedence_of(parent)
         case cst.BooleanOperation():
-            return binding(parent) + 1
+            return precedence_of(parent) + 1
         case cst.IfExp() if child is not parent.orelse:
             return _LEVEL[cst.Or]
         case cst.CompFor() | cst.CompIf():
@@ -58,8 +58,8 @@ def required(parent: cst.CSTNode, child: cst.CSTNode) -> int:
     return ARGUMENT
 
 
-def fitted(node: cst.BaseExpression, needed: int) -> cst.BaseExpression:
-    return node if node.lpar or binding(node) >= needed else bracketed(node)
+def bracketed_if_needed(node: cst.BaseExpression, needed: int) -> cst.BaseExpression:
+    return node if node.lpar or precedence_of(node) >= needed else bracketed(node)
 
 
 def bracketed(node: cst.BaseExpression) -> cst.BaseExpression:

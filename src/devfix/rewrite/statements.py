@@ -63,20 +63,38 @@ class RemoveTransformer(StatementTransformer):
             blocks.take(statement)
 
 
-@dataclass(eq=False)
-class EncloseTransformer(StatementTransformer):
-    test: str
-    otherwise: str = ""
+class _NestingTransformer(StatementTransformer):
+    """Makes a statement the body of a new one, which takes over the comments above it."""
+
+    @abstractmethod
+    def around(self, body: cst.IndentedBlock) -> cst.BaseCompoundStatement:
+        """The new statement."""
 
     def plan(self, blocks: Rearrangement) -> None:
         for statement in blocks.find(self.target):
             line = blocks.take(statement)
-            assert not isinstance(line, cst.EmptyLine)
-            body = cst.IndentedBlock([line.with_changes(leading_lines=())])
-            other = cst.parse_module(f"{self.otherwise}\n").body
-            orelse = cst.Else(cst.IndentedBlock(other)) if other else None
-            test = cst.parse_expression(self.test)
-            blocks.put([cst.If(test, body, orelse, line.leading_lines)], statement, after=False)
+            outer = self.around(cst.IndentedBlock([line.with_changes(leading_lines=())]))
+            outer = outer.with_changes(leading_lines=line.leading_lines)
+            blocks.put([outer], statement, after=False)
+
+
+@dataclass(eq=False)
+class EncloseTransformer(_NestingTransformer):
+    test: str
+    otherwise: str = ""
+
+    def around(self, body: cst.IndentedBlock) -> cst.If:
+        other = cst.parse_module(f"{self.otherwise}\n").body
+        orelse = cst.Else(cst.IndentedBlock(other)) if other else None
+        return cst.If(cst.parse_expression(self.test), body, orelse)
+
+
+@dataclass(eq=False)
+class WithinTransformer(_NestingTransformer):
+    manager: str
+
+    def around(self, body: cst.IndentedBlock) -> cst.With:
+        return cst.With([cst.WithItem(cst.parse_expression(self.manager))], body)
 
 
 class UnwrapTransformer(StatementTransformer):
@@ -94,17 +112,3 @@ class UnwrapTransformer(StatementTransformer):
                     lines.append(cst.EmptyLine(comment=comment))
                 lines += [*cast(Sequence[Line], suite.body), *suite.footer]
             blocks.put(lines, statement, after=False)
-
-
-@dataclass(eq=False)
-class WithinTransformer(StatementTransformer):
-    manager: str
-
-    def plan(self, blocks: Rearrangement) -> None:
-        for statement in blocks.find(self.target):
-            line = blocks.take(statement)
-            assert not isinstance(line, cst.EmptyLine)
-            body = cst.IndentedBlock([line.with_changes(leading_lines=())])
-            item = cst.WithItem(cst.parse_expression(self.manager))
-            header = cst.With([item], body, leading_lines=line.leading_lines)
-            blocks.put([header], statement, after=False)
