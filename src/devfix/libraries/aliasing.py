@@ -1,57 +1,80 @@
-"""Which operations of torch and NumPy share memory, update in place, or give no tensor."""
+"""What the verifier adds to `sharing` to follow a value: its aliases, its readers and its kinds."""
 
-from devfix.libraries import pytorch
+from devfix.libraries import pytorch, sharing
 from devfix.libraries.effects import names
 
-# The result may share memory with the receiver or first argument. Running it tells whether it does.
-SHARING = names(
-    "from_numpy from_dlpack as_tensor asarray asanyarray ascontiguousarray numpy Variable Parameter"
-    " view view_as reshape reshape_as flatten unflatten ravel squeeze unsqueeze expand_dims expand"
-    " expand_as broadcast_to transpose swapaxes permute movedim t narrow select diagonal unfold"
-    " split chunk unbind detach contiguous type type_as requires_grad_ items values enumerate zip"
-    " reversed list tuple"
-).union(pytorch.MOVE_METHODS, pytorch.CAST_METHODS, pytorch.LEGACY_TYPES)
-# These change their receiver or first argument, as does whatever ends in one underscore.
-UPDATING = names("fill sort put copyto shuffle partition resize step")
+# ---- Memory
+
+# They take one item out of a container or an iterator.
+TAKING_AN_ITEM = names("next get pop")
+# `sharing.VIEWS`, with every move and cast. A challenge runs them, which tells whether they share.
+MAY_SHARE = (sharing.VIEWS - TAKING_AN_ITEM).union(
+    pytorch.MOVE_METHODS, pytorch.CAST_METHODS, pytorch.LEGACY_TYPES
+)
+# `sharing.WRITING`, with an optimizer's step.
+MAY_UPDATE = sharing.WRITING | {"step"}
+# `sharing.KEEPING`, with a deque's method.
+MAY_KEEP = sharing.KEEPING | {"appendleft"}
+# They keep the items of their argument, not the argument.
+KEEPING_ITEMS = names("extend update")
+# As methods too, they write into their argument: `rng.shuffle(a)`.
+WRITING_THE_ARGUMENT = names("shuffle")
+# They draw random numbers themselves. `apply` only calls a function that may.
+DRAWING_DIRECTLY = (sharing.DRAWING | sharing.INITIALISING) - {"apply"}
+# They give tuples: of their arguments' items, and of a key and an item.
+ZIPPING = names("zip")
+PAIRING_WITH_A_KEY = names("enumerate items")
+
+# ---- Uses that a move makes no difference to, and uses that can tell a copy from its original
+
 # These turn gradients off, as a context manager or a decorator.
 WITHOUT_GRADIENTS = names("no_grad inference_mode")
-# These put an argument in their receiver.
-COLLECTING = names("append appendleft extend insert add update setdefault")
 # These tell nothing that a move changes, or only where the tensor is.
 DESCRIBING = names(
     "shape size dim ndim numel nelement dtype layout requires_grad is_cuda get_device training"
 )
+# A new tensor may take these from another, and none of its values.
+METADATA = names("shape size device dtype")
 # A plain Python value comes of these, wherever their argument is.
-READING = names("range len int float bool str isinstance type hasattr", "builtins.")
-# These do not look at the numbers in a tensor.
-INDIFFERENT = names("len isinstance type hasattr super", "builtins.")
+GIVING_PLAIN_VALUES = names("range len int float bool str isinstance type hasattr", "builtins.")
+IGNORING_VALUES = names("len isinstance type hasattr super", "builtins.")
 ASKING_FOR_ATTRIBUTES = names("getattr hasattr vars", "builtins.")
 # These go by a tensor's identity, as do these methods of a dict for their first argument.
 IDENTIFYING = names("id hash", "builtins.")
 LOOKING_UP = names("get pop setdefault")
-# Methods that give a module or its parts, and those that assign to the attribute that they name.
-ITSELF = pytorch.SELF_METHODS | names(
+# They take a dataset and read none of its samples.
+NOT_READING_SAMPLES = names("len random_split print isinstance")
+
+# ---- Modules
+
+GIVING_MODULE_OR_PARTS = pytorch.SELF_METHODS | names(
     "cuda parameters named_parameters modules named_modules children named_children state_dict"
 )
+# They assign to the attribute that their first argument names.
 REGISTERING = names("register_buffer register_parameter add_module")
-# Besides classes, these give an object that holds their arguments.
+# Besides classes, these give an object that holds their arguments, and a module like their own.
 BUILDING = names("partial from_pretrained")
+WRAPPING_A_MODULE = names("compile deepcopy")
 # The tensors that torch's layers keep: these keywords, and the first argument of these endings.
-KEPT_BY_LAYERS = names("weight pos_weight _weight embeddings")
+KEPT_BY_LAYERS = pytorch.LOSS_WEIGHTS | names("_weight embeddings")
 KEEPING_THE_FIRST = ("Loss", "from_pretrained")
-
 # Methods that cast a module's buffers with its parameters, and those that reach all its buffers.
-MODULE_CASTS = names("half bfloat16 float double type to")
+MODULE_CASTS = sharing.PRECISION_CASTS | names("float type to")
 BUFFER_WALKS = names("buffers named_buffers")
-# These tell a buffer from a plain attribute: they empty or share the one, or list the other.
-BUFFER_TELLERS = names("to_empty copy vars __dict__ _buffers")
+# They empty or share a buffer and not a plain attribute, or list only one of the two.
+TELLING_BUFFERS_APART = names("to_empty copy vars __dict__ _buffers")
 
+# ---- Kinds of value
+
+TYPE_TESTS = names("isinstance is_tensor hasattr type callable")
+# Patterns for torch's losses, which take nothing but tensors.
+LOSSES = names("*Loss functional.*_loss functional.*cross_entropy* functional.kl_div", pytorch.NN)
 # What a call gives, by the last name of its function, where that is no tensor.
 NON_TENSOR_RESULTS = {
     **dict.fromkeys(names("pack_padded_sequence pack_sequence PackedSequence"), "packed"),
     **dict.fromkeys(names("item numel"), "number"),
-    **dict.fromkeys(names("tolist"), "list"),
-    **dict.fromkeys(names("numpy"), "array"),
+    "tolist": "list",
+    "numpy": "array",
 }
 # The same by the full name.
 NON_TENSOR_FUNCTIONS = {

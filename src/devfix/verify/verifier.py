@@ -14,12 +14,13 @@ from devfix.data.findings import Finding, Proof, Witness
 from devfix.data.machine import Machine
 from devfix.rewrite import RewriteError, overlap
 from devfix.sources.scratch import ScratchError
-from devfix.verify.challenges import Objection, first_objection
-from devfix.verify.process import Worker, WorkerError, interpreter
-from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR
-from devfix.verify.snippets.jobs import Slice, slices
+from devfix.verify.challenges import Challenger, Objection
+from devfix.verify.doubts import doubts
+from devfix.verify.errors import ASSERTION, DEVICE_ERROR, NoSnippet
+from devfix.verify.interpreters import interpreter
+from devfix.verify.snippets.slices import Slice, slices
 from devfix.verify.source.project import Project
-from devfix.verify.source.route import Unsliceable
+from devfix.verify.worker import Worker, WorkerError
 
 # Some of torch's messages are coloured for a terminal.
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -63,7 +64,7 @@ class Verifier:
             witness = rewrite.finding.fix.witness
             try:
                 proof = self._prove(witness, rewrite, rewrites, project)
-            except (WorkerError, Unsliceable, RewriteError) as error:
+            except (WorkerError, NoSnippet, RewriteError) as error:
                 proof = Proof("unverified", reason=str(error))
             except SyntaxError as error:
                 proof = Proof("refuted", reason=f"the rewritten file does not parse: {error.msg}")
@@ -79,36 +80,42 @@ class Verifier:
         project: Project,
     ) -> Proof:
         if witness.scenario == "startup":
-            raise Unsliceable("no snippet can load torch anew: `devfix run --mps` shows the effect")
+            raise NoSnippet("no snippet can load torch anew: `devfix run --mps` shows the effect")
         worker, codes = self._worker_for(Machine(witness.machine, witness.backend)), project.codes
         attempts = [rewrite.patches]
-        setbacks: list[tuple[Verdict, Slice]] = []
+        failures: list[tuple[Verdict, Slice]] = []
         for patches in attempts:
-            for made in slices(witness, patches, codes, worker.vocabulary):
-                verdict = self._judge(worker, made)
+            for sliced in slices(witness, patches, codes, worker.vocabulary):
+                verdict = self._run_slice(worker, sliced)
                 if verdict.result == "holds":
-                    more = _nearby(patches, others)
+                    more = _patches_in_same_files(patches, others)
                     return self._challenged(
                         rewrite.finding,
                         worker,
-                        made,
+                        sliced,
                         verdict,
                         (*patches, *more) if more else None,
                         project,
                     )
                 if verdict.result in ("differs", "no machine"):
-                    return _proof(verdict, made, worker)
-                setbacks.append((verdict, made))
-            helped = any(verdict.result != "never failed" for verdict, _ in setbacks)
-            if helped and len(attempts) == 1 and (more := _companions(rewrite, others)):
+                    return _proof(verdict, sliced, worker)
+                failures.append((verdict, sliced))
+            helped = any(verdict.result != "never failed" for verdict, _ in failures)
+            if (
+                helped
+                and len(attempts) == 1
+                and (more := _patches_in_same_operation(rewrite, others))
+            ):
                 attempts.append((*rewrite.patches, *more))
         order = ("raises", "never failed", "never ran")
-        proof = _proof(*min(setbacks, key=lambda it: order.index(it[0].result)), worker)
+        proof = _proof(*min(failures, key=lambda it: order.index(it[0].result)), worker)
         misplaced = re.search(DEVICE_ERROR, proof.after_result or "")
         if proof.status == "refuted" and witness.scenario == "operation" and misplaced:
             # A rewrite is not wrong for leaving a second bug in the same operation.
-            (made,) = slices(witness, rewrite.patches, codes, worker.vocabulary, lenient=True)
-            if self._judge(worker, made).result == "holds":
+            (sliced,) = slices(
+                witness, rewrite.patches, codes, worker.vocabulary, moves_other_operands=True
+            )
+            if self._run_slice(worker, sliced).result == "holds":
                 reason = "the operation still fails, for another operand that is on the CPU too"
                 return replace(proof, status="unverified", reason=reason, still_fails=True)
         return proof
@@ -117,22 +124,22 @@ class Verifier:
         self,
         finding: Finding,
         worker: Worker,
-        made: Slice,
+        sliced: Slice,
         verdict: Verdict,
         together: Sequence[Patch] | None,
         project: Project,
     ) -> Proof:
         """The proof of a cure, once it has been tried on the value's other kinds and uses."""
         assert finding.fix
-        proof = _proof(verdict, made, worker)
-        objection = self._objection(finding, worker, made, verdict, project)
+        proof = _proof(verdict, sliced, worker)
+        objection = self._objection(finding, worker, sliced, verdict, project)
         if objection is None:
             return replace(proof, cured=proof.status == "verified")
         shown = objection.verdict
         if together and shown and re.search(DEVICE_ERROR, shown.after_result or ""):
             # Another rewrite of this pass may move what the value now meets.
             for joint in slices(finding.fix.witness, together, project.codes, worker.vocabulary):
-                if (held := self._judge(worker, joint)).result == "holds":
+                if (held := self._run_slice(worker, joint)).result == "holds":
                     if self._objection(finding, worker, joint, held, project) is None:
                         return replace(proof, cured=proof.status == "verified", joint=True)
                     break
@@ -149,12 +156,12 @@ class Verifier:
             proof,
             status="refuted" if objection.kind == "harm" else "unverified",
             reason=objection.reason,
-            cured=objection.kind == "out of sight" and not made.guess,
+            cured=objection.kind == "out of sight" and not sliced.weakness,
             still_fails=objection.kind == "not cured",
         )
 
     def _objection(
-        self, finding: Finding, worker: Worker, made: Slice, cure: Verdict, project: Project
+        self, finding: Finding, worker: Worker, sliced: Slice, cure: Verdict, project: Project
     ) -> Objection | None:
         def ask(job: Job) -> Verdict:
             verdict = worker.ask(job, self._seconds)
@@ -164,12 +171,22 @@ class Verifier:
 
         assert finding.fix
         witness = finding.fix.witness
-        return first_objection(witness, made, cure.choice, worker.vocabulary, ask, project)
+        if "format" in sliced.job.changes:
+            return None  # what the later uses get is meant to differ
+        found: list[Objection] = []
+        challenger = Challenger(witness, sliced, cure.choice, worker.vocabulary, ask, project)
+        for objection in challenger.objections():
+            if objection.kind == "harm":
+                return objection
+            found.append(objection)
+        if doubt := next(doubts(witness, sliced, worker.vocabulary, project), None):
+            found.append(Objection("out of sight", doubt))
+        return min(found, key=lambda it: it.kind != "not cured", default=None)
 
-    def _judge(self, worker: Worker, made: Slice) -> Verdict:
-        verdict = worker.ask(made.job, self._seconds)
+    def _run_slice(self, worker: Worker, sliced: Slice) -> Verdict:
+        verdict = worker.ask(sliced.job, self._seconds)
         if verdict.left:
-            rest = replace(made.job, also=verdict.left, choice=verdict.choice)
+            rest = replace(sliced.job, also=verdict.left, choice=verdict.choice)
             elsewhere = self._worker(hide_gpus=True).ask(rest, self._seconds)
             if elsewhere.result == "differs":
                 return replace(verdict, result="differs", reason=elsewhere.reason)
@@ -206,7 +223,7 @@ class Verifier:
         return worker
 
 
-def _companions(rewrite: Rewrite, others: Sequence[Rewrite]) -> list[Patch]:
+def _patches_in_same_operation(rewrite: Rewrite, others: Sequence[Rewrite]) -> list[Patch]:
     """The patches of the other rewrites whose bugs show in the same operations as this one's."""
     assert rewrite.finding.fix
     spans = [stop.span for stop in rewrite.finding.fix.witness.stops]
@@ -220,7 +237,7 @@ def _companions(rewrite: Rewrite, others: Sequence[Rewrite]) -> list[Patch]:
     return patches
 
 
-def _nearby(own: Sequence[Patch], others: Sequence[Rewrite]) -> list[Patch]:
+def _patches_in_same_files(own: Sequence[Patch], others: Sequence[Rewrite]) -> list[Patch]:
     """The patches of the other rewrites in the same files."""
     files = {patch.span.path for patch in own}
     patches: list[Patch] = []
@@ -231,7 +248,7 @@ def _nearby(own: Sequence[Patch], others: Sequence[Rewrite]) -> list[Patch]:
     return patches
 
 
-def _proof(verdict: Verdict, made: Slice, worker: Worker) -> Proof:
+def _proof(verdict: Verdict, sliced: Slice, worker: Worker) -> Proof:
     proof = Proof(
         "unverified",
         None if verdict.before is None else "real" if worker.gpus else "emulated",
@@ -241,17 +258,19 @@ def _proof(verdict: Verdict, made: Slice, worker: Worker) -> Proof:
         verdict.before_result,
         verdict.after_result,
         by_assertion=re.search(ASSERTION, verdict.before_result or "") is not None,
-        stand_in_fails=made.stand_in_fails,
-        still_fails=not made.gap and bool(re.search(DEVICE_ERROR, verdict.after_result or "")),
+        stand_in_fails=sliced.stand_in_fails,
+        still_fails=not sliced.gap and bool(re.search(DEVICE_ERROR, verdict.after_result or "")),
     )
     if verdict.result == "holds":
         return (
-            replace(proof, reason=made.guess) if made.guess else replace(proof, status="verified")
+            replace(proof, reason=sliced.weakness)
+            if sliced.weakness
+            else replace(proof, status="verified")
         )
     if verdict.result == "differs":
         return replace(proof, status="refuted")
-    if verdict.result in ("raises", "never failed") and made.gap:
-        return replace(proof, reason=made.gap)
+    if verdict.result in ("raises", "never failed") and sliced.gap:
+        return replace(proof, reason=sliced.gap)
     if verdict.result == "raises":
         return replace(proof, status="refuted")
-    return replace(proof, never_failed=verdict.result == "never failed" and made.joined)
+    return replace(proof, never_failed=verdict.result == "never failed" and sliced.joined)

@@ -11,8 +11,9 @@ from devfix.data.code import dotted_names, dotted_text
 from devfix.libraries import aliasing
 from devfix.libraries.pytorch import TENSOR_ATTRIBUTES
 from devfix.verify.source import binding
-from devfix.verify.source.definitions import enclosing_blocks, header_nodes, reaching
-from devfix.verify.source.route import Visit
+from devfix.verify.source.flow import enclosing_blocks, reaching
+from devfix.verify.source.statements import header_nodes, is_in_place_name
+from devfix.verify.source.visits import Visit
 
 # A value of any other kind has no memory to share.
 _WITH_MEMORY = ("tensor", "array", "sequence", "mapping", "unknown")
@@ -20,6 +21,8 @@ _WITH_MEMORY = ("tensor", "array", "sequence", "mapping", "unknown")
 
 @dataclass
 class Aliases:
+    """Dotted names that may share their memory."""
+
     names: set[str] = field(default_factory=set)
     # Those that came from outside the function.
     held: set[str] = field(default_factory=set)
@@ -28,7 +31,7 @@ class Aliases:
 
 
 def aliases_of(changed: Visit) -> Aliases:
-    """Of what a rewritten statement moves or copies."""
+    """The aliases of what a rewritten statement moves or copies."""
     found = Aliases()
     pending = [it for it in _operands(changed) if _has_memory(changed, it)]
     while pending:
@@ -39,7 +42,7 @@ def aliases_of(changed: Visit) -> Aliases:
         assignments, from_outside = reaching(changed, name)
         if from_outside:
             found.held.add(name)
-        for link in (_visit(changed, nest) for nest in assignments[:1]):
+        for link in (_visit(changed, nesting) for nesting in assignments[:1]):
             value = getattr(link.statement, "iter", None) or getattr(link.statement, "value", None)
             roots = [it for it in shared_roots(link, value) if _has_memory(link, it)]
             if isinstance(link.statement, ast.For):
@@ -72,7 +75,7 @@ def shared_roots(visit: Visit, node: ast.expr | None) -> Iterator[str]:
             yield from shared_roots(visit, ast.Tuple([body, orelse]))
         case ast.ListComp(generators=loops) | ast.DictComp(generators=loops):
             yield from shared_roots(visit, loops[0].iter)
-        case ast.Call(function, arguments) if callee_name(node) in aliasing.SHARING:
+        case ast.Call(function, arguments) if callee_name(node) in aliasing.MAY_SHARE:
             parts = dotted_names(function)
             if parts and binding.import_target(visit, parts[0]):
                 yield from shared_roots(visit, ast.Tuple(arguments))
@@ -91,16 +94,16 @@ def updates(statement: ast.stmt) -> Iterator[ast.expr]:
         elif isinstance(node, ast.Call):
             name = callee_name(node)
             in_place = any(it.arg == "inplace" for it in node.keywords)
-            if in_place or name in aliasing.UPDATING or name[-1:] == "_" != name[-2:-1]:
+            if in_place or name in aliasing.MAY_UPDATE or is_in_place_name(name):
                 yield from [getattr(node.func, "value", node.func), *node.args[:1]]
             yield from (it.value for it in node.keywords if it.arg == "out")
 
 
 def _operands(changed: Visit) -> Iterator[str]:
-    if changed.whole:
+    if changed.is_whole_change:
         yield from shared_roots(changed, getattr(changed.statement, "value", None))
         return
-    old = changed.as_it_was()
+    old = changed.before_rewrite()
     for visit in (changed, old):
         touched = visit.edits if visit is changed else visit.version.edited
         for node in header_nodes(visit.statement):
@@ -116,7 +119,7 @@ def _has_memory(visit: Visit, path: str) -> bool:
 
 
 def _keeps_items(loop: Visit, path: str) -> bool:
-    values = [getattr(nest[-1], "value", None) for nest in reaching(loop, path).assignments]
+    values = [getattr(nesting[-1], "value", None) for nesting in reaching(loop, path).assignments]
     is_list = any(isinstance(it, ast.List | ast.Tuple | ast.ListComp) for it in values)
     return is_list or loop.known(path).kind != "unknown"
 
@@ -125,21 +128,21 @@ def _views(changed: Visit, name: str) -> Iterator[tuple[Visit, str]]:
     """The statements above that have made a view of the variable, or put it in a container."""
     for outer, block, at in enclosing_blocks(changed):
         for statement in reversed(block[:at]):
-            if name in binding.written(statement, items=False):
+            if name in binding.assigned_names(statement, items=False):
                 return
             visit = _visit(changed, (*outer, statement))
             match statement:
                 case ast.Assign(value=value) if name in shared_roots(visit, value):
-                    for alias in sorted(binding.written(statement)):
+                    for alias in sorted(binding.assigned_names(statement)):
                         if reaching(changed, alias).assignments[:1] in ([], [(*outer, statement)]):
                             yield visit, alias
                 case ast.Expr(ast.Call(ast.Attribute(holder, method), given)):
                     is_put = name in shared_roots(visit, ast.Tuple(given))
-                    if method in aliasing.COLLECTING and is_put and dotted_text(holder):
+                    if method in aliasing.MAY_KEEP and is_put and dotted_text(holder):
                         yield visit, dotted_text(holder)
-        if outer and name in binding.written(outer[-1], items=False):
+        if outer and name in binding.assigned_names(outer[-1], items=False):
             return
 
 
-def _visit(changed: Visit, nest: tuple[ast.stmt, ...]) -> Visit:
-    return Visit(changed.version, list(nest), guide=changed.guide)
+def _visit(changed: Visit, nesting: tuple[ast.stmt, ...]) -> Visit:
+    return Visit(changed.version, list(nesting), nearest_stop=changed.nearest_stop)

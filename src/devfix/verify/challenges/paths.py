@@ -1,361 +1,118 @@
-"""The ways in which a program can go on from a rewritten statement.
-
-A snippet is straight-line code, so each side of a branch is another path. A loop is taken to run.
-"""
+"""One way through the statements that use a value which the rewrite changes."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Container
-from dataclasses import dataclass, field, replace
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from devfix.analysis.index.syntax import blocks, callee_name
-from devfix.data.code import dotted_text
-from devfix.data.findings import Witness
-from devfix.data.known import CPU
-from devfix.verify.challenges import outsiders
-from devfix.verify.challenges.aliases import aliases_of, updates
-from devfix.verify.challenges.effects import after_use, is_named, receivers
-from devfix.verify.challenges.failure import Failure
-from devfix.verify.challenges.steps import Path, Step, most_telling
-from devfix.verify.snippets.draft import parameter
-from devfix.verify.snippets.namespace import Vocabulary
-from devfix.verify.source import binding
-from devfix.verify.source.definitions import (
-    DEFINITIONS,
-    LOOPS,
-    Nest,
-    enclosing_blocks,
-    function_of,
-    header_nodes,
-)
-from devfix.verify.source.route import Visit
+from devfix.verify.source.visits import Visit
 
-_MOST_AT_A_JOIN = 6
-_MOST_PATHS = 8
+Action = Literal[
+    "route",  # a statement of the bug's own snippet
+    "run",  # another statement
+    "observe",  # a statement that is not run: only what it is given is evaluated
+    "define",  # a statement, with its blocks, that gives a name the value it really has
+    "clash",  # only the operation at which the bug shows again
+    "module",  # an operation on a whole module
+]
 
 
-@dataclass
-class _Call:
-    """One function, as it is walked."""
-
-    # A statement in it, which tells what is known there.
-    sample: Visit
-    returned: list[Path] = field(default_factory=list)
-    # Paths that have left the body of the innermost loop early.
-    jumped: list[Path] = field(default_factory=list)
-    # A loop's next turn ends here, at the statement from which the walk began.
-    until: ast.stmt | None = None
-    came_round: list[Path] = field(default_factory=list)
-
-
-class Walk:
-    def __init__(
-        self,
-        witness: Witness,
-        route: list[Visit],
-        vocabulary: Vocabulary,
-        unrunnable: Container[ast.stmt],
-    ) -> None:
-        self._witness = witness
-        self._vocabulary = vocabulary
-        self._unrunnable = unrunnable
-        last = witness.stops[-1]
-        end = next(
-            (at for at, it in enumerate(route) if any(s is last for s in it.stops)), len(route) - 1
-        )
-        # A failure ends the trail, but a load or a dropped move only begins it.
-        self._failing = route[end] if last.event == "fails" else None
-        self._route = route[: end + 1] if self._failing else route
-        self._failure = Failure(witness, route)
-        self._aliases = {it.statement: aliases_of(it) for it in self._route if it.is_changed}
-        self._links = {it.statement: it for found in self._aliases.values() for it in found.links}
-        self._visits: dict[ast.stmt, Visit] = {it.statement: it for it in route[end + 1 :]}
-        self._ended: list[Path] = []
-
-    def from_rewrite(self) -> list[Path]:
-        """The uses of what the rewrite changes."""
-        for at, visit in enumerate(self._route):
-            met = any(step.visit is visit for path in self._ended for step in path.steps)
-            if visit.is_changed and not met:
-                self._from(at)
-        return self._paths()
-
-    def from_cause(self) -> list[Path]:
-        """The uses of the misplaced value, which a rewrite further on may leave as they were."""
-        self._from(0)
-        return self._paths()
-
-    def _paths(self) -> list[Path]:
-        distinct = {(path.steps, outsiders.is_about_machine(path)): path for path in self._ended}
-        return most_telling(list(distinct.values()), _MOST_PATHS)
-
-    def _from(self, at: int) -> None:
-        start = self._route[at]
-        earlier = [it for it in self._route[:at] if not it.is_changed]
-        steps = [Step("route", it) for it in earlier]
-        for link in sorted(self._links.values(), key=lambda it: it.origin):
-            is_new = all(link.statement is not it.statement for it in earlier)
-            above = link.frame == start.frame and link.origin < start.origin
-            if above and is_new and link.statement not in self._unrunnable:
-                later = (
-                    n
-                    for n, it in enumerate(steps)
-                    if it.visit.frame == link.frame and it.visit.origin > link.origin
-                )
-                steps.insert(next(later, len(steps)), Step("define", link))
-        decided = {
-            _decision(outer.test, inner in outer.body)
-            for outer, inner in zip(start.nest, start.nest[1:], strict=False)
-            if isinstance(outer, ast.If)
-        }
-        path = Path(tuple(steps), at=at - 1, decided=frozenset(decided))
-        self._leave(self._resume(start, [path]), start)
-
-    def _leave(self, paths: list[Path], sample: Visit) -> None:
-        """Go on from the end of a function that no statement of the path has called."""
-        onward: dict[int, list[Path]] = {}
-        for path in most_telling(paths, _MOST_AT_A_JOIN):
-            following = self._following(path)
-            if following and following.frame == sample.frame:
-                following = None
-            for reader, start in outsiders.readers(path, sample, following, self._witness):
-                self._ended += self._call(reader, [start]) if reader else [start]
-            self._ended += outsiders.escapes(path, sample, following, self._witness)
-            if following:
-                onward.setdefault(path.at + 1, []).append(_carried(path, sample, following))
-        for at, going in onward.items():
-            visit = self._route[at]
-            resumes = function_of(visit) is None or any(s.event == "returned" for s in visit.stops)
-            ended = self._resume(visit, going) if resumes else self._call(visit, going)
-            self._ended += [it for it in ended if it.at < at or it.fails]
-            self._leave([it for it in ended if it.at >= at and not it.fails], visit)
-
-    def _following(self, path: Path) -> Visit | None:
-        return self._route[path.at + 1] if path.at + 1 < len(self._route) else None
-
-    def _call(self, sample: Visit, paths: list[Path]) -> list[Path]:
-        """Walk the whole of the function that `sample` is in."""
-        function, call = function_of(sample), _Call(sample)
-        if function is None:
-            return paths
-        outer = tuple(sample.nest[: sample.nest.index(function) + 1])
-        return self._block(function.body, outer, paths, call) + call.returned
-
-    def _resume(self, start: Visit, paths: list[Path]) -> list[Path]:
-        """Walk from a statement to the end of its function."""
-        call = _Call(start)
-        for outer, block, at in enclosing_blocks(start):
-            paths = self._block(
-                block[at + (block[at] is not start.statement) :], outer, paths, call
-            )
-            around = outer[-1] if outer else None
-            if isinstance(around, LOOPS):
-                paths, call.jumped = paths + call.jumped, []
-                self._next_turn(around, outer, paths, start)
-            elif isinstance(around, ast.Try) and block is not around.finalbody:
-                rest = around.orelse * (block is around.body) + around.finalbody
-                paths = self._block(rest, outer, paths, call)
-        return paths + call.returned
-
-    def _next_turn(self, loop: ast.stmt, nest: Nest, paths: list[Path], start: Visit) -> None:
-        """What is above the rewritten statement in a loop sees the value of the turn before."""
-        call = _Call(start, until=start.statement)
-        for path in paths:
-            fresh = replace(path.forgetting(binding.written(loop)), decided=frozenset())
-            self._block(next(blocks(loop)), nest, [fresh], call)
-            self._ended += [it for it in call.came_round if len(it.steps) > len(path.steps)]
-            call.came_round.clear()
-
-    def _block(
-        self, body: list[ast.stmt], outer: Nest, paths: list[Path], call: _Call
-    ) -> list[Path]:
-        for statement in body:
-            if statement is call.until:
-                call.came_round += paths
-                return []
-            if paths and not isinstance(statement, DEFINITIONS):
-                paths = self._statement((*outer, statement), paths, call)
-                paths = most_telling(paths, _MOST_AT_A_JOIN)
-        return paths
-
-    def _statement(self, nest: Nest, paths: list[Path], call: _Call) -> list[Path]:
-        statement = nest[-1]
-        paths = [it for path in paths for it in self._header(nest, path, call)]
-        if any(it.statement is statement and it.whole for it in self._route):
-            return paths
-        match statement:
-            case ast.If():
-                return self._branches(statement, nest, paths, call)
-            case ast.For() | ast.AsyncFor() | ast.While():
-                return self._loop(statement.body, nest, paths, call)
-            case ast.Try(body, handlers, orelse, finalbody):
-                ended = self._block(body + orelse, nest, paths, call)
-                for handler in handlers if any(it.fails for it in ended + call.returned) else ():
-                    ended += self._block(handler.body, nest, paths, call)  # the bug is caught
-                return self._block(finalbody, nest, ended, call)
-            case ast.Return():
-                call.returned += paths
-            case ast.Break() | ast.Continue():
-                call.jumped += paths
-            case ast.Raise():
-                call.returned += [it for it in paths if it.fails]
-            case _:
-                inner = [self._block(block, nest, paths, call) for block in blocks(statement)]
-                return [it for ended in inner for it in ended] if inner else paths
-        return []
-
-    def _branches(self, choice: ast.If, nest: Nest, paths: list[Path], call: _Call) -> list[Path]:
-        ended: list[Path] = []
-        for way, body in ((True, choice.body), (False, choice.orelse)):
-            decision, opposite = _decision(choice.test, way), _decision(choice.test, not way)
-            for path in (it for it in paths if opposite not in it.decided):
-                taken = replace(path, decided=path.decided | {decision})
-                ended += self._block(body, nest, [taken], call)
-        # A test that makes no difference to the value is not remembered.
-        alike = {replace(it, decided=frozenset()) for it in ended}
-        same = alike == {replace(it, decided=frozenset()) for it in paths}
-        return paths if same and len(ended) >= 2 * len(paths) else ended
-
-    def _loop(self, body: list[ast.stmt], nest: Nest, paths: list[Path], call: _Call) -> list[Path]:
-        outside, call.jumped = call.jumped, []
-        ended = self._block(body, nest, paths, call) + call.jumped
-        # An update in place shows in the turn after it.
-        again = [it for it in ended if it.updated or it.sources]
-        again = [it for it in again if any(_may_update(step, nest[-1]) for step in it.steps)]
-        call.jumped = []
-        second = self._block(body, nest, again, call) + call.jumped
-        call.jumped = outside
-        return [it for it in ended if it not in again] + second
-
-    def _header(self, nest: Nest, path: Path, call: _Call) -> list[Path]:
-        statement = nest[-1]
-        own = [at for at, it in enumerate(self._route) if it.statement is statement]
-        if own:
-            at = next((at for at in own if at > path.at), own[-1])
-            if at == path.at + 1 or self._route[at].is_changed or is_named(statement, path.moved):
-                return self._take(at, path)
-        visit = self._visit(nest, call.sample)
-        following = self._following(path)
-        if following and following.frame != visit.frame and _calls(statement, following):
-            return self._enter(path, visit, following, None)
-        if statement in self._links and statement not in self._unrunnable:
-            return [path.then(Step("define", visit)).forgetting(binding.written(statement, False))]
-        runs, after = statement not in self._unrunnable, path
-        if path.tracked or visit.is_changed:
-            after = after_use(path, visit, self._vocabulary, runs)
-        if self._failing and self._failure.is_certain_in(visit.old_span):
-            after = replace(after, fails=True)
-        aside = next((it for it in self._witness.asides if visit.old_span.contains(it.span)), None)
-        if aside is None:
-            return [after]
-        added = after.steps[len(path.steps) :]
-        if runs and not visit.whole and all(it.action != "run" for it in added):
-            clash = Visit(visit.version, visit.nest, [aside], aside)
-            if not _is_stale(clash, path):
-                step = Step("clash", clash, path.moved, path.sources)
-                after = replace(after, steps=(*path.steps, step, *added))
-        return [replace(after, fails=True) if len(after.steps) > len(path.steps) else after]
-
-    def _take(self, at: int, path: Path) -> list[Path]:
-        """The path through a statement of the bug's own snippet."""
-        visit, statement = self._route[at], self._route[at].statement
-        aliases = self._aliases.get(statement)
-        if aliases:
-            path = replace(path, sources=path.sources | aliases.names)
-        held = frozenset(aliases.held if aliases else ())
-        if visit.event == "loaded" and not self._failing:
-            path = after_use(path, visit, self._vocabulary, runs=True)
-            return [replace(path, at=at)]
-        step = Step("route", visit, path.moved, path.sources, held)
-        path = replace(path.then(step), at=at, updated=path.updated or any(updates(statement)))
-        following = self._following(path)
-        is_call = visit.event in ("passed", "entered")
-        if following and is_call and following.frame != visit.frame:
-            return self._enter(path, visit, following, parameter(visit, following))
-        path = path.forgetting(binding.written(statement, items=False))
-        if visit is not self._failing:
-            return [replace(path, moved=path.moved | receivers(statement))]
-        if aliases and aliases.names and self._witness.machine and outsiders.changes_cpu_run(visit):
-            # The snippet gives the operation's result no name, so the statement is run as well.
-            again = Visit(visit.version, visit.nest, guide=visit.guide)
-            runs = statement not in self._unrunnable
-            whole = after_use(replace(path, steps=path.steps[:-1]), again, self._vocabulary, runs)
-            if len(whole.steps) == len(path.steps):
-                steps = (*path.steps[:-1], replace(whole.steps[-1], held=held))
-                return [replace(whole, steps=steps, fails=True)]
-        # What the analysis knows of the statement's targets is what its failure left behind.
-        clouded = path.clouded | binding.written(statement, items=False)
-        return [replace(path, clouded=clouded, fails=True)]
-
-    def _enter(self, path: Path, caller: Visit, callee: Visit, name: str | None) -> list[Path]:
-        inside = _carried(path, caller, callee)
-        inside = replace(inside, moved=inside.moved | {name}) if name else inside
-        found = []
-        for ended in self._call(callee, [inside]):
-            kept = _carried(ended, callee, caller).moved
-            back = replace(
-                ended, moved=path.moved | kept, sources=path.sources, clouded=path.clouded
-            )
-            back = replace(back, decided=path.decided)
-            following = self._following(back)
-            if following and following.statement is caller.statement and not back.fails:
-                found += self._take(back.at + 1, back)
-            else:
-                found.append(back.forgetting(binding.written(caller.statement, items=False)))
-        return found
-
-    def _visit(self, nest: Nest, sample: Visit) -> Visit:
-        """A statement beside the route. The nearest stop that follows it knows most about it."""
-        if nest[-1] not in self._visits:
-            visit = Visit(sample.version, list(nest), guide=sample.guide)
-            fellows = [it for it in self._route if it.frame == visit.frame and it.guide]
-            later = [it for it in fellows if it.origin >= visit.origin]
-            visit.guide = (later[:1] or fellows[-1:] or [sample])[0].guide
-            self._visits[nest[-1]] = visit
-        return self._visits[nest[-1]]
+@dataclass(frozen=True)
+class Step:
+    action: Action
+    # In the rewritten code.
+    visit: Visit
+    # The dotted names whose values the rewrite has changed by now.
+    moved: frozenset[str] = frozenset()
+    # Those that it has not changed, and that may have shared their memory.
+    sources: frozenset[str] = frozenset()
+    # Sources that a caller or another function holds too.
+    held: frozenset[str] = frozenset()
+    # What becomes of all the values that a "observe" names, if the statement itself does not tell.
+    destination: str | None = None
+    # The fate is that of all that is moved, whether or not the statement names it.
+    exposes_all: bool = False
+    # For "module", the call, and the statement that registers the buffer.
+    call: ast.Call | None = None
+    registration: Visit | None = None
 
 
-def _decision(test: ast.expr, way: bool) -> tuple[str, bool]:
-    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        return _decision(test.operand, not way)
-    return ast.unparse(test), way
+@dataclass(frozen=True)
+class Path:
+    """The steps so far, and the state after them. `moved` and `sources` are as in `Step`."""
 
+    steps: tuple[Step, ...] = ()
+    moved: frozenset[str] = frozenset()
+    sources: frozenset[str] = frozenset()
+    # Names whose values came from a moved one through code that is not run.
+    derived_unseen: frozenset[str] = frozenset()
+    # The index in the route of the last of its statements that was taken.
+    at: int = -1
+    # The tests that were passed, by their text, each with the way that it went.
+    decided: frozenset[tuple[str, bool]] = frozenset()
+    # A moved value or a source has been changed in place.
+    updated: bool = False
+    # It includes an operation that the bug breaks.
+    fails: bool = False
 
-def _carried(path: Path, source: Visit, target: Visit) -> Path:
-    """What keeps its name from one function to another: attributes of `self`, and globals."""
-    function = function_of(target)
-    own = binding.locals_of(function) if function else ()
+    def then(self, step: Step) -> Path:
+        return replace(self, steps=(*self.steps, step))
 
-    def kept(paths: frozenset[str]) -> frozenset[str]:
-        roots = {it: it.partition(".")[0] for it in paths}
-        return frozenset(
-            it
-            for it, root in roots.items()
-            if root == "self"
-            or (binding.owner(source, root) == target.frame[:1] and root not in own)
+    @property
+    def tracked(self) -> frozenset[str]:
+        return self.moved | self.sources | self.derived_unseen
+
+    def forgetting(self, names: set[str]) -> Path:
+        """After an assignment to `names`."""
+
+        def rest(paths: frozenset[str]) -> frozenset[str]:
+            return frozenset(it for it in paths if not any(is_within(it, n) for n in names))
+
+        return replace(
+            self,
+            moved=rest(self.moved),
+            sources=rest(self.sources),
+            derived_unseen=rest(self.derived_unseen),
         )
 
-    return replace(
-        path, moved=kept(path.moved), sources=kept(path.sources), clouded=kept(path.clouded)
-    )
+
+def is_within(path: str, holder: str) -> bool:
+    return path == holder or path.startswith(holder + ".")
 
 
-def _calls(statement: ast.stmt, callee: Visit) -> bool:
-    is_returned = any(stop.event == "returned" for stop in callee.stops)
-    names = map(callee_name, header_nodes(statement))
-    return function_of(callee) is not None and not is_returned and callee.frame[-1] in names
+def representative(paths: list[Path], most: int) -> list[Path]:
+    """A few of the paths, with as many of the statements as they can have between them.
+
+    The shortest that avoids the failure is among them, since it is the likeliest to have worked.
+    """
+    left = list(dict.fromkeys(paths))
+    if len(left) <= most:
+        return left
+
+    def marks(path: Path) -> set[object]:
+        statements = {(step.visit.statement, path.fails) for step in path.steps}
+        return {*statements, (path.at, path.moved)}
+
+    kept = [min(left, key=lambda path: (path.fails, not path.moved, len(path.steps)))]
+    covered = marks(kept[0])
+    while len(kept) < most:
+        best = max(left, key=lambda path: len(marks(path) - covered))
+        if marks(best) <= covered:
+            break
+        kept.append(best)
+        covered |= marks(best)
+    return kept
 
 
-def _is_stale(clash: Visit, path: Path) -> bool:
-    """Whether an operand was on the CPU, and comes from a moved value by code that is not run."""
-    named = (dotted_text(it) for it in header_nodes(clash.statement))
-    return any(it in path.clouded and clash.known(it).place in (None, CPU) for it in named)
+_ABOUT_MACHINE = re.compile("cuda|gpu|cpu|device|mps", re.IGNORECASE)
 
 
-def _may_update(step: Step, loop: ast.stmt) -> bool:
-    """Whether a step in the loop changes a value in place, or lets other code change a source."""
-    statement = step.visit.statement
-    if loop not in step.visit.nest[:-1] or step.action == "route":
-        return False
-    return any(updates(statement)) or (step.action == "look" and is_named(statement, step.sources))
+def is_about_machine(path: Path) -> bool:
+    """Whether the path passes a test that goes only one way on some machine."""
+    return any(_ABOUT_MACHINE.search(text) for text, _ in path.decided)
+
+
+def parse_path(path: str) -> ast.expr:
+    return ast.parse(path, mode="eval").body

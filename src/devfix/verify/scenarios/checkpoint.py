@@ -9,35 +9,37 @@ from dataclasses import replace
 from devfix.data.code import dotted_names
 from devfix.data.findings import Stop, Witness
 from devfix.data.known import Kind, Known
-from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR, Operation
+from devfix.verify.errors import ASSERTION, DEVICE_ERROR, NoSnippet
+from devfix.verify.scenarios.operation import FailingOperation
 from devfix.verify.snippets.calls import CHECKPOINT
-from devfix.verify.snippets.draft import Draft
 from devfix.verify.snippets.expressions import Copier
-from devfix.verify.source.route import Unsliceable
+from devfix.verify.snippets.writer import SnippetWriter
 from devfix.verify.standins.options import is_wrapper
 
 
-class Checkpoint(Operation):
+class Checkpoint(FailingOperation):
     """The file comes from another machine, or is written for one."""
 
     # The text of a model that is no variable.
     _unnamed = ""
 
-    def last(self, draft: Draft, copier: Copier) -> None:
+    def write_last(self, writer: SnippetWriter, copier: Copier) -> None:
         stop = self.witness.stops[-1]
         if stop.event == "saved":
             self.expected = ASSERTION
-            draft.operation(copier, stop)
+            writer.operation(copier, stop)
             loaded = f'contents_of(torch.load("{CHECKPOINT}", "cpu", weights_only=False))'
             whole = "isinstance(it, nn.DataParallel) or str(it).startswith('module.')"
-            draft.assertion(f"not any({whole} for it in {loaded})", "the file holds a DataParallel")
+            writer.assertion(
+                f"not any({whole} for it in {loaded})", "the file holds a DataParallel"
+            )
         elif stop.event == "restored":
-            self._restore(draft, copier, stop)
+            self._restore(writer, copier, stop)
         else:
             self.expected = DEVICE_ERROR + "|^IndexError"
-            draft.operation(copier, stop)
+            writer.operation(copier, stop)
 
-    def _restore(self, draft: Draft, copier: Copier, stop: Stop) -> None:
+    def _restore(self, writer: SnippetWriter, copier: Copier, stop: Stop) -> None:
         """The keys have a prefix that the model's lack, or the reverse.
 
         It is "module.", unless the witness has one for its subject: "" for a compiled model.
@@ -46,39 +48,39 @@ class Checkpoint(Operation):
         self.changes.add("format")  # no weights arrived before, so there is nothing to compare
         visit, call = copier.visit, copier.visit.node(stop)
         if not isinstance(call, ast.Call):
-            raise Unsliceable("the state dict is not loaded by a call")
-        if draft.variant == "baseline":
-            self._inspect(draft, copier, call)
-        if dotted_names(getattr(call.func, "value", call)) is None and draft.variant != "after":
+            raise NoSnippet("the state dict is not loaded by a call")
+        if writer.variant == "baseline":
+            self._inspect(writer, copier, call)
+        if dotted_names(getattr(call.func, "value", call)) is None and writer.variant != "after":
             self._unnamed = visit.code.segment(getattr(call.func, "value", call))
         if self._unnamed:
-            self._model = draft.own("model")
-            draft.add(f"{self._model} = Layer()")
-        if self.witness.subject == "" and draft.variant != "baseline":
-            draft.add(f"{self._model} = torch.compile({self._model})")
-        draft.add(f"{draft.own('state')} = {_weights(self._prefix)}")
+            self._model = writer.own_variable("model")
+            writer.add(f"{self._model} = Layer()")
+        if self.witness.subject == "" and writer.variant != "baseline":
+            writer.add(f"{self._model} = torch.compile({self._model})")
+        writer.add(f"{writer.own_variable('state')} = {_weights(self._prefix)}")
         for node in ast.walk(call):
             if isinstance(node, ast.expr) and visit.code.segment(node) == self._state:
-                copier.swaps[node] = draft.own("state")
+                copier.swaps[node] = writer.own_variable("state")
             elif isinstance(node, ast.expr) and visit.code.segment(node) == self._unnamed:
                 copier.swaps[node] = self._model
-        if draft.variant != "baseline":
-            draft.operation(copier, stop)
+        if writer.variant != "baseline":
+            writer.operation(copier, stop)
             arrived = f"all(weight.item() == 7 for weight in {self._model}.parameters())"
-            draft.assertion(arrived, "the weights were not loaded")
+            writer.assertion(arrived, "the weights were not loaded")
 
-    def _inspect(self, draft: Draft, copier: Copier, call: ast.Call) -> None:
+    def _inspect(self, writer: SnippetWriter, copier: Copier, call: ast.Call) -> None:
         given = [*call.args, *(it.value for it in call.keywords if it.arg == "state_dict")]
         if not (isinstance(call.func, ast.Attribute) and given):
-            raise Unsliceable("the state dict is not passed in plain sight")
+            raise NoSnippet("the state dict is not passed in plain sight")
         wrapped = is_wrapper(copier.known(call.func.value))
         given_prefix = self.witness.subject
         self._prefix = ("" if wrapped else "module.") if given_prefix is None else given_prefix
         self._state = copier.visit.code.segment(given[0])
         self._model = copier.source(call.func.value, "module")
-        if part := draft.namespace.parts.get(self._model):
+        if variable := writer.namespace.free.get(self._model):
             name = "torch.nn.DataParallel" if wrapped else None
-            part.known = replace(part.known, kind="module", name=name, items={})
+            variable.known = replace(variable.known, kind="module", name=name, items={})
 
 
 def _weights(prefix: str) -> str:

@@ -5,71 +5,33 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.syntax import callee_name, passed
-from devfix.data.known import Known
-from devfix.verify.scenarios.operation import ASSERTION, DEVICE_ERROR, Operation
-from devfix.verify.snippets.draft import Draft
+from devfix.verify.errors import ASSERTION, DEVICE_ERROR, NoSnippet
+from devfix.verify.scenarios.gpu_only import GpuOnly, on_stand_in
 from devfix.verify.snippets.expressions import Copier
-from devfix.verify.source.route import Unsliceable, Visit
+from devfix.verify.snippets.writer import SnippetWriter
 
 
-def on_stand_in(copier: Copier, call: ast.expr, stand_in: str) -> str:
-    """The user's call of a method, on another receiver."""
-    assert isinstance(call, ast.Call)
-    given = [copier.source(it) for it in call.args]
-    given += [f"{it.arg}={copier.source(it.value)}" for it in call.keywords if it.arg]
-    return f"{stand_in}.{callee_name(call)}({', '.join(given)})"
-
-
-class OnGpus(Operation):
-    """The statements have no meaning on the CPU, so there they are passed over."""
-
-    def write(self, draft: Draft, visits: list[Visit]) -> None:
-        numbers = {text: Known("constant", value=number) for text, number in self.witness.numbers}
-        last = self.witness.stops[-1]
-        failing = [it for it in visits if any(stop is last for stop in it.stops)]
-        with draft.under("if torch.cuda.is_available():"):
-            self.first(draft)
-            for visit in visits:
-                visit.assumed = numbers
-                if visit not in failing and (visit.event != "entered" or visit.is_changed):
-                    draft.write(draft.copier(visit))
-            for visit in failing:
-                node = visit.node(last, *visit.edits) or visit.node(last)
-                if node is None:
-                    raise Unsliceable("what fails is no expression")
-                draft.heading(visit)
-                self.check(draft, draft.copier(visit), node)
-            self.finish(draft)
-
-    def first(self, draft: Draft) -> None:
-        pass
-
-    def check(self, draft: Draft, copier: Copier, node: ast.expr) -> None:
-        raise NotImplementedError
-
-    def finish(self, draft: Draft) -> None:
-        pass
-
-
-class OwnGpu(OnGpus):
+class RankOnOwnGpu(GpuOnly):
     expected = ASSERTION
 
-    def first(self, draft: Draft) -> None:
+    def set_up(self, writer: SnippetWriter) -> None:
         if self.witness.stops[0].event != "entered":
-            draft.add("torch.cuda.set_device(1)")
+            writer.add("torch.cuda.set_device(1)")
 
-    def check(self, draft: Draft, copier: Copier, node: ast.expr) -> None:
+    def check(self, writer: SnippetWriter, copier: Copier, node: ast.expr) -> None:
         if callee_name(node) == "cuda":
             source = on_stand_in(copier, node, "torch.zeros(1)")
         else:
             device = copier.source(node) if isinstance(node, ast.Constant) else '"cuda"'
             source = f"torch.zeros(1, device={device})"
-        draft.add(f"{draft.own('result')} = {source}")
-        draft.assertion(f"{draft.own('result')}.device.index == 1", "rank 1 is on rank 0's GPU")
+        writer.add(f"{writer.own_variable('result')} = {source}")
+        writer.assertion(
+            f"{writer.own_variable('result')}.device.index == 1", "rank 1 is on rank 0's GPU"
+        )
 
 
-class GpuNumber(OnGpus):
-    def check(self, draft: Draft, copier: Copier, node: ast.expr) -> None:
+class LocalGpuIndex(GpuOnly):
+    def check(self, writer: SnippetWriter, copier: Copier, node: ast.expr) -> None:
         for inner in ast.walk(node):
             if (
                 isinstance(inner, ast.expr)
@@ -77,35 +39,39 @@ class GpuNumber(OnGpus):
             ):
                 copier.swaps[inner] = str(copier.known(inner).value)
         device = f'torch.device("cuda", {copier.source(node, "int")})'
-        draft.add(f"{draft.own('result')} = torch.zeros(1, device={device})")
-        draft.assertion(f"{draft.own('result')}.device.index == 1", "it is not the rank's GPU")
+        writer.add(f"{writer.own_variable('result')} = torch.zeros(1, device={device})")
+        writer.assertion(
+            f"{writer.own_variable('result')}.device.index == 1", "it is not the rank's GPU"
+        )
 
 
-class Contiguous(OnGpus):
+class ContiguousInCollective(GpuOnly):
     expected = "must be contiguous"
 
-    def check(self, draft: Draft, copier: Copier, node: ast.expr) -> None:
-        copier.trail.stand_in_fails = True
+    def check(self, writer: SnippetWriter, copier: Copier, node: ast.expr) -> None:
+        copier.choices.stand_in_fails = True
         source = copier.source(node, "tensor")
-        draft.add("alone_in_a_job()")
-        draft.add(f"torch.distributed.broadcast({source}.detach(), 0)")
+        writer.add("alone_in_a_job()")
+        writer.add(f"torch.distributed.broadcast({source}.detach(), 0)")
 
 
-class Wrapped(OnGpus):
+class WrappedInDdp(GpuOnly):
     expected = DEVICE_ERROR + "|device_ids and output_device"
 
-    def first(self, draft: Draft) -> None:
+    def set_up(self, writer: SnippetWriter) -> None:
         # A move that the snippet holds is what decides where the module is.
-        draft.variables.follows_moves = len(self.witness.stops) == 1
+        writer.variables.follows_moves = len(self.witness.stops) == 1
 
-    def check(self, draft: Draft, copier: Copier, node: ast.expr) -> None:
+    def check(self, writer: SnippetWriter, copier: Copier, node: ast.expr) -> None:
         module, listed = passed(node, 0, "module"), passed(node, 1, "device_ids")
         if module is None:
-            raise Unsliceable("the module is not passed in plain sight")
+            raise NoSnippet("the module is not passed in plain sight")
         given = [copier.source(module, "module"), "[1]" if listed else "None"]
-        draft.add("alone_in_a_job()")
+        writer.add("alone_in_a_job()")
         wrapper = f"nn.parallel.DistributedDataParallel({', '.join(given)})"
-        draft.add(f"{draft.own('wrapper')} = {wrapper}")
+        writer.add(f"{writer.own_variable('wrapper')} = {wrapper}")
         if listed:
-            weight = f"next({draft.own('wrapper')}.parameters())"
-            draft.add(f"{weight}.sum()[None] + torch.ones(2, device=1)  # an input goes to its GPU")
+            weight = f"next({writer.own_variable('wrapper')}.parameters())"
+            writer.add(
+                f"{weight}.sum()[None] + torch.ones(2, device=1)  # an input goes to its GPU"
+            )

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from devfix.verify.scenarios.operation import Operation
-from devfix.verify.snippets.draft import Draft
+from devfix.verify.scenarios.operation import FailingOperation
 from devfix.verify.snippets.expressions import Copier
+from devfix.verify.snippets.writer import SnippetWriter
 
 
-class Replica(Operation):
+class DataParallelReplica(FailingOperation):
     expected = "^StopIteration"
 
-    def last(self, draft: Draft, copier: Copier) -> None:
-        module = draft.variables.load(copier.visit, ["self"], "module")
-        if draft.variant != "baseline":
+    def write_last(self, writer: SnippetWriter, copier: Copier) -> None:
+        module = writer.variables.load(copier.visit, ["self"], "module")
+        if writer.variant != "baseline":
             replica = f"torch.nn.parallel.replicate({module}.cuda(), [0, 1])[0]"
-            draft.add(f"{module} = {replica} if torch.cuda.device_count() > 1 else {module}")
-        super().last(draft, copier)
+            writer.add(f"{module} = {replica} if torch.cuda.device_count() > 1 else {module}")
+        super().write_last(writer, copier)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Literal
 
 from devfix.data.code import dotted_names
 from devfix.data.known import CPU, UNKNOWN, Known
-from devfix.libraries import distributed, pytorch
+from devfix.libraries import aliasing, distributed, pytorch
+from devfix.libraries.snippets import FILE_KEYWORDS, FILE_POSITIONS
+from devfix.verify.errors import NoSnippet
 from devfix.verify.source import binding
-from devfix.verify.source.route import Unsliceable
 from devfix.verify.standins import roles
 from devfix.verify.standins.options import is_torch_layer, is_wrapper
 
@@ -18,17 +19,13 @@ if TYPE_CHECKING:
 
 CHECKPOINT = "checkpoint.pt"
 _Callee = Literal["library", "method", "module", "foreign"]
-# The position of the file in the only calls that may have one.
-_FILE_ARGUMENT = {"torch.load": 0, "torch.save": 1}
-# The methods that assign to the attribute which their first argument names.
-_REGISTERING = ("register_buffer", "register_parameter", "add_module")
 
 
 def copy_call(copier: Copier, call: ast.Call, role: str) -> ast.expr:
-    if copier.target(call.func) in _FILE_ARGUMENT and copier.has_focus(call):
+    if copier.qualified(call.func) in FILE_POSITIONS and copier.holds_stop_or_edit(call):
         return _file_call(copier, call)
-    if call is copier.failing and copier.target(call.func) in distributed.COLLECTIVES:
-        copier.trail.stand_in_fails = True
+    if call is copier.failing and copier.qualified(call.func) in distributed.COLLECTIVES:
+        copier.choices.stand_in_fails = True
         given = (it for it in _arguments(call) if copier.on_trail(it) or copier.value(it).place)
         return ast.Call(verbatim("by_nccl"), [copier.copy(it, "tensor") for it in given], [])
     if _reads_allowed_attribute(copier, call):
@@ -37,11 +34,11 @@ def copy_call(copier: Copier, call: ast.Call, role: str) -> ast.expr:
     callee = callee_kind(copier, call)
     if callee == "foreign" and _gains_keyword(copier, call):
         name = copier.visit.code.segment(call.func)
-        raise Unsliceable(f"the rewrite adds an argument to `{name}`, which a proof does not run")
+        raise NoSnippet(f"the rewrite adds an argument to `{name}`, which a proof does not run")
     if callee in ("module", "foreign"):
-        if _leads(copier, call) or (callee == "module" and copier.on_trail(call)):
+        if _has_trail_argument(copier, call) or (callee == "module" and copier.on_trail(call)):
             return _module_call(copier, call)
-        return copier.hole(call, role)
+        return copier.stand_in(call, role)
     parts = dotted_names(call.func)
     if isinstance(copier.swaps.get(call.func), str):
         function = copier.copy(call.func, "any")
@@ -49,16 +46,16 @@ def copy_call(copier: Copier, call: ast.Call, role: str) -> ast.expr:
         function = verbatim(copier.variables.load(copier.visit, parts, "any", called=True))
     else:
         function = _with_receiver(copier, call.func)
-    target = copier.target(call.func) if callee == "library" else None
+    target = copier.qualified(call.func) if callee == "library" else ""
     name = target.rpartition(".")[2] if target else getattr(call.func, "attr", "")
-    of_torch = (target or "").startswith(("torch.", "numpy."))
-    of_math = (target or "").startswith("math.")
+    of_torch = target.startswith(("torch.", "numpy."))
+    of_math = target.startswith("math.")
     arguments = [
         copier.copy(it, "number" if of_math else roles.of_argument(name, at, of_torch))
         for at, it in enumerate(call.args)
     ]
     key = getattr(call.args[0], "value", None) if call.args else None
-    if name in _REGISTERING and parts and isinstance(key, str) and key.isidentifier():
+    if name in aliasing.REGISTERING and parts and isinstance(key, str) and key.isidentifier():
         copier.variables.store(copier.visit, [*parts[:-1], key], Known("unknown", CPU))
     return ast.Call(function, arguments, _keywords(copier, call.keywords))
 
@@ -68,7 +65,7 @@ def is_opaque(copier: Copier, node: ast.expr) -> bool:
     return (
         isinstance(node, ast.Call)
         and callee_kind(copier, node) == "foreign"
-        and not _leads(copier, node)
+        and not _has_trail_argument(copier, node)
     )
 
 
@@ -79,7 +76,7 @@ def _reads_allowed_attribute(copier: Copier, call: ast.Call) -> bool:
         and name.value in copier.variables.namespace.vocabulary.attributes
     )
     plain = not any(isinstance(it, ast.Starred) for it in call.args)
-    return allowed and plain and copier.target(call.func) == "builtins.getattr"
+    return allowed and plain and copier.qualified(call.func) == "builtins.getattr"
 
 
 def unwraps(copier: Copier, node: ast.expr) -> bool:
@@ -106,7 +103,7 @@ def callee_kind(copier: Copier, call: ast.Call) -> _Callee:
         if function.attr not in (vocabulary.module if own else vocabulary.attributes):
             return "foreign"
         of_import = receiver.kind in ("import", "function") or (
-            receiver == UNKNOWN and copier.target(function.value)
+            receiver == UNKNOWN and copier.qualified(function.value)
         )
         return "foreign" if of_import or ast.unparse(function.value) == "super()" else "method"
     return "foreign" if parts else "module"
@@ -117,8 +114,8 @@ def _gains_keyword(copier: Copier, call: ast.Call) -> bool:
     return any(edit.contains(span) for span in spans for edit in copier.visit.edits)
 
 
-def _leads(copier: Copier, call: ast.Call) -> bool:
-    return call is copier.failing or any(map(copier.has_focus, _arguments(call)))
+def _has_trail_argument(copier: Copier, call: ast.Call) -> bool:
+    return call is copier.failing or any(map(copier.holds_stop_or_edit, _arguments(call)))
 
 
 def _with_receiver(copier: Copier, method: ast.expr) -> ast.expr:
@@ -140,7 +137,7 @@ def _module_call(copier: Copier, call: ast.Call) -> ast.expr:
         copier.copy(callee, "module")
         if known.kind != "function"
         else verbatim(
-            copier.variables.hole(
+            copier.variables.stand_in(
                 copier.visit, copier.visit.code.segment(callee), "module", UNKNOWN
             )
         )
@@ -149,7 +146,7 @@ def _module_call(copier: Copier, call: ast.Call) -> ast.expr:
         function = ast.Attribute(function, "module")  # its stand-in would move the inputs
     built_here = _is_built_here(copier, callee)
     made = (parts := dotted_names(callee)) and copier.variables.is_made(copier.visit, parts)
-    copier.trail.stand_in_fails |= call is copier.failing and not (built_here or made)
+    copier.choices.stand_in_fails |= call is copier.failing and not (built_here or made)
     if built_here or is_torch_layer(known):
         return ast.Call(
             function,
@@ -176,18 +173,18 @@ def _is_built_here(copier: Copier, module: ast.expr) -> bool:
 
 def _file_call(copier: Copier, call: ast.Call) -> ast.expr:
     """`torch.load` or `torch.save`, on the snippet's own file in place of the user's."""
-    target, parts = copier.target(call.func), dotted_names(call.func)
+    target, parts = copier.qualified(call.func), dotted_names(call.func)
     assert target and parts
-    at = _FILE_ARGUMENT[target]
+    at = FILE_POSITIONS[target]
     if any(isinstance(it, ast.Starred) for it in call.args):
-        raise Unsliceable(f"the arguments of `{target}` are not spelt out")
-    copier.trail.uses_checkpoint |= target == "torch.load"
+        raise NoSnippet(f"the arguments of `{target}` are not spelt out")
+    copier.choices.uses_checkpoint |= target == "torch.load"
     arguments = [copier.copy(it, "any") for it in call.args[:at]]
     arguments += [
         ast.Constant(CHECKPOINT),
         *(copier.copy(it, "device") for it in call.args[at + 1 : 2]),
     ]
-    keywords = [it for it in call.keywords if it.arg not in (None, "f", "pickle_module", "mmap")]
+    keywords = [it for it in call.keywords if it.arg and it.arg not in FILE_KEYWORDS]
     root = binding.import_target(copier.visit, parts[0]) or ""
     function = ".".join([copier.variables.spelling(copier.visit, parts[0], root), *parts[1:]])
     return ast.Call(verbatim(function), arguments, _keywords(copier, keywords))

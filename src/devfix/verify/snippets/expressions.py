@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 
 from devfix.data.code import Span, dotted_names
 from devfix.data.known import CPU, UNKNOWN, Known
+from devfix.libraries.snippets import TENSOR_FIELDS
+from devfix.verify.errors import NoSnippet
 from devfix.verify.snippets.calls import copy_call, is_opaque, unwraps, verbatim
 from devfix.verify.snippets.variables import Variables
 from devfix.verify.source import binding
-from devfix.verify.source.route import Frame, Unsliceable, Visit
+from devfix.verify.source.statements import COMPREHENSIONS
+from devfix.verify.source.visits import Frame, Visit
 from devfix.verify.standins import roles
 
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
 _REDUCIBLE = (
     ast.Call,
     ast.BinOp,
@@ -22,34 +24,42 @@ _REDUCIBLE = (
     ast.Compare,
     ast.IfExp,
     ast.BoolOp,
-    *_COMPREHENSIONS,
+    *COMPREHENSIONS,
 )
 
 
 @dataclass
-class Trail:
+class SharedChoices:
     """What the before and after snippets must agree on, to stay comparable."""
 
     # Whether whole expressions beside the trail become stand-ins, or only their names.
     reduced: bool
     # The variables and attributes that the statements assign to or move.
     followed: set[tuple[Frame, str]] = field(default_factory=set)
-    holes: dict[tuple[Frame, str], Known] = field(default_factory=dict)
+    # By their source: the expressions that have stand-ins, and those that are copied.
+    stood_in: dict[tuple[Frame, str], Known] = field(default_factory=dict)
     kept: set[tuple[Frame, str]] = field(default_factory=set)
+    # For each `a if test else b`, by its test, the one side that is copied.
     branches: dict[tuple[Frame, str], str | None] = field(default_factory=dict)
     uses_checkpoint: bool = False
+    # The call in which the bug shows is a stand-in.
     stand_in_fails: bool = False
 
 
 class Copier:
     """Copies expressions of one statement."""
 
-    def __init__(self, visit: Visit, variables: Variables, trail: Trail, original: bool) -> None:
+    def __init__(
+        self, visit: Visit, variables: Variables, choices: SharedChoices, original: bool
+    ) -> None:
         self.visit = visit
         self.variables = variables
-        self.trail = trail
+        self.choices = choices
         self._original = original
-        self._focus = [*visit.edits, *(visit.version.forward(stop.span) for stop in visit.stops)]
+        self._stops_and_edits = [
+            *visit.edits,
+            *(visit.version.forward(stop.span) for stop in visit.stops),
+        ]
         # Nodes to copy as something else: other nodes of the user's, or the snippet's own text.
         self.swaps: dict[ast.expr, ast.expr | str] = {}
         self.failing: ast.expr | None = None
@@ -60,27 +70,24 @@ class Copier:
     def known(self, node: ast.expr) -> Known:
         return self.visit.known(self.visit.code.segment(node))
 
-    def target(self, node: ast.expr) -> str | None:
-        """The dotted name that an import gives the expression."""
-        parts = dotted_names(node)
-        root = parts and binding.import_target(self.visit, parts[0])
-        return ".".join([root, *parts[1:]]) if parts and root else None
+    def qualified(self, node: ast.expr) -> str:
+        return binding.qualified(self.visit, node)
 
     def copy(self, node: ast.expr, role: str) -> ast.expr:
         if (swap := self.swaps.pop(node, None)) is not None:
             return verbatim(swap) if isinstance(swap, str) else self.copy(swap, role)
         if parts := dotted_names(node):
             return verbatim(self.variables.load(self.visit, parts, role))
-        if self._is_hole(node):
-            return self.hole(node, role)
-        self.trail.kept.add((self.visit.frame, self.visit.code.segment(node)))
+        if self._needs_stand_in(node):
+            return self.stand_in(node, role)
+        self.choices.kept.add((self.visit.frame, self.visit.code.segment(node)))
         match node:
             case ast.Call():
                 return copy_call(self, node, role)
             case ast.Attribute(value, attr):
                 allowed = attr in self.variables.namespace.vocabulary.attributes
                 if not (allowed or (unwraps(self, value) and self.variables.may_have(attr))):
-                    return self.hole(node, role)
+                    return self.stand_in(node, role)
                 return ast.Attribute(
                     self.copy(value, roles.of_receiver(attr) or "tensor"), attr, ast.Load()
                 )
@@ -96,7 +103,7 @@ class Copier:
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
                 return self._comprehension(node)
             case ast.Await() | ast.Yield() | ast.YieldFrom() | ast.Lambda():
-                return self.hole(node, role)
+                return self.stand_in(node, role)
         return self._with_copied_fields(node, role)
 
     def assign(self, node: ast.expr, known: Known) -> ast.expr:
@@ -114,54 +121,54 @@ class Copier:
                 return ast.Subscript(
                     self.copy(value, _container(index)), self.copy(index, "subscript"), ast.Store()
                 )
-        raise Unsliceable(f"a snippet may not assign to `{self.visit.code.segment(node)}`")
+        raise NoSnippet(f"a snippet may not assign to `{self.visit.code.segment(node)}`")
 
     def on_trail(self, node: ast.expr) -> bool:
-        return self.has_focus(node) or any(map(self.is_followed, ast.walk(node)))
+        return self.holds_stop_or_edit(node) or any(map(self.is_followed, ast.walk(node)))
 
     def _branch(self, node: ast.IfExp) -> ast.expr | None:
         """The one side of a choice that the trail takes, as it takes one side of an `if`."""
-        sides = [name for name in ("body", "orelse") if self.has_focus(getattr(node, name))]
-        side = sides[0] if len(sides) == 1 and not self.has_focus(node.test) else None
+        sides = [
+            name for name in ("body", "orelse") if self.holds_stop_or_edit(getattr(node, name))
+        ]
+        side = sides[0] if len(sides) == 1 and not self.holds_stop_or_edit(node.test) else None
         key = self.visit.frame, self.visit.code.segment(node.test)
-        side = self.trail.branches.setdefault(key, side if self._original else None)
+        side = self.choices.branches.setdefault(key, side if self._original else None)
         return getattr(node, side) if side else None
 
     def is_followed(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Attribute):
-            return ((), f".{node.attr}") in self.trail.followed
+            return ((), f".{node.attr}") in self.choices.followed
         if isinstance(node, ast.Name):
-            return (binding.owner(self.visit, node.id), node.id) in self.trail.followed
+            return (binding.owner(self.visit, node.id), node.id) in self.choices.followed
         return False
 
-    def has_focus(self, node: ast.expr) -> bool:
+    def holds_stop_or_edit(self, node: ast.expr) -> bool:
         span: Span = self.visit.code.span(node)
-        return any(map(span.contains, self._focus))
+        return any(map(span.contains, self._stops_and_edits))
 
-    def _is_hole(self, node: ast.expr) -> bool:
+    def _needs_stand_in(self, node: ast.expr) -> bool:
         key = self.visit.frame, self.visit.code.segment(node)
-        if key in self.trail.holes or key in self.trail.kept:
-            return key not in self.trail.kept
+        if key in self.choices.stood_in or key in self.choices.kept:
+            return key not in self.choices.kept
         if isinstance(node, ast.Subscript) and not self.on_trail(node):
             # One item is easier to stand in for than the container that it comes from.
-            of_field = (
-                isinstance(node.value, ast.Attribute) and node.value.attr in roles.TENSOR_FIELDS
-            )
+            of_field = isinstance(node.value, ast.Attribute) and node.value.attr in TENSOR_FIELDS
             of_call = isinstance(node.value, ast.Call) and not is_opaque(self, node.value)
             if not (of_field or of_call or self.known(node.value).kind in ("tensor", "array")):
                 return True
-        if not (self.trail.reduced and self._original and isinstance(node, _REDUCIBLE)):
+        if not (self.choices.reduced and self._original and isinstance(node, _REDUCIBLE)):
             return False
         names = binding.names_in(node)
         variable = any(binding.import_target(self.visit, name) is None for name in names)
-        return variable and not self.visit.whole and not self.on_trail(node)
+        return variable and not self.visit.is_whole_change and not self.on_trail(node)
 
-    def hole(self, node: ast.expr, role: str) -> ast.expr:
+    def stand_in(self, node: ast.expr, role: str) -> ast.expr:
         text = self.visit.code.segment(node)
-        known = self.trail.holes.setdefault((self.visit.frame, text), self.value(node))
+        known = self.choices.stood_in.setdefault((self.visit.frame, text), self.value(node))
         if isinstance(node, ast.Compare):
             role = "mask"
-        return verbatim(self.variables.hole(self.visit, text, role, known))
+        return verbatim(self.variables.stand_in(self.visit, text, role, known))
 
     def value(self, node: ast.expr) -> Known:
         """What the analysis found, or for an operator, what its operands imply."""

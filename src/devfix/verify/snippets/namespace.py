@@ -35,12 +35,12 @@ class Vocabulary:
 
 
 @dataclass(eq=False)
-class Part:
+class FreeVariable:
     """A value that the statements read and do not make."""
 
     path: str
     known: Known
-    owner: Part | None = None
+    owner: FreeVariable | None = None
     # How the statements use the value itself. One with no role only holds attributes.
     roles: list[str] = field(default_factory=list)
     # The lines of the baseline that read it.
@@ -48,7 +48,7 @@ class Part:
     # The rewrite alone reads it.
     new: bool = False
     # If its place is not known, a challenge tries it on the CPU too.
-    roams: bool = False
+    may_be_on_cpu: bool = False
     # In a challenge, the kinds that it is tried as in place of its own.
     kinds: tuple[Known, ...] = ()
 
@@ -59,19 +59,26 @@ class Part:
 
 
 class Namespace:
-    def __init__(self, vocabulary: Vocabulary, machine: int, lenient: bool) -> None:
-        self._lenient = lenient
+    """Gives each of the user's variables one name in all bodies, and collects the free ones."""
+
+    def __init__(
+        self, vocabulary: Vocabulary, machine: int, moves_other_operands: bool = False
+    ) -> None:
+        self._moves_other_operands = moves_other_operands
         self.vocabulary = vocabulary
         self._machine = machine
-        self.parts: dict[str, Part] = {}
-        self.identities: dict[int, Part] = {}
+        # By their dotted names in the snippet.
+        self.free: dict[str, FreeVariable] = {}
+        # The modules and optimizers among them, by `Known.identity`.
+        self.identities: dict[int, FreeVariable] = {}
         # The snippet's name for each import, by its target.
         self.imports = dict(preamble.IMPORTS)
+        # What the statements spell out: ints, string keys and float64.
         self.literals: list[int] = []
         self.keys: list[str] = []
         self.doubles = False
-        # The statements being written are beside the bug's trail, where less is known.
-        self.off_trail = False
+        # The statements being written are beside the bug's route, where less is known.
+        self.off_route = False
         self._names: dict[Hashable, str] = {}
         self._taken = {*preamble.NAMES, *dir(builtins)}
 
@@ -96,16 +103,20 @@ class Namespace:
             self.imports[target] = self.name(("import", target), wanted)
         return self.imports[target]
 
-    def part(self, path: str, known: Known, owner: Part | None, new: bool) -> Part:
-        if path not in self.parts:
-            self.parts[path] = Part(path, known, owner, new=new, roams=self.off_trail)
+    def free_variable(
+        self, path: str, known: Known, owner: FreeVariable | None, new: bool
+    ) -> FreeVariable:
+        if path not in self.free:
+            self.free[path] = FreeVariable(
+                path, known, owner, new=new, may_be_on_cpu=self.off_route
+            )
             if known.identity:
-                self.identities.setdefault(known.identity, self.parts[path])
-        part = self.parts[path]
-        part.roams &= self.off_trail
-        if part.known.kind == "unknown" and known.kind != "unknown":
-            part.known = replace(known, place=part.known.place or known.place)
-        return part
+                self.identities.setdefault(known.identity, self.free[path])
+        variable = self.free[path]
+        variable.may_be_on_cpu &= self.off_route
+        if variable.known.kind == "unknown" and known.kind != "unknown":
+            variable.known = replace(known, place=variable.known.place or known.place)
+        return variable
 
     def device(self, place: Place) -> str:
         if place == ANYWHERE:
@@ -117,68 +128,74 @@ class Namespace:
     def stand_ins(self, after: str) -> list[StandIn]:
         return [
             StandIn(
-                *self._binding(part),
+                *self._binding(variable),
                 [it.source for it in options],
                 [it.sort for it in options],
-                sorted(part.lines),
+                sorted(variable.lines),
             )
-            for part, options in self._with_options(after)
+            for variable, options in self._with_options(after)
         ]
 
     def unplaced(self, after: str) -> Iterator[str]:
         """What the rewrite takes a device from, though the analysis did not find where it is."""
-        for part in self.parts.values():
-            placed = part.known.place or (part.owner and part.owner.known.place)
-            source = {"device", "tensor", "module"} & {*part.roles}
-            moved = re.search(rf"(?<![\w.]){re.escape(part.path)}\.(to|cuda|cpu)\(", after)
-            if part.new and source and not moved and not placed and part.known.kind != "constant":
-                yield part.path
+        for variable in self.free.values():
+            placed = variable.known.place or (variable.owner and variable.owner.known.place)
+            source = {"device", "tensor", "module"} & {*variable.roles}
+            moved = re.search(rf"(?<![\w.]){re.escape(variable.path)}\.(to|cuda|cpu)\(", after)
+            if (
+                variable.new
+                and source
+                and not moved
+                and not placed
+                and variable.known.kind != "constant"
+            ):
+                yield variable.path
 
-    def _with_options(self, after: str) -> Iterator[tuple[Part, list[Option]]]:
-        doubles = self.doubles and any(is_torch_layer(it.known) for it in self.parts.values())
-        for part in self.parts.values():
-            default = ANYWHERE if part.roams else GPU
+    def _with_options(self, after: str) -> Iterator[tuple[FreeVariable, list[Option]]]:
+        doubles = self.doubles and any(is_torch_layer(it.known) for it in self.free.values())
+        for variable in self.free.values():
+            default = ANYWHERE if variable.may_be_on_cpu else GPU
             maker = Options(self.device, self.literals, self.keys, default, doubles)
-            owner, attribute = part.owner, part.path.rpartition(".")[2]
+            owner, attribute = variable.owner, variable.path.rpartition(".")[2]
             if owner and self._has_already(owner, attribute):
                 continue
             hint = roles.of_name(attribute)
-            known, uses = part.known, part.roles
-            if uses and (device := self.parts.get(f"{part.path}.device")):
-                known, uses = (
-                    replace(known, place=known.place or device.known.place),
-                    ["tensor", *uses],
-                )
+            known, uses = variable.known, variable.roles
+            if uses and (device := self.free.get(f"{variable.path}.device")):
+                known = replace(known, place=known.place or device.known.place)
+                uses = ["tensor", *uses]
             if (
-                self._lenient
+                self._moves_other_operands
                 and known.place == CPU
-                and not part.new
-                and f"{part.path}.device" not in after
+                and not variable.new
+                and f"{variable.path}.device" not in after
             ):
                 known = replace(known, place=None)
-            if part.kinds:
-                yield part, [it for kind in part.kinds for it in maker.examples(kind, uses)]
-            elif part.is_module:
-                yield part, maker.options(replace(known, kind="module"), uses)
+            if variable.kinds:
+                yield variable, [it for kind in variable.kinds for it in maker.examples(kind, uses)]
+            elif variable.is_module:
+                yield variable, maker.options(replace(known, kind="module"), uses)
             elif not uses:
-                yield part, [Option("SimpleNamespace()", "object")]
+                yield variable, [Option("SimpleNamespace()", "object")]
             else:
                 vague = {*uses} <= {"operand", "subscript", "any"} or hint in ("mask", "index")
                 uses = [hint, *uses] if hint and vague and not roles.NUMERIC & {*uses} else uses
                 uses = sorted(uses, key=lambda use: use == "operand")
-                yield part, maker.options(known, [use for use in uses if use != "any"])
+                yield variable, maker.options(known, [use for use in uses if use != "any"])
 
-    def _has_already(self, owner: Part, attribute: str) -> bool:
+    def _has_already(self, owner: FreeVariable, attribute: str) -> bool:
         if is_wrapper(owner.known):
             return attribute == "module"
         if owner.is_module:
             return is_torch_layer(owner.known) and attribute in self.vocabulary.attributes
         return bool(owner.roles) and attribute in self.vocabulary.tensor
 
-    def _binding(self, part: Part) -> tuple[str, str]:
-        owner, known = part.owner, part.known
-        follows = not part.kinds and owner and owner.is_module and known.place == owner.known.place
+    def _binding(self, variable: FreeVariable) -> tuple[str, str]:
+        owner, known = variable.owner, variable.known
+        follows = (
+            not variable.kinds and owner and owner.is_module and known.place == owner.known.place
+        )
         if follows and known.kind == "tensor" and not known.parameter:
-            holder, _, name = part.path.rpartition(".")
+            holder, _, name = variable.path.rpartition(".")
             return f'{holder}.register_buffer("{name}", ', ")"
-        return f"{part.path} = ", ""
+        return f"{variable.path} = ", ""

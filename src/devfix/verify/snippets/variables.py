@@ -5,17 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from devfix.data.known import CPU, Known, Place
-from devfix.verify.snippets.namespace import Namespace, Part
+from devfix.libraries.snippets import SAFE_BUILTINS, TENSOR_FIELDS
+from devfix.verify.errors import NoSnippet
+from devfix.verify.snippets.namespace import FreeVariable, Namespace
 from devfix.verify.source import binding
-from devfix.verify.source.route import Frame, Unsliceable, Visit
+from devfix.verify.source.visits import Frame, Visit
 from devfix.verify.standins import roles
 from devfix.verify.standins.options import GPU, is_torch_layer, is_wrapper
 
-_BUILTINS = (
-    "abs all any bool dict enumerate float hasattr int isinstance iter len list max min next range "
-    "reversed round setattr slice sorted str sum tuple zip"
-)
-_PURE = {f"builtins.{name}" for name in _BUILTINS.split()}
 _VALUES = ("tensor", "array", "device", "generator", "constant", "number", "sequence", "mapping")
 
 
@@ -32,6 +29,7 @@ class Variables:
         # Where each was at that time, and each module since it was last moved.
         self.places: dict[str, Place | None] = {}
         self.follows_moves = True
+        # The snippet's paths: by `Known.identity`, by the user's class, and by attribute name.
         self._identities: dict[int, str] = {}
         self._instances: dict[str, str] = {}
         self._stored: dict[str, tuple[str, Frame]] = {}
@@ -45,53 +43,60 @@ class Variables:
             return None
         for length in range(len(parts), 0, -1):
             name = ".".join([target, *parts[1:length]])
-            if (name in self.namespace.vocabulary.names or name in _PURE) and self._allowed(
+            if (name in self.namespace.vocabulary.names or name in SAFE_BUILTINS) and self._allowed(
                 parts[length:]
             ):
                 return ".".join([self.spelling(visit, parts[0], target), *parts[1:]])
         return None
 
     def spelling(self, visit: Visit, name: str, target: str) -> str:
-        if target in _PURE:
+        if target in SAFE_BUILTINS:
             return target.removeprefix("builtins.")
         return self._unbound(visit, name) or self.namespace.imported(target, name)
 
     def load(self, visit: Visit, parts: list[str], role: str, called: bool = False) -> str:
+        """The snippet's source for reading a dotted name. What it lacks becomes a free variable.
+
+        The role "holder" means that the value is only read to set an attribute of it.
+        """
         if spelt := self.library(visit, parts):
             return spelt
         path = self._root(visit, parts[0])
         if path not in self.made and (unbound := self._unbound(visit, parts[0])):
             return unbound
-        part: Part | None = None
+        variable: FreeVariable | None = None
         for depth, name in enumerate(parts):
             rest = parts[depth + 1 :]
-            known = self._known(visit, parts[: depth + 1], part)
+            known = self._known(visit, parts[: depth + 1], variable)
             path = self._same_object(visit, f"{path}.{name}" if depth else path, known)
             if path in self.made:
                 self._follow_move(visit, path, known)
-                part = self.namespace.identities.get(known.identity)
+                variable = self.namespace.identities.get(known.identity)
                 if rest and (role == "holder" or f"{path}.{rest[0]}" in self.made):
                     continue
-                if rest and part and self._holds(part, rest, called):
-                    path = part.path
+                if rest and variable and self._holds(variable, rest, called):
+                    path = variable.path
                     continue
                 return self._on_value(visit, path, parts, rest, role)
-            part = self._part(path, known, part if depth and path.endswith(f".{name}") else None)
+            variable = self._free_variable(
+                path, known, variable if depth and path.endswith(f".{name}") else None
+            )
             self._follow_move(visit, path, known)
             if not rest:
-                part.roles += [role] * (role != "holder")
-            elif not self._holds(part, rest, called):
-                part.roles.append(self._receiver_role(part, rest[0]))
+                variable.roles += [role] * (role != "holder")
+            elif not self._holds(variable, rest, called):
+                variable.roles.append(self._receiver_role(variable, rest[0]))
                 return self._on_value(visit, path, parts, rest, role)
             elif not self.may_have(rest[0]):
-                return self.hole(visit, ".".join(parts), role)
+                return self.stand_in(visit, ".".join(parts), role)
         return path
 
     def store(self, visit: Visit, parts: list[str], known: Known) -> str:
+        """The snippet's source for assigning to a dotted name."""
         if len(parts) == 1:
             path = self.namespace.name((binding.owner(visit, parts[0]), parts[0]), parts[0])
         elif binding.import_target(visit, parts[0]) or not self.may_have(parts[-1]):
-            raise Unsliceable(f"a snippet may not assign to `{'.'.join(parts)}`")
+            raise NoSnippet(f"a snippet may not assign to `{'.'.join(parts)}`")
         else:
             path = f"{self.load(visit, parts[:-1], 'holder')}.{parts[-1]}"
             self._stored[parts[-1]] = path, visit.frame
@@ -103,16 +108,18 @@ class Variables:
             self._identities[known.identity] = path
         return path
 
-    def hole(self, visit: Visit, text: str, role: str, known: Known | None = None) -> str:
+    def stand_in(self, visit: Visit, text: str, role: str, known: Known | None = None) -> str:
         """A stand-in, with a name of its own, for an expression that is not run."""
         known = known or visit.known(text)
         wanted = text.partition("(")[0].partition("[")[0].removeprefix("self.").lower()
-        part = self._part(self.namespace.name((visit.frame, text, "hole"), wanted), known, None)
-        part.roles.append(role)
+        variable = self._free_variable(
+            self.namespace.name((visit.frame, text, "stand-in"), wanted), known, None
+        )
+        variable.roles.append(role)
         if known.kind == "module" and visit.stops and visit.stops[0].event == "built":
-            part.known = replace(part.known, place=CPU)
-            self._instances[text.partition("(")[0].rpartition(".")[2]] = part.path
-        return part.path
+            variable.known = replace(variable.known, place=CPU)
+            self._instances[text.partition("(")[0].rpartition(".")[2]] = variable.path
+        return variable.path
 
     def move_holders(self) -> None:
         """Move a module that has stored a container, though no later statement names it.
@@ -120,8 +127,13 @@ class Variables:
         The failure may lie inside one of the container's own layers.
         """
         for path in sorted(self._holders):
-            part = self.namespace.parts.get(path)
-            if self.follows_moves and part and part.is_module and self.places.get(path) == CPU:
+            variable = self.namespace.free.get(path)
+            if (
+                self.follows_moves
+                and variable
+                and variable.is_module
+                and self.places.get(path) == CPU
+            ):
                 self.places[path] = GPU
                 self.lines.append(f"{path}.to({self.namespace.device(GPU)})")
 
@@ -142,17 +154,17 @@ class Variables:
         if path in self.made:
             stale = self.places[path] == CPU and binding.rebound(visit, name, self.made[path])
         else:
-            stale = path in self.namespace.parts and self.namespace.parts[path].known.place == CPU
+            stale = path in self.namespace.free and self.namespace.free[path].known.place == CPU
         return self.namespace.name((*key, known.place), name) if stale else path
 
     def _unbound(self, visit: Visit, name: str) -> str | None:
-        rewritten = self._before is not None and (visit.whole or visit.edits)
+        rewritten = self._before is not None and (visit.is_changed)
         is_read = rewritten and name in binding.names_in(visit.statement)
         if not is_read or binding.is_bound(visit, name, self._before or []):
             return None
         return self.namespace.name(("unbound", name), f"unbound_{name}")
 
-    def _known(self, visit: Visit, parts: list[str], owner: Part | None) -> Known:
+    def _known(self, visit: Visit, parts: list[str], owner: FreeVariable | None) -> Known:
         known = visit.known(".".join(parts))
         if parts == ["self"]:
             if visit.frame[-1] == "__init__" and known.kind == "module":
@@ -182,17 +194,19 @@ class Variables:
             return stored
         return path
 
-    def _part(self, path: str, known: Known, owner: Part | None) -> Part:
-        part = self.namespace.part(path, known, owner, new=self._before is not None)
-        self.places.setdefault(path, part.known.place)
+    def _free_variable(self, path: str, known: Known, owner: FreeVariable | None) -> FreeVariable:
+        variable = self.namespace.free_variable(path, known, owner, new=self._before is not None)
+        self.places.setdefault(path, variable.known.place)
         if self._before is None:
-            part.lines.add(len(self.lines) + 1)
-        return part
+            variable.lines.add(len(self.lines) + 1)
+        return variable
 
     def _follow_move(self, visit: Visit, path: str, known: Known) -> None:
         """Move a module that statements outside the snippet have moved since it was last seen."""
-        part = self.namespace.parts.get(path)
-        is_module = known.kind == "module" and (path in self.made or (part and part.is_module))
+        variable = self.namespace.free.get(path)
+        is_module = known.kind == "module" and (
+            path in self.made or (variable and variable.is_module)
+        )
         if not (self.follows_moves and is_module) or any(s.event == "moved" for s in visit.stops):
             return
         place = known.place or (GPU if path == "self" and self.places.get(path) == CPU else None)
@@ -200,9 +214,9 @@ class Variables:
             self.places[path] = place
             self.lines.append(f"{path}.to({self.namespace.device(place)})")
 
-    def _holds(self, part: Part, rest: list[str], called: bool) -> bool:
+    def _holds(self, variable: FreeVariable, rest: list[str], called: bool) -> bool:
         """Whether the next attribute is the user's own, which needs a stand-in too."""
-        known, vocabulary, attribute = part.known, self.namespace.vocabulary, rest[0]
+        known, vocabulary, attribute = variable.known, self.namespace.vocabulary, rest[0]
         if known.kind in _VALUES or known.kind in ("optimizer", "state"):
             return False
         if called and len(rest) == 1:
@@ -211,11 +225,11 @@ class Variables:
             if is_torch_layer(known):
                 return attribute not in vocabulary.attributes
             return not is_wrapper(known) or attribute == "module"
-        return known.kind != "unknown" or attribute not in roles.TENSOR_FIELDS
+        return known.kind != "unknown" or attribute not in TENSOR_FIELDS
 
-    def _receiver_role(self, part: Part, attribute: str) -> str:
+    def _receiver_role(self, variable: FreeVariable, attribute: str) -> str:
         vocabulary = self.namespace.vocabulary
-        maybe_tensor = attribute in vocabulary.tensor and part.known.kind not in (
+        maybe_tensor = attribute in vocabulary.tensor and variable.known.kind not in (
             "module",
             "object",
         )
@@ -230,12 +244,13 @@ class Variables:
         of_wrapper = rest and is_wrapper(visit.known(".".join(parts[: -len(rest)])))
         if self._allowed(rest) or (of_wrapper and all(map(self.may_have, rest))):
             return ".".join([path, *rest])
-        return self.hole(visit, ".".join(parts), role)
+        return self.stand_in(visit, ".".join(parts), role)
 
     def _allowed(self, attributes: list[str]) -> bool:
         return self.namespace.vocabulary.attributes.issuperset(attributes)
 
     def may_have(self, attribute: str) -> bool:
+        """Whether a stand-in may get it: on a real object it leads to no files, code or frames."""
         return attribute not in self.namespace.vocabulary.withheld and not attribute.startswith(
             ("__", "gi_", "f_")
         )

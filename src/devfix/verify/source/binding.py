@@ -9,16 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from devfix.data.code import dotted_names, dotted_text
-from devfix.verify.source.route import Frame, Function, Visit
-
-# What these mean in a fragment that does not import them.
-_CUSTOMARY = {
-    "torch": "torch",
-    "nn": "torch.nn",
-    "F": "torch.nn.functional",
-    "optim": "torch.optim",
-    "np": "numpy",
-}
+from devfix.libraries import CONVENTIONAL_NAMES
+from devfix.verify.source.visits import Frame, Function, Visit
 
 
 @dataclass(frozen=True)
@@ -33,7 +25,7 @@ class _Block:
 @lru_cache(maxsize=256)
 def _block(root: ast.AST) -> _Block:
     block, outer = _Block({}, {}), set()
-    for node in own_nodes(root):
+    for node in nodes_in_scope(root):
         names = []
         if isinstance(node, ast.Name):
             names = [] if isinstance(node.ctx, ast.Load) else [node.id]
@@ -61,7 +53,8 @@ def _imported(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
     return {alias.asname or top: alias.name if alias.asname else top for alias, top in tops}
 
 
-def own_nodes(root: ast.AST) -> Iterator[ast.AST]:
+def nodes_in_scope(root: ast.AST) -> Iterator[ast.AST]:
+    """The nodes below `root`, but not those inside its functions and classes."""
     pending = list(ast.iter_child_nodes(root))
     while pending:
         node = pending.pop()
@@ -84,12 +77,12 @@ def owner(visit: Visit, name: str) -> Frame:
     """The function, or the file, whose variable this is."""
     if name == "self":
         return ()  # one object in all methods, so that what one stores another finds
-    if name in comprehended(visit):
+    if name in comprehension_variables(visit):
         return visit.frame
     return next((frame for frame, block in _blocks(visit) if name in block.bound), visit.frame[:1])
 
 
-def is_same(one: Visit, other: Visit, path: str) -> bool:
+def is_same_variable(one: Visit, other: Visit, path: str) -> bool:
     """Whether a dotted name means at the other statement what it means at the first."""
     root = path.partition(".")[0]
     if root != "self":
@@ -100,7 +93,7 @@ def is_same(one: Visit, other: Visit, path: str) -> bool:
     return own[-1] is its[-1] or own[-1].name in map(dotted_text, its[-1].bases)
 
 
-def comprehended(visit: Visit) -> set[str]:
+def comprehension_variables(visit: Visit) -> set[str]:
     """The variables of the statement's own comprehensions and lambdas."""
     names = set()
     for node in ast.walk(visit.statement) if not hasattr(visit.statement, "body") else ():
@@ -113,35 +106,42 @@ def comprehended(visit: Visit) -> set[str]:
 
 def import_target(visit: Visit, name: str) -> str | None:
     """The dotted name that an import gives `name`, or "builtins.len" and the like."""
-    known = visit.guide.scope.get(name) if visit.guide else None
+    known = visit.nearest_stop.scope.get(name) if visit.nearest_stop else None
     if known and known.kind == "import":
         return known.name
     for _, block in _blocks(visit):
         if name in block.bound:
             return block.imports.get(name)
-    return f"builtins.{name}" if hasattr(builtins, name) else _CUSTOMARY.get(name)
+    return f"builtins.{name}" if hasattr(builtins, name) else CONVENTIONAL_NAMES.get(name)
+
+
+def qualified(visit: Visit, node: ast.expr) -> str:
+    """The full name of an imported or built-in thing: "numpy.sum" for `np.sum`. Else empty."""
+    parts = dotted_names(node)
+    root = parts and import_target(visit, parts[0])
+    return ".".join([root, *parts[1:]]) if parts and root else ""
 
 
 def is_bound(visit: Visit, name: str, before: list[Visit]) -> bool:
     """Whether a name that a rewritten statement reads has a value by then."""
-    fellows = [old for old in before if old.frame == visit.frame]
+    same_frame = [old for old in before if old.frame == visit.frame]
     if (
-        fellows
-        and owner(fellows[0], name) != owner(visit, name)
-        and name not in comprehended(visit)
+        same_frame
+        and owner(same_frame[0], name) != owner(visit, name)
+        and name not in comprehension_variables(visit)
     ):
         return False  # the rewrite assigns to an outer variable, which makes it a local one
-    for old in fellows:
+    for old in same_frame:
         if old.origin <= visit.origin and name in _reads(old):
             return True
-    if name in comprehended(visit) or hasattr(builtins, name):
+    if name in comprehension_variables(visit) or hasattr(builtins, name):
         return True
-    if visit.guide and visit.stops and name in visit.guide.scope:
+    if visit.nearest_stop and visit.stops and name in visit.nearest_stop.scope:
         return True
     for depth, (_, block) in enumerate(_blocks(visit)):
         if name in block.bound:
             # Where the analysis has looked, a name that only some paths bind does not count.
-            doubted = visit.guide and visit.stops and name not in block.imports
+            doubted = visit.nearest_stop and visit.stops and name not in block.imports
             return depth > 0 or (not doubted and min(block.bound[name]) < visit.statement.lineno)
     # A pasted fragment uses names that it never binds.
     return _reads_freely(visit.version.old.tree, name)
@@ -154,7 +154,7 @@ def _reads_freely(root: ast.AST, name: str) -> bool:
     scopes = Function | ast.Lambda | ast.ClassDef
     return any(
         _reads_freely(it, name) if isinstance(it, scopes) else getattr(it, "id", None) == name
-        for it in own_nodes(root)
+        for it in nodes_in_scope(root)
     )
 
 
@@ -170,14 +170,14 @@ def _reads(visit: Visit) -> set[str]:
     return {
         node.id
         for part in parts
-        if visit.whole or not isinstance(part, ast.stmt)
+        if visit.is_whole_change or not isinstance(part, ast.stmt)
         for node in ast.walk(part)
         if isinstance(node, ast.Name)
         and (isinstance(node.ctx, ast.Load) or isinstance(visit.statement, ast.AugAssign))
     }
 
 
-def written(statement: ast.stmt | None, items: bool = True) -> set[str]:
+def assigned_names(statement: ast.stmt | None, items: bool = True) -> set[str]:
     """The dotted names that a statement assigns to and, with `items`, assigns an item of."""
     targets = [*getattr(statement, "targets", ()), getattr(statement, "target", None)]
     targets += [it.optional_vars for it in getattr(statement, "items", ())]

@@ -37,7 +37,7 @@ class Project:
 
     def _importers(self, code: Code) -> list[Code]:
         """The other files that can reach what this one defines."""
-        files, found = self._beside(code), {code.path}
+        files, found = self._files_of_project(code), {code.path}
         for _ in range(_FURTHEST):
             names = set(map(_module_name, found))
             found |= {it for it in files if not names.isdisjoint(self._imports(it))}
@@ -45,7 +45,7 @@ class Project:
 
     def _imported(self, code: Code) -> list[Code]:
         """The other files that this one can reach, nearest first."""
-        files, found = self._beside(code), {code.path}
+        files, found = self._files_of_project(code), {code.path}
         for _ in range(_FURTHEST):
             names = {name for it in found for name in self._imports(it)}
             found |= {it for it in files if _module_name(it) in names}
@@ -54,7 +54,7 @@ class Project:
         )
         return [it for path in nearest if (it := self._code(path))]
 
-    def _beside(self, code: Code) -> list[str]:
+    def _files_of_project(self, code: Code) -> list[str]:
         if not (os.path.isabs(code.path) and os.path.isfile(code.path)):
             return []
         above = list(ancestors(os.path.dirname(code.path)))
@@ -74,7 +74,7 @@ class Project:
         return None
 
 
-def mentioning(codes: list[Code], *words: str) -> Iterator[Code]:
+def files_mentioning(codes: list[Code], *words: str) -> Iterator[Code]:
     """Those that have one of the words in their text, and parse."""
     for code in codes:
         if any(word in code.text for word in words):

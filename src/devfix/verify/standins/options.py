@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from devfix.data.known import CPU, UNKNOWN, Known, Place
+from devfix.libraries.pytorch import CAST_METHODS
+from devfix.libraries.snippets import LAYER_ARGUMENTS, SHAPING_KEYWORDS, STACKED_LAYERS
 
 GPU = Place("gpu")
 # Not a place of the analysis: a challenge tries both the GPU and the CPU for it.
@@ -18,7 +20,7 @@ _MOST_ELEMENTS = 70_000
 _MOST_EXAMPLES = 3
 _ARTICLES = {"array": "an array", "sequence": "a list or a tuple", "mapping": "such a dict"}
 
-_PLAIN = {
+_PLAIN_VALUES = {
     "int": ["2", "3", "1", "4", "8"],
     "dim": ["0", "1", "-1"],
     "float": ["0.5"],
@@ -72,36 +74,18 @@ _LAST_RESORT = (
     "bool",
     "none",
 )
-_DTYPES = {
-    "long": "int64",
-    "int": "int32",
-    "float": "float32",
-    "double": "float64",
-    "half": "float16",
-}
-# The positional arguments of torch's layers, for a size `n`.
-_LAYERS = {
-    "{n}, {n}": "Linear Embedding EmbeddingBag RNN LSTM GRU RNNCell LSTMCell GRUCell",
-    "{n}, {n}, 1": "Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d ConvTranspose3d",
-    "{n}": "BatchNorm1d BatchNorm2d BatchNorm3d LayerNorm RMSNorm",
-    "1, {n}": "GroupNorm",
-    "{n}, 1": "MultiheadAttention TransformerEncoderLayer TransformerDecoderLayer",
-}
-_KEPT_KEYWORDS = ("batch_first", "bidirectional", "num_layers")
-_LAYER_ARGUMENTS = {
-    f"torch.nn.{name}": arguments for arguments, names in _LAYERS.items() for name in names.split()
-}
 
 
 class Option(NamedTuple):
     source: str
+    # What kind of value it is, such as "int" or "float32 (2, 2)". The search varies these first.
     sort: str
 
 
 def is_torch_layer(known: Known) -> bool:
     """Whether a real layer of its class can stand for it."""
     name = known.name or ""
-    return name in _LAYER_ARGUMENTS or re.fullmatch(r"torch\.nn\.\w+Loss", name) is not None
+    return name in LAYER_ARGUMENTS or re.fullmatch(r"torch\.nn\.\w+Loss", name) is not None
 
 
 def is_wrapper(known: Known) -> bool:
@@ -172,8 +156,10 @@ class Options:
     def _family(self, family: str, known: Known) -> list[Option]:
         place = known.place or self.default
         device = 'torch.device("cpu")' if place == CPU else self.device(place)
-        if family in _PLAIN:
-            sources = _PLAIN[family] + ([str(n) for n in self._sizes()] if family == "int" else [])
+        if family in _PLAIN_VALUES:
+            sources = _PLAIN_VALUES[family] + (
+                [str(n) for n in self._sizes()] if family == "int" else []
+            )
             return [Option(source, family) for source in sources]
         match family:
             case "device":
@@ -210,7 +196,7 @@ class Options:
         special = self._families({"lengths", "state"} & {*roles}, known)
         if known.dtype:
             name = known.dtype.removeprefix("torch.")
-            dtypes = [_DTYPES.get(name, name)]
+            dtypes = [CAST_METHODS.get(name, name)]
         else:
             first = (
                 ["int64"]
@@ -242,20 +228,10 @@ class Options:
         return found
 
     def _shapes(self, rank: int | None, all_sizes: bool) -> list[tuple[int, ...]]:
-        shapes: list[tuple[int, ...]] = [
-            (2, 2),
-            (2,),
-            (2, 2, 2),
-            (2, 2, 2, 2),
-            (1,),
-            (2, 1),
-            (1, 2),
-        ]
-        shapes += [
-            (2, 1, 4),
-            (2, 1, 4, 4),
-            (2, 1, 4, 4, 4),
-        ] * all_sizes  # one channel, for a kernel
+        shapes: list[tuple[int, ...]] = [(2, 2), (2,), (2, 2, 2), (2, 2, 2, 2)]
+        shapes += [(1,), (2, 1), (1, 2)]
+        if all_sizes:
+            shapes += [(2, 1, 4), (2, 1, 4, 4), (2, 1, 4, 4, 4)]  # one channel, for a kernel
         for n in dict.fromkeys([*self._sizes(), 3, 4]) if all_sizes else self._sizes():
             shapes += [(2, n), (n,), (2, 2, n), (n, n), (2, n, 2, 2), (2, n, n), (n, 2)]
         shapes += [(2,) * 5, (2,) * 6, (1, 1, 1), (1, 1, 1, 1), ()]
@@ -274,14 +250,14 @@ class Options:
         assert known.name
         name = known.name.removeprefix("torch.")
         given = {key: it.value for key, it in known.items.items() if type(it.value) in (int, bool)}
-        flags = [f"{key}={value}" for key, value in given.items() if key in _KEPT_KEYWORDS]
-        template = _LAYER_ARGUMENTS.get(known.name)
+        flags = [f"{key}={value}" for key, value in given.items() if key in SHAPING_KEYWORDS]
+        template = LAYER_ARGUMENTS.get(known.name)
         if template is None:
             return [f"{name}()"]
         sized = [template.format(n=n) for n in (2, *self._sizes())]
         if template == "{n}, {n}":
             sized += [text for n in self._sizes() for text in (f"2, {n}", f"{n}, 2")]
-        if isinstance(given.get(2), int) and name in ("nn.RNN", "nn.LSTM", "nn.GRU"):
+        if isinstance(given.get(2), int) and known.name in STACKED_LAYERS:
             flags.append(f"num_layers={given[2]}")
         return [f"{name}({', '.join([text, *flags])})" for text in sized]
 
@@ -294,7 +270,7 @@ class Options:
             own, small = [Option(repr(value), "int")], self._family("int", UNKNOWN)
             return own + small if abs(value) <= 2 else small + own * (value <= _LARGEST_SIZE)
         if type(value) is float:
-            return [Option(f'float("{value}")' if value - value else repr(value), "float")]
+            return [Option(repr(value) if math.isfinite(value) else f'float("{value}")', "float")]
         if value is None or type(value) in (bool, str):
             return [Option(repr(value), type(value).__name__)]
         return None
