@@ -175,6 +175,44 @@ def test_a_container_of_the_users_own_modules(found, layers, container, key):
     assert container in proof.after
 
 
+@pytest.mark.parametrize(
+    ("build", "change"),
+    [
+        ("nn.Sequential(nn.Linear(2, 2))", "net[0] = nn.Linear(2, 3)"),
+        ("nn.Sequential(nn.Linear(2, 2))", "net.add_module('head', nn.Linear(2, 3))"),
+        ("models.resnet18()", "net.fc = nn.Linear(2, 3)"),
+        ("models.vgg16()", "net.classifier[6] = nn.Linear(2, 3)"),
+    ],
+)
+def test_a_head_that_is_added_after_the_move(found, build, change):
+    (proof,) = found(f"""
+        import torch
+        from torch import nn
+        from torchvision import models
+
+        net = {build}.cuda()
+        {change}
+        net(torch.ones(1, 2).cuda())
+    """)
+    assert proof.status == "verified", proof.reason
+
+
+def test_a_move_of_a_batchs_own_attribute(prove):
+    source = "def f(batch, x):\n    return x + batch.labels\n"
+    known = {"batch": Known("mapping", items={"labels": ON_CPU}), "batch.labels": ON_CPU}
+    change, stops = ("labels", "labels.to(x.device)"), [("fails", "x + batch.labels")]
+    proof = prove(source, change, stops, {"x": ON_GPU, **known})
+    assert proof.status == "verified", proof.reason
+
+
+def test_keys_that_are_stripped_from_a_state_dict_in_a_variable(prove):
+    call = "net.load_state_dict(saved)"
+    stripped = "({key.removeprefix('module.'): it for key, it in saved.items()})"
+    stops, known = [("restored", call)], {"net": module(GPU)}
+    proof = prove(f"{call}\n", ("(saved)", stripped), stops, known, "checkpoint")
+    assert proof.status == "verified", proof.reason
+
+
 def test_a_causal_mask_beside_a_padding_mask(found):
     (proof,) = found("""
         import torch

@@ -1,4 +1,4 @@
-"""Bugs that are silent, or that need a history or a file, show in their own templates."""
+"""Bugs that are silent, or that need a history or a file, show in their own scenarios."""
 
 import pytest
 from witnesses import ANYWHERE, CPU, DEVICE, GPU, ON_CPU, ON_GPU, module

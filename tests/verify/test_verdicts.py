@@ -1,6 +1,7 @@
 """Right rewrites are verified and wrong ones refuted, from the user's own statements."""
 
 import pytest
+import torch
 from witnesses import ANYWHERE, CPU, DEVICE, GPU, ON_CPU, ON_GPU, module, rewrite
 
 from devfix.data.known import Known
@@ -30,7 +31,8 @@ def ramp(prove):
 )
 def test_a_right_rewrite_is_verified_on_the_users_statements(ramp, call):
     proof = ramp(call)
-    assert (proof.status, proof.cuda, proof.reason) == ("verified", "emulated", None)
+    assert (proof.status, proof.reason) == ("verified", None)
+    assert proof.cuda == ("real" if torch.cuda.is_available() else "emulated")
     assert f"ramp = {RAMP_CALL}\n" in proof.before
     assert f"ramp = {call}\n" in proof.after
     assert proof.after.endswith("# train.py:7\nresult = x + ramp\n")

@@ -66,6 +66,19 @@ def test_a_call_in_a_sliced_statement_never_runs(verifier, tmp_path, call):
     assert "mkdir(" not in (proof.before or "")
 
 
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="template strings are new in 3.14")
+def test_a_template_string_is_not_copied(verifier):
+    proof = proof_of(verifier, "len([t'{print(4242)}'])")
+    assert proof.status == "verified"
+    assert "4242" not in proof.before
+
+
+def test_a_snippet_does_not_patch_torch_for_later_proofs(verifier):
+    proof = proof_of(verifier, "len([setattr(torch.Tensor, 'mark', 1)])")
+    assert proof.status == "verified"
+    assert "setattr(" not in proof.before
+
+
 def test_the_vocabulary_holds_no_module_and_nothing_that_reads_files(verifier):
     names = verifier._worker(hide_gpus=False).vocabulary.names
     assert {"torch.eye", "torch.nn.functional.pad", "torch.nn.Linear", "numpy.exp"} <= names

@@ -1,6 +1,6 @@
 """Checks a rewrite by running the user's own statements, before and after it, on CUDA.
 
-Start at `verifier`. It takes a rewrite through these parts:
+`verifier` is the way in, and `prover` takes one rewrite through these parts:
 
 - `source` finds the statements, `snippets` copies them, `standins` makes up the values that they
   lack, and `scenarios` adds what makes each sort of bug show.
@@ -20,6 +20,7 @@ The words that all of them use:
 """
 
 from devfix.verify.interpreters import interpreter, why_no_python
-from devfix.verify.verifier import Rewrite, Verifier
+from devfix.verify.prover import Rewrite
+from devfix.verify.verifier import Verifier
 
 __all__ = ["Rewrite", "Verifier", "interpreter", "why_no_python"]

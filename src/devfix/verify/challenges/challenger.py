@@ -20,7 +20,7 @@ from devfix.verify.challenges.script import Script, UnwritableStep
 from devfix.verify.challenges.statement_uses import is_named
 from devfix.verify.challenges.step_writer import Exposure
 from devfix.verify.challenges.unseen_moves import unseen_move
-from devfix.verify.errors import DEVICE_ERROR, NEEDS_CPU
+from devfix.verify.errors import NEEDS_CPU
 from devfix.verify.snippets.namespace import Vocabulary
 from devfix.verify.snippets.slices import Slice
 from devfix.verify.source.project import Project
@@ -199,11 +199,7 @@ class Challenger:
                 else "if what it meets is on the CPU"
             )
             found.append(Objection("out of sight", f"{why}, {reason}", verdict))
-        elif (
-            verdict.result == "raises"
-            and re.search(DEVICE_ERROR, reason)
-            and not depends_on_machine
-        ):
+        elif verdict.result == "raises" and not depends_on_machine:
             found.append(Objection("not cured", f"another use still fails: {reason}", verdict))
         return found
 

@@ -58,7 +58,8 @@ def varied_values(
                 continue
             seen.add((visit.frame, text))
             known = visit.known(text)
-            if known.kind in ("import", "function") or not (is_asked or known.others):
+            is_fixed = text == "self" or known.kind in ("import", "function")
+            if is_fixed or not (is_asked or known.others):
                 continue
             others = [*known.others, *(evident_kinds(visit, node) if is_asked else ())]
             guesses: list[Known] = []

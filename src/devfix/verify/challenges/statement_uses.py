@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Iterator
+from keyword import iskeyword
 
 from devfix.data.code import dotted_text
 from devfix.libraries import aliasing, effect_of
@@ -209,7 +210,9 @@ def receivers(statement: ast.stmt) -> set[str]:
     """The dotted names that hold a statement's value once it has run."""
     match statement:
         case ast.Expr(ast.Call(ast.Attribute(holder, "register_buffer"), [ast.Constant(key), *_])):
-            return {f"{dotted_text(holder)}.{key!s}"}
+            path = f"{dotted_text(holder)}.{key!s}"
+            is_plain = all(it.isidentifier() and not iskeyword(it) for it in path.split("."))
+            return {path} if is_plain else set()
         case ast.Expr(ast.Call(ast.Attribute(holder, method))) if dotted_text(holder):
             keeps = method in aliasing.MAY_KEEP or method in aliasing.MAY_SHARE
             return {dotted_text(holder)} if keeps else set()

@@ -47,6 +47,9 @@ class GpuOnly(FailingOperation):
 def on_stand_in(copier: Copier, call: ast.expr, stand_in: str) -> str:
     """The user's call of a method, on another receiver."""
     assert isinstance(call, ast.Call)
+    if callee_name(call) not in copier.variables.namespace.vocabulary.attributes:
+        raise NoSnippet(f"`{callee_name(call)}` is not a method of torch's, so no snippet runs it")
+    copier.variables.copied.add(call.func)
     given = [copier.source(it) for it in call.args]
     given += [f"{it.arg}={copier.source(it.value)}" for it in call.keywords if it.arg]
     return f"{stand_in}.{callee_name(call)}({', '.join(given)})"

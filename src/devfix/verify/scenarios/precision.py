@@ -64,11 +64,6 @@ class UnderAutocast(FailingOperation):
         move = ".cpu()" if copier.known(alike[0]).place == CPU else ""
         writer.add(f"{half} = lowered({full}, {dtype}){move}")
         copier.swaps |= dict.fromkeys(alike, half)
-        for node in nodes:
-            if isinstance(node, ast.Attribute) and node.value in alike and node.attr == "dtype":
-                copier.swaps[node] = f"{half}.dtype"
-            elif isinstance(node, ast.Call) and receiver(node) in alike:
-                copier.swaps[node.func] = f"{half}.{getattr(node.func, 'attr', '')}"
 
 
 class OutsideAutocast(UnderAutocast):
@@ -83,10 +78,12 @@ class ScalerStep(GpuOnly):
         writer.add(f"{writer.own_variable('module')} = Layer().cuda()")
 
     def check(self, writer: SnippetWriter, copier: Copier, node: ast.expr) -> None:
-        stop = self.witness.stops[-1]
-        cast = copier.visit.version.old.text[stop.span.start : stop.span.end]
-        is_kept = copier.visit.code.segment(node) == cast
-        if is_kept:
+        old = copier.visit.before_rewrite().node(self.witness.stops[-1])
+        module = old and receiver(old)
+        # A rewrite that only drops the cast leaves the expression for the module.
+        if module is None or ast.dump(node) != ast.dump(module):
+            if receiver(node) is None:
+                raise NoSnippet("the weights are not cast by a method of the module")
             writer.add(on_stand_in(copier, node, writer.own_variable("module")))
 
     def finish(self, writer: SnippetWriter) -> None:

@@ -22,7 +22,9 @@ class RankOnOwnGpu(GpuOnly):
         if callee_name(node) == "cuda":
             source = on_stand_in(copier, node, "torch.zeros(1)")
         else:
-            device = copier.source(node) if isinstance(node, ast.Constant) else '"cuda"'
+            # What else can fail is an operation on whichever GPU is the current one.
+            is_device = isinstance(node, ast.Constant) or copier.visit.edits
+            device = copier.source(node, "device") if is_device else '"cuda"'
             source = f"torch.zeros(1, device={device})"
         writer.add(f"{writer.own_variable('result')} = {source}")
         writer.assertion(

@@ -29,6 +29,7 @@ def copy_call(copier: Copier, call: ast.Call, role: str) -> ast.expr:
         given = (it for it in _arguments(call) if copier.on_trail(it) or copier.value(it).place)
         return ast.Call(verbatim("by_nccl"), [copier.copy(it, "tensor") for it in given], [])
     if _reads_allowed_attribute(copier, call):
+        copier.note_copied(call.func)
         arguments = [copier.copy(it, "module") for it in call.args]
         return ast.Call(verbatim("getattr"), arguments, [])
     callee = callee_kind(copier, call)
@@ -42,10 +43,12 @@ def copy_call(copier: Copier, call: ast.Call, role: str) -> ast.expr:
     parts = dotted_names(call.func)
     if isinstance(copier.swaps.get(call.func), str):
         function = copier.copy(call.func, "any")
-    elif parts:
+    elif parts and not copier.has_swap(call.func):
+        copier.note_copied(call.func)
         function = verbatim(copier.variables.load(copier.visit, parts, "any", called=True))
     else:
-        function = _with_receiver(copier, call.func)
+        assert isinstance(call.func, ast.Attribute)
+        function = copier.attribute(call.func)
     target = copier.qualified(call.func) if callee == "library" else ""
     name = target.rpartition(".")[2] if target else getattr(call.func, "attr", "")
     of_torch = target.startswith(("torch.", "numpy."))
@@ -90,7 +93,7 @@ def callee_kind(copier: Copier, call: ast.Call) -> _Callee:
     function, vocabulary = call.func, copier.variables.namespace.vocabulary
     parts = dotted_names(function)
     if parts and copier.variables.library(copier.visit, parts):
-        return "library"
+        return "foreign" if _patches_a_library(copier, call) else "library"
     if copier.known(function).kind == "module" or (
         parts and copier.variables.is_made(copier.visit, parts)
     ):
@@ -109,6 +112,12 @@ def callee_kind(copier: Copier, call: ast.Call) -> _Callee:
     return "foreign" if parts else "module"
 
 
+def _patches_a_library(copier: Copier, call: ast.Call) -> bool:
+    """`setattr(torch.Tensor, ...)` would outlast the snippet, and change the later proofs."""
+    is_setattr = copier.qualified(call.func) == "builtins.setattr"
+    return is_setattr and any(map(copier.qualified, call.args[:1]))
+
+
 def _gains_keyword(copier: Copier, call: ast.Call) -> bool:
     spans = map(copier.visit.code.span, call.keywords)
     return any(edit.contains(span) for span in spans for edit in copier.visit.edits)
@@ -116,12 +125,6 @@ def _gains_keyword(copier: Copier, call: ast.Call) -> bool:
 
 def _has_trail_argument(copier: Copier, call: ast.Call) -> bool:
     return call is copier.failing or any(map(copier.holds_stop_or_edit, _arguments(call)))
-
-
-def _with_receiver(copier: Copier, method: ast.expr) -> ast.expr:
-    assert isinstance(method, ast.Attribute)
-    role = roles.of_receiver(method.attr) or "tensor"
-    return ast.Attribute(copier.copy(method.value, role), method.attr, ast.Load())
 
 
 def _keywords(copier: Copier, keywords: list[ast.keyword]) -> list[ast.keyword]:
@@ -180,14 +183,15 @@ def _file_call(copier: Copier, call: ast.Call) -> ast.expr:
         raise NoSnippet(f"the arguments of `{target}` are not spelt out")
     copier.choices.uses_checkpoint |= target == "torch.load"
     arguments = [copier.copy(it, "any") for it in call.args[:at]]
-    arguments += [
-        ast.Constant(CHECKPOINT),
-        *(copier.copy(it, "device") for it in call.args[at + 1 : 2]),
-    ]
+    file = ast.Constant(CHECKPOINT)
+    is_positional = len(arguments) == at
+    if is_positional:
+        arguments += [file, *(copier.copy(it, "device") for it in call.args[at + 1 : 2])]
     keywords = [it for it in call.keywords if it.arg and it.arg not in FILE_KEYWORDS]
     root = binding.import_target(copier.visit, parts[0]) or ""
     function = ".".join([copier.variables.spelling(copier.visit, parts[0], root), *parts[1:]])
-    return ast.Call(verbatim(function), arguments, _keywords(copier, keywords))
+    named = _keywords(copier, keywords) + ([] if is_positional else [ast.keyword("f", file)])
+    return ast.Call(verbatim(function), arguments, named)
 
 
 def _arguments(call: ast.Call) -> list[ast.expr]:

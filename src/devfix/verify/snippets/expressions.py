@@ -17,6 +17,13 @@ from devfix.verify.source.statements import COMPREHENSIONS
 from devfix.verify.source.visits import Frame, Visit
 from devfix.verify.standins import roles
 
+# Syntax that runs nothing but its parts. Any other, such as a lambda, gets a stand-in. A later
+# Python may add more: a template string is unparsed from the user's text, not from its parts.
+_PLAIN_SYNTAX = (
+    *(ast.Constant, ast.JoinedStr, ast.FormattedValue, ast.Slice, ast.Starred),
+    *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp),
+    *(ast.Tuple, ast.List, ast.Set, ast.Dict),
+)
 _REDUCIBLE = (
     ast.Call,
     ast.BinOp,
@@ -75,8 +82,10 @@ class Copier:
 
     def copy(self, node: ast.expr, role: str) -> ast.expr:
         if (swap := self.swaps.pop(node, None)) is not None:
+            self.note_copied(node)
             return verbatim(swap) if isinstance(swap, str) else self.copy(swap, role)
-        if parts := dotted_names(node):
+        if (parts := dotted_names(node)) and not self.has_swap(node):
+            self.note_copied(node)
             return verbatim(self.variables.load(self.visit, parts, role))
         if self._needs_stand_in(node):
             return self.stand_in(node, role)
@@ -88,9 +97,7 @@ class Copier:
                 allowed = attr in self.variables.namespace.vocabulary.attributes
                 if not (allowed or (unwraps(self, value) and self.variables.may_have(attr))):
                     return self.stand_in(node, role)
-                return ast.Attribute(
-                    self.copy(value, roles.of_receiver(attr) or "tensor"), attr, ast.Load()
-                )
+                return self.attribute(node)
             case ast.Subscript(value, index):
                 return ast.Subscript(
                     self.copy(value, _container(index)), self.copy(index, "subscript"), ast.Load()
@@ -102,12 +109,27 @@ class Copier:
                 return ast.NamedExpr(self.assign(target, UNKNOWN), value)  # type: ignore[arg-type]
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
                 return self._comprehension(node)
-            case ast.Await() | ast.Yield() | ast.YieldFrom() | ast.Lambda():
-                return self.stand_in(node, role)
+        if not isinstance(node, _PLAIN_SYNTAX):
+            return self.stand_in(node, role)
+        self.variables.copied.add(node)
         return self._with_copied_fields(node, role)
+
+    def attribute(self, node: ast.Attribute) -> ast.expr:
+        """For one whose name is known to be allowed."""
+        self.variables.copied.add(node)
+        value = self.copy(node.value, roles.of_receiver(node.attr) or "tensor")
+        return ast.Attribute(value, node.attr, ast.Load())
+
+    def has_swap(self, node: ast.expr) -> bool:
+        return any(it in self.swaps for it in ast.walk(node))
+
+    def note_copied(self, node: ast.expr) -> None:
+        """The snippet has all of it, though its parts were not copied one by one."""
+        self.variables.copied.update(ast.walk(node))
 
     def assign(self, node: ast.expr, known: Known) -> ast.expr:
         if parts := dotted_names(node):
+            self.note_copied(node)
             return verbatim(self.variables.store(self.visit, parts, known))
         match node:
             case ast.Tuple(items) | ast.List(items):
@@ -118,8 +140,9 @@ class Copier:
             case ast.Starred(value):
                 return ast.Starred(self.assign(value, UNKNOWN), ast.Store())
             case ast.Subscript(value, index):
+                role = "layers" if self.known(value).kind == "module" else _container(index)
                 return ast.Subscript(
-                    self.copy(value, _container(index)), self.copy(index, "subscript"), ast.Store()
+                    self.copy(value, role), self.copy(index, "subscript"), ast.Store()
                 )
         raise NoSnippet(f"a snippet may not assign to `{self.visit.code.segment(node)}`")
 

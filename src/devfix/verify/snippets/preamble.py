@@ -35,16 +35,24 @@ def contents_of(value):
 """,
     "Layer": '''
 class Layer(nn.Module):
-    """Stands for a module of yours: it needs its inputs where its weights are."""
+    """Stands for a module of yours: it needs its inputs where all its weights are."""
 
     def __init__(self):
         super().__init__()
         self.own_scale = nn.Parameter(torch.rand(1))
 
     def forward(self, *inputs, **named):
-        scale = self.own_scale
+        inner = [it.flatten()[:1] for child in self.children() for it in child.parameters()]
+        scale = sum(inner, self.own_scale)
         first, *rest = [*filter(torch.is_tensor, contents_of([inputs, named]))] or [scale]
         return first * scale + sum((other * scale).sum() for other in rest)
+''',
+    "Layers": '''
+class Layers(Layer):
+    """Stands for a container of your modules."""
+
+    def __setitem__(self, key, module):
+        self.add_module(f"item_{len(self._modules)}", module)
 ''',
     "Batch": '''
 class Batch(dict):

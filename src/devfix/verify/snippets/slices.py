@@ -16,6 +16,7 @@ from devfix.data.known import CPU
 from devfix.verify.scenarios import SCENARIOS
 from devfix.verify.scenarios.checkpoint import saving
 from devfix.verify.scenarios.gpu_only import GpuOnly
+from devfix.verify.snippets.coverage import first_unrun_change
 from devfix.verify.snippets.expressions import SharedChoices
 from devfix.verify.snippets.namespace import Namespace, Vocabulary
 from devfix.verify.snippets.preamble import preamble
@@ -37,14 +38,25 @@ class Slice:
     stand_in_fails: bool
     # Why a failure of the rewritten snippet, or a pass of the original, would prove nothing.
     gap: str | None
-    # Why a pass of the rewritten snippet would prove nothing.
-    weakness: str | None
+    # The place of a change that the rewritten snippet leaves out.
+    unrun_change: str | None
+    # What the rewrite takes its device from, if the analysis did not find where that is.
+    unplaced: str | None
     # The value's way from its cause is whole, so a pass of the original tells against the finding.
     joined: bool
     # Its statements, and whether whole expressions beside the trail are stand-ins.
     before: list[Visit]
     after: list[Visit]
     reduced: bool
+
+    @property
+    def weakness(self) -> str | None:
+        """Why a pass of the rewritten snippet would prove nothing."""
+        if self.unrun_change:
+            return f"no snippet runs what the rewrite changes at {self.unrun_change}"
+        return self.unplaced and (
+            f"it is not known where `{self.unplaced}` is, from which the rewrite takes its device"
+        )
 
 
 def slices(
@@ -71,10 +83,12 @@ def slices(
     # What comes before the first change can be left to a stand-in, if the trail is all there is.
     lead = min(map(_first_change, (before, after))) if witness.scenario == "operation" else 0
     sizes = [(False, 0), (True, 0), (True, lead)]
+    rewritten = [new for _, new in pairs.values()]
     seen = []
     for reduced, start in sizes[-1:] if moves_other_operands else sizes:
         namespace = Namespace(vocabulary, witness.machine, moves_other_operands)
-        sliced = _slice(witness, before[start:], after[start:], namespace, SharedChoices(reduced))
+        choices = SharedChoices(reduced)
+        sliced = _slice(witness, before[start:], after[start:], rewritten, namespace, choices)
         if sliced.job not in seen:
             seen.append(sliced.job)
             yield sliced
@@ -84,6 +98,7 @@ def _slice(
     witness: Witness,
     before: list[Visit],
     after: list[Visit],
+    rewritten: list[FileVersion],
     namespace: Namespace,
     choices: SharedChoices,
 ) -> Slice:
@@ -123,8 +138,8 @@ def _slice(
         job,
         choices.stand_in_fails,
         None if reaches else "the statements from the cause to the failure could not be joined",
-        unplaced
-        and f"it is not known where `{unplaced}` is, from which the rewrite takes its device",
+        first_unrun_change(rewritten, writers["after"].variables.copied),
+        unplaced,
         joined,
         before,
         after,

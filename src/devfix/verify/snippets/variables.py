@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import replace
 
 from devfix.data.known import CPU, Known, Place
@@ -29,6 +30,8 @@ class Variables:
         # Where each was at that time, and each module since it was last moved.
         self.places: dict[str, Place | None] = {}
         self.follows_moves = True
+        # The user's nodes that the body holds.
+        self.copied: set[ast.AST] = set()
         # The snippet's paths: by `Known.identity`, by the user's class, and by attribute name.
         self._identities: dict[int, str] = {}
         self._instances: dict[str, str] = {}
@@ -77,7 +80,7 @@ class Variables:
                 if rest and variable and self._holds(variable, rest, called):
                     path = variable.path
                     continue
-                return self._on_value(visit, path, parts, rest, role)
+                return self._on_value(visit, path, parts, rest, role, called)
             variable = self._free_variable(
                 path, known, variable if depth and path.endswith(f".{name}") else None
             )
@@ -86,7 +89,7 @@ class Variables:
                 variable.roles += [role] * (role != "holder")
             elif not self._holds(variable, rest, called):
                 variable.roles.append(self._receiver_role(variable, rest[0]))
-                return self._on_value(visit, path, parts, rest, role)
+                return self._on_value(visit, path, parts, rest, role, called)
             elif not self.may_have(rest[0]):
                 return self.stand_in(visit, ".".join(parts), role)
         return path
@@ -238,12 +241,17 @@ class Variables:
         return roles.of_receiver(attribute) or "tensor"
 
     def _on_value(
-        self, visit: Visit, path: str, parts: list[str], rest: list[str], role: str
+        self, visit: Visit, path: str, parts: list[str], rest: list[str], role: str, called: bool
     ) -> str:
         # Reading what a wrapper lacks is harmless, and is the very bug.
         of_wrapper = rest and is_wrapper(visit.known(".".join(parts[: -len(rest)])))
         if self._allowed(rest) or (of_wrapper and all(map(self.may_have, rest))):
             return ".".join([path, *rest])
+        if called and self._allowed(rest[-1:]):
+            # In `batch.labels.to(device)` the stand-in is for the labels, and the method is run.
+            receiver = ".".join(parts[:-1])
+            role = roles.of_receiver(rest[-1]) or "tensor"
+            return f"{self.stand_in(visit, receiver, role)}.{rest[-1]}"
         return self.stand_in(visit, ".".join(parts), role)
 
     def _allowed(self, attributes: list[str]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 from collections.abc import Sequence
 
 from devfix.data.code import Code, Span
@@ -46,9 +47,15 @@ class FileVersion:
         end = min(shift(span.end - 1, self._applied) + 1, shift(span.end, self._applied))
         return Span(span.path, shift(span.start, self._applied), end)
 
-    def origin(self, node: ast.stmt) -> int:
-        """The offset at which the statement started before the rewrite."""
+    def origin(self, node: ast.stmt | ast.expr) -> int:
+        """The offset at which the node started before the rewrite."""
         return unshift(self.code.span(node).start, self._applied)
+
+    def where(self, origin: int) -> str:
+        """The file's name and the line of an offset, as they are before the rewrite."""
+        # `ascii` keeps a line end in a file's name from ending a comment.
+        name = ascii(os.path.basename(self.old.path))[1:-1]
+        return f"{name}:{self.old.position(origin)[0]}"
 
     def lost(self, span: Span) -> bool:
         """Whether the rewrite has replaced all of this span of the old text."""

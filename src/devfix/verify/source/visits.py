@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -64,10 +63,7 @@ class Visit:
 
     @property
     def where(self) -> str:
-        """The file's name and the line, as they are before the rewrite."""
-        # `ascii` keeps a line end in a file's name from ending a comment.
-        name = ascii(os.path.basename(self.code.path))[1:-1]
-        return f"{name}:{self.version.old.position(self.origin)[0]}"
+        return self.version.where(self.origin)
 
     @cached_property
     def edits(self) -> list[Span]:

@@ -137,6 +137,8 @@ class Options:
         match known.kind:
             case "tensor":
                 return self._known_tensors(known, roles)
+            case "module" if "layers" in roles:
+                return [Option(self._on("Layers()", known.place or self.default), "module")]
             case "module" | "device" | "generator" | "array" | "optimizer":
                 return self._family(known.kind, known)
             case "number":
