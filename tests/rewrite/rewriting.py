@@ -5,10 +5,17 @@ import io
 import tokenize
 from collections import Counter
 
+import pytest
+
 from devfix.data.code import Code
 from devfix.rewrite import apply, patches_for
 
 PATH = "/project/train.py"
+
+
+def shapes(**named):
+    """Runs a test once for each named case, which it gets as `shape`."""
+    return pytest.mark.parametrize("shape", named.values(), ids=named)
 
 
 class Program:

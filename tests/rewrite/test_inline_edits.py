@@ -1,7 +1,7 @@
 import sys
 
 import pytest
-from rewriting import Program
+from rewriting import Program, shapes
 
 from devfix.data.edits import (
     AppendCall,
@@ -13,10 +13,6 @@ from devfix.data.edits import (
     Wrap,
 )
 from devfix.rewrite import RewriteError
-
-
-def shapes(**named):
-    return pytest.mark.parametrize("shape", named.values(), ids=named)
 
 
 @shapes(

@@ -1,12 +1,8 @@
 import pytest
-from rewriting import Program
+from rewriting import Program, shapes
 
 from devfix.data.edits import Insert, MoveStatement, ReplaceMethod
 from devfix.rewrite import RewriteError
-
-
-def shapes(**named):
-    return pytest.mark.parametrize("shape", named.values(), ids=named)
 
 
 @shapes(

@@ -32,7 +32,7 @@ class Step:
     held: frozenset[str] = frozenset()
     # What becomes of all the values that a "observe" names, if the statement itself does not tell.
     destination: str | None = None
-    # The fate is that of all that is moved, whether or not the statement names it.
+    # All that is moved goes to the destination, whether or not the statement names it.
     exposes_all: bool = False
     # For "module", the call, and the statement that registers the buffer.
     call: ast.Call | None = None
