@@ -39,7 +39,9 @@ _REPLACING: dict[type[Edit], type[statements.StatementTransformer]] = {
 }
 _NEED_ALL_TEXT = (kinds.MoveStatement, kinds.Replace, *_REPLACING)
 _WRAPPERS = (kinds.AppendCall, kinds.Wrap)
-_UP_TO_LAST_BLANK_LINE = re.compile(r"(?:(?:[ \t\f]*#[^\r\n]*(?:\r\n?|\n))*[ \t\f]*(?:\r\n?|\n))*")
+# One way to match each, or a long run of comments takes exponential time.
+_LINE_END = r"(?:\r\n|\r(?!\n)|\n)"
+_UP_TO_LAST_BLANK_LINE = re.compile(rf"(?:(?:[ \t\f]*#[^\r\n]*{_LINE_END})*[ \t\f]*{_LINE_END})*")
 
 
 def rewrite(code: Code, edits: Sequence[Edit]) -> list[Patch]:
