@@ -298,3 +298,47 @@ def test_a_trainer_that_needs_a_gpu_makes_the_program_gpu_only(accelerator, expe
     text = f"import torch, lightning\nlightning.Trainer(accelerator={accelerator}).fit(model)\n"
     found = devfix.check_text(text + "print(torch.ones(2).to('cuda'))\n").findings
     assert [each.rule for each in found] == expected
+
+
+# ---- One option, tested twice
+
+CHOSEN = """
+    import argparse
+    options = argparse.ArgumentParser().parse_args()
+    if "ctc" in options.kind:
+        loss = nn.CTCLoss()
+    else:
+        loss = nn.MSELoss()
+"""
+
+
+@pytest.mark.parametrize(
+    ("test", "is_bug"),
+    [
+        ("'ctc' in options.kind", False),
+        ("not 'ctc' not in options.kind", False),
+        ("'ctc' not in options.kind", True),
+        ("'vae' in options.kind", True),
+    ],
+)
+def test_a_substring_of_an_option_is_known_again(test, is_bug):
+    assert bool(rules(CHOSEN, f"if {test}: loss(x, torch.ones(2, 4))")) == is_bug
+
+
+def test_a_call_with_more_arguments_is_meant_for_another_loss():
+    losses = "loss = nn.CTCLoss() if os.getenv('CTC') else nn.CrossEntropyLoss()"
+    assert rules(losses, "loss(x, x, torch.tensor([4]), torch.tensor([2]))") == []
+    assert rules(losses, "loss(x, torch.tensor([0, 1]))") != []
+
+
+@pytest.mark.parametrize(("method", "count"), [("__getitem__", 0), ("rows", 1)])
+def test_the_index_of_a_sample_is_a_number(method, count):
+    text = f"""
+        import torch
+        class Digits:
+            def __init__(self):
+                self.images = torch.zeros(9, 4)
+            def {method}(self, index):
+                return self.images[index]
+    """
+    assert len(devfix.check_text(dedent(text), possible=True).findings) == count

@@ -178,6 +178,8 @@ def _chain(run: Run, sequential: Module, argument: Argument, call: Call) -> Valu
 
 
 def _loss(run: Run, loss: Module, call: Call) -> Value:
+    if len(call.arguments) > 2:
+        return unknown_call(run, call)  # it takes two, so on this path it is another loss
     result = operate(run, pytorch.LOSS_LAYERS[loss.layer], call)
     if not isinstance(result, Tensor):
         return Tensor(None)

@@ -40,6 +40,7 @@ def _argument(
     if constant is not None or is_data or (types and types <= _PLAIN_TYPES):
         return value
     value.counts = guesses.NUMBER.is_in(parameter.arg) or _is_given_no_tensor(run, parameter.arg)
+    value.counts |= getattr(run.frame.function, "name", "") == "__getitem__"
     if is_tensor_annotation(parameter.annotation):
         value.evidence = CERTAIN
     elif first and intent >= Intent.FORWARD and not guesses.NUMBER.is_in(parameter.arg):

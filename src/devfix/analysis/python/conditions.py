@@ -198,6 +198,9 @@ def _compare(run: Interpreter, node: ast.Compare) -> Value:
     subject, other = left.whole, right.value
     if isinstance(subject, TypeOf):
         answer = subject.is_among(run, node, other)
+    elif isinstance(op, (ast.In, ast.NotIn)) and isinstance(subject, Const):
+        part = subject  # as in `"gan" in args.model`
+        answer = ask(run, node, right.whole, lambda it: _contains(it, part), "holds", part.value)
     elif isinstance(op, (ast.In, ast.NotIn)):
         answer = ask(run, node, subject, lambda it: _contains(other, it), "in", _key_of(other))
     elif not isinstance(other, Const):
