@@ -22,15 +22,15 @@ from devfix.verify import Rewrite
 CHECKS = {
     **dict.fromkeys(
         [
-            "planner.sharing.cuts_off",
-            "planner.sharing.is_lent",
+            "planner.sharing.breaks_sharing",
+            "planner.sharing.escapes",
             "planner.sharing.is_written_later",
             "planner.sharing.is_written_by_a_caller",
             "planner.writes.copies_what_it_was_given",
             "planner.writes.is_stored_into",
             "planner.writes.overwrites_its_input",
             "planner.writes.relies_on_sharing",
-            "planner.draws.is_avoidable",
+            "planner.control_flow.is_avoidable",
             "planner.draws.is_initialised_after",
             "planner.kinds.could_be_a_number",
             "planner.kinds.is_a_callback",
@@ -38,7 +38,7 @@ CHECKS = {
             "planner.kinds.is_set_to_a_number",
             "planner.kinds.starts_as_a_number",
             "planner.batches._is_taken_apart",
-            "planner.tensors._may_be_none",
+            "planner.operands._may_be_none",
             "rules.cuda_in_dataloader._has_other_readers",
             "rules.load_without_map_location._is_kept",
             "rules.load_without_map_location._is_worked_on",

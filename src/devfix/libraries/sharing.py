@@ -53,3 +53,9 @@ BUFFER_USERS = names(
 PRECISION_CASTS = names("half double bfloat16")
 # Methods of a module that give it back.
 MODULE_CHAIN = PRECISION_CASTS | names("to cuda cpu eval train float requires_grad_")
+# Attributes and methods of a tensor that work wherever it is, and give nothing that stays there.
+ALIKE_ON_EVERY_DEVICE = names("shape size dim numel dtype device to cpu copy_")
+# Methods that give a tensor's values in its dtype.
+SAME_VALUES = names("detach cpu clone")
+# Their first argument names a device.
+TAKING_A_DEVICE_FIRST = names("to cuda device set_device set_default_device")

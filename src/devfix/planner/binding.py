@@ -9,9 +9,8 @@ from functools import lru_cache
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import blocks, parameters
 from devfix.data.sites import Site
+from devfix.planner.control_flow import JUMPS
 from devfix.planner.syntax import statements_around
-
-_EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
 
 def is_always_bound(site: Site, dotted: str) -> bool:
@@ -72,7 +71,7 @@ def _binds(block: Sequence[ast.stmt], name: str) -> bool:
                     _stores(item, name) for item in getattr(statement, "items", ())
                 )
             case _:
-                is_bound = isinstance(statement, _EXITS) or _stores(statement, name)
+                is_bound = isinstance(statement, (*JUMPS, ast.Raise)) or _stores(statement, name)
         if is_bound:
             return True
     return False

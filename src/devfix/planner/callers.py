@@ -2,15 +2,39 @@
 
 from __future__ import annotations
 
+import ast
+from dataclasses import replace
 from itertools import pairwise
 
 from devfix.analysis.index.syntax import parameters
+from devfix.data.edits import Replace
 from devfix.data.facts import Clash, history
 from devfix.data.findings import NoOtherCaller, Proviso
 from devfix.data.known import UNKNOWN
 from devfix.data.sites import Site, Step
 from devfix.libraries import pytorch
+from devfix.planner.devices import placed_at
+from devfix.planner.kinds import could_be_a_number, is_a_callback
+from devfix.planner.plans import Candidate
 from devfix.planner.syntax import enclosing_class
+
+_NO_TENSOR = "another caller may pass a number, which has no device"
+
+
+def with_caller_provisos(
+    candidate: Candidate, step: Step | None, clash: Clash, device: str
+) -> Candidate:
+    """The candidate, with what it takes for granted of the callers that were not seen."""
+    site = step.site if step else clash.site
+    provisos = provisos_for(step, clash, device)
+    owner = ast.Name(device.removesuffix(".device")) if device.endswith(".device") else None
+    moved = step.site.node if step else clash.stray.node
+    is_guarded = isinstance(candidate.edit, Replace)
+    if could_be_a_number(site, owner) or (could_be_a_number(site, moved) and not is_guarded):
+        provisos += seen_callers_only(site)
+        if is_a_callback(site):
+            candidate = replace(candidate, risk=_NO_TENSOR)
+    return replace(candidate, provisos=provisos)
 
 
 def provisos_for(step: Step | None, clash: Clash, device: str) -> tuple[Proviso, ...]:
@@ -40,7 +64,7 @@ def _overrides_callers(site: Site, clash: Clash, device: str) -> bool:
     """A global device, in a function that leaves the partner's place to its caller."""
     if not site.view.scope().get(device.partition(".")[0], UNKNOWN).is_global:
         return False
-    placed = clash.partner.trail.history()[0].site if clash.partner.trail else None
+    placed = placed_at(clash.partner)
     has_parameters = site.function is not None and bool(parameters(site.function))
     return has_parameters and placed is not None and placed.activation != site.activation
 

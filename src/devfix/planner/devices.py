@@ -90,9 +90,9 @@ def device_of(site: Site, operand: Operand) -> str | None:
     return None
 
 
-def named_outright(operand: Operand) -> tuple[Site, str, str] | None:
+def unguarded_gpu_move(operand: Operand) -> tuple[Site, str, str] | None:
     """The move that put an operand on a GPU, with its method and arguments, if unguarded."""
-    move = operand.trail.history()[0].site if operand.trail else None
+    move = placed_at(operand)
     if move is None or index_of(move.code).mentions("is_available"):
         return None
     if any(
@@ -116,3 +116,8 @@ def name_in_scope(site: Site, wanted: Known) -> str | None:
         n for n, k in site.view.scope().items() if k.identity and k.identity == wanted.identity
     ]
     return min(names, key=lambda name: name.count("."), default=None)
+
+
+def placed_at(operand: Operand) -> Site | None:
+    """The move or the factory by which an operand is where it is."""
+    return operand.trail.history()[0].site if operand.trail else None

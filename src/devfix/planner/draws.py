@@ -4,48 +4,17 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.index.file import File, index_of
-from devfix.analysis.index.memory import bindings, holders, is_counted_by_caller
-from devfix.analysis.index.syntax import callee_name, is_main_guard
+from devfix.analysis.index.file import index_of
+from devfix.analysis.index.memory import bindings, holders
+from devfix.analysis.index.syntax import callee_name
 from devfix.data.facts import Clash, Fact, history, moved_variable
 from devfix.data.sites import Site, Step
 from devfix.libraries import sharing
-from devfix.planner.lending import imports_other_code, loans
-from devfix.planner.sharing import aliases, calls_on, can_follow, hands, reads_of
+from devfix.planner.control_flow import can_follow, is_avoidable
+from devfix.planner.escapes import escaping_calls, imports_other_code
+from devfix.planner.sharing import aliases, calls_on, reads_of, variables_along
 
 OTHER_NUMBERS = "a run that never comes to the failing line would draw other random numbers"
-_BRANCHES = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.Match)
-_EXITS = (ast.Return, ast.Continue, ast.Break)
-
-
-def is_avoidable(step: Step, failure: Fact) -> bool:
-    """Whether a run can pass this step and never come to the failure."""
-    before = [call.span for call in step.site.stack()]
-    return any(
-        (isinstance(node, _BRANCHES) or is_counted_by_caller(node, call.function))
-        and not any(map(call.code.span(node).contains, before))
-        and not is_main_guard(node)
-        for call in failure.site.stack()
-        for node in call.code.enclosing(call.span)
-    ) or _can_leave(step.site, failure.site)
-
-
-def _can_leave(start: Site, end: Site) -> bool:
-    """Whether a `return`, `continue` or `break` stands between the two."""
-    end = next((call for call in end.stack() if call.activation == start.activation), start)
-    lines = index_of(start.code).once(_exits, start.function or start.code.tree)
-    return any(start.node.lineno < line < end.statement.lineno for line in lines)
-
-
-def _exits(_: File, body: ast.AST) -> list[int]:
-    lines, pending = [], list(ast.iter_child_nodes(body))
-    while pending:
-        node = pending.pop()
-        if isinstance(node, _EXITS):
-            lines.append(node.lineno)
-        elif not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.expr)):
-            pending += ast.iter_child_nodes(node)
-    return lines
 
 
 def changes_draws(step: Step, failure: Fact) -> bool:
@@ -60,8 +29,8 @@ def changes_draws(step: Step, failure: Fact) -> bool:
     steps = history(failure) if isinstance(failure, Clash) else []
     onwards = steps[steps.index(step) :] if step in steps else []
     return any(
-        _may_draw_with(hand, taken, failure, hand if hand is at.site else None)
-        for at, hand, taken in hands(onwards, failure.site)
+        _may_draw_with(scope, taken, failure, scope if scope is at.site else None)
+        for at, scope, taken in variables_along(onwards, failure.site)
     )
 
 
@@ -81,7 +50,7 @@ def is_initialised_elsewhere(step: Step, clash: Clash) -> bool:
     """Whether a module, or a part of it, goes to another file's code, which may draw weights."""
     steps = history(clash)
     on_the_way = {call.node for call in calls_on(steps, clash.site)}
-    for _, site, names in hands(steps[steps.index(step) :], clash.site):
+    for _, site, names in variables_along(steps[steps.index(step) :], clash.site):
         file = index_of(site.code)
         if imports_other_code(file):
             parts = {
@@ -89,7 +58,7 @@ def is_initialised_elsewhere(step: Step, clash: Clash) -> bool:
                 for it in file.contents(site.function or site.code.tree).attribute_nodes
                 if any(ast.unparse(it).startswith((f"{name}.", f"{name}[")) for name in names)
             }
-            if not on_the_way.issuperset(loans(site, aliases(site, names) | parts)):
+            if not on_the_way.issuperset(escaping_calls(site, aliases(site, names) | parts)):
                 return True
     return False
 

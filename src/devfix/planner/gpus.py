@@ -10,7 +10,7 @@ from devfix.data.edits import Edit, Replace, ReplaceMethod, SetKeyword
 from devfix.data.facts import Clash
 from devfix.data.sites import Site
 from devfix.libraries.pytorch import LEGACY_TYPES
-from devfix.planner.devices import device_of
+from devfix.planner.devices import device_of, placed_at
 from devfix.planner.plans import Candidate
 from devfix.planner.syntax import arguments_text, library_name, method_name, source_of
 
@@ -57,7 +57,7 @@ def _retarget_legacy(site: Site, call: ast.Call, device: str) -> Edit | None:
 
 def pass_the_device(clash: Clash) -> Iterator[Candidate]:
     """The partner is on a GPU by a default, in a call that can be given the stray's device."""
-    placed = clash.partner.trail.history()[0].site if clash.partner.trail else None
+    placed = placed_at(clash.partner)
     call = placed.caller if placed else None
     if placed is None or call is None or call.activation != clash.site.activation:
         return

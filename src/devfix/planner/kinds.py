@@ -8,7 +8,7 @@ from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import callee_name, last_name, parameters
 from devfix.data.sites import Site
 from devfix.libraries import pytorch
-from devfix.planner.syntax import statements_around
+from devfix.planner.syntax import arguments_of, statements_around
 
 _ARITHMETIC = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.AugAssign)
 
@@ -62,7 +62,7 @@ def is_a_callback(site: Site) -> bool:
     return any(
         isinstance(given, ast.Name) and given.id == name
         for call in index_of(site.code).whole.calls
-        for given in (*call.args, *(it.value for it in call.keywords))
+        for given in arguments_of(call)
     )
 
 

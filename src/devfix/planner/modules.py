@@ -12,12 +12,17 @@ from devfix.data.known import CPU, UNKNOWN
 from devfix.data.sites import Site, Step
 from devfix.libraries import pytorch
 from devfix.planner.devices import device_at, name_in_scope
+from devfix.planner.operands import at_use
 from devfix.planner.plans import Candidate
-from devfix.planner.syntax import is_pure, library_name, source_of, statements_around
-from devfix.planner.tensors import along_trail, at_use, like_the_partner
+from devfix.planner.syntax import (
+    SIMPLE_STATEMENTS,
+    is_pure,
+    library_name,
+    source_of,
+    statements_around,
+)
+from devfix.planner.tensors import along_trail, like_the_partner
 from devfix.planner.writes import COPIED, copies_what_it_was_given
-
-_SIMPLE = (ast.Assign, ast.AnnAssign, ast.Expr, ast.Return, ast.AugAssign, ast.Assert)
 
 
 def module_moves(clash: Clash) -> Iterator[Candidate]:
@@ -52,7 +57,7 @@ def _before_its_use(clash: Clash, origin: Step) -> Iterator[Candidate]:
     """A statement of its own, outside as many calls and loops as there can be."""
     for site in reversed(list(clash.site.stack())):
         name = _name_of_module(site, origin)
-        if name is None or not isinstance(site.statement, _SIMPLE):
+        if name is None or not isinstance(site.statement, SIMPLE_STATEMENTS):
             continue
         for anchor in (*_loops_without(site, name, origin), site.statement):
             stale = anchor if anchor is not site.statement else None

@@ -14,9 +14,9 @@ from devfix.analysis.index.syntax import DEFINITIONS, flatten, parameters
 from devfix.data.facts import Clash, history, moved_variable
 from devfix.data.sites import Site, Step
 from devfix.libraries import sharing
-from devfix.planner.lending import arguments_of, is_known_by_identity, loans
-
-_LOOPS = (ast.For, ast.AsyncFor, ast.While)
+from devfix.planner.control_flow import can_follow
+from devfix.planner.escapes import escaping_calls, is_known_by_identity
+from devfix.planner.syntax import arguments_of
 
 
 def _scope_of(site: Site) -> Memory:
@@ -34,20 +34,6 @@ def reads_of(site: Site, names: set[str]) -> list[ast.expr]:
 
 def sure_writes_to(site: Site, names: set[str]) -> list[ast.expr]:
     return [it for name in names for it in _scope_of(site).sure_writes.get(name, ())]
-
-
-def can_follow(site: Site, other: ast.expr, until: Site | None) -> bool:
-    """Whether `other` can run after the site, and before `until` has run for the last time."""
-    here, there = site.span, site.code.span(other)
-    if there.start < here.end:
-        # A function of a script may be called at any time.
-        around = site.code.enclosing(there)
-        return site.function is None and any(isinstance(n, ast.FunctionDef) for n in around)
-    if until is None or there.start < until.span.start:
-        return True
-    loops = (n for n in site.code.enclosing(until.span) if isinstance(n, _LOOPS))
-    spans = (site.code.span(loop) for loop in loops)
-    return any(span.contains(there) and not span.contains(here) for span in spans)
 
 
 def is_written_later(site: Site, names: set[str], until: Site | None = None) -> bool:
@@ -120,28 +106,28 @@ def calls_on(steps: Sequence[Step], use: Site) -> list[Site]:
     return [frame for site in (*(step.site for step in steps), use) for frame in site.stack()]
 
 
-def hands(steps: Sequence[Step], use: Site) -> Iterator[tuple[Step, Site, set[str]]]:
+def variables_along(steps: Sequence[Step], use: Site) -> Iterator[tuple[Step, Site, set[str]]]:
     """The variables that the value goes through on its way to the use."""
     later = calls_on(steps, use)
     return ((step, *taken) for step in steps for taken in _taken_by(step, later))
 
 
-def is_lent(site: Site, names: set[str], steps: Sequence[Step], use: Site) -> bool:
+def escapes(site: Site, names: set[str], steps: Sequence[Step], use: Site) -> bool:
     """Whether these variables go to other code than that which takes the value to its use."""
     followed = {call.node for call in calls_on(steps, use)}
-    return any(call not in followed for call in loans(site, names))
+    return any(call not in followed for call in escaping_calls(site, names))
 
 
 def _is_copy_written(steps: Sequence[Step], use: Site) -> bool:
-    """Whether the value may be changed in place in any hand that it goes through from here on."""
-    for step, site, names in hands(steps, use):
+    """Whether the value may be changed in place through any variable that holds it from here on."""
+    for step, site, names in variables_along(steps, use):
         scope = _scope_of(site)
         copies = scope.aliases(names) - (holders(site.node) if site is step.site else set())
         written = (it for name in copies for it in scope.writes.get(name, ()))
         is_call = site is not step.site
         if any(is_call or _is_after_use(site, it, use) for it in written):
             return True
-        if is_lent(site, copies, steps, use):
+        if escapes(site, copies, steps, use):
             return True
     return False
 
@@ -166,7 +152,7 @@ def _is_used_at_once(site: Site, use: Site) -> bool:
     return any(call.statement is site.statement for call in use.stack())
 
 
-def cuts_off(step: Step, clash: Clash, moved: ast.expr) -> bool:
+def breaks_sharing(step: Step, clash: Clash, moved: ast.expr) -> bool:
     """Whether moving the expression at this step would part it from others that hold it."""
     site, steps = step.site, history(clash)
     onwards = steps[steps.index(step) :]
@@ -178,20 +164,20 @@ def cuts_off(step: Step, clash: Clash, moved: ast.expr) -> bool:
         return is_rewritten or _is_copy_written(onwards, clash.site)
     if not names:
         return False
-    held = [(site, names), *(hand[1:] for hand in hands(onwards, clash.site))]
-    if any(is_known_by_identity(*hand) for hand in held):
+    held = [(site, names), *(taken[1:] for taken in variables_along(onwards, clash.site))]
+    if any(is_known_by_identity(*it) for it in held):
         return True
     shared = aliases(site, names)
     if step.event == "dropped":
-        if any(call.lineno < site.node.lineno for call in loans(site, shared)):
+        if any(call.lineno < site.node.lineno for call in escaping_calls(site, shared)):
             return True  # later calls get the copy, but this one has the original
         scope = _scope_of(site)
         is_batch = steps[0].event == "batch" and steps[0].site.function is site.function
         is_shared = shared != names or not names.isdisjoint(scope.borrowing)
         is_written = is_written_later(site, names) or _is_copy_written(onwards[1:], clash.site)
-        is_written = is_written or is_lent(site, shared, steps, clash.site)
+        is_written = is_written or escapes(site, shared, steps, clash.site)
         return is_shared and not is_batch and is_written
-    if not _is_used_at_once(site, clash.site) and is_lent(site, shared, steps, clash.site):
+    if not _is_used_at_once(site, clash.site) and escapes(site, shared, steps, clash.site):
         return True
     until = next((call for call in clash.site.stack() if call.activation == site.activation), None)
     if until is None and is_written_by_a_caller(site, names, clash.site):

@@ -6,20 +6,11 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from devfix.analysis.index.syntax import keyword, parameters, passed
+from devfix.analysis.index.syntax import FunctionNode, keyword, parameters, passed
 from devfix.data.sites import Site
-from devfix.planner.syntax import enclosing_class
+from devfix.planner.syntax import at_node, enclosing_class
 
 _FARTHEST = 6
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-
-
-def at_node(site: Site, node: ast.expr) -> Site:
-    """Another expression of the same file, with what is known at `site`."""
-    around = site.code.enclosing(site.code.span(node))
-    statement = [it for it in around if isinstance(it, ast.stmt)][-1]
-    function = next((it for it in reversed(around) if isinstance(it, _SCOPES)), None)
-    return replace(site, node=node, statement=statement, function=function)
 
 
 def sources_of(site: Site) -> Iterator[Site]:
@@ -73,7 +64,7 @@ def _assigned(scope: ast.AST, text: str) -> list[ast.expr | None]:
         elif isinstance(getattr(node, "ctx", None), ast.Store) and ast.unparse(node) == text:
             assert isinstance(node, ast.expr)
             values.setdefault(node, None)
-        if not isinstance(node, _SCOPES) or text.startswith("self."):
+        if not isinstance(node, FunctionNode) or text.startswith("self."):
             pending += ast.iter_child_nodes(node)
     return list(values.values())
 

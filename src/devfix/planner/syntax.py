@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
+from devfix.analysis.index.syntax import FunctionNode, receiver
 from devfix.data.code import Code
 from devfix.data.sites import Site
 
+# They hold no block, so a statement can go before one, or a `with` around it.
+SIMPLE_STATEMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return, ast.Assert)
 _LONGEST_QUOTE = 40
 
 
@@ -89,3 +93,38 @@ def fresh_name(wanted: str, *texts: str) -> str:
     """A name for a comprehension's variable that hides none in these expressions."""
     taken = {getattr(node, "id", "") for text in texts for node in ast.walk(ast.parse(text))}
     return wanted if wanted not in taken else fresh_name(f"{wanted}_", *texts)
+
+
+def at_node(site: Site, node: ast.expr) -> Site:
+    """Another expression of the same file, with what is known at `site`."""
+    around = site.code.enclosing(site.code.span(node))
+    statement = [it for it in around if isinstance(it, ast.stmt)][-1]
+    function = next((it for it in reversed(around) if isinstance(it, FunctionNode)), None)
+    return replace(site, node=node, statement=statement, function=function)
+
+
+def arguments_of(call: ast.expr) -> list[ast.expr]:
+    return [*call.args, *(it.value for it in call.keywords)] if isinstance(call, ast.Call) else []
+
+
+def is_whole_statement(site: Site) -> bool:
+    """Whether the expression stands alone, so that its result is thrown away."""
+    return isinstance(site.statement, ast.Expr) and site.statement.value is site.node
+
+
+def loads_of(body: ast.AST, name: str | None) -> list[ast.Name]:
+    names = (it for it in ast.walk(body) if isinstance(it, ast.Name))
+    return [it for it in names if it.id == name and isinstance(it.ctx, ast.Load)]
+
+
+def is_only_for_its_effect(call: Site) -> bool:
+    """Whether a module's method is called as `model.half()`, or as `model = model.half()`."""
+    module, target = receiver(call.node), assigned_target(call)
+    if module is not None and target is not None:
+        return ast.unparse(target) == ast.unparse(module)
+    return is_whole_statement(call)
+
+
+def receivers_of(body: ast.AST, method: str) -> set[ast.expr | None]:
+    calls = (it for it in ast.walk(body) if isinstance(it, ast.Call))
+    return {receiver(call) for call in calls if method_name(call) == method}

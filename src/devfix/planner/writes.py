@@ -13,9 +13,10 @@ from devfix.data.findings import NoWriter, Proviso
 from devfix.data.known import UNKNOWN
 from devfix.data.sites import Site
 from devfix.libraries import sharing
+from devfix.planner.escapes import escaping_calls, may_keep_arguments
 from devfix.planner.kinds import is_given
-from devfix.planner.lending import arguments_of, borrows, loans
-from devfix.planner.sharing import aliases, is_lent, is_written_later, reads_of, sure_writes_to
+from devfix.planner.sharing import aliases, escapes, is_written_later, reads_of, sure_writes_to
+from devfix.planner.syntax import arguments_of
 
 COPIED = "the module would hold a copy of its tensor, which later writes do not reach"
 
@@ -29,7 +30,7 @@ def copies_what_it_was_given(clash: Clash) -> bool:
     values = site.view.values()
     given = (it for it in arguments_of(site.node) if values.get(it, UNKNOWN).kind == "tensor")
     names = {name for it in given for name in holders(it)}
-    return is_written_later(site, names) or is_lent(site, aliases(site, names), steps, clash.site)
+    return is_written_later(site, names) or escapes(site, aliases(site, names), steps, clash.site)
 
 
 def is_stored_into(site: Site, operand: ast.expr) -> bool:
@@ -87,11 +88,13 @@ def unless_written_by_a_helper(site: Site, tensor: ast.expr) -> tuple[Proviso, .
     statement = site.statement
     targets = (target for target, value in bindings(statement) if holders(value) & sources)
     arrays = {name for target in targets for name in holders(target)}
-    calls = [*loans(site, aliases(site, arrays, apart=sources))]
+    calls = [*escaping_calls(site, aliases(site, arrays, apart=sources))]
     calls += [
         it
         for it in ast.walk(statement)
-        if isinstance(it, ast.Call) and site.node in arguments_of(it) and borrows(site, it)
+        if isinstance(it, ast.Call)
+        and site.node in arguments_of(it)
+        and may_keep_arguments(site, it)
     ]
     tensors = aliases(site, sources, apart=arrays)
     outlives = site.function is not None and any("." in name for name in tensors)

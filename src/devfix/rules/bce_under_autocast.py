@@ -12,13 +12,12 @@ from devfix.data.findings import Finding, Fix
 from devfix.data.sites import Site
 from devfix.libraries import precision
 from devfix.planner.sources import written_as
-from devfix.planner.syntax import is_pure, library_name, method_name, source_of
+from devfix.planner.syntax import SIMPLE_STATEMENTS, is_pure, library_name, method_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import in_half
 
 rule = Rule(__name__)
 
-_SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return)
 _CHOICES = (ast.IfExp, ast.BoolOp, ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.Lambda)
 _OTHER_LOSSES = "a run that takes another loss here leaves autocast too, and has its operand cast"
 
@@ -40,7 +39,7 @@ def _fix(fact: BannedByAutocast) -> Fix | None:
         return None
     named = (keyword(call, name) for name in ("input", "target"))
     operands = [*call.args[:2], *filter(None, named)]
-    if len(operands) != 2 or not isinstance(site.statement, _SIMPLE):
+    if len(operands) != 2 or not isinstance(site.statement, SIMPLE_STATEMENTS):
         return None
     chances, labels = operands
     spans, risk = [site.code.span(it) for it in operands], None

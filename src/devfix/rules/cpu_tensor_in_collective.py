@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from devfix.data.facts import Clash, InCollective
 from devfix.data.findings import Finding
+from devfix.planner.operands import at_use
 from devfix.planner.plans import Candidate
-from devfix.planner.tensors import along_trail, at_use, onto_own_gpu
+from devfix.planner.tensors import along_trail, onto_own_gpu
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray

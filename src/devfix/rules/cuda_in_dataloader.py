@@ -13,7 +13,7 @@ from devfix.data.known import UNKNOWN
 from devfix.data.sites import Site
 from devfix.planner.callers import seen_callers_only
 from devfix.planner.devices import device_at
-from devfix.planner.syntax import arguments_text, method_name
+from devfix.planner.syntax import arguments_text, loads_of, method_name
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import stop, witness
 
@@ -80,7 +80,8 @@ def _fix(fact: LoaderGpu) -> Fix | None:
 def _has_other_readers(loader: Site) -> bool:
     """Whether the dataset's variable goes anywhere that the analysis may not follow."""
     dataset = passed(loader.node, 0, "dataset")
-    nodes = list(ast.walk(loader.function or loader.code.tree))
+    body = loader.function or loader.code.tree
+    nodes = list(ast.walk(body))
     harmless = {
         given
         for call in nodes
@@ -89,8 +90,7 @@ def _has_other_readers(loader: Site) -> bool:
     }
     # The analysis follows an item, so a later pass moves it or this fix is withdrawn.
     harmless |= {node.value for node in nodes if isinstance(node, ast.Subscript)}
-    reads = (it for it in nodes if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Load))
-    return any(it.id == getattr(dataset, "id", None) and it not in harmless for it in reads)
+    return not harmless.issuperset(loads_of(body, getattr(dataset, "id", None)))
 
 
 @rule.on(LoaderGpu)

@@ -12,7 +12,14 @@ from devfix.data.findings import Finding, Fix
 from devfix.data.known import UNKNOWN
 from devfix.data.sites import Site
 from devfix.planner.kinds import is_given
-from devfix.planner.syntax import is_pure, library_name, method_name, source_of
+from devfix.planner.syntax import (
+    is_pure,
+    library_name,
+    loads_of,
+    method_name,
+    receivers_of,
+    source_of,
+)
 from devfix.planner.writes import relies_on_sharing, unless_written_by_a_helper
 from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.rule import Rule
@@ -36,15 +43,15 @@ def _may_be_other(site: Site, node: ast.expr) -> bool:
     return known.kind != "tensor" or bool(known.others) or is_open
 
 
-def _bring_home_if_tensor(site: Site, node: ast.expr) -> list[Edit]:
+def _to_cpu_if_tensor(site: Site, node: ast.expr) -> list[Edit]:
     guarded = _if_tensor(site, source_of(site, node)) if is_pure(node) else None
     return [Replace(site.code.span(node), guarded)] if guarded else []
 
 
-def _bring_home(site: Site, node: ast.expr) -> list[Edit]:
+def _to_cpu(site: Site, node: ast.expr) -> list[Edit]:
     is_receiver = receiver(site.node) is node
     if not is_receiver and _may_be_other(site, node):
-        return _bring_home_if_tensor(site, node)
+        return _to_cpu_if_tensor(site, node)
     # `.cpu()` alone leaves a tensor that needs gradients, which NumPy refuses too.
     detached = any(
         word in ast.unparse(node) for word in (".detach()", ".data", ".cpu()", "argmax(")
@@ -57,19 +64,14 @@ def _only_filled_and_converted(fill: Site, fact: NeedsCpu, name: ast.expr) -> bo
     """Whether the list has no use but this conversion, so that it can hold CPU tensors."""
     if not isinstance(name, ast.Name) or fill.activation != fact.site.activation:
         return False
-    scope = list(ast.walk(fill.function or fill.code.tree))
-    appends = [receiver(n) for n in scope if isinstance(n, ast.Call) and method_name(n) == "append"]
-    reads = [
-        n
-        for n in scope
-        if isinstance(n, ast.Name) and n.id == name.id and isinstance(n.ctx, ast.Load)
-    ]
+    body = fill.function or fill.code.tree
+    appends, reads = receivers_of(body, "append"), loads_of(body, name.id)
     return len(reads) == 2 and all(read is name or read in appends for read in reads)
 
 
 def _move_tensor(fact: NeedsCpu, node: ast.expr) -> Fix | None:
     site = fact.site
-    if not (edits := tuple(_bring_home(site, node))):
+    if not (edits := tuple(_to_cpu(site, node))):
         return None
     risk = _SHARED if relies_on_sharing(site, node) else None
     fix = Fix("Move it with `.cpu()` first", edits, failure(fact), risk)
@@ -77,7 +79,7 @@ def _move_tensor(fact: NeedsCpu, node: ast.expr) -> Fix | None:
         fix = replace(fix, provisos=provisos, otherwise=replace(fix, risk=_SHARED))
     if receiver(site.node) is node or _may_be_other(site, node):
         return fix
-    guarded = tuple(_bring_home_if_tensor(site, node))
+    guarded = tuple(_to_cpu_if_tensor(site, node))
     either = replace(fix, edits=guarded) if guarded else None
     return for_every_kind(site, node, "tensor", fix, either)
 
@@ -93,7 +95,7 @@ def _fix(fact: NeedsCpu) -> Fix | None:
         return None
     fill = trail.site if trail and trail.event == "stored" else None
     is_private = fill is not None and _only_filled_and_converted(fill, fact, node)
-    if fill and is_private and (edits := tuple(_bring_home(fill, fill.node))):
+    if fill and is_private and (edits := tuple(_to_cpu(fill, fill.node))):
         return Fix("Fill the list with CPU tensors", edits, failure(fact, stop("stored", fill)))
     items = known.items.values()
     if known.others or any(item.kind in ("sequence", "mapping") for item in items):

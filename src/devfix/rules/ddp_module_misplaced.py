@@ -10,8 +10,9 @@ from devfix.data.facts import MisplacedReplica
 from devfix.data.findings import Finding, Fix, Related
 from devfix.data.known import CPU
 from devfix.data.sites import Site
+from devfix.planner.backends import is_always_nccl
+from devfix.planner.control_flow import always_leads_to
 from devfix.planner.devices import device_at
-from devfix.planner.ranks import always_leads_to, is_always_nccl
 from devfix.planner.syntax import is_pure, method_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import on_a_rank, stop

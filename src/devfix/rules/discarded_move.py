@@ -13,11 +13,12 @@ from devfix.data.grades import grade
 from devfix.data.known import CPU, UNKNOWN
 from devfix.data.sites import Site, Step
 from devfix.libraries.pytorch import MOVE_METHODS
-from devfix.planner.draws import changes_draws, is_avoidable
+from devfix.planner.control_flow import is_avoidable
+from devfix.planner.draws import changes_draws
+from devfix.planner.operands import at_use
 from devfix.planner.plans import Candidate
-from devfix.planner.sharing import cuts_off
+from devfix.planner.sharing import breaks_sharing
 from devfix.planner.syntax import is_pure, method_name, quoted, source_of
-from devfix.planner.tensors import at_use
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray, dropped_move_home, is_dropped_move_away
@@ -73,7 +74,7 @@ def _risk(step: Step, clash: Clash) -> str | None:
     sent_to = site.view.values().get(site.node, UNKNOWN).place
     if wanted and wanted.kind == "caller" and not (sent_to and sent_to.source == wanted.source):
         return _WORKS_WITHOUT
-    if cuts_off(step, clash, site.node):
+    if breaks_sharing(step, clash, site.node):
         return "other code may hold the tensor or its memory, and would not get the copy"
     if changes_draws(step, clash) or (step.pinned and is_avoidable(step, clash)):
         return _WORKS_WITHOUT

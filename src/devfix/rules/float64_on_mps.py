@@ -10,7 +10,7 @@ from devfix.data.facts import TooWide
 from devfix.data.findings import Finding, Fix, Related, Witness
 from devfix.data.known import CPU, UNKNOWN
 from devfix.libraries.pytorch import MOVE_METHODS
-from devfix.planner.narrowing import cast_first, narrowings
+from devfix.planner.float64 import cast_first, narrowings
 from devfix.planner.syntax import method_name
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import lack

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-import ast
-
-from devfix.analysis.index.syntax import keyword, receiver
+from devfix.analysis.index.syntax import keyword
 from devfix.data.edits import AppendCall, Edit, SetKeyword
 from devfix.data.facts import GeneratorClash
 from devfix.data.findings import Finding, Fix, Related
 from devfix.data.known import CPU, UNKNOWN
 from devfix.libraries import pytorch
 from devfix.planner.devices import device_at
-from devfix.planner.syntax import assigned_target, is_pure, library_name, method_name, source_of
+from devfix.planner.syntax import (
+    assigned_target,
+    is_pure,
+    library_name,
+    loads_of,
+    receivers_of,
+    source_of,
+)
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import failure, stop
 
@@ -48,13 +53,8 @@ def _move_generator(fact: GeneratorClash) -> Fix | None:
 def _is_moved_next(fact: GeneratorClash) -> bool:
     """Whether the draw, or the variable that takes it, is only ever the receiver of a move."""
     site = fact.site
-    name = getattr(assigned_target(site), "id", None)
-    nodes = list(ast.walk(site.function or site.code.tree))
-    moved = [receiver(n) for n in nodes if isinstance(n, ast.Call) and method_name(n) == "to"]
-    reads = [
-        n for n in nodes if isinstance(n, ast.Name) and n.id == name and isinstance(n.ctx, ast.Load)
-    ]
-    return all(node in moved for node in reads) if reads else site.node in moved
+    body, name = site.function or site.code.tree, getattr(assigned_target(site), "id", None)
+    return receivers_of(body, "to").issuperset(loads_of(body, name) or [site.node])
 
 
 def _fix(fact: GeneratorClash) -> Fix | None:

@@ -8,7 +8,7 @@ from devfix.data.edits import AppendCall
 from devfix.data.facts import HalfWrite
 from devfix.data.findings import Finding, Fix
 from devfix.libraries import precision
-from devfix.planner.halves import target_and_value
+from devfix.planner.half_operands import target_and_value
 from devfix.planner.syntax import is_pure, quoted, source_of
 from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.rule import Rule

@@ -9,7 +9,7 @@ from devfix.data.edits import Replace, Wrap
 from devfix.data.facts import HalfOverflow
 from devfix.data.findings import Finding, Fix
 from devfix.libraries import precision
-from devfix.planner.halves import target_and_value
+from devfix.planner.half_operands import target_and_value
 from devfix.planner.sources import sources_of, written_as
 from devfix.planner.syntax import is_pure, library_name, quoted, source_of
 from devfix.rules.support.rule import Rule

@@ -10,7 +10,7 @@ from devfix.data.facts import DeviceLeftOut, MissingGpu, NeedsCuda
 from devfix.data.findings import Finding, Fix, Related
 from devfix.data.sites import Site
 from devfix.planner.gpus import mps_or_cpu, retarget
-from devfix.planner.syntax import is_pure, library_name, source_of
+from devfix.planner.syntax import is_pure, is_whole_statement, library_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import lack, stop
 
@@ -98,7 +98,7 @@ def _(fact: MissingGpu) -> Finding | None:
 def _(fact: NeedsCuda) -> Finding:
     site, fix = fact.site, None
     available = library_name(site, "torch.cuda.is_available")
-    if available and isinstance(site.statement, ast.Expr) and site.statement.value is site.node:
+    if available and is_whole_statement(site):
         edit = Wrap(site.span, f"__it__ if {available}() else None")
         fix = Fix(f"Call it only if `{available}()`", (edit,), lack(fact))
     return rule.finding(

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from devfix.data.facts import Clash, history
 from devfix.data.findings import Finding
 from devfix.planner.gpus import pass_the_device
+from devfix.planner.operands import partner_to_stray
 from devfix.planner.plans import Candidate
-from devfix.planner.tensors import bring_partner_home, moves
+from devfix.planner.tensors import moves
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
@@ -29,7 +30,7 @@ def _plan(clash: Clash) -> Iterator[Candidate]:
     if steps and steps[0].event == "moved":
         # It was sent to the CPU on purpose, so the other operand should join it there.
         yield from pass_the_device(clash)
-        yield from bring_partner_home(clash)
+        yield from partner_to_stray(clash)
     yield from moves(clash)
 
 

@@ -15,7 +15,7 @@ from devfix.data.findings import Finding, Fix, Related
 from devfix.data.known import UNKNOWN, Known
 from devfix.data.sites import Site
 from devfix.libraries.pytorch import DOWNLOADS
-from devfix.planner.lending import borrows, loans
+from devfix.planner.escapes import escaping_calls, may_keep_arguments
 from devfix.planner.sharing import aliases
 from devfix.planner.syntax import assigned_target, library_name
 from devfix.rules.support.rule import Rule
@@ -47,7 +47,8 @@ def _is_worked_on(site: Site) -> bool:
     names = aliases(site, holders(assigned_target(site)))
     around = site.code.enclosing(site.span)
     is_handed_on = any(
-        isinstance(it, ast.Call) and it is not site.node and borrows(site, it) for it in around
+        isinstance(it, ast.Call) and it is not site.node and may_keep_arguments(site, it)
+        for it in around
     )
     operands = (
         operand
@@ -58,7 +59,7 @@ def _is_worked_on(site: Site) -> bool:
     )
     values = site.view.values()
     is_operand = any(values.get(it, UNKNOWN).kind == "tensor" for it in operands)
-    return is_handed_on or is_operand or any(loans(site, names))
+    return is_handed_on or is_operand or any(escaping_calls(site, names))
 
 
 def _location(fact: BareLoad) -> tuple[str, str | None] | None:

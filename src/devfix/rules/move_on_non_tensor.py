@@ -12,6 +12,7 @@ from devfix.data.known import Known
 from devfix.planner.syntax import (
     arguments_text,
     is_pure,
+    is_whole_statement,
     library_name,
     method_name,
     source_of,
@@ -65,7 +66,7 @@ def _fix(fact: MoveOnNonTensor) -> Fix | None:
         if isinstance(node, (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.List))
         else f"({text})"
     )
-    is_statement = isinstance(site.statement, ast.Expr) and site.statement.value is call
+    is_statement = is_whole_statement(site)
     if fact.receiver.known.kind == "optimizer":
         reload = Replace(site.span, f"{text}.load_state_dict({text}.state_dict())")
         title = "Reload the state, which brings it to the parameters"

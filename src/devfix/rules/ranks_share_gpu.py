@@ -7,14 +7,14 @@ import ast
 from devfix.data.facts import SharedGpu
 from devfix.data.findings import Finding, Fix, Related
 from devfix.data.sites import Site
-from devfix.planner.ranks import (
+from devfix.planner.backends import is_nccl_on_gpus
+from devfix.planner.own_gpu import (
     choice_of_gpu,
-    first_gpu_named,
-    is_nccl_on_gpus,
     only_places_values,
     option_for_the_gpu,
     without_number,
 )
+from devfix.planner.ranks import first_gpu_named
 from devfix.planner.syntax import source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import on_a_rank, stop

@@ -11,9 +11,9 @@ from devfix.data.facts import HalfWeights
 from devfix.data.findings import Finding, Fix, Related
 from devfix.data.sites import Site
 from devfix.libraries import precision
-from devfix.planner.sources import at_node
 from devfix.planner.syntax import (
-    assigned_target,
+    at_node,
+    is_only_for_its_effect,
     is_pure,
     library_name,
     method_name,
@@ -27,14 +27,12 @@ rule = Rule(__name__)
 _RISK = "the weights stay float32 and take twice the memory, and inputs outside autocast must too"
 
 
-def _without(cast: Site) -> Edit | None:
-    module, target = receiver(cast.node), assigned_target(cast)
+def _remove_cast(cast: Site) -> Edit | None:
+    module = receiver(cast.node)
     is_only_a_cast = method_name(cast.node) == "half" or len(getattr(cast.node, "args", ())) == 1
     if module is None or not is_only_a_cast or getattr(cast.node, "keywords", None):
         return None
-    is_alone = isinstance(cast.statement, ast.Expr) and cast.statement.value is cast.node
-    is_idle = is_alone or (target is not None and ast.unparse(target) == ast.unparse(module))
-    if not is_idle or not is_pure(module):
+    if not is_only_for_its_effect(cast) or not is_pure(module):
         return ReplaceMethod(cast.span, None)
     *outer, statement = statements_around(cast)
     holder = outer[-1] if outer else None
@@ -66,7 +64,7 @@ def _loaded_in_half(site: Site) -> Site | None:
 
 
 def _fix(fact: HalfWeights, cast: Site) -> Fix | None:
-    edit = _without(cast) or _in_float32(cast)
+    edit = _remove_cast(cast) or _in_float32(cast)
     proof = witness("scaled", fact, [stop("fails", cast)], changes=["format"])
     if edit is None:
         return None

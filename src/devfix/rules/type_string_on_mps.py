@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import replace
 
 from devfix.analysis.index.syntax import receiver
 from devfix.data.edits import ReplaceMethod
@@ -11,7 +10,7 @@ from devfix.data.facts import TypeString
 from devfix.data.findings import Finding, Fix, Stop
 from devfix.data.sites import Site
 from devfix.libraries.pytorch import LEGACY_TYPES
-from devfix.planner.syntax import is_pure, library_name, method_name, source_of
+from devfix.planner.syntax import at_node, is_pure, library_name, method_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import lack, stop
 
@@ -40,11 +39,10 @@ def _asked_earlier(site: Site, name: ast.Name) -> ast.expr | None:
 
 def _question(site: Site, model: ast.expr) -> list[Stop]:
     """The earlier statement that asks for the type's name, if there is one."""
-    around = site.code.enclosing(site.code.span(model))
-    statement = [it for it in around if isinstance(it, ast.stmt)][-1]
-    if statement is site.statement or not isinstance(statement, ast.Assign):
+    asked = at_node(site, model)
+    if asked.statement is site.statement or not isinstance(asked.statement, ast.Assign):
         return []
-    return [stop("bound", replace(site, node=statement.value, statement=statement))]
+    return [stop("bound", asked.at(asked.statement.value))]
 
 
 def _fix(fact: TypeString) -> Fix | None:
@@ -55,8 +53,7 @@ def _fix(fact: TypeString) -> Fix | None:
             edit = ReplaceMethod(site.span, "to", f'"mps", {dtype}')
             return Fix("Move it with `.to`", (edit,), lack(fact)) if dtype else None
         case ast.Call(ast.Attribute(attr="type"), [named], []):
-            is_variable = isinstance(named, ast.Name)
-            model = _asked_earlier(site, named) if is_variable else _asked_of(named)  # type: ignore[arg-type]
+            model = _asked_earlier(site, named) if isinstance(named, ast.Name) else _asked_of(named)
             if model is not None:
                 text = source_of(site, model)
                 edit = ReplaceMethod(site.span, "type_as", text)

@@ -3,75 +3,70 @@
 from __future__ import annotations
 
 import ast
-import re
 
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.memory import holders
-from devfix.analysis.index.syntax import bound_names, last_name
+from devfix.analysis.index.syntax import bound_names, callee_name, keyword, last_name
 from devfix.data.edits import RegisterBuffer
+from devfix.data.facts import history
 from devfix.data.findings import Finding, NoModuleCast, NoOtherCaller
 from devfix.data.sites import PLAIN_ATTRIBUTE, Site, Step
+from devfix.libraries import sharing
 from devfix.planner.kinds import is_set_to_a_number
-from devfix.planner.lending import arguments_of
+from devfix.planner.operands import at_use
 from devfix.planner.plans import Candidate
-from devfix.planner.sharing import is_lent, is_written_later
-from devfix.planner.syntax import assigned_target, enclosing_class, quoted
-from devfix.planner.tensors import at_use
+from devfix.planner.sharing import escapes, is_written_later
+from devfix.planner.syntax import arguments_of, assigned_target, enclosing_class, quoted
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
 
 rule = Rule(__name__)
 
-_TRAINABLE = re.compile(r"requires_grad=True|Parameter\(")
-_HARMLESS_READS = frozenset(
-    {"shape", "size", "dim", "numel", "dtype", "device", "to", "cpu", "copy_"}
-)
-
 
 def _can_register(stray: Stray, step: Step, target: ast.Attribute) -> bool:
     """Whether a buffer would do for every other mention of the attribute."""
     site, cls = step.site, enclosing_class(step.site)
-    if (
-        cls is None
-        or step.pinned
-        or site.function is None
-        or _TRAINABLE.search(site.code.segment(site.node))
-    ):
+    if cls is None or site.function is None or step.pinned or _is_trainable(site.node):
         return False
     if _is_class_attribute(site, cls, target.attr) or is_set_to_a_number(site, target):
         return False
-    if _is_written_by_its_giver(stray, step):
+    if _is_written_by_its_giver(stray, step) or _precedes_base_init(target, site.function):
         return False
-    if any(
-        getattr(n, "attr", "") == "__init__" and n.lineno > target.lineno
-        for n in ast.walk(site.function)
-        if isinstance(n, ast.Attribute)
-    ):
-        return False  # a module has no buffers before its base is initialised
-    failing = [frame.function for clash in stray.clashes for frame in clash.site.stack()]
-    failing += [
-        each.site.function
-        for clash in stray.clashes
-        if clash.stray.trail
-        for each in clash.stray.trail.history()
-    ]
-    seen = {node for function in failing if function for node in ast.walk(function)}
-    harmless = {
-        node.value
-        for node in ast.walk(site.code.tree)
-        if isinstance(node, ast.Attribute) and node.attr in _HARMLESS_READS
-    }
-    if _is_read_from_outside(site, target.attr, seen | harmless):
+    allowed = _reads_that_suit_a_buffer(stray, site)
+    if _is_read_from_outside(site, target.attr, allowed):
         return False
-    for node in ast.walk(cls):
-        if isinstance(node, ast.Attribute) and node.attr == target.attr and node is not target:
-            if isinstance(node.ctx, ast.Load):
-                if node not in seen and node not in harmless:
-                    return False
-            elif not _is_later_update(node, target, site.function, cls):
-                return False
-    return True
+    return all(
+        node in allowed
+        if isinstance(node.ctx, ast.Load)
+        else _is_later_update(node, target, site.function, cls)
+        for node in ast.walk(cls)
+        if isinstance(node, ast.Attribute) and node.attr == target.attr and node is not target
+    )
+
+
+def _is_trainable(value: ast.expr) -> bool:
+    calls = (it for it in ast.walk(value) if isinstance(it, ast.Call))
+    return any(callee_name(it) == "Parameter" or _asks_for_gradients(it) for it in calls)
+
+
+def _asks_for_gradients(call: ast.Call) -> bool:
+    return getattr(keyword(call, "requires_grad"), "value", None) is True
+
+
+def _precedes_base_init(target: ast.Attribute, function: ast.AST) -> bool:
+    """A module has no buffers before its base is initialised."""
+    attributes = (it for it in ast.walk(function) if isinstance(it, ast.Attribute))
+    return any(it.attr == "__init__" and it.lineno > target.lineno for it in attributes)
+
+
+def _reads_that_suit_a_buffer(stray: Stray, site: Site) -> set[ast.AST]:
+    """Those in the functions that lead to a clash, and those that work on any device."""
+    sites = [call for clash in stray.clashes for call in clash.site.stack()]
+    sites += [step.site for clash in stray.clashes for step in history(clash)]
+    followed = {node for it in sites if it.function for node in ast.walk(it.function)}
+    attributes = index_of(site.code).whole.attribute_nodes
+    return followed | {it.value for it in attributes if it.attr in sharing.ALIKE_ON_EVERY_DEVICE}
 
 
 def _is_read_from_outside(site: Site, name: str, allowed: set[ast.AST]) -> bool:
@@ -104,7 +99,7 @@ def _is_written_by_its_giver(stray: Stray, stored: Step) -> bool:
     passed = (step.site for step in earlier if step.event == "passed")
     return any(
         is_written_later(site, names := holders(site.node))
-        or is_lent(site, names, stray.steps, stray.first.site)
+        or escapes(site, names, stray.steps, stray.first.site)
         for site in passed
     )
 

@@ -10,9 +10,10 @@ from devfix.data.facts import Clash, MissingGpu, history
 from devfix.data.findings import Finding, Fix, Related
 from devfix.planner.devices import device_at
 from devfix.planner.gpus import retarget
+from devfix.planner.operands import at_use
 from devfix.planner.plans import Candidate
 from devfix.planner.syntax import method_name
-from devfix.planner.tensors import along_trail, at_use
+from devfix.planner.tensors import along_trail
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray

@@ -7,7 +7,7 @@ import ast
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import receiver
 from devfix.data.sites import Site
-from devfix.planner.syntax import assigned_target, statements_around
+from devfix.planner.syntax import is_only_for_its_effect, statements_around
 
 
 def _mentions(node: ast.AST) -> set[str]:
@@ -16,11 +16,8 @@ def _mentions(node: ast.AST) -> set[str]:
 
 def _movable_statement(move: Site) -> ast.stmt | None:
     """The move's own statement, or the `if` that holds nothing else."""
-    model, target = receiver(move.node), assigned_target(move)
-    if not isinstance(model, (ast.Name, ast.Attribute)):
-        return None
-    alone = isinstance(move.statement, ast.Expr) and move.statement.value is move.node
-    if not alone and (target is None or ast.unparse(target) != ast.unparse(model)):
+    is_named = isinstance(receiver(move.node), (ast.Name, ast.Attribute))
+    if not is_named or not is_only_for_its_effect(move):
         return None
     holder = statements_around(move)[-2:][0]
     only_child = (

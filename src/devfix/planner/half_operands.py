@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import callee_name, keyword, receiver
 from devfix.data.sites import Site
+from devfix.libraries import sharing
 
 
 def target_and_value(
@@ -26,8 +27,8 @@ def target_and_value(
     return (given[0], value) if given and value else None
 
 
-def root_of(node: ast.expr) -> ast.expr:
+def without_copies(node: ast.expr) -> ast.expr:
     """`x`, for `x.detach().cpu()`."""
-    while (inner := receiver(node)) and callee_name(node) in ("detach", "cpu", "clone"):
+    while (inner := receiver(node)) and callee_name(node) in sharing.SAME_VALUES:
         node = inner
     return node

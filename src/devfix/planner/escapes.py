@@ -1,4 +1,4 @@
-"""Code that is handed a value may keep it, write into it or draw beside it, out of sight."""
+"""A value escapes into code that may keep it, write into it or know it by its identity."""
 
 from __future__ import annotations
 
@@ -14,10 +14,7 @@ from devfix.analysis.index.syntax import callee_name, receiver
 from devfix.data.known import UNKNOWN
 from devfix.data.sites import Site
 from devfix.libraries import pytorch, sharing
-
-
-def arguments_of(call: ast.Call) -> list[ast.expr]:
-    return [*call.args, *(it.value for it in call.keywords)]
+from devfix.planner.syntax import arguments_of
 
 
 def _is_familiar(name: str) -> bool:
@@ -30,7 +27,7 @@ def imports_other_code(file: File) -> bool:
     return not all(map(_is_familiar, file.imports.values()))
 
 
-def borrows(site: Site, call: ast.Call) -> bool:
+def may_keep_arguments(site: Site, call: ast.Call) -> bool:
     """Whether a call in the site's function may do more with its arguments than read them."""
     file, name = index_of(site.code), callee_name(call)
     if _is_familiar(dotted := file.qualified(call.func)):
@@ -44,10 +41,10 @@ def borrows(site: Site, call: ast.Call) -> bool:
     return values.get(call.func, UNKNOWN).kind != "module" and owner.kind not in ("tensor", "array")
 
 
-def loans(site: Site, names: set[str]) -> Iterator[ast.Call]:
-    """The calls of the site's function that borrow the memory of one of these variables."""
+def escaping_calls(site: Site, names: set[str]) -> Iterator[ast.Call]:
+    """The calls of the site's function that may keep or change one of these variables."""
     for call in index_of(site.code).contents(site.function or site.code.tree).calls:
-        if any(holders(it) & names for it in arguments_of(call)) and borrows(site, call):
+        if any(holders(it) & names for it in arguments_of(call)) and may_keep_arguments(site, call):
             yield call
 
 

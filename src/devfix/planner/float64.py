@@ -11,7 +11,7 @@ from devfix.data.edits import AppendCall, Edit, Replace, ReplaceMethod, SetKeywo
 from devfix.data.known import UNKNOWN
 from devfix.data.sites import Site
 from devfix.libraries import pytorch
-from devfix.planner.syntax import arguments_text, is_pure, library_name, method_name
+from devfix.planner.syntax import arguments_of, arguments_text, is_pure, library_name, method_name
 
 # A title, and the edits.
 Plan = tuple[str, tuple[Edit, ...]]
@@ -24,7 +24,7 @@ def _imported(site: Site, node: ast.expr) -> str:
     return (known.kind == "import" and known.name) or ""
 
 
-def named_dtype(site: Site, node: ast.expr) -> str | None:
+def _named_dtype(site: Site, node: ast.expr) -> str | None:
     """The dtype that an expression such as `torch.double` or `float` spells."""
     if isinstance(node, ast.Name) and node.id == "float":
         return "float64"
@@ -32,18 +32,14 @@ def named_dtype(site: Site, node: ast.expr) -> str | None:
     if name not in pytorch.DTYPES:
         return None
     name = name.removeprefix("torch.")
-    return pytorch.CAST_METHODS.get(name) or pytorch.COMPLEX_CASTS.get(name, name)
-
-
-def _arguments(call: ast.expr) -> list[ast.expr]:
-    return [*call.args, *(it.value for it in call.keywords)] if isinstance(call, ast.Call) else []
+    return pytorch.CASTS.get(name, name)
 
 
 def _cast_by(site: Site, call: ast.Call) -> str | None:
     """The dtype that a call casts to, if it does nothing else."""
-    method, arguments = method_name(call), _arguments(call)
+    method, arguments = method_name(call), arguments_of(call)
     if method in ("to", "type") and len(arguments) == 1:
-        return named_dtype(site, arguments[0])
+        return _named_dtype(site, arguments[0])
     return None if arguments else pytorch.CAST_METHODS.get(method)
 
 
@@ -67,7 +63,7 @@ def _is_plain_move(site: Site) -> bool:
         return False
     names = {each.arg for each in call.keywords}
     places = len(call.args) + ("device" in names)
-    is_cast = any(named_dtype(site, it) or getattr(it, "attr", "") == "dtype" for it in call.args)
+    is_cast = any(_named_dtype(site, it) or getattr(it, "attr", "") == "dtype" for it in call.args)
     return places <= 1 and names <= {"device", "non_blocking"} and not is_cast
 
 
@@ -119,12 +115,12 @@ def _goes_through_items(node: ast.AST) -> bool:
 def narrowings(site: Site, dtype: str) -> Iterator[Plan]:
     """Edits by which the call gives the nearest dtype that MPS has, best first."""
     call, narrow = site.node, NARROWER[dtype]
-    casts = {it: name for name, it in {**pytorch.CAST_METHODS, **pytorch.COMPLEX_CASTS}.items()}
+    casts = {it: name for name, it in pytorch.CASTS.items()}
     method, spelt = casts[narrow], library_name(site, f"torch.{narrow}")
     if method_name(call) == casts[dtype]:
         yield f"Cast it with `.{method}()`", (ReplaceMethod(site.span, method),)
-    for argument in _arguments(call):
-        if spelt and named_dtype(site, argument) == dtype:
+    for argument in arguments_of(call):
+        if spelt and _named_dtype(site, argument) == dtype:
             yield f"Use `{spelt}`", (Replace(site.code.span(argument), spelt),)
     if spelt and _takes_its_datas_dtype(site):
         yield f"Make it with `dtype={spelt}`", (SetKeyword(site.span, "dtype", spelt),)
