@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from devfix.analysis.index.syntax import FunctionNode, keyword, parameters, passed
 from devfix.data.sites import Site
+from devfix.planner.options import option_name
 from devfix.planner.syntax import at_node, enclosing_class
 
 _FARTHEST = 6
@@ -43,16 +44,16 @@ def setting_of(site: Site) -> Site | None:
 def _settings(node: ast.AST, name: str) -> Iterator[ast.expr | None]:
     match node:
         case ast.ClassDef():
-            yield from _assigned(node, name)
+            yield from values_assigned(node, name)
         case ast.Assign([ast.Attribute(attr=stored)], value) if stored == name:
             yield value
-        case ast.Call(ast.Attribute(attr="add_argument"), flags):
-            spelt = (str(getattr(it, "value", "")).lstrip("-").replace("-", "_") for it in flags)
-            if name in spelt:
-                yield keyword(node, "default")
+        case ast.Call(ast.Attribute(attr="add_argument")) if option_name(node) == name:
+            yield keyword(node, "default")
+        case ast.Call(ast.Attribute(attr="set_defaults")) if default := keyword(node, name):
+            yield default
 
 
-def _assigned(scope: ast.AST, text: str) -> list[ast.expr | None]:
+def values_assigned(scope: ast.AST, text: str) -> list[ast.expr | None]:
     """Each value that the variable is given; None for one that has no expression of its own."""
     values: dict[ast.expr, ast.expr | None] = {}
     pending = list(ast.iter_child_nodes(scope))
@@ -74,11 +75,11 @@ def _source(site: Site) -> Site | None:
         return None
     text = ast.unparse(site.node)
     owner = enclosing_class(site) if text.startswith("self.") else site.function
-    values = _assigned(owner, text) if owner else []
+    values = values_assigned(owner, text) if owner else []
     names = [it.arg for it, _ in parameters(site.function)] if site.function else []
     if text in names:
         return None if values else _given(site, [it for it in names if it != "self"], text)
-    values = values or _assigned(site.code.tree, text)
+    values = values or values_assigned(site.code.tree, text)
     return at_node(site, values[0]) if len(values) == 1 and values[0] else None
 
 
