@@ -181,3 +181,54 @@ def test_a_layers_weight_is_named_only_inside_its_module():
 
 def test_a_model_that_is_sent_to_cuda_follows_the_programs_device():
     assert written("net = nn.Linear(4, 2).cuda()\n") == ["net = nn.Linear(4, 2).to(device)"]
+
+
+def test_a_discarded_move_whose_device_may_be_the_cpu_is_assigned():
+    assert written("""
+        x = torch.ones(4)
+        x.to("cuda" if torch.cuda.is_available() else "cpu")
+        print(model(x))
+    """) == ['x = x.to("cuda" if torch.cuda.is_available() else "cpu")']
+
+
+def test_a_helper_that_always_gets_a_model_on_the_device_moves_its_batch():
+    assert written("""
+        other = nn.Linear(4, 2).to(device)
+        def evaluate(net, loader):
+            for x, in loader:
+                print(net(x))
+        evaluate(model, DataLoader(TensorDataset(torch.ones(2, 4))))
+        evaluate(other, DataLoader(TensorDataset(torch.zeros(2, 4))))
+    """) == ["        x = x.to(device)"]
+
+
+def test_an_attribute_that_is_only_given_tensors_becomes_a_buffer():
+    assert written("""
+        class Centre(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.mean = torch.zeros(4)
+            def forward(self, x):
+                updated = 0.9 * self.mean + 0.1 * x
+                self.mean = updated.detach()
+                return x - self.mean
+        print(Centre().to(device)(torch.ones(4, device=device)))
+    """) == ['        self.register_buffer("mean", torch.zeros(4), persistent=False)']
+
+
+def test_an_array_that_is_only_saved_is_copied():
+    assert written("""
+        import numpy as np
+        out = torch.ones(4, device=device)
+        np.savetxt("out.txt", out.numpy())
+        print(out)
+    """) == ['np.savetxt("out.txt", out.detach().cpu().numpy())']
+
+
+def test_the_parts_of_a_state_are_tensors_whatever_other_layers_there_are():
+    assert written("""
+        cell, gru = nn.LSTMCell(4, 3).to(device), nn.GRU(4, 3)
+        x, h = torch.ones(1, 4, device=device), torch.zeros(1, 3)
+        print(cell(x, (h, torch.zeros(1, 3, device=device))))
+        print(h.numpy())
+    """) == ["print(cell(x, (h.to(x.device), torch.zeros(1, 3, device=device))))"]

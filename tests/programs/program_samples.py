@@ -93,7 +93,10 @@ BROKEN += [each for each in TRAINING + JOBS if each.rules]
 CORRECT_JOBS = [each for each in JOBS if not each.rules]
 DELICATE = snippets("delicate", PREAMBLE)
 FRAGMENTS = snippets("fragments") + snippets("libraries")
-TEMPTING = snippets("tempting", (ROOT / "snippets" / "seeded_preamble.py").read_text())
+SEEDED_PREAMBLE = (ROOT / "snippets" / "seeded_preamble.py").read_text()
+TEMPTING = snippets("tempting", SEEDED_PREAMBLE)
+# The verifier passes the wrong fix of each of these, so only the planner holds it back.
+BEYOND_PROOF = snippets("beyond_proof", SEEDED_PREAMBLE)
 # One of these loads the last file of its folder, so the script's name has to come first.
 TRAPS = [
     Sample(f"traps/{path.stem}", {"app.py": path.read_text()})

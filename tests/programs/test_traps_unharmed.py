@@ -3,7 +3,7 @@
 import pytest
 from harm import Runs
 from outcomes import changes, findings, fixed, listed
-from program_samples import TEMPTING, TRAPS
+from program_samples import BEYOND_PROOF, TEMPTING, TRAPS
 
 # These run on every machine, and have no fault of their own.
 FAULTLESS = [
@@ -17,7 +17,7 @@ FAULTLESS = [
 ]
 # Of the programs that fail on some machine, the least share that safe fixes make run on all.
 CURED = 0.6
-SAMPLES = TEMPTING + TRAPS
+SAMPLES = TEMPTING + BEYOND_PROOF + TRAPS
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def test_safe_fixes_harm_no_run(sample, runs):
 
 
 def test_most_are_cured_all_the_same(runs):
-    reported = [sample for sample in TEMPTING if findings(sample)]
+    reported = [sample for sample in TEMPTING + BEYOND_PROOF if findings(sample)]
     results = [fixed(sample, unsafe=False) for sample in reported]
     cured = [it for it in results if it.changed and not any(runs.statuses(it.program))]
     assert len(cured) >= CURED * len(reported), f"{len(cured)} of {len(reported)} are cured"

@@ -20,6 +20,8 @@ WRITING = names(
     "fill sort put resize itemset partition copyto shuffle fill_diagonal putmask at place"
     " put_along_axis"
 )
+# The starts of the names of NumPy's functions that give no result, and only read their arguments.
+ARRAY_OUTPUT = ("numpy.save", "numpy.testing.")
 # Functions that update their running statistics: their second and third arguments.
 KEEPING_STATISTICS = names("batch_norm instance_norm")
 STATISTICS = ("running_mean", "running_var")
@@ -57,5 +59,11 @@ MODULE_CHAIN = PRECISION_CASTS | names("to cuda cpu eval train float requires_gr
 ALIKE_ON_EVERY_DEVICE = names("shape size dim numel dtype device to cpu copy_")
 # Methods that give a tensor's values in its dtype.
 SAME_VALUES = names("detach cpu clone")
+# Methods and attributes whose result needs no gradient.
+WITHOUT_GRADIENTS = names("detach data argmax argmin")
+LAYERS_WITH_ONE_STATE = names("RNN GRU RNNCell GRUCell")
+LAYERS_WITH_TWO_STATES = names("LSTM LSTMCell")
+# They tell what kind of value their first argument is.
+KIND_TESTS = names("isinstance type hasattr is_tensor")
 # Their first argument names a device.
 TAKING_A_DEVICE_FIRST = names("to cuda device set_device set_default_device")

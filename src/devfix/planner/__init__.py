@@ -1,1 +1,1 @@
-"""Chooses the edits that cure a group of clashes: the fewest, nearest the cause, and harmless."""
+"""Chooses the edits that cure a group of clashes: harmless ones, then few, then near the cause."""

@@ -11,7 +11,11 @@ from devfix.data.facts import Clash
 from devfix.data.known import UNKNOWN, Known
 from devfix.data.sites import PART_OF_BATCH, Site, Step
 from devfix.libraries import aliasing, sharing
+from devfix.planner.callers import seen_callers_only
+from devfix.planner.control_flow import is_avoidable
+from devfix.planner.kinds import has_several_callers, is_kind_tested
 from devfix.planner.plans import Candidate
+from devfix.planner.sharing import aliases
 from devfix.planner.syntax import fresh_name, library_name
 
 _TENSOR_FIELDS = aliasing.DESCRIBING | sharing.VIEWS | {"device", "grad"}
@@ -21,21 +25,38 @@ def move_batch(step: Step, clash: Clash, device: str) -> Candidate | None:
     site, node, statement = step.site, step.site.node, step.site.statement
     if not isinstance(node, ast.Name) or not isinstance(node.ctx, ast.Store):
         return None
+    is_given = _is_loader_given(site)
+    # Only a use that every turn comes to shows what another caller's loader gives.
+    is_unshown = is_given and (is_avoidable(step, clash) or is_kind_tested(site, node.id))
+    if is_unshown and has_several_callers(site):
+        return None
     moved: str | None = f"{node.id}.to({device})"
     if step.detail == PART_OF_BATCH:
         # The loop's own site was noted before the variable had its value.
         later = next((it for it in clash.site.stack() if it.activation == site.activation), site)
-        moved = all_moved(later, node.id, later.view.scope().get(node.id, UNKNOWN), device)
+        batch = later.view.scope().get(node.id, UNKNOWN)
+        moved = all_moved(later, node.id, batch, device, may_have_more=is_given)
     elif _is_taken_apart(site, node.id, clash):
         return None
     if moved is None:
         return None
     code = f"{node.id} = {moved}"
     if isinstance(statement, ast.For) and node in ast.walk(statement.target):
-        return Candidate(f"Add `{code}`", Insert(site.code.span(statement.body[0]), code))
-    if isinstance(statement, ast.Assign) and node in ast.walk(statement.targets[0]):
-        return Candidate(f"Add `{code}`", Insert(site.code.span(statement), code, after=True))
-    return None
+        edit = Insert(site.code.span(statement.body[0]), code)
+    elif isinstance(statement, ast.Assign) and node in ast.walk(statement.targets[0]):
+        edit = Insert(site.code.span(statement), code, after=True)
+    else:
+        return None
+    return Candidate(f"Add `{code}`", edit, provisos=seen_callers_only(site) if is_unshown else ())
+
+
+def _is_loader_given(site: Site) -> bool:
+    """Whether the batch comes from a parameter, for which each caller has its own loader."""
+    if site.function is None:
+        return False
+    source = getattr(site.statement, "iter", None) or getattr(site.statement, "value", site.node)
+    names = aliases(site, {it.id for it in ast.walk(source) if isinstance(it, ast.Name)})
+    return any(it.arg in names for it, _ in parameters(site.function) if it.arg != "self")
 
 
 def _is_taken_apart(site: Site, name: str, clash: Clash) -> bool:
@@ -82,8 +103,13 @@ def has_parts(body: ast.AST, names: set[str], line: int) -> bool:
     return False
 
 
-def all_moved(site: Site, name: str, batch: Known, device: str) -> str | None:
-    """An expression for a batch of the same type, with each of its tensors moved."""
+def all_moved(
+    site: Site, name: str, batch: Known, device: str, may_have_more: bool = False
+) -> str | None:
+    """An expression for a batch of the same type, with each of its tensors moved.
+
+    With `may_have_more`, it also suits a batch that has other items than those that were seen.
+    """
     if batch.name == "batch":
         return f"{name}.to({device})"
     parts = batch.items.values()
@@ -91,7 +117,7 @@ def all_moved(site: Site, name: str, batch: Known, device: str) -> str | None:
         return None  # a part that is not known may be a tensor that is needed where it is
     key, item = fresh_name("key", device, name), fresh_name("value", device, name)
     each = f"{item}.to({device})"
-    if any(part.kind != "tensor" for part in parts) or "*" in batch.items:
+    if may_have_more or "*" in batch.items or any(part.kind != "tensor" for part in parts):
         is_tensor = library_name(site, "torch.is_tensor")
         if is_tensor is None:
             return None

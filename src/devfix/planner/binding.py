@@ -1,4 +1,4 @@
-"""Whether a name has its value on every path, and not only on the one that the analysis took."""
+"""What a name is bound to on every path, and not only on the one that the analysis took."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from devfix.analysis.index.file import index_of
-from devfix.analysis.index.syntax import blocks, parameters
+from devfix.analysis.index.syntax import blocks, last_name, parameters
+from devfix.data.known import UNKNOWN
 from devfix.data.sites import Site
 from devfix.planner.control_flow import JUMPS
-from devfix.planner.syntax import statements_around
+from devfix.planner.syntax import is_pure, statements_around
 
 
 def is_always_bound(site: Site, dotted: str) -> bool:
@@ -49,11 +50,12 @@ def _is_bound_before(site: Site, name: str) -> bool:
 
 
 def _stores(node: ast.AST | None, name: str) -> bool:
-    return node is not None and name in _stored_in(node)
+    return node is not None and name in stored_in(node)
 
 
 @lru_cache(maxsize=8192)
-def _stored_in(node: ast.AST) -> frozenset[str]:
+def stored_in(node: ast.AST) -> frozenset[str]:
+    """The text of each variable, attribute and item that a piece of code assigns."""
     stored = (it for it in ast.walk(node) if isinstance(getattr(it, "ctx", None), ast.Store))
     return frozenset(map(ast.unparse, stored))
 
@@ -75,3 +77,31 @@ def _binds(block: Sequence[ast.stmt], name: str) -> bool:
         if is_bound:
             return True
     return False
+
+
+def is_rebound_before(site: Site, name: str) -> bool:
+    """Whether the site's function has assigned the variable on every path that leads here."""
+    body = _body(site.function) if site.function else []
+    earlier = (it for it in body if it.lineno < site.statement.lineno)
+    return any(isinstance(it, ast.Assign) and name in map(last_name, it.targets) for it in earlier)
+
+
+def is_assignable(site: Site, node: ast.expr) -> bool:
+    """Whether a new statement at the site can assign to it."""
+    values = site.view.values()
+    if not is_pure(node) or values.get(node, UNKNOWN).parameter:
+        return False  # a module refuses a plain tensor in place of a parameter
+    if isinstance(node, ast.Subscript):
+        container = values.get(node.value, UNKNOWN)
+        return container.kind == "mapping" or container.name == "list"
+    if isinstance(node, ast.Attribute):
+        return ast.unparse(node) in site.view.scope()  # which a property is not
+    if not isinstance(node, ast.Name):
+        return False
+    # Assigning to a name from an outer scope would make it local, and unbound.
+    return site.function is None or any(
+        (isinstance(inner, ast.Name) and inner.id == node.id and isinstance(inner.ctx, ast.Store))
+        or (isinstance(inner, ast.arg) and inner.arg == node.id)
+        or (isinstance(inner, (ast.Global, ast.Nonlocal)) and node.id in inner.names)
+        for inner in ast.walk(site.function)
+    )

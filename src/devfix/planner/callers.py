@@ -6,19 +6,20 @@ import ast
 from dataclasses import replace
 from itertools import pairwise
 
-from devfix.analysis.index.syntax import parameters
+from devfix.analysis.index.syntax import parameters, passed
 from devfix.data.edits import Replace
 from devfix.data.facts import Clash, history
 from devfix.data.findings import NoOtherCaller, Proviso
-from devfix.data.known import UNKNOWN
+from devfix.data.known import UNKNOWN, Place
 from devfix.data.sites import Site, Step
 from devfix.libraries import pytorch
 from devfix.planner.devices import placed_at
-from devfix.planner.kinds import could_be_a_number, is_a_callback
+from devfix.planner.kinds import caller_may_pass_a_number, calls_in_file, is_a_callback
 from devfix.planner.plans import Candidate
 from devfix.planner.syntax import enclosing_class
 
 _NO_TENSOR = "another caller may pass a number, which has no device"
+_OTHER_MODEL = "another call gives this function a module that may be on another device"
 
 
 def with_caller_provisos(
@@ -26,15 +27,48 @@ def with_caller_provisos(
 ) -> Candidate:
     """The candidate, with what it takes for granted of the callers that were not seen."""
     site = step.site if step else clash.site
-    provisos = provisos_for(step, clash, device)
+    provisos = candidate.provisos + provisos_for(step, clash, device)
     owner = ast.Name(device.removesuffix(".device")) if device.endswith(".device") else None
     moved = step.site.node if step else clash.stray.node
     is_guarded = isinstance(candidate.edit, Replace)
-    if could_be_a_number(site, owner) or (could_be_a_number(site, moved) and not is_guarded):
+    if caller_may_pass_a_number(site, owner) or (
+        caller_may_pass_a_number(site, moved) and not is_guarded
+    ):
         provisos += seen_callers_only(site)
         if is_a_callback(site):
             candidate = replace(candidate, risk=_NO_TENSOR)
+    if _overrides_callers(site, clash, device):
+        candidate = for_one_device(candidate, site, clash)
     return replace(candidate, provisos=provisos)
+
+
+def for_one_device(candidate: Candidate, site: Site, clash: Clash) -> Candidate:
+    """The candidate, which sends a value to the same device whoever calls the site's function."""
+    if candidate.risk or not _may_get_a_module_elsewhere(site, clash.partner.known.place):
+        return candidate
+    return replace(candidate, risk=_OTHER_MODEL)
+
+
+def _may_get_a_module_elsewhere(site: Site, place: Place | None) -> bool:
+    """Whether the function was given a module at `place`, and not every call is shown to be."""
+    if site.function is None or site.caller is None:
+        return False
+    names = [it.arg for it, _ in parameters(site.function) if it.arg not in ("self", "cls")]
+    scope, at_call = site.view.scope(), site.caller.view
+    for position, name in enumerate(names):
+        known = scope.get(name, UNKNOWN)
+        if known.kind != "module" or known.place != place:
+            continue
+        if is_a_callback(site):
+            return True
+        seen = passed(site.caller.node, position, name)
+        for given in filter(None, (passed(it, position, name) for it in calls_in_file(site))):
+            text = ast.unparse(given)
+            other = at_call.values().get(given) or at_call.scope().get(text, UNKNOWN)
+            is_same = seen is not None and text == ast.unparse(seen)
+            if other.place != place and not (is_same and other.place is None):
+                return True
+    return False
 
 
 def provisos_for(step: Step | None, clash: Clash, device: str) -> tuple[Proviso, ...]:

@@ -10,10 +10,15 @@ from devfix.analysis.index.memory import holders
 from devfix.data.edits import AppendCall, Replace, Wrap
 from devfix.data.facts import Clash, history
 from devfix.data.known import UNKNOWN, Known
+from devfix.data.sites import Site
 from devfix.planner.callers import with_caller_provisos
 from devfix.planner.devices import device_of, partner_device
 from devfix.planner.factories import append_move, can_take_device, make_on_device
-from devfix.planner.kinds import could_be_a_number, is_set_to_a_number
+from devfix.planner.kinds import (
+    caller_may_pass_a_number,
+    may_be_pair_or_tensor,
+    may_become_a_number,
+)
 from devfix.planner.plans import Candidate
 from devfix.planner.syntax import fresh_name, is_pure, library_name, method_name, quoted, source_of
 from devfix.planner.writes import is_stored_into, overwrites_its_input
@@ -32,29 +37,44 @@ def at_use(clash: Clash) -> Iterator[Candidate]:
     if candidate := _move_operand(clash, node, device):
         risk = _OVERWRITES if is_changed_by_its_use(clash) else None
         yield with_caller_provisos(replace(candidate, risk=risk), None, clash, device)
-    if could_be_a_number(clash.site, node) or is_set_to_a_number(clash.site, node):
+    if caller_may_pass_a_number(clash.site, node) or may_become_a_number(clash.site, node):
         yield from _move_if_tensor(clash, node, device)
 
 
 def _move_operand(clash: Clash, node: ast.expr, device: str) -> Candidate | None:
     site = clash.site
     known = site.view.values().get(node, UNKNOWN)
-    if is_set_to_a_number(site, node):
+    if may_become_a_number(site, node):
         return None
     if _may_be_none(clash, node) or not all(map(_can_be_operand, known.others)):
         return None
     origin = next(iter(history(clash)), None)
     if origin and origin.site.node is node and origin.event == "made" and can_take_device(origin):
         return make_on_device(site, node, device)
+    if clash.meeting == "state" and may_be_pair_or_tensor(site, node):
+        return _move_either_state(site, node, device)
     if known.kind == "tensor" or known.name == "batch":
         return append_move(site, node, device)
     if known.kind == "sequence" and not isinstance(node, ast.GeneratorExp):
-        part = fresh_name("part", device)
-        each = f"{part}.to({device}) for {part} in __it__"
+        each = _each_part_moved(device)
         template = f"tuple({each})" if clash.meeting == "state" else f"[{each}]"
         edit = Wrap(site.code.span(node), template)
         return Candidate(f"Move each part with `.to({device})`", edit)
     return None
+
+
+def _each_part_moved(device: str) -> str:
+    part = fresh_name("part", device)
+    return f"{part}.to({device}) for {part} in __it__"
+
+
+def _move_either_state(site: Site, node: ast.expr, device: str) -> Candidate | None:
+    is_tensor, text = library_name(site, "torch.is_tensor"), source_of(site, node)
+    if is_tensor is None or not is_pure(node):
+        return None
+    template = f"{text}.to({device}) if {is_tensor}({text}) else tuple({_each_part_moved(device)})"
+    title = f"Move it, or each part of it, with `.to({device})`"
+    return Candidate(title, Wrap(site.code.span(node), template))
 
 
 def _move_if_tensor(clash: Clash, node: ast.expr, device: str) -> Iterator[Candidate]:
@@ -109,7 +129,7 @@ def partner_to_stray(clash: Clash) -> Iterator[Candidate]:
     known = site.view.values().get(partner, UNKNOWN) if partner else UNKNOWN
     if partner is None or known.kind != "tensor" or known.others or clash.meeting != "combine":
         return
-    if is_set_to_a_number(site, partner) or is_stored_into(site, partner):
+    if may_become_a_number(site, partner) or is_stored_into(site, partner):
         return
     is_plain = move.activation == site.activation and not clash.stray.sometimes
     if is_plain and method_name(move.node) == "cpu":

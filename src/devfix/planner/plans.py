@@ -25,31 +25,33 @@ Proposer = Callable[[Clash], Iterable[Candidate]]
 
 def choose(proposals: Sequence[Sequence[Candidate]], trusting: bool = True) -> list[Candidate]:
     """A cure for each clash that has one. Unless `trusting`, no proviso is taken to hold."""
-    uncured = [_by_place(it if trusting else map(_doubted, it)) for it in proposals if it]
+    uncured = [
+        _by_target(it if trusting else map(_with_provisos_as_risks, it)) for it in proposals if it
+    ]
     chosen = []
     while uncured:
         best = min(
             uncured[0].values(),
-            key=lambda it: (it.risk is not None, -sum(_place(it) in other for other in uncured)),
+            key=lambda it: (it.risk is not None, -sum(_target(it) in other for other in uncured)),
         )
         chosen.append(best)
-        uncured = [options for options in uncured if _place(best) not in options]
+        uncured = [options for options in uncured if _target(best) not in options]
     return chosen
 
 
-def _by_place(candidates: Iterable[Candidate]) -> dict[object, Candidate]:
+def _by_target(candidates: Iterable[Candidate]) -> dict[object, Candidate]:
     found: dict[object, Candidate] = {}
     for candidate in candidates:
-        found.setdefault(_place(candidate), candidate)
+        found.setdefault(_target(candidate), candidate)
     return found
 
 
-def _place(candidate: Candidate) -> object:
+def _target(candidate: Candidate) -> object:
     """Two clashes share a cure if it changes the same thing, however each spells the device."""
     return type(candidate.edit), candidate.edit.target
 
 
-def _doubted(candidate: Candidate) -> Candidate:
+def _with_provisos_as_risks(candidate: Candidate) -> Candidate:
     if not candidate.provisos:
         return candidate
     return replace(candidate, risk=candidate.risk or candidate.provisos[0].risk, provisos=())

@@ -15,7 +15,7 @@ from devfix.data.sites import SOMETIMES, Site, Step
 from devfix.libraries import pytorch
 from devfix.planner.backends import is_always_nccl
 from devfix.planner.batches import move_batch
-from devfix.planner.callers import provisos_for, with_caller_provisos
+from devfix.planner.callers import for_one_device, provisos_for, with_caller_provisos
 from devfix.planner.control_flow import always_leads_to, is_avoidable
 from devfix.planner.devices import device_at, partner_device, unguarded_gpu_move
 from devfix.planner.draws import (
@@ -32,7 +32,7 @@ from devfix.planner.factories import (
     method_chain,
     unset_device,
 )
-from devfix.planner.kinds import is_set_to_a_number
+from devfix.planner.kinds import may_become_a_number
 from devfix.planner.operands import at_use, index_to_cpu, is_changed_by_its_use
 from devfix.planner.plans import Candidate
 from devfix.planner.ranks import local_rank_at
@@ -68,7 +68,9 @@ def like_the_partner(clash: Clash) -> Iterator[Candidate]:
             title = f"Move it with `.{method}({arguments})`, like the other"
             candidate = replace(candidate, title=title, edit=replace(candidate.edit, method=method))
         if candidate and (arguments or isinstance(candidate.edit, AppendCall)):
-            yield replace(candidate, provisos=provisos_for(step, clash, arguments))
+            candidate = for_one_device(candidate, step.site, clash)
+            provisos = candidate.provisos + provisos_for(step, clash, arguments)
+            yield replace(candidate, provisos=provisos)
 
 
 def onto_own_gpu(clash: InCollective) -> Iterator[Candidate]:
@@ -167,6 +169,6 @@ def move_at_birth(step: Step, device: str) -> Edit:
 
 def _is_always_a_tensor(site: Site, node: ast.expr) -> bool:
     if isinstance(node, ast.Subscript):
-        return True
+        return not may_become_a_number(site, node)
     known = site.view.scope().get(ast.unparse(node), UNKNOWN)
-    return known.kind == "tensor" and not known.others and not is_set_to_a_number(site, node)
+    return known.kind == "tensor" and not known.others and not may_become_a_number(site, node)

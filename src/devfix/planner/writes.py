@@ -1,4 +1,4 @@
-"""Writes that a copy made in the operation itself would take for its own."""
+"""Writes that would go into a copy, or miss it, if one were made in the operation itself."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ from collections.abc import Iterator
 
 from devfix.analysis.index.file import File, index_of
 from devfix.analysis.index.memory import bindings, holders, surely_written
-from devfix.analysis.index.syntax import callee_name, keyword, last_name
+from devfix.analysis.index.syntax import callee_name, keyword, last_name, parameters
 from devfix.data.facts import Clash, history
 from devfix.data.findings import NoWriter, Proviso
 from devfix.data.known import UNKNOWN
 from devfix.data.sites import Site
 from devfix.libraries import sharing
-from devfix.planner.escapes import escaping_calls, may_keep_arguments
-from devfix.planner.kinds import is_given
+from devfix.planner.binding import is_rebound_before, stored_in
+from devfix.planner.escapes import may_keep_arguments
+from devfix.planner.kinds import has_several_callers, is_given
 from devfix.planner.sharing import aliases, escapes, is_written_later, reads_of, sure_writes_to
 from devfix.planner.syntax import arguments_of
 
@@ -64,13 +65,37 @@ def _in_place_layers(file: File, _: None) -> set[str]:
     return {last_name(target) for target, value in bound if _works_in_place(value)}
 
 
-def _writes_after(site: Site, names: set[str]) -> Iterator[ast.expr]:
+def _sure_writes_after(site: Site, names: set[str]) -> Iterator[ast.expr]:
     return (it for it in sure_writes_to(site, names) if site.code.span(it).end >= site.span.end)
 
 
 def _is_read_after(site: Site, names: set[str], write: ast.expr) -> bool:
-    end = site.code.span(write).end
-    return any(site.code.span(it).start >= end for it in reads_of(site, _with_owners(names)))
+    """Further down, or in the next turn of a loop that does not assign the variable anew."""
+    span = site.code.span(write)
+    start = span.end
+    loops = [it for it in site.code.enclosing(span) if isinstance(it, (ast.For, ast.While))]
+    if loops and names.isdisjoint(stored_in(loops[-1])):
+        start = site.code.span(loops[-1]).start
+    return any(site.code.span(it).start >= start for it in reads_of(site, _with_owners(names)))
+
+
+def _is_seen_after(site: Site, tensors: set[str], write: ast.expr) -> bool:
+    """Whether any code may read these tensors after the write, a caller's included."""
+    if _is_read_after(site, tensors, write):
+        return True
+    if site.function is None:
+        return False
+    own = {name for name in stored_in(site.function) if name.isidentifier()}
+    given = {it.arg for it, _ in parameters(site.function)}
+    if tensors - own - given:
+        return True  # an attribute or a global outlives the call
+    if all(is_rebound_before(site, name) for name in tensors & given):
+        return False
+    caller = site.caller
+    if caller is None or has_several_callers(site):
+        return True
+    passed = {name for it in arguments_of(caller.node) for name in holders(it)}
+    return bool(passed) and _is_seen_after(caller, aliases(caller, passed), caller.node)
 
 
 def _with_owners(names: set[str]) -> set[str]:
@@ -85,23 +110,35 @@ def unless_written_by_a_helper(site: Site, tensor: ast.expr) -> tuple[Proviso, .
     sources = holders(tensor)
     if callee_name(site.node) not in sharing.VIEWS or not sources:
         return ()
-    statement = site.statement
-    targets = (target for target, value in bindings(statement) if holders(value) & sources)
+    targets = (target for target, value in bindings(site.statement) if holders(value) & sources)
     arrays = {name for target in targets for name in holders(target)}
-    calls = [*escaping_calls(site, aliases(site, arrays, apart=sources))]
-    calls += [
-        it
-        for it in ast.walk(statement)
-        if isinstance(it, ast.Call)
-        and site.node in arguments_of(it)
-        and may_keep_arguments(site, it)
-    ]
     tensors = aliases(site, sources, apart=arrays)
-    outlives = site.function is not None and any("." in name for name in tensors)
-    file = index_of(site.code)
-    seen = (it for it in calls if outlives or _is_read_after(site, tensors, it))
-    names = {file.original_name(it.func) for it in seen}
+    calls = _calls_given(site, aliases(site, arrays, apart=sources))
+    seen = (
+        it for it in calls if may_keep_arguments(site, it) and _is_seen_after(site, tensors, it)
+    )
+    names = {index_of(site.code).original_name(it.func) for it in seen}
     return tuple(NoWriter(site.code.path, name) for name in sorted(names) if name)
+
+
+def _calls_given(site: Site, arrays: set[str]) -> Iterator[ast.Call]:
+    """The calls that get the array made at the site, at once or through these variables."""
+    for call in index_of(site.code).contents(site.function or site.code.tree).calls:
+        if any(it is site.node or holders(it) & arrays for it in arguments_of(call)):
+            yield call
+
+
+def _may_write_into_arguments(site: Site, call: ast.Call) -> bool:
+    """Of the calls that `NoWriter` cannot judge: a library's, and the constructor of a class."""
+    file, name = index_of(site.code), callee_name(call)
+    dotted = file.qualified(call.func)
+    if name in sharing.WRITING or getattr(keyword(call, "copy"), "value", None) is False:
+        return True
+    if dotted.startswith("numpy."):
+        # Nothing else is worth a call whose result is thrown away.
+        return call in file.whole.discarded and not dotted.startswith(sharing.ARRAY_OUTPUT)
+    is_own = site.view.values().get(call.func, UNKNOWN).kind == "function" and name[:1].isupper()
+    return is_own or any(cls.name == name for cls, _ in file.classes)
 
 
 def relies_on_sharing(site: Site, tensor: ast.expr) -> bool:
@@ -125,7 +162,7 @@ def _is_shared(site: Site, sources: set[str], is_returned: bool) -> bool:
         return is_argument and _is_shared(caller, given, True)
     targets = (target for target, value in bindings(statement) if gives_array(value))
     arrays = {name for target in targets for name in holders(target)}
-    if not arrays or not arrays.isdisjoint(sources):
+    if not arrays.isdisjoint(sources):
         return False
     tensors = aliases(site, sources, apart=arrays)
     arrays = aliases(site, arrays, apart=tensors)
@@ -133,6 +170,7 @@ def _is_shared(site: Site, sources: set[str], is_returned: bool) -> bool:
     outlives = site.function is not None and any("." in name for name in tensors)
     if outlives and any("." in name for name in arrays) and is_written_later(site, tensors):
         return True
-    return any(
-        outlives or _is_read_after(site, tensors, it) for it in _writes_after(site, arrays)
-    ) or any(_is_read_after(site, arrays, it) for it in _writes_after(site, tensors))
+    calls = (it for it in _calls_given(site, arrays) if _may_write_into_arguments(site, it))
+    if any(_is_seen_after(site, tensors, it) for it in (*_sure_writes_after(site, arrays), *calls)):
+        return True
+    return any(_is_read_after(site, arrays, it) for it in _sure_writes_after(site, tensors))

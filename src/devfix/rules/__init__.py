@@ -22,20 +22,22 @@ def _rules() -> list[Rule]:
 
 
 def review(facts: Sequence[Fact]) -> list[Finding]:
+    """The findings of every rule, in the order of the code."""
     if not facts:
         return []
+    # Most files give no fact, and so never pay for importing the rules and the planner.
     from devfix.rules.support.rule import apply_rules
 
     return without_repeats(apply_rules(_rules(), facts))
 
 
 def _preference(finding: Finding) -> tuple[int, ...]:
-    """The surest, then one that has a fix, then one that shows what fails."""
+    """The surest, then one with a fix, then one that names its operand, then one for one GPU."""
     return doubt(finding.basis), finding.fix is None, finding.operand is None, finding.machine != 1
 
 
 def without_repeats(findings: Iterable[Finding]) -> list[Finding]:
-    """One finding for each place in the code."""
+    """One finding for each span, whatever its rule, and for an operand only the surest causes."""
     best: dict[object, Finding] = {}
     surest: dict[object, int] = {}
     for finding in sorted(findings, key=_preference):

@@ -5,18 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 
 from devfix.analysis.index.file import index_of
-from devfix.analysis.index.syntax import passed, receiver
-from devfix.data.edits import Edit, Replace, Wrap
+from devfix.analysis.index.syntax import receiver
+from devfix.data.edits import Edit, Replace
 from devfix.data.facts import CompiledKeys
 from devfix.data.findings import Finding, Fix, Related
 from devfix.planner.syntax import is_pure, source_of
 from devfix.rules.support.rule import Rule
+from devfix.rules.support.state_dicts import risk_of_matching_keys, without_prefix
 from devfix.rules.witness import stop, witness
 
 rule = Rule(__name__)
 
-_STRIPPED = '{key.removeprefix("_orig_mod."): value for key, value in __it__.items()}'
-_NEVER_LOADED = "with `strict=False` the program ran, on weights that were never loaded"
+_PREFIX = "_orig_mod."
 _MAY_BE_COMPILED = "where the model is compiled too, it needs the keys as they are"
 
 
@@ -25,7 +25,7 @@ def _fix(fact: CompiledKeys) -> Fix | None:
     site, model = fact.site, receiver(fact.site.node)
     if model is None or fact.state is None:
         return None
-    edits: list[Edit] = [Wrap(site.code.span(fact.state), _STRIPPED)]
+    edits: list[Edit] = [without_prefix(site, fact.state, _PREFIX)]
     may_be_compiled = not fact.prefixed or site.function or index_of(site.code).mentions("compile")
     if is_pure(model) and may_be_compiled:
         text = source_of(site, model)
@@ -33,9 +33,8 @@ def _fix(fact: CompiledKeys) -> Fix | None:
     elif not fact.prefixed:
         return None
     proof = witness("checkpoint", fact, [stop("restored", site)])
-    proof = replace(proof, subject="_orig_mod." if fact.prefixed else "")
-    strict = passed(site.node, 1, "strict")
-    risk = _NEVER_LOADED if strict and getattr(strict, "value", None) is not True else None
+    proof = replace(proof, subject=_PREFIX if fact.prefixed else "")
+    risk = risk_of_matching_keys(site)
     risk = risk or (_MAY_BE_COMPILED if may_be_compiled and not is_pure(model) else None)
     return Fix("Load plain keys into the original module", tuple(edits), proof, risk)
 

@@ -11,6 +11,7 @@ from devfix.data.facts import NeedsCpu
 from devfix.data.findings import Finding, Fix
 from devfix.data.known import UNKNOWN
 from devfix.data.sites import Site
+from devfix.libraries import sharing
 from devfix.planner.kinds import is_given
 from devfix.planner.syntax import (
     is_pure,
@@ -53,11 +54,17 @@ def _to_cpu(site: Site, node: ast.expr) -> list[Edit]:
     if not is_receiver and _may_be_other(site, node):
         return _to_cpu_if_tensor(site, node)
     # `.cpu()` alone leaves a tensor that needs gradients, which NumPy refuses too.
-    detached = any(
-        word in ast.unparse(node) for word in (".detach()", ".data", ".cpu()", "argmax(")
-    )
-    span = site.code.span(node)
-    return [*([] if detached else [AppendCall(span, "detach")]), AppendCall(span, "cpu")]
+    methods = ["cpu"] if _is_detached(node) else ["detach", "cpu"]
+    return [AppendCall(site.code.span(node), method) for method in methods]
+
+
+def _is_detached(node: ast.expr) -> bool:
+    match node:
+        case ast.Attribute(owner, name) | ast.Call(ast.Attribute(owner, name)):
+            return name in sharing.WITHOUT_GRADIENTS or _is_detached(owner)
+        case ast.Subscript(owner):
+            return _is_detached(owner)
+    return False
 
 
 def _only_filled_and_converted(fill: Site, fact: NeedsCpu, name: ast.expr) -> bool:

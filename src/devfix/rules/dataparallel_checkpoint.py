@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.file import index_of
-from devfix.analysis.index.syntax import keyword, receiver
+from devfix.analysis.index.syntax import receiver
 from devfix.data.edits import Edit, Insert, Replace, Wrap
 from devfix.data.facts import KeyMismatch, PickledWrapper, SavedWrapper
 from devfix.data.findings import Finding, Fix, Related
@@ -13,12 +13,12 @@ from devfix.libraries import pytorch
 from devfix.planner.modules import inner_module
 from devfix.planner.syntax import assigned_target, is_pure, library_name, source_of
 from devfix.rules.support.rule import Rule
+from devfix.rules.support.state_dicts import risk_of_matching_keys, without_prefix
 from devfix.rules.witness import stop, witness
 
 rule = Rule(__name__)
 
 _NEW_FORMAT = "whatever loads the file has to expect state dicts"
-_NEVER_LOADED = "with `strict=False` the program ran, on weights that were never loaded"
 
 
 def _unwrap(fact: PickledWrapper) -> Fix | None:
@@ -82,9 +82,8 @@ def _match_keys(fact: KeyMismatch) -> Fix | None:
     if not fact.prefixed or index_of(site.code).mentions("DataParallel", "DistributedDataParallel"):
         edits.append(Replace(site.code.span(model), inner_module(site, model)))
     if fact.prefixed:
-        stripped = '{key.removeprefix("module."): value for key, value in __it__.items()}'
-        edits.append(Wrap(site.code.span(state), stripped))
-    risk = _NEVER_LOADED if keyword(site.node, "strict") else None
+        edits.append(without_prefix(site, state, "module."))
+    risk = risk_of_matching_keys(site)
     contents = fact.saved.contents if fact.saved else None
     proof = witness("checkpoint", fact, [stop("restored", site)], saved=contents)
     return Fix("Load plain keys into the inner module", tuple(edits), proof, risk)

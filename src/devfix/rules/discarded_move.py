@@ -13,12 +13,13 @@ from devfix.data.grades import grade
 from devfix.data.known import CPU, UNKNOWN
 from devfix.data.sites import Site, Step
 from devfix.libraries.pytorch import MOVE_METHODS
+from devfix.planner.binding import is_assignable
 from devfix.planner.control_flow import is_avoidable
 from devfix.planner.draws import changes_draws
 from devfix.planner.operands import at_use
 from devfix.planner.plans import Candidate
 from devfix.planner.sharing import breaks_sharing
-from devfix.planner.syntax import is_pure, method_name, quoted, source_of
+from devfix.planner.syntax import method_name, quoted, source_of
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray, dropped_move_home, is_dropped_move_away
@@ -32,32 +33,12 @@ _WORKS_WITHOUT = "a run that works with the tensor on the CPU would find it on t
 _WORKS_ON_GPU = "a run that works with the tensor on the GPU would find it on the CPU"
 
 
-def _is_assignable(site: Site, node: ast.expr) -> bool:
-    values = site.view.values()
-    if not is_pure(node) or values.get(node, UNKNOWN).parameter:
-        return False  # a module refuses a plain tensor in place of a parameter
-    if isinstance(node, ast.Subscript):
-        container = values.get(node.value, UNKNOWN)
-        return container.kind == "mapping" or container.name == "list"
-    if isinstance(node, ast.Attribute):
-        return ast.unparse(node) in site.view.scope()  # which a property is not
-    if not isinstance(node, ast.Name):
-        return False
-    # Assigning to a name from an outer scope would make it local, and unbound.
-    return site.function is None or any(
-        (isinstance(inner, ast.Name) and inner.id == node.id and isinstance(inner.ctx, ast.Store))
-        or (isinstance(inner, ast.arg) and inner.arg == node.id)
-        or (isinstance(inner, (ast.Global, ast.Nonlocal)) and node.id in inner.names)
-        for inner in ast.walk(site.function)
-    )
-
-
 def _assign(site: Site, risk: str | None) -> Candidate | None:
     # `x.to(d), y.to(d)` is one statement, and is assigned as a whole.
     whole = getattr(site.statement, "value", site.node)
     moves = whole.elts if isinstance(whole, ast.Tuple) else [whole]
     targets = [moved_variable(move) for move in moves if method_name(move) in MOVE_METHODS]
-    if len(targets) < len(moves) or not all(_is_assignable(site, node) for node in targets):
+    if len(targets) < len(moves) or not all(is_assignable(site, node) for node in targets):
         return None
     name = ", ".join(source_of(site, node) for node in targets)
     edit = AssignResult(site.code.span(site.statement), name)

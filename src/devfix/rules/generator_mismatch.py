@@ -25,29 +25,27 @@ rule = Rule(__name__)
 _OTHER_NUMBERS = "a generator on another device gives other numbers for the same seed"
 
 
+def _shuffle_on_default_device(fact: GeneratorClash) -> Fix | None:
+    site = fact.site
+    maker = library_name(site, "torch.Generator")
+    default = library_name(site, "torch.get_default_device")
+    if maker is None or default is None:
+        return None
+    edit = SetKeyword(site.span, "generator", f"{maker}(device={default}())")
+    return Fix("Shuffle on the default device", (edit,), failure(fact), _OTHER_NUMBERS)
+
+
 def _move_generator(fact: GeneratorClash) -> Fix | None:
     """The generator goes where the draw is, which changes what any other use of it draws."""
-    site, trail = fact.site, fact.generator.trail
-    if fact.function.endswith("DataLoader") and fact.generator.node is None:
-        maker, default = (
-            library_name(site, f"torch.{n}") for n in ("Generator", "get_default_device")
-        )
-        edit = SetKeyword(site.span, "generator", f"{maker}(device={default}())")
-        return (
-            Fix("Shuffle on the default device", (edit,), failure(fact), _OTHER_NUMBERS)
-            if maker
-            else None
-        )
+    trail = fact.generator.trail
     if trail is None or getattr(trail.site.node, "args", None):
         return None
     device = '"cpu"' if fact.target == CPU else device_at(trail.site, fact.target)
-    edit = SetKeyword(trail.site.span, "device", device or "")
+    if device is None:
+        return None
+    edit = SetKeyword(trail.site.span, "device", device)
     proof = failure(fact, stop("made", trail.site))
-    return (
-        Fix(f"Make the generator with `device={device}`", (edit,), proof, _OTHER_NUMBERS)
-        if device
-        else None
-    )
+    return Fix(f"Make the generator with `device={device}`", (edit,), proof, _OTHER_NUMBERS)
 
 
 def _is_moved_next(fact: GeneratorClash) -> bool:
@@ -59,6 +57,8 @@ def _is_moved_next(fact: GeneratorClash) -> bool:
 
 def _fix(fact: GeneratorClash) -> Fix | None:
     site, generator = fact.site, fact.generator.node
+    if fact.function.endswith("DataLoader") and generator is None:
+        return _shuffle_on_default_device(fact)
     if fact.function not in pytorch.RANDOM_FACTORIES or generator is None or not is_pure(generator):
         return _move_generator(fact)
     if keyword(site.node, "requires_grad") or keyword(site.node, None):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.index.syntax import last_name
+from devfix.analysis.index.file import index_of
+from devfix.analysis.index.syntax import last_name, receiver
 from devfix.data.edits import Edit, Replace, Wrap
 from devfix.data.facts import DeviceLeftOut, MissingGpu, NeedsCuda
 from devfix.data.findings import Finding, Fix, Related
 from devfix.data.sites import Site
 from devfix.planner.gpus import mps_or_cpu, retarget
-from devfix.planner.syntax import is_pure, is_whole_statement, library_name, source_of
+from devfix.planner.kinds import is_given
+from devfix.planner.syntax import is_pure, is_whole_statement, library_name, method_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.witness import lack, stop
 
@@ -60,6 +62,13 @@ def _fallback(fact: MissingGpu) -> str | None:
     return mps_or_cpu(fact.literal) if fact.works_on_mps else None
 
 
+def _may_lack_to(site: Site) -> bool:
+    """Whether a caller may pass an object on which `.cuda()` works and `.to(...)` does not."""
+    if method_name(site.node) != "cuda" or not is_given(site, receiver(site.node)):
+        return False
+    return any("cuda" in it and "to" not in it for _, it in index_of(site.code).classes)
+
+
 def _fix(fact: MissingGpu) -> Fix | None:
     own = [(it, edit) for it in fact.alternatives[:1] if (edit := retarget(fact.site, it))]
     guarded = _guarded(fact, _fallback(fact) or '"cpu"')
@@ -67,6 +76,8 @@ def _fix(fact: MissingGpu) -> Fix | None:
     if fact.certain and not fact.is_same_gpu:
         own = own if guarded is None else []
         risk = "with several GPUs the program's device may be another one" if own else None
+    if _may_lack_to(fact.site):
+        risk = risk or "a class of this file has a `cuda` method and no `to`"
     plan = next(iter(own), guarded)
     if plan is None or fact.index:
         return None

@@ -9,11 +9,14 @@ from devfix.data.edits import AssignResult, Edit, Replace, Wrap
 from devfix.data.facts import MoveOnNonTensor
 from devfix.data.findings import Finding, Fix
 from devfix.data.known import Known
+from devfix.planner.binding import is_assignable
 from devfix.planner.syntax import (
+    arguments_of,
     arguments_text,
     is_pure,
     is_whole_statement,
     library_name,
+    loads_of,
     method_name,
     source_of,
 )
@@ -26,6 +29,12 @@ rule = Rule(__name__)
 
 _ITEM_NAMES = ("item", "part")
 _TYPES = {"sequence": "(list, tuple)", "mapping": "dict"}
+_NEEDS_NO_BRACKETS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.List)
+_ADVICE = {
+    "optimizer": "move the model instead",
+    "loader": "move each batch in the loop",
+    "array": "make a tensor of it with `torch.as_tensor` first",
+}
 
 
 def _moved(fact: MoveOnNonTensor, known: Known, text: str, depth: int = 0) -> str | None:
@@ -54,17 +63,12 @@ def _fix(fact: MoveOnNonTensor) -> Fix | None:
     site, call, node = fact.site, fact.site.node, fact.receiver.node
     if node is None or not isinstance(call, ast.Call) or not all(map(is_pure, call.args)):
         return None
-    if any(
-        getattr(inner, "id", "") in (*_ITEM_NAMES, "key")
-        for a in call.args
-        for inner in ast.walk(a)
-    ):
-        return None
-    text = source_of(site, node)
+    if any(loads_of(it, name) for it in arguments_of(call) for name in (*_ITEM_NAMES, "key")):
+        return None  # a comprehension's variable would hide it
     text = (
-        text
-        if isinstance(node, (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.List))
-        else f"({text})"
+        source_of(site, node)
+        if isinstance(node, _NEEDS_NO_BRACKETS)
+        else f"({source_of(site, node)})"
     )
     is_statement = is_whole_statement(site)
     if fact.receiver.known.kind == "optimizer":
@@ -79,7 +83,7 @@ def _fix(fact: MoveOnNonTensor) -> Fix | None:
         plain = Fix("Make a tensor of it", (edit,), failure(fact))
         return for_every_kind(site, node, "array", plain, None) if convert else None
     moved = _moved(fact, fact.receiver.known, text)
-    if moved is None or (is_statement and not isinstance(node, ast.Name)):
+    if moved is None or (is_statement and not is_assignable(site, node)):
         return None
     edits: list[Edit] = [Replace(site.span, moved), *[AssignResult(site.span, text)] * is_statement]
     return _for_this_kind(fact, node, Fix("Move each item", tuple(edits), failure(fact)), moved)
@@ -111,5 +115,5 @@ def _(fact: MoveOnNonTensor) -> Finding:
         f"{name} is {kind}, which has no `.{method_name(site.node)}`",
         kind,
         fix=_fix(fact),
-        advice="move the model instead" if known.kind == "optimizer" else "move each item",
+        advice=_ADVICE.get(known.kind, "move each item"),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from devfix.analysis.index.file import index_of
 from devfix.analysis.index.syntax import is_main_guard
 from devfix.data.edits import Edit, Insert, MoveStatement
 from devfix.data.facts import StaleState
@@ -18,7 +19,10 @@ from devfix.rules.witness import stop, witness
 
 rule = Rule(__name__)
 
+# A title, and the edit.
 Plan = tuple[str, Edit]
+
+_NEW_GROUPS = "reloading replaces the parameter groups, and a variable would keep an old one"
 
 
 def _move_earlier(fact: StaleState) -> Plan | None:
@@ -46,9 +50,8 @@ def _move_too(fact: StaleState) -> Plan | None:
         model, device = name_in_scope(site, fact.module), device_at(site, fact.module.place)
         if model and device:
             code = f"{model}.to({device})"
-            return f"Add `{code}` before the state is loaded", Insert(
-                site.code.span(site.statement), code
-            )
+            edit = Insert(site.code.span(site.statement), code)
+            return f"Add `{code}` before the state is loaded", edit
     return None
 
 
@@ -56,13 +59,17 @@ def _reload(fact: StaleState) -> Plan | None:
     for site in fact.move.stack():
         name = name_in_scope(site, fact.optimizer)
         if name and isinstance(site.statement, (ast.Expr, ast.Assign)):
-            code = (
-                f"{name}.load_state_dict({name}.state_dict())  # moves the state to the parameters"
-            )
-            return "Reload the state after the move", Insert(
-                site.code.span(site.statement), code, after=True
-            )
+            reload = f"{name}.load_state_dict({name}.state_dict())"
+            code = f"{reload}  # moves the state to the parameters"
+            edit = Insert(site.code.span(site.statement), code, after=True)
+            return "Reload the state after the move", edit
     return None
+
+
+def _keeps_a_group(move: Site) -> bool:
+    values = (it.value for site in move.stack() for it in index_of(site.code).whole.assignments)
+    kept = (it.value if isinstance(it, ast.Subscript) else it for it in values)
+    return any(isinstance(it, ast.Attribute) and it.attr == "param_groups" for it in kept)
 
 
 def _fix(fact: StaleState) -> Fix | None:
@@ -75,7 +82,9 @@ def _fix(fact: StaleState) -> Fix | None:
     restore, *callers = fact.restore.stack()
     stops = [*(stop("entered", site) for site in reversed(callers)), stop("restored", restore)]
     stops += [stop("moved", fact.move), *([stop("fails", fact.site)] * fact.stepped)]
-    return Fix(plan[0], (plan[1],), witness("resume", fact, stops))
+    title, edit = plan
+    risk = _NEW_GROUPS if not early and _keeps_a_group(fact.move) else None
+    return Fix(title, (edit,), witness("resume", fact, stops), risk)
 
 
 @rule.on(StaleState)

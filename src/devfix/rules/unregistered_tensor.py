@@ -12,10 +12,10 @@ from devfix.data.facts import history
 from devfix.data.findings import Finding, NoModuleCast, NoOtherCaller
 from devfix.data.sites import PLAIN_ATTRIBUTE, Site, Step
 from devfix.libraries import sharing
-from devfix.planner.kinds import is_set_to_a_number
 from devfix.planner.operands import at_use
 from devfix.planner.plans import Candidate
 from devfix.planner.sharing import escapes, is_written_later
+from devfix.planner.stores import holds_only_tensors
 from devfix.planner.syntax import arguments_of, assigned_target, enclosing_class, quoted
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
@@ -29,7 +29,7 @@ def _can_register(stray: Stray, step: Step, target: ast.Attribute) -> bool:
     site, cls = step.site, enclosing_class(step.site)
     if cls is None or site.function is None or step.pinned or _is_trainable(site.node):
         return False
-    if _is_class_attribute(site, cls, target.attr) or is_set_to_a_number(site, target):
+    if _is_class_attribute(site, cls, target.attr) or not _stays_a_tensor(stray, site, target):
         return False
     if _is_written_by_its_giver(stray, step) or _precedes_base_init(target, site.function):
         return False
@@ -43,6 +43,11 @@ def _can_register(stray: Stray, step: Step, target: ast.Attribute) -> bool:
         for node in ast.walk(cls)
         if isinstance(node, ast.Attribute) and node.attr == target.attr and node is not target
     )
+
+
+def _stays_a_tensor(stray: Stray, site: Site, target: ast.Attribute) -> bool:
+    """A buffer refuses anything else."""
+    return all(holds_only_tensors(it, target) for it in (site, stray.first.site))
 
 
 def _is_trainable(value: ast.expr) -> bool:

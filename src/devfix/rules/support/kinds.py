@@ -9,7 +9,7 @@ from devfix.data.findings import Fix
 from devfix.data.known import UNKNOWN, Kind
 from devfix.data.sites import Site
 from devfix.planner.callers import seen_callers_only
-from devfix.planner.kinds import is_a_callback, is_given, is_part_of_given
+from devfix.planner.kinds import is_a_callback, is_given, is_part_of_given, may_be_given_no_tensor
 
 _OTHER_KIND = "another kind of value works here today, and would not afterwards"
 
@@ -22,6 +22,8 @@ def for_every_kind(site: Site, node: ast.expr, kind: Kind, plain: Fix, either: F
         return either
     if is_part_of_given(site, node):
         return either  # what other callers put in their batches is not followed
+    if kind == "tensor" and may_be_given_no_tensor(site, node):
+        return either
     if not is_given(site, node):
         return plain
     if is_a_callback(site) or known.doubtful:

@@ -10,6 +10,7 @@ from devfix.data.code import Span
 from devfix.data.facts import Clash, Fact
 from devfix.data.findings import Finding, Fix, Related
 from devfix.data.grades import doubt
+from devfix.rules.support.hidden_builtins import minding_builtins
 from devfix.rules.support.strays import Stray, group
 
 F = TypeVar("F", bound=Fact)
@@ -54,6 +55,7 @@ class Rule:
         others = tuple(
             {each.span: each for each in related if not _coincides(each.span, span)}.values()
         )
+        fix = fix and minding_builtins(fix, fact)
         advice = None if fix else advice
         found = Finding(name, fact.basis, message, span, fact.machine, label, others, fix, advice)
         _, *callers = fact.site.stack()

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from devfix.analysis.index.syntax import receiver
+from devfix.analysis.index.syntax import callee_name, last_name, passed, receiver
 from devfix.data.code import Span
 from devfix.data.facts import Clash, NeedsCpu, Operand, history
 from devfix.data.findings import Related
@@ -19,15 +19,21 @@ from devfix.data.sites import (
     Site,
     Step,
 )
-from devfix.planner.syntax import assigned_target, is_pure, quoted
+from devfix.planner.syntax import assigned_target, is_pure, method_name, quoted
 
 _LEFT_BEHIND = (PLAIN_ATTRIBUTE, PLAIN_CONTAINER, MIXED_CONTAINER, AFTER_MOVE)
 _MOST_RELATED = 3
 
 
 def is_dropped_move_away(step: Step) -> bool:
-    node = step.site.node
-    return step.event == "dropped" and "cpu" not in ast.unparse(node).rpartition(".")[2]
+    """Whether the step is a discarded move whose text does not send the tensor to the CPU."""
+    if step.event != "dropped":
+        return False
+    device = passed(step.site.node, 0, "device")
+    if callee_name(device) == "device":
+        device = device and passed(device, 0, "type")
+    named = device.value if isinstance(device, ast.Constant) else last_name(device)
+    return method_name(step.site.node) != "cpu" and "cpu" not in str(named).lower()
 
 
 def dropped_move_home(fact: NeedsCpu) -> Step | None:
