@@ -28,14 +28,16 @@ def move_batch(step: Step, clash: Clash, device: str) -> Candidate | None:
     is_given = _is_loader_given(site)
     # Only a use that every turn comes to shows what another caller's loader gives.
     is_unshown = is_given and (is_avoidable(step, clash) or is_kind_tested(site, node.id))
-    if is_unshown and has_several_callers(site):
+    is_shared = is_given and has_several_callers(site)
+    if is_unshown and is_shared:
         return None
     moved: str | None = f"{node.id}.to({device})"
     if step.detail == PART_OF_BATCH:
         # The loop's own site was noted before the variable had its value.
         later = next((it for it in clash.site.stack() if it.activation == site.activation), site)
         batch = later.view.scope().get(node.id, UNKNOWN)
-        moved = all_moved(later, node.id, batch, device, may_have_more=is_given)
+        moved = all_moved(later, node.id, batch, device, may_have_more=is_shared)
+        is_unshown = is_given and not is_shared  # its items are those of the one caller
     elif _is_taken_apart(site, node.id, clash):
         return None
     if moved is None:
