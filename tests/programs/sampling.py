@@ -7,6 +7,10 @@ import hashlib
 
 from known_gaps import CHECKS, GAPS
 
+from devfix.rules.names import RULE_NAMES
+
+# Samples are found and repaired by reading, and only a run finds a missing kernel.
+SAMPLED_RULES = tuple(rule for rule in RULE_NAMES if rule != "kernel-missing-on-cuda")
 SEED = "devfix"
 SHARE = 0.25
 

@@ -6,9 +6,7 @@ from dataclasses import replace
 import pytest
 from known_gaps import CHECKS, GAPS, read_gaps
 from program_samples import EVERY, FAILING, read_sample
-from sampling import executed_bugs, representatives
-
-from devfix.rules.names import RULE_NAMES
+from sampling import SAMPLED_RULES, executed_bugs, representatives
 
 
 def test_names_are_unique():
@@ -17,7 +15,7 @@ def test_names_are_unique():
 
 
 def test_the_headers_name_every_rule_and_no_other():
-    assert {rule for sample in EVERY for rule in sample.rules | sample.also} == set(RULE_NAMES)
+    assert {rule for sample in EVERY for rule in sample.rules | sample.also} == set(SAMPLED_RULES)
 
 
 def test_every_known_gap_excuses_a_test():
@@ -41,7 +39,7 @@ def test_a_known_gap_must_state_its_check_and_reason(line):
 
 
 def test_the_executed_sample_repairs_a_bug_of_every_rule():
-    assert set(representatives(executed_bugs(FAILING))) == set(RULE_NAMES)
+    assert set(representatives(executed_bugs(FAILING))) == set(SAMPLED_RULES)
 
 
 def test_a_new_fixture_displaces_at_most_the_representative_of_its_rule():

@@ -14,10 +14,9 @@ from pathlib import Path
 
 import pytest
 from program_samples import FAILING
-from sampling import representatives
+from sampling import SAMPLED_RULES, representatives
 
 from devfix.data.findings import Finding
-from devfix.rules.names import RULE_NAMES
 
 TESTS = Path(__file__).parents[1]
 FOR_EACH_RULE = (
@@ -83,11 +82,11 @@ def main(rules):
         return 1
 
     trials = [(tests[rule], [rule], f"without {rule} ({samples[rule].name})") for rule in rules]
-    trials.append((FOR_ALL_RULES, RULE_NAMES, "without any fix (random programs)"))
+    trials.append((FOR_ALL_RULES, SAMPLED_RULES, "without any fix (random programs)"))
     unnoticed = [trial[-1] for trial in trials if not all_end_in("AssertionError", *trial)]
     print(f"Not noticed: {'; '.join(unnoticed)}" if unnoticed else "The suite notices each one.")
     return 1 if unnoticed else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or RULE_NAMES))
+    sys.exit(main(sys.argv[1:] or SAMPLED_RULES))

@@ -17,7 +17,7 @@ from devfix.data.sites import Site
 from devfix.libraries import pytorch
 from devfix.planner.syntax import is_pure, library_name, source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import failure, stop
+from devfix.rules.support.witness import failure, stop
 
 rule = Rule(__name__)
 

@@ -14,7 +14,7 @@ from devfix.libraries import precision
 from devfix.planner.sources import written_as
 from devfix.planner.syntax import SIMPLE_STATEMENTS, is_pure, library_name, method_name, source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import in_half
+from devfix.rules.support.witness import in_half
 
 rule = Rule(__name__)
 

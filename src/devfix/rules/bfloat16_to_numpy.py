@@ -13,7 +13,7 @@ from devfix.planner.half_operands import without_copies
 from devfix.planner.sources import written_as
 from devfix.planner.syntax import method_name, quoted
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import in_half
+from devfix.rules.support.witness import in_half
 
 rule = Rule(__name__)
 

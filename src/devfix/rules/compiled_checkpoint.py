@@ -12,7 +12,7 @@ from devfix.data.findings import Finding, Fix, Related
 from devfix.planner.syntax import is_pure, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.state_dicts import risk_of_matching_keys, without_prefix
-from devfix.rules.witness import stop, witness
+from devfix.rules.support.witness import stop, witness
 
 rule = Rule(__name__)
 

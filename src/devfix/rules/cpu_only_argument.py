@@ -11,7 +11,7 @@ from devfix.planner.syntax import library_name
 from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import dropped_move_home, name_of, placed_by, where
-from devfix.rules.witness import failure
+from devfix.rules.support.witness import failure
 
 rule = Rule(__name__)
 

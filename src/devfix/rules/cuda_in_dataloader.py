@@ -15,7 +15,7 @@ from devfix.planner.callers import seen_callers_only
 from devfix.planner.devices import device_at
 from devfix.planner.syntax import arguments_text, loads_of, method_name
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import stop, witness
+from devfix.rules.support.witness import stop, witness
 
 rule = Rule(__name__)
 

@@ -25,7 +25,7 @@ from devfix.planner.writes import relies_on_sharing, unless_written_by_a_helper
 from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import dropped_move_home, name_of, placed_by, where
-from devfix.rules.witness import failure, stop
+from devfix.rules.support.witness import failure, stop
 
 rule = Rule(__name__)
 

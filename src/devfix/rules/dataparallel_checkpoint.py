@@ -14,7 +14,7 @@ from devfix.planner.modules import inner_module
 from devfix.planner.syntax import assigned_target, is_pure, library_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.state_dicts import risk_of_matching_keys, without_prefix
-from devfix.rules.witness import stop, witness
+from devfix.rules.support.witness import stop, witness
 
 rule = Rule(__name__)
 

@@ -17,7 +17,7 @@ from devfix.planner.syntax import is_pure, quoted, statements_around
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
-from devfix.rules.witness import failure, stop, witness
+from devfix.rules.support.witness import failure, stop, witness
 
 rule = Rule(__name__)
 

@@ -15,7 +15,7 @@ from devfix.planner.control_flow import always_leads_to
 from devfix.planner.devices import device_at
 from devfix.planner.syntax import is_pure, method_name, source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import on_a_rank, stop
+from devfix.rules.support.witness import on_a_rank, stop
 
 rule = Rule(__name__)
 

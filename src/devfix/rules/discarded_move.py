@@ -23,7 +23,7 @@ from devfix.planner.syntax import method_name, quoted, source_of
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray, dropped_move_home, is_dropped_move_away
-from devfix.rules.witness import failure, stop, witness
+from devfix.rules.support.witness import failure, stop, witness
 
 rule = Rule(__name__)
 

@@ -13,7 +13,7 @@ from devfix.libraries.pytorch import MOVE_METHODS
 from devfix.planner.float64 import cast_first, narrowings
 from devfix.planner.syntax import method_name
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import lack
+from devfix.rules.support.witness import lack
 
 rule = Rule(__name__)
 

@@ -18,7 +18,7 @@ from devfix.planner.syntax import (
     source_of,
 )
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import failure, stop
+from devfix.rules.support.witness import failure, stop
 
 rule = Rule(__name__)
 

@@ -13,7 +13,7 @@ from devfix.data.sites import Site
 from devfix.planner.ranks import local_rank_at, may_be_text, rank_in
 from devfix.planner.syntax import library_name, quoted, source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import on_a_rank, stop
+from devfix.rules.support.witness import on_a_rank, stop
 
 rule = Rule(__name__)
 

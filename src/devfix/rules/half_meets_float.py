@@ -10,7 +10,7 @@ from devfix.data.facts import MixedOperands
 from devfix.data.findings import Finding, Fix
 from devfix.planner.syntax import is_pure, quoted, source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import in_half
+from devfix.rules.support.witness import in_half
 
 rule = Rule(__name__)
 

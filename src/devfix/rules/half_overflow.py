@@ -13,7 +13,7 @@ from devfix.planner.half_operands import target_and_value
 from devfix.planner.sources import sources_of, written_as
 from devfix.planner.syntax import is_pure, library_name, quoted, source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import in_half
+from devfix.rules.support.witness import in_half
 
 rule = Rule(__name__)
 

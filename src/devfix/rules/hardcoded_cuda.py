@@ -14,7 +14,7 @@ from devfix.planner.gpus import mps_or_cpu, retarget
 from devfix.planner.kinds import is_given
 from devfix.planner.syntax import is_pure, is_whole_statement, library_name, method_name, source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import lack, stop
+from devfix.rules.support.witness import lack, stop
 
 rule = Rule(__name__)
 

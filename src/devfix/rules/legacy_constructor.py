@@ -22,7 +22,7 @@ from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
-from devfix.rules.witness import failure
+from devfix.rules.support.witness import failure
 
 rule = Rule(__name__)
 

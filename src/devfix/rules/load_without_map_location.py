@@ -19,7 +19,7 @@ from devfix.planner.escapes import escaping_calls, may_keep_arguments
 from devfix.planner.sharing import aliases
 from devfix.planner.syntax import assigned_target, library_name
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import stop, witness
+from devfix.rules.support.witness import stop, witness
 
 rule = Rule(__name__)
 

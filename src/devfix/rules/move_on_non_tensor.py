@@ -23,7 +23,7 @@ from devfix.planner.syntax import (
 from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import name_of
-from devfix.rules.witness import failure
+from devfix.rules.support.witness import failure
 
 rule = Rule(__name__)
 

@@ -11,7 +11,7 @@ from devfix.data.sites import Site
 from devfix.planner.sources import sources_of
 from devfix.planner.syntax import quoted
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import on_a_rank, stop
+from devfix.rules.support.witness import on_a_rank, stop
 
 rule = Rule(__name__)
 

@@ -12,7 +12,7 @@ from devfix.data.findings import Finding, Fix, Related
 from devfix.data.known import UNKNOWN
 from devfix.planner.syntax import arguments_text, assigned_target, is_only_read, method_name
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import stop, witness
+from devfix.rules.support.witness import stop, witness
 
 rule = Rule(__name__)
 

@@ -11,7 +11,7 @@ from devfix.data.edits import Insert
 from devfix.data.facts import MissingOperator
 from devfix.data.findings import Finding, Fix
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import stop, witness
+from devfix.rules.support.witness import stop, witness
 
 rule = Rule(__name__)
 

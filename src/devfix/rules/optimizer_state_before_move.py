@@ -15,7 +15,7 @@ from devfix.planner.draws import is_initialised_after
 from devfix.planner.syntax import method_name, statements_around
 from devfix.rules.support.reordering import can_go_before
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import stop, witness
+from devfix.rules.support.witness import stop, witness
 
 rule = Rule(__name__)
 

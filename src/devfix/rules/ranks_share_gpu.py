@@ -17,7 +17,7 @@ from devfix.planner.own_gpu import (
 from devfix.planner.ranks import first_gpu_named
 from devfix.planner.syntax import source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import on_a_rank, stop
+from devfix.rules.support.witness import on_a_rank, stop
 
 rule = Rule(__name__)
 

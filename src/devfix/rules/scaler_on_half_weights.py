@@ -20,7 +20,7 @@ from devfix.planner.syntax import (
     statements_around,
 )
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import stop, witness
+from devfix.rules.support.witness import stop, witness
 
 rule = Rule(__name__)
 

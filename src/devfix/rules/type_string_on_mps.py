@@ -12,7 +12,7 @@ from devfix.data.sites import Site
 from devfix.libraries.pytorch import LEGACY_TYPES
 from devfix.planner.syntax import at_node, is_pure, library_name, method_name, source_of
 from devfix.rules.support.rule import Rule
-from devfix.rules.witness import lack, stop
+from devfix.rules.support.witness import lack, stop
 
 rule = Rule(__name__)
 

@@ -12,7 +12,7 @@ from devfix.libraries import pytorch
 from devfix.planner.syntax import library_name
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
-from devfix.rules.witness import clash_witness
+from devfix.rules.support.witness import clash_witness
 
 rule = Rule(__name__)
 

@@ -17,7 +17,7 @@ from devfix.planner.tensors import along_trail
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray
-from devfix.rules.witness import failure, stop
+from devfix.rules.support.witness import failure, stop
 
 rule = Rule(__name__)
 

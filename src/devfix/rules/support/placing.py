@@ -8,7 +8,7 @@ from devfix.data.findings import Fix, Witness
 from devfix.planner.plans import Candidate, Proposer, choose
 from devfix.planner.tensors import moves
 from devfix.rules.support.strays import Stray
-from devfix.rules.witness import clash_witness
+from devfix.rules.support.witness import clash_witness
 
 
 def planned(stray: Stray, propose: Proposer = moves, casts: bool = False) -> Fix | None:
