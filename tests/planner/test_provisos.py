@@ -36,12 +36,12 @@ COPY = "        return x + self.anchors.to(x.device)"
 def written(tmp_path):
     """The new lines of a file that is fixed beside another."""
 
-    def fix(body, other):
+    def fix(body, other, is_fixed=True):
         path = tmp_path / "parts.py"
         path.write_text(PREAMBLE + body)
         (tmp_path / "other.py").write_text(f"import torch\nimport parts\n{other}\n")
         result = devfix.fix_paths(tmp_path, verify=False)
-        assert {it.fixed for it in result.findings} == {True}
+        assert {it.fixed for it in result.findings} == {is_fixed}
         return new_lines(PREAMBLE + body, path.read_text())
 
     return fix
@@ -92,3 +92,16 @@ def test_a_buffer_gives_way_to_a_copy_where_another_file_would_notice(other, lin
 )
 def test_an_argument_is_tested_where_a_caller_may_give_no_tensor(other, argument, written):
     assert written(CONVERSION, other) == [f"    return np.asarray({argument})"]
+
+
+@pytest.mark.parametrize(
+    ("other", "lines"),
+    [
+        ("def reset(net):\n    net.anchors = torch.zeros(2)", [COPY]),
+        ("def reset(net):\n    net.anchors = None", [COPY]),
+        ("def reset(net, offset):\n    net.anchors = offset", []),
+    ],
+    ids=["a tensor", "nothing", "perhaps a number"],
+)
+def test_an_attribute_is_not_moved_if_another_file_may_put_a_number_there(other, lines, written):
+    assert written(MODULE, other, is_fixed=bool(lines)) == lines

@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from devfix.analysis import guesses
+from devfix.analysis.index.contents import gather
 from devfix.analysis.index.file import File
 from devfix.analysis.index.memory import memory_of
 from devfix.analysis.index.project import Project, is_published
 from devfix.analysis.index.syntax import callee_name, last_name, parameters
-from devfix.data.findings import NoModuleCast, NoWriter, Proviso
+from devfix.data.findings import NoModuleCast, NoOtherStore, NoWriter, Proviso
 from devfix.libraries import pytorch, sharing
 
 
@@ -25,6 +26,9 @@ class Provisos:
         if isinstance(proviso, NoWriter):
             name = proviso.name
             return not any(asks(it, _writes_to_an_argument, name, word=name) for it in files)
+        if isinstance(proviso, NoOtherStore):
+            name, unseen = proviso.name, (it for it in files if it not in proviso.seen)
+            return not any(asks(it, _may_store_no_tensor, name, word=name) for it in unseen)
         has_outside_users = is_published(self._root, proviso.path)
         if isinstance(proviso, NoModuleCast):
             return not has_outside_users and not any(asks(it, _handles_buffers) for it in files)
@@ -40,6 +44,16 @@ def _writes_to_an_argument(file: File, name: str) -> bool:
         given = {it.arg for it, _ in parameters(function)} - {"self"}
         if not memory.aliases(given).isdisjoint(memory.sure_writes):
             return True
+    return False
+
+
+def _may_store_no_tensor(file: File, attribute: str) -> bool:
+    """In an object other than `self`, which is most often of another class."""
+    for store in file.stores(attribute):
+        if store.owner != "self" and getattr(store.value, "value", store) is not None:
+            calls = gather(filter(None, [store.value])).calls
+            if not any(file.qualified(it.func).startswith("torch.") for it in calls):
+                return True
     return False
 
 

@@ -92,7 +92,7 @@ def test(
 
     try:
         workspace = Workspace(Inputs(None).settings())
-        runs = Runs(launcher, workspace, bold=unsafe_fixes)
+        runs = Runs(launcher, workspace, at_any_risk=unsafe_fixes)
         first = last = runs.first.outcome
         reports, obstacle = runs.reports(), why_nothing_is_known(first)
         if repairs and not obstacle:

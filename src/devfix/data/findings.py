@@ -93,7 +93,8 @@ class Witness:
     numbers: tuple[tuple[str, int], ...] = ()
 
 
-class NoOtherCaller(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class NoOtherCaller:
     """Nothing outside the files that were `seen` uses this function or class."""
 
     path: str
@@ -105,7 +106,8 @@ class NoOtherCaller(NamedTuple):
         return f"`{self.name}` has callers out of sight, which may need it as it is"
 
 
-class NoModuleCast(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class NoModuleCast:
     """Nothing casts a module of this file, or goes through its buffers."""
 
     path: str
@@ -115,7 +117,8 @@ class NoModuleCast(NamedTuple):
         return "a buffer is cast with its module, and is among its `buffers()`"
 
 
-class NoWriter(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class NoWriter:
     """No function of this name in the project writes into an argument."""
 
     path: str
@@ -126,8 +129,21 @@ class NoWriter(NamedTuple):
         return f"`{self.name}` writes into what it is given, and would now write into a copy"
 
 
+@dataclass(frozen=True, slots=True)
+class NoOtherStore:
+    """No file but those that were `seen` gives this attribute something that may be no tensor."""
+
+    path: str
+    name: str
+    seen: frozenset[str]
+
+    @property
+    def risk(self) -> str:
+        return f"another file sets `{self.name}`, perhaps to something that has no `.to`"
+
+
 # Something about the rest of the project that a fix is safe only with.
-Proviso = NoOtherCaller | NoModuleCast | NoWriter
+Proviso = NoOtherCaller | NoModuleCast | NoWriter | NoOtherStore
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,20 +216,20 @@ class Finding:
             fix = replace(fix, risk=fix.risk or "the finding is only possible")
         return replace(self, basis=basis, fix=fix)
 
-    def in_project(self, holds: Callable[[Proviso], bool], bold: bool = False) -> Finding:
+    def in_project(self, holds: Callable[[Proviso], bool], at_any_risk: bool = False) -> Finding:
         """The finding with the fix that suits what the rest of its project does.
 
-        If `bold`, a fix whose proviso fails does not give way, and is unsafe instead.
+        A fix whose proviso fails gives way to another, or with `at_any_risk` becomes unsafe.
         """
         if self.fix is None or not self.fix.provisos:
             return self
-        fix: Fix | None = self.fix
-        if failed := next((it for it in self.fix.provisos if not holds(it)), None):
-            fix = (
-                replace(self.fix, risk=self.fix.risk or failed.risk) if bold else self.fix.otherwise
-            )
-        settled = replace(self, fix=fix and replace(fix, provisos=(), otherwise=None))
-        return settled.resting_on(self.basis)
+        fix = self.fix
+        while failed := next((it for it in fix.provisos if not holds(it)), None):
+            if at_any_risk or fix.otherwise is None:
+                fix = replace(fix, risk=fix.risk or failed.risk)
+                break
+            fix = fix.otherwise
+        return replace(self, fix=replace(fix, provisos=(), otherwise=None)).resting_on(self.basis)
 
 
 @dataclass(frozen=True, slots=True)

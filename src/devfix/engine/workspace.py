@@ -105,11 +105,13 @@ class Workspace:
         """The findings that the settings and the comments let through, in order."""
         return [finding for finding in self.all_findings() if self.wants(finding)]
 
-    def in_project(self, finding: Finding, bold: bool = False) -> Finding:
+    def in_project(self, finding: Finding, at_any_risk: bool = False) -> Finding:
         """A finding from a run, with the fix that suits the rest of its project."""
         root = self.surroundings.root_of(finding.span.path)
         with deep_recursion():
-            return finding.in_project(self._analyser.provisos(root, self.surroundings).holds, bold)
+            return finding.in_project(
+                self._analyser.provisos(root, self.surroundings).holds, at_any_risk
+            )
 
     def hidden(self) -> int:
         """How many possible findings are left out for want of `--possible`."""

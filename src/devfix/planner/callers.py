@@ -6,10 +6,10 @@ import ast
 from dataclasses import replace
 from itertools import pairwise
 
-from devfix.analysis.index.syntax import parameters, passed
+from devfix.analysis.index.syntax import last_name, parameters, passed
 from devfix.data.edits import Replace
 from devfix.data.facts import Clash, history
-from devfix.data.findings import NoOtherCaller, Proviso
+from devfix.data.findings import NoOtherCaller, NoOtherStore, Proviso
 from devfix.data.known import UNKNOWN, Place
 from devfix.data.sites import Site, Step
 from devfix.libraries import pytorch
@@ -37,6 +37,10 @@ def with_caller_provisos(
         provisos += seen_callers_only(site)
         if is_a_callback(site):
             candidate = replace(candidate, risk=_NO_TENSOR)
+    is_field = isinstance(moved, ast.Attribute) and moved.attr not in pytorch.TENSOR_ATTRIBUTES
+    if is_field and not is_guarded:
+        seen = frozenset(call.code.path for call in site.stack())
+        provisos += (NoOtherStore(site.code.path, last_name(moved), seen),)
     if _overrides_callers(site, clash, device):
         candidate = for_one_device(candidate, site, clash)
     return replace(candidate, provisos=provisos)

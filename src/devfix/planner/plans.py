@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from devfix.data.edits import Edit
 from devfix.data.facts import Clash
-from devfix.data.findings import Proviso
+from devfix.data.findings import NoOtherStore, Proviso
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +52,7 @@ def _target(candidate: Candidate) -> object:
 
 
 def _with_provisos_as_risks(candidate: Candidate) -> Candidate:
-    if not candidate.provisos:
-        return candidate
-    return replace(candidate, risk=candidate.risk or candidate.provisos[0].risk, provisos=())
+    # Every cure that moves an attribute needs it to hold a tensor, so that one stays a proviso.
+    kept = tuple(it for it in candidate.provisos if isinstance(it, NoOtherStore))
+    risks = (it.risk for it in candidate.provisos if it not in kept)
+    return replace(candidate, risk=candidate.risk or next(risks, None), provisos=kept)

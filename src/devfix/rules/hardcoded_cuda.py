@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.file import index_of
-from devfix.analysis.index.syntax import last_name, receiver
+from devfix.analysis.index.syntax import callee_name, last_name, receiver
 from devfix.data.edits import Edit, Replace, Wrap
 from devfix.data.facts import DeviceLeftOut, MissingGpu, NeedsCuda
-from devfix.data.findings import Finding, Fix, Related
+from devfix.data.findings import Finding, Fix, Related, Stop
 from devfix.data.sites import Site
+from devfix.libraries import distributed
 from devfix.planner.gpus import mps_or_cpu, retarget
 from devfix.planner.kinds import is_given
 from devfix.planner.syntax import is_pure, is_whole_statement, library_name, method_name, source_of
@@ -69,7 +70,19 @@ def _may_lack_to(site: Site) -> bool:
     return any("cuda" in it and "to" not in it for _, it in index_of(site.code).classes)
 
 
+def _only_with_cuda(fact: MissingGpu | NeedsCuda, *before: Stop) -> Fix | None:
+    site = fact.site
+    available = library_name(site, "torch.cuda.is_available")
+    if not available or not is_whole_statement(site):
+        return None
+    edit = Wrap(site.span, f"__it__ if {available}() else None")
+    return Fix(f"Call it only if `{available}()`", (edit,), lack(fact, *before))
+
+
 def _fix(fact: MissingGpu) -> Fix | None:
+    before = [] if fact.site.span.contains(fact.literal.span) else [stop("made", fact.literal)]
+    if callee_name(fact.site.node) in distributed.SETTING_THE_GPU:
+        return None if fact.index else _only_with_cuda(fact, *before)  # it takes no other device
     own = [(it, edit) for it in fact.alternatives[:1] if (edit := retarget(fact.site, it))]
     guarded = _guarded(fact, _fallback(fact) or '"cpu"')
     risk = None if fact.certain else "which device the function should follow is a guess"
@@ -81,7 +94,6 @@ def _fix(fact: MissingGpu) -> Fix | None:
     plan = next(iter(own), guarded)
     if plan is None or fact.index:
         return None
-    before = [] if fact.site.span.contains(fact.literal.span) else [stop("made", fact.literal)]
     return Fix(f"Use `{plan[0]}`", (plan[1],), lack(fact, *before), risk)
 
 
@@ -107,17 +119,12 @@ def _(fact: MissingGpu) -> Finding | None:
 
 @rule.on(NeedsCuda)
 def _(fact: NeedsCuda) -> Finding:
-    site, fix = fact.site, None
-    available = library_name(site, "torch.cuda.is_available")
-    if available and is_whole_statement(site):
-        edit = Wrap(site.span, f"__it__ if {available}() else None")
-        fix = Fix(f"Call it only if `{available}()`", (edit,), lack(fact))
     return rule.finding(
         fact,
-        site.span,
+        fact.site.span,
         f"`{fact.name}` is called on a machine that cannot run it",
         "fails on a Mac" if fact.on.is_mac else "fails without a GPU",
-        fix=fix,
+        fix=_only_with_cuda(fact),
         advice="call it only if `torch.cuda.is_available()`",
     )
 

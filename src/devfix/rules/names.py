@@ -2,7 +2,7 @@
 
 import os
 
-_NOT_RULES = ("__init__", "names", "witness")
+_NOT_RULES = ("__init__", "names")
 
 RULE_NAMES: tuple[str, ...] = tuple(
     sorted(

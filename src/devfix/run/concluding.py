@@ -73,11 +73,11 @@ def conclude(
     workspace: Workspace,
     codes: Mapping[str, Code],
     at_uses: bool = False,
-    bold: bool = False,
+    at_any_risk: bool = False,
 ) -> list[Seen]:
     """With `at_uses`, no fix moves a value any earlier than it has to.
 
-    With `bold`, a fix at the cause is preferred to a safer one elsewhere.
+    With `at_any_risk`, a fix at the cause is preferred to a safer one elsewhere.
     """
     sites = Sites(codes)
     trails = Trails(sites, _pinned(outcome, sites), at_uses)
@@ -105,7 +105,7 @@ def conclude(
             workspace.files.setdefault(site.code.path, False)  # to be reported, never changed
         for finding in findings or [fallbacks.unexplained(fault, site, trails)]:
             fatal = fault["id"] in ended_by
-            finding = workspace.in_project(finding, bold)
+            finding = workspace.in_project(finding, at_any_risk)
             one = _seen(finding, fault["error"], site, fault["operation"], fatal)
             seen.append(replace(one, faults=frozenset([fault["id"]]), ranks=_ranks_of(fault)))
     if outcome.crash and not ended_by and (site := sites.of(outcome.crash["stack"])):

@@ -72,8 +72,8 @@ def served(workspace: Workspace, drafts: dict[str, Source]) -> dict[str, bytes]:
 
 
 class Runs:
-    def __init__(self, launcher: Launcher, workspace: Workspace, bold: bool = False) -> None:
-        self._launcher, self._workspace, self._is_bold = launcher, workspace, bold
+    def __init__(self, launcher: Launcher, workspace: Workspace, at_any_risk: bool = False) -> None:
+        self._launcher, self._workspace, self._at_any_risk = launcher, workspace, at_any_risk
         self._runs: dict[object, Run] = {}
         self._comparisons: dict[object, Outcome] = {}
         self.gpus, self.machine = launcher.plan.gpus, machine_of(launcher.plan)
@@ -135,7 +135,7 @@ class Runs:
             if os.path.exists(path) and os.path.getmtime(path) > started:
                 note = "it changed while the program ran, so the positions in it may be wrong"
                 self._workspace.complain(Problem(path, note, fatal=False))
-        seen = conclude(outcome, self._workspace, Codes(store), bold=self._is_bold)
+        seen = conclude(outcome, self._workspace, Codes(store), at_any_risk=self._at_any_risk)
         for one in seen:
             self.seen.setdefault(key_of(one.finding), one)
 
