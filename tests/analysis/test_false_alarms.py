@@ -342,3 +342,71 @@ def test_the_index_of_a_sample_is_a_number(method, count):
                 return self.images[index]
     """
     assert len(devfix.check_text(dedent(text), possible=True).findings) == count
+
+
+@pytest.mark.parametrize(
+    ("test", "is_bug"),
+    [
+        ("y.type() == 'torch.LongTensor'", False),
+        ("isinstance(y, torch.LongTensor)", False),
+        ("y.dtype == torch.long", True),
+    ],
+)
+def test_a_legacy_type_tells_the_device(test, is_bug):
+    assert bool(rules("y = x.long()", f"if {test}: y -= x.type(torch.LongTensor)")) == is_bug
+
+
+NOISE = """
+    import torch
+    from torchvision import transforms
+    class Noise:
+        def __call__(self, tensor):
+            return tensor + torch.randn(tensor.size())
+    def main():
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        train(torch.nn.Linear(2, 2).to(device), {})
+    from trainers import train
+    main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("use", "grades"),
+    [("transforms.Compose([transforms.ToTensor(), Noise()])", []), ("Noise()", ["warning"])],
+)
+def test_a_transform_gets_its_samples_on_the_cpu(use, grades, tmp_path):
+    found = devfix.check_text(dedent(NOISE.format(use)), tmp_path / "main.py", possible=True)
+    assert [it.severity for it in found.findings] == grades
+
+
+# ---- A run that loads what it has saved
+
+EPOCHS = """
+    import shutil, sys
+    net = nn.Linear(4, 2).to(device)
+    for epoch in range(9):
+        if {}:
+            net.load_state_dict(torch.load(f"runs/{{sys.argv[1]}}-{{epoch - 3}}.pth"))
+        torch.save(net.state_dict(), f"runs/{{sys.argv[1]}}-{{epoch}}.pth")
+"""
+COPIED = """
+    import shutil
+    net = nn.Linear(4, 2).to(device)
+    torch.save(net.state_dict(), "last.pth")
+    shutil.copyfile({!r}, "best.pth")
+    net.load_state_dict(torch.load("best.pth"))
+"""
+
+
+@pytest.mark.parametrize(
+    ("program", "expected"),
+    [
+        (EPOCHS.format("float(net(x).sum()) > 1"), []),
+        (EPOCHS.format("os.path.exists('runs')"), ["load-without-map-location"]),
+        (COPIED.format("last.pth"), []),
+        (COPIED.format("given.pth"), ["load-without-map-location"]),
+    ],
+    ids=["early stopping", "resuming", "a copy of its own", "a copy of another"],
+)
+def test_a_runs_own_checkpoint_is_of_its_own_machine(program, expected):
+    assert rules(program) == expected

@@ -12,10 +12,13 @@ from devfix.analysis import guesses
 from devfix.analysis.devices.signs import is_program, uses_gpu
 from devfix.analysis.index.file import File, is_package
 from devfix.analysis.index.project import Project, is_published
+from devfix.analysis.index.syntax import callee_name
 from devfix.analysis.index.users import Reach, closure
 from devfix.data.code import Span
 from devfix.data.findings import EntryName, Finding
 from devfix.data.grades import PROVED, Basis
+from devfix.libraries import effect_of
+from devfix.libraries.effects import Pipeline
 
 # The guesses by which a value is on a GPU only because some caller may have put it there.
 _BY_CALLER = (
@@ -74,6 +77,8 @@ class ProjectIntent:
             return guesses.GPU_ONLY
         if any(finding.span in program.reloads for program in programs):
             return guesses.LOADED_BY_ITSELF
+        if supposes_gpu and not is_load and entry.cls and self._is_transform(entry.cls):
+            return guesses.KEPT_ON_CPU
         uses = [finding.span, *(related.span for related in finding.related)]
         if not finding.basis.isdisjoint(_BY_CALLER - guesses.FORWARD_PASS) and any(
             span in program.on_cpu for program in programs for span in uses
@@ -111,9 +116,21 @@ class ProjectIntent:
     def _any_file_uses_gpu(self) -> bool:
         return any(self._project.asks(path, uses_gpu) for path in self._list_files())
 
+    def _is_transform(self, cls: str) -> bool:
+        """A step of a data set's pipeline gets its samples before they are batched and moved."""
+        asks = self._project.asks
+        return any(asks(path, _puts_in_a_pipeline, cls, word=cls) for path in self._list_files())
+
     def _is_mentioned(self, entry: EntryName) -> bool:
         name = entry.cls if entry.cls and entry.function == "__init__" else entry.function
         return any(self._project.asks(path, _uses, name, word=name) for path in self._list_files())
+
+
+def _puts_in_a_pipeline(file: File, cls: str) -> bool:
+    pipelines = (
+        it for it in file.whole.calls if isinstance(effect_of(file.qualified(it.func)), Pipeline)
+    )
+    return any(callee_name(step) == cls for it in pipelines for step in file.contents(it).calls)
 
 
 def _uses(file: File, name: str) -> bool:

@@ -30,3 +30,5 @@ EXITS = names("sys.exit builtins.exit builtins.quit os._exit pytest.skip") | {
 }
 # The last names of context managers whose body is expected to raise.
 EXPECTING_ERRORS = names("raises suppress xfail assertRaises assertRaisesRegex")
+# After one of these, the second file holds what the first did.
+COPYING_FILES = names("shutil.copy shutil.copy2 shutil.copyfile shutil.move os.rename os.replace")

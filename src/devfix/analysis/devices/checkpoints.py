@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import os
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 
 from devfix.analysis import guesses
@@ -48,7 +49,7 @@ from devfix.data.code import Span
 from devfix.data.facts import BareLoad, Fact, Saved, SavedWrapper
 from devfix.data.known import CPU, Known, Place
 from devfix.data.machine import NO_GPU, TWO_GPUS, Backend
-from devfix.libraries import pytorch
+from devfix.libraries import pytorch, stdlib
 
 
 def _places(known: Known) -> Iterator[Place]:
@@ -90,6 +91,7 @@ def _save(run: Run, name: str, call: Call) -> Value:
     tag: Backend = "mps" if run.entry.uses_mps else "cuda"
     saved = Saved(file_name(path), span, run.machine.gpus, contents, objects, tag)
     run.world.files[saved.name or _identity(path)] = saved, tuple(run.path)
+    _note_reloads_of_later_turns(run, call.node, saved.name or _identity(path))
     if run.frame.file is run.reading.file or run.frame.caller is not None:
         run.checkpoints.saves.append(saved)
     for item in (value, *members(value)):
@@ -109,6 +111,25 @@ def _save(run: Run, name: str, call: Call) -> Value:
                 guesses.LOADED_ELSEWHERE,
             )
     return NONE
+
+
+def _note_reloads_of_later_turns(run: Run, save: ast.expr, file: Hashable) -> None:
+    """Early stopping loads the best weights further up in the loop that saves them."""
+    code = run.frame.file.code
+    for load, (checkpoint, *_) in run.checkpoints.read.items():
+        if checkpoint.file == file and checkpoint.may_be_own and checkpoint.site.code is code:
+            around = set(code.enclosing(code.span(save))) & {*code.enclosing(checkpoint.site.span)}
+            if any(isinstance(it, (ast.For, ast.While)) for it in around):
+                run.checkpoints.reloads.add(load)
+
+
+@LIBRARY.on(*stdlib.COPYING_FILES)
+def _copy(run: Run, name: str, call: Call) -> Value:
+    source, target = call.value(0, "src"), call.value(1, "dst")
+    if written := run.world.files.get(file_name(source) or _identity(source)):
+        copy = replace(written[0], name=file_name(target))
+        run.world.files[copy.name or _identity(target)] = copy, tuple(run.path)
+    return UNKNOWN
 
 
 def _identity(path: Value | None) -> Hashable:
@@ -166,6 +187,8 @@ def _load(run: Run, function: str, call: Call) -> Value:
         run.checkpoints.reloads.add(call.node)
     saved = written[-1][0] if written else _saver(run, name)
     checkpoint = Checkpoint(run.site(call.node), saved)
+    checkpoint.file = name or _identity(path)
+    checkpoint.may_be_own = bool(run.path) and not resumes and not _options_in(run.path)
     run.checkpoints.read.setdefault(call.node, []).append(checkpoint)
     if saved is not None and not written and not is_exact(saved.name, name):
         checkpoint.basis = guesses.SAME_FILE

@@ -12,6 +12,7 @@ from devfix.analysis.index.contents import words_of
 from devfix.analysis.python.unions import Shown, claims_of
 from devfix.analysis.python.values import Guard
 from devfix.data.grades import PROVED, Basis
+from devfix.libraries import pytorch
 
 _TYPE_TESTS = frozenset({"isinstance", "hasattr", "is_tensor", "type"})
 _NOT_VARIABLES = frozenset({"self", "args", "cfg", "config", "opt", "torch", "len", "isinstance"})
@@ -24,7 +25,11 @@ def is_about_devices(test: ast.expr | None) -> bool:
 
 @lru_cache(maxsize=2048)
 def looks_at_device(test: ast.expr | None) -> bool:
-    return test is not None and any(map(guesses.PLACES.is_in, words_of(test)))
+    """A legacy type, as in `x.type() == "torch.LongTensor"`, names a device too."""
+    words = words_of(test) if test is not None else ()
+    return any(
+        guesses.PLACES.is_in(it) or it.rpartition(".")[2] in pytorch.LEGACY_TYPES for it in words
+    )
 
 
 @lru_cache(maxsize=2048)

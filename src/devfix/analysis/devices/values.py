@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -330,6 +331,10 @@ class Checkpoint:
     direct: bool = False
     # What its pairing with `saved` rests on.
     basis: Basis = PROVED
+    # The name of its file, or else what stands for that.
+    file: Hashable = None
+    # It is made under a test that asks neither for an option nor whether the file is there.
+    may_be_own: bool = False
 
 
 @dataclass(slots=True, eq=False)
