@@ -128,6 +128,64 @@ def test_a_program_that_a_move_could_break_is_not_moved(devfix, line, reason):
     assert reason in said.out
 
 
+ONLY_FOR_CUDA = {
+    "a stream": "if torch.cuda.is_available():\n    model.cuda()\n    torch.cuda.Stream()\n",
+    "a type that is handed on": (
+        "Float = torch.cuda.FloatTensor if torch.cuda.is_available() else torch.FloatTensor\n"
+        "def cast(x, dtype=Float):\n    return x.type(dtype)\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("guarded", ONLY_FOR_CUDA.values(), ids=ONLY_FOR_CUDA)
+def test_a_test_that_keeps_a_mac_from_cuda_code_stays(devfix, guarded):
+    said = devfix("port", main=GPU_ONLY + guarded)
+    assert said.status == 1
+    assert said.out.endswith(", so a Mac uses its CPU\n")
+    assert text().endswith(guarded)
+    assert "mps" not in text()
+
+
+def test_an_assertion_that_is_caught_stays(devfix):
+    test = "try:\n    assert torch.cuda.is_available()\nexcept AssertionError:\n    print('slow')\n"
+    devfix("port", main=GPU_ONLY + test)
+    assert text() == PORTED + test
+
+
+def test_a_model_that_was_saved_on_the_cpu_is_loaded_there(devfix, run_program):
+    program = """
+        import sys, torch
+        model, x = torch.nn.Linear(4, 2), torch.ones(3, 4)
+        if sys.argv[1:]:
+            torch.cuda.set_device(0)
+            model, x = model.cuda(), x.cuda()
+        torch.save(model, "model.pt")
+        print(torch.load("model.pt", weights_only=False)(x).device)
+    """
+    assert devfix("port", main=program).status == 0
+    assert run_program("main.py", 1, mps=True).stdout == "cpu\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_the_gpus"),
+    [
+        ("'--card', dest='gpu'", True),
+        ("'-g', '--gpu'", True),
+        ("'--gpu', dest='workers'", False),
+        ("'--gpu', dest=name", False),
+    ],
+)
+def test_an_option_goes_by_the_name_that_argparse_gives_it(devfix, flags, is_the_gpus):
+    option = f"parser.add_argument({flags}, type=int, default=2)\nargs = parser.parse_args()\n"
+    devfix("port", main=f"import torch\n{option}torch.ones(1).cuda(args.gpu)\n")
+    assert ("default=2 if torch.cuda.device_count() > 2 else 0" in text()) == is_the_gpus
+
+
+def test_only_a_run_needs_an_interpreter(devfix):
+    assert devfix("port", "--python", "missing", "--run", "main.py", main=GPU_ONLY).status == 2
+    assert (devfix("port", "--python", "missing").status, text()) == (0, PORTED)
+
+
 DOUBLE = GPU_ONLY.replace(".cuda()", ".double().cuda()")
 
 
@@ -227,7 +285,7 @@ def test_a_device_that_many_layers_hand_on_is_followed_once(devfix):
 
 def test_a_file_that_does_not_parse_is_named(devfix):
     said = devfix("port", main=GPU_ONLY, old="print 'torch'\n")
-    assert (said.status, text()) == (1, PORTED)
+    assert (said.status, text()) == (2, PORTED)
     assert "old.py:1" in said.err
 
 

@@ -68,7 +68,8 @@ def port(
         fail("--max-steps needs --run")
     if "-" in (paths or ()):
         fail("`port` changes files that belong together, so it cannot read standard input")
-    tracing.check_options(False, diff, python, None)
+    if run is not None:
+        tracing.check_options(False, diff, python, None)
     plan, script = _plan(run, max_steps or _STEPS) if run is not None else (None, None)
     launcher = plan and Launcher(interpreter(python), plan, repeats=True, keeps_stdout=False)
     with session(Inputs(paths, exclude=exclude)) as current:
@@ -172,7 +173,4 @@ def _finish(draft: Draft, result: Result, diff: bool, script: str | None) -> NoR
         console.emit(text)
     console.show_problems(problems)
     console.say("\n".join(summary.outcome(draft, result, not diff, script)))
-    # A file that does not parse is one more place for a person.
-    failures = [it for it in problems if it.fatal and it.line is None]
-    needs_a_person = result.obstacles or any(it.fatal for it in problems)
-    raise typer.Exit(2 if failures else 1 if needs_a_person else 0)
+    raise typer.Exit(2 if any(it.fatal for it in problems) else 1 if result.obstacles else 0)

@@ -1,5 +1,6 @@
 """What ties a program to CUDA or to the CPU, and what can stand in for it elsewhere."""
 
+from devfix.libraries import precision
 from devfix.libraries.effects import names
 
 CUDA = "torch.cuda."
@@ -44,30 +45,29 @@ PROPERTY_ANSWERS: dict[str, object] = {
 }
 EVENT_WAITS = names("synchronize wait")
 # Without CUDA these warn and turn themselves off. Each has the position of its `enabled`.
-MIXED_PRECISION = {CUDA + "amp.autocast": 0, CUDA + "amp.GradScaler": 4}
-# The same, where the first argument, or the keyword given here, names the kind of device.
-MIXED_PRECISION_BY_NAME = {
-    "torch.autocast": (2, "device_type"),
-    "torch.amp.autocast": (2, "device_type"),
-    "torch.amp.GradScaler": (5, "device"),
+MIXED_PRECISION = {
+    **dict.fromkeys(precision.CUDA_AUTOCASTS, 0),
+    **dict.fromkeys(precision.AUTOCASTS, 2),
+    **precision.SCALERS,
 }
+# Those that are not in `torch.cuda` take the kind of device first, or by one of these keywords.
+DEVICE_TYPE_KEYWORDS = ("device_type", "device")
 # Keywords that only tune CUDA, so a test for it that they are given need not take in MPS.
 CUDA_SWITCHES = names("pin_memory enabled non_blocking fused benchmark")
 
 _STREAMS = "CUDA streams have no counterpart on other devices"
 _GRAPHS = "CUDA graphs have no counterpart on other devices"
-_EXTENSION = "a CUDA extension needs a version for other devices"
+EXTENSION_REASON = "a CUDA extension needs a version for other devices"
 UNPORTABLE_CALLS = {
     **dict.fromkeys(names("Stream ExternalStream current_stream default_stream", CUDA), _STREAMS),
     **dict.fromkeys(names("CUDAGraph graph make_graphed_callables", CUDA), _GRAPHS),
     CUDA + "cudart": "the CUDA runtime library is called directly",
     PROPERTIES: "only a CUDA GPU has these properties",
-    "torch.utils.cpp_extension.CUDAExtension": _EXTENSION,
+    "torch.utils.cpp_extension.CUDAExtension": EXTENSION_REASON,
 }
 # They build an extension, for CUDA if they are given such a keyword or such a file.
 EXTENSION_BUILDERS = names("load load_inline", "torch.utils.cpp_extension.")
 CUDA_SOURCES = ("cuda_sources", ".cu")
-EXTENSION_REASON = _EXTENSION
 # How a compiled module of the project's own is usually named.
 EXTENSION_ENDINGS = ("_cuda", "_cuda_ext", "_gpu")
 NCCL = ("nccl", "NCCL needs NVIDIA GPUs; the `gloo` backend runs on the CPU")
@@ -104,6 +104,12 @@ CPU_BOUND_NAMES = {
 }
 # These start processes, which cannot use CUDA if it was asked for a GPU before they were forked.
 FORKING_PACKAGES = ("multiprocessing", "torch.multiprocessing")
+# With one of these, a new process may import the script again, and pass over its main guard.
+SPAWNING_WORDS = names("multiprocessing spawn ProcessPoolExecutor")
+# With one of these, an object may be unable to take one more attribute, or may lack it.
+ATTRIBUTE_WORDS = names("__slots__ __dict__ __new__ vars pickle cloudpickle dill joblib")
+# The keys under which a checkpoint holds a plain number, by their last word.
+COUNTER_KEYS = names("epoch epochs step steps iter iters iteration iterations")
 
 # Whatever these packages are given, they read through NumPy.
 ARRAY_PACKAGES = names(

@@ -12,9 +12,9 @@ from devfix.port.draft import Draft, Obstacle
 from devfix.port.gpu.obstacles import hidden_gpus, out_of_reach, unportable
 from devfix.port.gpu.porting import needs_cuda, port_from_gpu, uses_cuda
 from devfix.port.gpu.rewriter import Rewriter
-from devfix.port.mending import Mender, NotForMps
+from devfix.port.mending import Mender
 from devfix.port.programs import Programs
-from devfix.port.result import Result
+from devfix.port.result import NotForMps, Result
 from devfix.port.snapshot import OffMps, Snapshot
 
 _SHARED_CHOICE = "this file picks MPS, also for a program that imports it and fails there"

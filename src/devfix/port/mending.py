@@ -14,17 +14,11 @@ from devfix.port.naming import Namer
 from devfix.port.operands import moved_at_its_use
 from devfix.port.outside import with_a_fallback
 from devfix.port.precision import NO_FLOAT64, cast_before_its_move, narrowed, on_the_cpu
+from devfix.port.result import NotForMps
 from devfix.port.snapshot import Snapshot
 
 _TOO_WIDE, _NO_GPU = "float64-on-mps", "hardcoded-cuda"
 _MOST_PASSES = 8
-
-
-class NotForMps(Exception):
-    """The program cannot work on MPS, so a Mac has to use its CPU."""
-
-    def __init__(self, obstacles: list[Obstacle]) -> None:
-        self.obstacles = obstacles
 
 
 @dataclass

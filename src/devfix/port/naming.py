@@ -32,6 +32,7 @@ from devfix.port.snapshot import Snapshot
 Followers = Callable[[Outline, ast.AST], Sequence[str]]
 
 _NAMES = ("device", "torch_device", "compute_device")
+_LAYERS = pytorch.WEIGHTED_LAYERS | pytorch.MODULE_LISTS | pytorch.MODULE_DICTS
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,16 @@ class Namer:
         self._needs: dict[tuple[Outline, ast.AST], list[ast.AST]] = defaultdict(list)
 
     def module(self, outline: Outline, name: str, node: ast.AST) -> str:
-        if alias := openings.imported_as(outline, name, [node]):
+        if alias := openings.imported_as(outline, name, node):
             return alias
+        alias = openings.name_to_import_as(outline, name, node)
         is_starred = "*" in outline.file.binders and any(
-            isinstance(it, ast.Name) and it.id == name and it in outline.parents
+            isinstance(it, ast.Name) and it.id == alias and it in outline.parents
             for it in ast.walk(outline.statement(node))
         )
         if not is_starred:
-            self._imports[outline, name].append(node)
-        return name
+            self._imports[outline, name if alias == name else f"{name} as {alias}"].append(node)
+        return alias
 
     def choice(self, outline: Outline, node: ast.AST, at_start: bool = False) -> Choice:
         """`at_start` is for code that may run before the program has set itself up."""
@@ -141,8 +143,20 @@ class Namer:
         else:
             signatures = (it.arg for it in ast.walk(scope) if isinstance(it, ast.arg))
             taken = {*outline.file.contents(scope).names, *signatures, *outline.file.binders}
+            taken |= self._shared_globals(outline) if scope is outline.tree else set()
         numbered = (f"device_{n}" for n in count(2))
         return next(it for it in chain(_NAMES, numbered) if it not in taken)
+
+    def _shared_globals(self, outline: Outline) -> set[str]:
+        """Those that `import *` could put in place of a new global of this file, or lose to it."""
+
+        def takes_all(importer: Outline, other: Outline) -> bool:
+            imports = self.snapshot.imports_of(importer)
+            return "*" in importer.file.binders and other.path in imports
+
+        others = self.snapshot.outlines.values()
+        linked = (it for it in others if takes_all(outline, it) or takes_all(it, outline))
+        return {name for it in linked for name in it.file.binders}
 
     def _scope_to_choose_in(self, outline: Outline, node: ast.AST) -> ast.AST:
         function, cls = outline.function(node), outline.owner(node)
@@ -151,9 +165,20 @@ class Namer:
         if function is None:
             outer = outline.outermost(node, outline.tree)
             return outer if is_main_guard(outer) else outline.tree
-        # A module that kept a device would take it along into a checkpoint, or miss a later move.
-        is_plain = cls is not None and not self._is_layer(cls) and constructor_of(cls)
-        return cls if cls is not None and is_plain else function
+        return cls if cls is not None and self._can_keep_a_device(cls) else function
+
+    def _can_keep_a_device(self, cls: ast.ClassDef) -> bool:
+        """A module would take it along into a checkpoint, or miss a later move.
+
+        An heir's constructor may not call this one, or only after the method that needs the device.
+        """
+        constructors = [it for it in self.snapshot.heirs(cls) if constructor_of(it)]
+        is_plain = not self._is_layer(cls) and not cls.decorator_list
+        return (
+            is_plain
+            and constructors == [cls]
+            and not self.snapshot.mentions(*portability.ATTRIBUTE_WORDS)
+        )
 
     def definitions(self) -> Iterator[Change]:
         """Call it once all devices have been asked for."""
@@ -185,9 +210,9 @@ class Namer:
         anchor = max(anchors, key=ends, default=None)
         body = outline.block(anchor) if anchor else outline.tree.body
         following = body[body.index(anchor) + 1 :] if anchor else body
-        runs_at = following[0] if following else needs[0]
+        runs_at = following[0] if following else outline.outermost(needs[0], outline.tree)
         choice = self.choice(outline, runs_at)
-        early = self._is_early(outline, body[body.index(anchor)] if anchor else body[0])
+        early = self._is_early(outline, anchor or body[0])
         choice = replace(choice, early=early and not (anchor in masks[-1:] and len(masks) == 1))
         best = choice.best(options.index)
         if options.flag:
@@ -208,6 +233,3 @@ class Namer:
             Insert(outline.span(after or first), "\n".join(code), after is not None)
             for after, code in lines.items()
         )
-
-
-_LAYERS = pytorch.WEIGHTED_LAYERS | pytorch.MODULE_LISTS | pytorch.MODULE_DICTS

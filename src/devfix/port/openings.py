@@ -12,14 +12,48 @@ from devfix.libraries.distributed import VISIBLE_GPUS
 from devfix.port.outline import Outline, is_text
 
 
-def imported_as(outline: Outline, module: str, needs: Sequence[ast.AST]) -> str | None:
-    """The name under which the file has a module by the time that these nodes run."""
-    for statement in flatten(outline.tree.body):
-        for alias in statement.names if isinstance(statement, ast.Import) else ():
-            is_it = module == (alias.name if alias.asname else alias.name.partition(".")[0])
-            if is_it and all(outline.runs_before(statement, node) for node in needs):
-                return alias.asname or module
+def imported_as(outline: Outline, module: str, node: ast.AST) -> str | None:
+    """The name under which a module is at hand by the time that the node runs."""
+    for scope in outline.scopes(node):
+        for statement in flatten(scope.body):
+            for name in _names_of(module, statement):
+                if outline.scope_of(node, name) is not scope or outline.is_shadowed(node, name):
+                    continue
+                is_set = (
+                    outline.is_set_on_import if scope is outline.tree else outline.is_set_before
+                )
+                if not _is_rebound(module, name, outline.binders(scope, name)) and is_set(
+                    [statement], node
+                ):
+                    return name
     return None
+
+
+def name_to_import_as(outline: Outline, module: str, node: ast.AST) -> str:
+    """The module's own name, unless that means something else, as after `from time import time`."""
+    reads = (it for it in outline.nodes if isinstance(it, ast.Name) and it.id == module)
+    is_taken = (
+        outline.scope_of(node, module) is not outline.tree
+        or outline.is_shadowed(node, module)
+        or _is_rebound(module, module, outline.binders(outline.tree, module))
+        or any(getattr(outline.parents[it], "func", None) is it for it in reads)
+    )
+    return f"{module}_module" if is_taken else module
+
+
+def _names_of(module: str, statement: ast.stmt) -> list[str]:
+    aliases = statement.names if isinstance(statement, ast.Import) else []
+    return [
+        it.asname or module
+        for it in aliases
+        if module == (it.name if it.asname else it.name.partition(".")[0])
+    ]
+
+
+def _is_rebound(module: str, name: str, binders: list[ast.stmt]) -> bool:
+    """`None` only stands in for an optional import."""
+    others = (it for it in binders if name not in _names_of(module, it))
+    return any(getattr(getattr(it, "value", None), "value", True) is not None for it in others)
 
 
 def after_imports(outline: Outline, needs: Sequence[ast.AST]) -> ast.stmt | None:

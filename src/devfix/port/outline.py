@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from devfix.analysis.index.file import File
@@ -13,14 +13,20 @@ from devfix.analysis.index.syntax import (
     Definition,
     blocks,
     bound_names,
+    callee_name,
     flatten,
     is_main_guard,
+    keyword,
+    last_name,
     parameters,
+    passed,
 )
 from devfix.analysis.index.users import Reach
 from devfix.data.code import Span
 
 _NAMED = (*DEFINITIONS, ast.ClassDef)
+_EXITS = ("exit", "_exit", "quit", "error")
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 class Outline:
@@ -40,6 +46,17 @@ class Outline:
     @cached_property
     def calls(self) -> list[ast.Call]:
         return [it for it in self.nodes if isinstance(it, ast.Call)]
+
+    @cached_property
+    def destinations(self) -> list[ast.expr]:
+        """What is given to `.to`, or to a function of torch's as its `device`."""
+        found = []
+        for call in self.calls:
+            if callee_name(call) == "to":
+                found.append(passed(call, 0, "device"))
+            elif self.callee(call).startswith("torch."):
+                found.append(keyword(call, "device"))
+        return [it for it in found if it is not None]
 
     def call_at(self, span: Span) -> ast.Call | None:
         return next((it for it in self.calls if self.span(it) == span), None)
@@ -107,6 +124,8 @@ class Outline:
             cls = self.parents.get(scope)
             if isinstance(cls, ast.ClassDef) and isinstance(scope, DEFINITIONS):
                 return cls if [it.arg for it in scope.args.args[:1]] == ["self"] else None
+            if isinstance(scope, DEFINITIONS) and "self" in (it.arg for it in scope.args.args):
+                break
         return None
 
     def is_reached(self, node: ast.AST, reach: Reach, as_script: bool) -> bool:
@@ -119,6 +138,15 @@ class Outline:
         if not isinstance(cls, (ast.ClassDef, ast.Module)):
             return True  # it is defined under a condition
         return reach.reaches(self.path, getattr(cls, "name", None), outer.name)
+
+    def is_caught(self, node: ast.AST) -> bool:
+        """Whether the program may go on if the node raises."""
+        return any(
+            isinstance(parent, ast.Try)
+            and child in parent.body
+            and not all(isinstance(it.body[-1], ast.Raise) for it in parent.handlers)
+            for child, parent in self.lineage(node)
+        )
 
     def outermost(self, node: ast.AST, scope: ast.AST) -> ast.stmt:
         """The statement of the scope's own body that holds the node."""
@@ -145,6 +173,35 @@ class Outline:
                     return scope
         return self.tree
 
+    def is_shadowed(self, node: ast.AST, name: str) -> bool:
+        """Whether a lambda, a comprehension or a class body gives the name another meaning here."""
+        function = self.function(node)
+        for _, parent in self.lineage(node):
+            own: Iterable[str] = ()
+            if isinstance(parent, ast.Lambda):
+                own = (it.arg for it in ast.walk(parent.args) if isinstance(it, ast.arg))
+            elif isinstance(parent, COMPREHENSIONS):
+                own = map(last_name, within([it.target for it in parent.generators]))
+            elif isinstance(parent, ast.ClassDef) and self.function(parent) is function:
+                own = (bound for it in flatten(parent.body) for bound in bound_names(it))
+            if name in own:
+                return True
+        return False
+
+    def is_set_before(self, setters: list[ast.stmt], node: ast.AST) -> bool:
+        """Whether one of these statements of the node's scope is on every way to it."""
+        holders = [it for it, _ in self.lineage(node) if isinstance(it, ast.stmt)]
+        start = position(holders[0])
+        earlier = [it for holder in holders for it in self.block(holder) if ends(it) <= start]
+        return always_runs(setters, earlier)
+
+    def is_set_on_import(self, setters: list[ast.stmt], node: ast.AST) -> bool:
+        """The same for statements outside all functions, and for any node."""
+        first = self.first_run(node)
+        if first is None:
+            return always_runs(setters, self.tree.body)
+        return self.is_set_before(setters, first)
+
     def first_run(self, node: ast.AST) -> ast.stmt | None:
         """The first statement outside all functions that may lead to the node."""
         if self.function(node) is None:
@@ -168,6 +225,29 @@ class Outline:
         """Whether a statement outside all functions is over before the node can run."""
         first = self.first_run(node)
         return first is None or ends(statement) <= position(first)
+
+
+def always_runs(setters: list[ast.stmt], block: list[ast.stmt]) -> bool:
+    """Whether no way through the block misses them all."""
+    for statement in block:
+        ways: list[list[ast.stmt]] = []
+        if isinstance(statement, ast.If):
+            ways = [it for it in (statement.body, statement.orelse) if not gives_up(it)]
+        elif isinstance(statement, (ast.Try, ast.With)):
+            ways = [statement.body]
+        if statement in setters or (ways and all(always_runs(setters, it) for it in ways)):
+            return True
+    return False
+
+
+def gives_up(block: list[ast.stmt]) -> bool:
+    match block[-1:]:
+        case [ast.Raise()] | [ast.Assert(ast.Constant(False | 0))]:
+            return True
+        case [ast.Expr(value)]:
+            is_logged = callee_name(value) == "error" and "parser" not in ast.unparse(value)
+            return callee_name(value) in _EXITS and not is_logged
+    return False
 
 
 def position(node: ast.expr | ast.stmt) -> tuple[int, int]:

@@ -6,6 +6,7 @@ import ast
 from typing import NamedTuple
 
 from devfix.analysis import guesses
+from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import (
     DEFINITIONS,
     Definition,
@@ -14,8 +15,9 @@ from devfix.analysis.index.syntax import (
     keyword,
     last_name,
     parameters,
+    passed,
 )
-from devfix.port.outline import Outline, ends, position
+from devfix.port.outline import Outline, always_runs, ends, is_text, position
 from devfix.port.snapshot import Snapshot
 
 
@@ -35,7 +37,52 @@ class OwnDevices:
         settings = self.snapshot.settings
         if not settings.is_own_device(outline, read, node):
             return None
+        if not self._is_for_torch(outline, read, node) or self._is_another_gpu(outline, read, node):
+            return None
+        if isinstance(read, ast.Name) and self._changes_its_meaning(outline, read.id, node):
+            return None
         return Device(ast.unparse(read), self.is_object(outline, read, node))
+
+    def _is_for_torch(self, outline: Outline, read: ast.expr, node: ast.AST) -> bool:
+        """The name alone does not tell: a microphone or a serial port is a `device` too."""
+        settings = self.snapshot.settings
+        leaves = settings.leaves(outline, read, node)
+        if any(map(_names_a_device, leaves)):
+            return True
+        if all(isinstance(it, ast.Constant) for it in leaves):
+            return False
+        text = ast.unparse(read)
+        is_shared = text in outline.file.imports or _is_starred(outline, text)
+        users = self.snapshot.outlines.values() if is_shared else [outline]
+        return any(ast.unparse(it) == text for user in users for it in user.destinations)
+
+    def _is_another_gpu(self, outline: Outline, read: ast.expr, node: ast.AST) -> bool:
+        """Beside `device = "cuda:1"`, a bare `.cuda()` means the first GPU."""
+        is_bare = callee_name(node) == "cuda" or is_text(node, "cuda", "cuda:0")
+        if not is_bare or self.snapshot.mentions("set_device"):
+            return False
+        leaves = self.snapshot.settings.leaves(outline, read, node, unwraps=True)
+        return any(map(_is_a_later_gpu, leaves))
+
+    def _changes_its_meaning(self, outline: Outline, name: str, node: ast.AST) -> bool:
+        """Whether the variable is shadowed, is a loop's, or may name the CPU beside a GPU."""
+        scope = outline.scope_of(node, name)
+        binders = outline.binders(scope, name)
+        if outline.is_shadowed(node, name) or any(isinstance(it, ast.For) for it in binders):
+            return True
+        for binder in binders:
+            parent, value = outline.parents[binder], getattr(binder, "value", None)
+            if is_a_tensors_device(value):
+                return True  # wherever that tensor happens to be
+            is_sure = parent is scope or is_main_guard(parent)
+            if is_sure and value and self.snapshot.settings.is_always_cpu(outline, value):
+                start = (
+                    outline.first_run(node) if scope is outline.tree else outline.statement(node)
+                )
+                is_overridden = start is None or ends(binders[-1]) <= position(start)
+                if binder is not binders[0] or not is_overridden:
+                    return True
+        return False
 
     def is_object(self, outline: Outline, read: ast.expr, at: ast.AST | None = None) -> bool:
         if is_a_tensors_device(read):
@@ -57,24 +104,44 @@ class OwnDevices:
                 # A parameter that is never read, nor given a value in sight, may be anything.
                 is_read = name in outline.file.contents(scope).names
                 is_given = is_given and (is_read or name in self.snapshot.settings.by_name)
-                is_set = is_given or _is_set_before(outline, outline.binders(scope, name), node)
+                if is_given and self._is_given_the_cpu(outline, scope, name):
+                    continue
+                is_set = is_given or outline.is_set_before(outline.binders(scope, name), node)
                 if is_set and (own := self._own(outline, ast.Name(name), node)):
                     return own
         return None
+
+    def _is_given_the_cpu(self, outline: Outline, function: Definition, name: str) -> bool:
+        """Whether a caller keeps this parameter for the CPU, on any machine."""
+        cls = outline.parents[function]
+        called = getattr(cls, "name", "") if function.name == "__init__" else function.name
+        names = [it.arg for it, _ in parameters(function) if it.arg != "self"]
+        given = (
+            (other, passed(call, names.index(name), name))
+            for other in self.snapshot.outlines.values()
+            for call in other.calls
+            if callee_name(call) == called
+        )
+        return any(it and self.snapshot.settings.is_always_cpu(other, it) for other, it in given)
 
     def attribute(self, outline: Outline, node: ast.AST) -> Device | None:
         cls = outline.owner(node)
         constructor = constructor_of(cls)
         if cls is None or constructor is None:
             return None
-        for store in outline.file.contents(constructor).attribute_nodes:
-            is_own = isinstance(store.ctx, ast.Store) and last_name(store.value) == "self"
-            if not is_own or not guesses.DEVICE_NAME.fullmatch(store.attr):
-                continue
-            setters = [outline.statement(store)]
-            is_set = constructor not in outline.scopes(node) or _is_set_before(
-                outline, setters, node
-            )
+        stores = [
+            it
+            for it in outline.file.contents(constructor).attribute_nodes
+            if isinstance(it.ctx, ast.Store) and last_name(it.value) == "self"
+            if guesses.DEVICE_NAME.fullmatch(it.attr)
+        ]
+        first = _first_to_lead_to(outline, cls, constructor, node)
+        for store in stores:
+            setters = [outline.statement(it) for it in stores if it.attr == store.attr]
+            if first is None:
+                is_set = always_runs(setters, constructor.body)
+            else:
+                is_set = outline.is_set_before(setters, first)
             if is_set and (own := self._own(outline, store, node)):
                 return own
         return None
@@ -87,10 +154,11 @@ class OwnDevices:
             binders = outline.binders(outline.tree, name)
             if outline.file.imports.get(name, "").startswith("torch."):
                 continue
-            if outline.path not in self.snapshot.scripts:  # its main guard does not run on import
+            if self.snapshot.is_imported(outline):
                 binders = [it for it in binders if _is_imported_with(outline, it, node)]
-            is_set = bool(binders) and outline.runs_before(binders[0], node)
-            is_set = is_set or (not binders and _is_starred(outline, name))
+            elif binders and outline.first_run(node) is None:
+                binders = [outline.outermost(binders[0], outline.tree)]  # no call is in sight
+            is_set = outline.is_set_on_import(binders, node) or _is_starred(outline, name)
             if is_set and (own := self._own(outline, ast.Name(name), node)):
                 return own
         return None
@@ -98,7 +166,7 @@ class OwnDevices:
     def setting(self, outline: Outline, node: ast.AST) -> Device | None:
         """Something like `args.device`, which the file moves to, and whose `args` is at hand."""
         for call in outline.calls:
-            given = [*call.args[:1]] if last_name(call.func) == "to" else []
+            given = [*call.args[:1]] if callee_name(call) == "to" else []
             for read in filter(None, (*given, keyword(call, "device"))):
                 if not isinstance(read, ast.Attribute) or not isinstance(read.value, ast.Name):
                     continue
@@ -121,6 +189,22 @@ def constructor_of(cls: ast.ClassDef | None) -> Definition | None:
     return next((it for it in methods if it.name == "__init__"), None)
 
 
+def _first_to_lead_to(
+    outline: Outline, cls: ast.ClassDef, constructor: Definition, node: ast.AST
+) -> ast.AST | None:
+    """The node if it is in the constructor, else the first call there that may come to it."""
+    if constructor in outline.scopes(node):
+        return node
+    methods = [it for it in cls.body if isinstance(it, DEFINITIONS) and it is not constructor]
+    leading = new = {it.name for it in methods if it in outline.scopes(node)}
+    while new:
+        new = {it.name for it in methods if words_of(it) & new} - leading
+        leading = leading | new
+    reads = outline.file.contents(constructor).attribute_nodes
+    own = (it for it in reads if it.attr in leading and last_name(it.value) == "self")
+    return min(own, key=position, default=None)
+
+
 def _is_no_gpu(default: ast.expr | None) -> bool:
     texts = (
         [it.value for it in ast.walk(default) if isinstance(it, ast.Constant)] if default else []
@@ -128,18 +212,16 @@ def _is_no_gpu(default: ast.expr | None) -> bool:
     return bool(texts) and not any(str(text).startswith("cuda") for text in texts)
 
 
-def _is_set_before(outline: Outline, setters: list[ast.stmt], node: ast.AST) -> bool:
-    """Whether one of them is on every way to the node, or in each branch of an `if` that is."""
-    around = {parent for _, parent in outline.lineage(node)}
-    start = position(outline.statement(node))
+def _names_a_device(node: ast.expr) -> bool:
+    texts = (str(it.value) for it in ast.walk(node) if isinstance(it, ast.Constant))
+    return callee_name(node) == "device" or any(
+        text.partition(":")[0] in ("cuda", "mps") for text in texts
+    )
 
-    def covers(statement: ast.stmt) -> bool:
-        if isinstance(statement, ast.If):
-            return any(map(covers, statement.body)) and any(map(covers, statement.orelse))
-        return statement in setters
 
-    blocks = (outline.block(it) for it in (*around, node) if isinstance(it, ast.stmt))
-    return any(covers(it) for block in blocks for it in block if ends(it) <= start)
+def _is_a_later_gpu(node: ast.expr) -> bool:
+    text = str(node.value) if isinstance(node, ast.Constant) else ""
+    return text.startswith("cuda:") and text != "cuda:0"
 
 
 def _is_as_good_at(outline: Outline, read: ast.Attribute, root: str, node: ast.AST) -> bool:
@@ -166,6 +248,8 @@ def _is_imported_with(outline: Outline, binder: ast.stmt, node: ast.AST) -> bool
 def _is_starred(outline: Outline, name: str) -> bool:
     """Whether the file reads a global of that name, which only `import *` can have given it."""
     reads = (it for it in outline.nodes if isinstance(it, ast.Name) and it.id == name)
-    return "*" in outline.file.binders and any(
-        outline.scope_of(it, name) is outline.tree for it in reads
+    return (
+        "*" in outline.file.binders
+        and not outline.binders(outline.tree, name)
+        and any(outline.scope_of(it, name) is outline.tree for it in reads)
     )

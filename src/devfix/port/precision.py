@@ -11,7 +11,7 @@ from devfix.data.edits import AppendCall, Replace, ReplaceMethod, SetKeyword
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
 from devfix.port.naming import Namer
-from devfix.port.outline import Outline
+from devfix.port.outline import COMPREHENSIONS, Outline
 from devfix.port.uses import final_calls
 
 NO_FLOAT64 = (
@@ -112,7 +112,6 @@ def _may_hold_integers(outline: Outline, moved: ast.expr) -> bool:
     function = outline.function(moved)
     if function and ast.unparse(moved) in (it.arg for it, _ in parameters(function)):
         return "parameters" not in words_of(function)
-    comprehensions = (ast.ListComp, ast.DictComp, ast.GeneratorExp)
     return isinstance(moved, ast.Subscript) or any(
-        isinstance(parent, comprehensions) for _, parent in outline.lineage(moved)
+        isinstance(parent, COMPREHENSIONS) for _, parent in outline.lineage(moved)
     )

@@ -30,6 +30,13 @@ class Result:
         self.could_use_mps |= other.could_use_mps
 
 
+class NotForMps(Exception):
+    """The program cannot work on MPS, so a Mac has to use its CPU."""
+
+    def __init__(self, obstacles: list[Obstacle]) -> None:
+        self.obstacles = obstacles
+
+
 class ProgramFails(Exception):
     """The program does not run as it is, for a cause that is no device's."""
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from devfix.data.machine import MAC, NO_GPU, ONE_GPU, Machine
 from devfix.port.draft import Obstacle
 from devfix.port.group import Attempt, Group
-from devfix.port.mending import NotForMps
 from devfix.port.proof import Row, prove
-from devfix.port.result import ProgramFails, Result
+from devfix.port.result import NotForMps, ProgramFails, Result
 from devfix.port.snapshot import OffMps
 from devfix.port.trials import Trials, failure
 from devfix.run.launching import Outcome, machine_with

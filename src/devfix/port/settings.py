@@ -36,6 +36,11 @@ class Binding(NamedTuple):
         return isinstance(self.holder, ast.Assign) and isinstance(self.holder.targets[0], ast.Name)
 
     @property
+    def is_attribute(self) -> bool:
+        holder = self.holder
+        return isinstance(holder, ast.Assign) and isinstance(holder.targets[0], ast.Attribute)
+
+    @property
     def is_integer_option(self) -> bool:
         kind = keyword(self.holder, "type") if isinstance(self.holder, ast.Call) else None
         return self.is_option and last_name(kind) == "int"
@@ -119,6 +124,10 @@ class Settings:
         )
 
 
+def is_about_devices(name: str) -> bool:
+    return guesses.PLACES.is_in(name) or guesses.DEVICE_NAME.fullmatch(name) is not None
+
+
 def _bound_by(outline: Outline, node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
     match node:
         case ast.Assign(targets, value):
@@ -138,16 +147,17 @@ def _bound_by(outline: Outline, node: ast.AST) -> Iterator[tuple[str, ast.expr]]
             action = getattr(keyword(node, "action"), "value", None)
             implied = ast.Constant(_UNLESS_GIVEN[action]) if action in _UNLESS_GIVEN else None
             default = keyword(node, "default") or (None if keyword(node, "required") else implied)
-            if default is not None:
-                yield _option_name(node), default
+            if default is not None and (name := _option_name(node)):
+                yield name, default
         case ast.Call() if not outline.callee(node).startswith("torch."):
             if callee_name(node) not in ("to", "cuda"):
                 yield from ((it.arg, it.value) for it in node.keywords if it.arg)
 
 
 def _option_name(call: ast.Call) -> str:
-    if isinstance(dest := keyword(call, "dest"), ast.Constant):
-        return str(dest.value)
+    """The attribute that argparse gives it; empty if that is computed."""
+    if dest := keyword(call, "dest"):
+        return str(dest.value) if isinstance(dest, ast.Constant) else ""
     flags = [str(it.value) for it in call.args if isinstance(it, ast.Constant)]
     long = next((it for it in flags if it.startswith("--")), flags[0] if flags else "")
     return long.lstrip("-").replace("-", "_")

@@ -6,9 +6,11 @@ import ast
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
-from devfix.analysis.index.syntax import last_name
+from devfix.analysis.index.syntax import callee_name, last_name
+from devfix.analysis.index.users import imported_files
 from devfix.analysis.sightings import Sightings
 from devfix.data.known import UNKNOWN, Known
+from devfix.libraries import portability
 from devfix.port.draft import Draft
 from devfix.port.outline import Outline
 from devfix.port.settings import Settings
@@ -36,6 +38,38 @@ class Snapshot:
 
     def mentions(self, *words: str) -> bool:
         return any(outline.file.mentions(*words) for outline in self.outlines.values())
+
+    def imports_of(self, outline: Outline) -> set[str]:
+        return self._imports[outline]
+
+    @cached_property
+    def _imports(self) -> dict[Outline, set[str]]:
+        project = self.draft.project
+        return {it: imported_files(project, it.file) - {it.path} for it in self.outlines.values()}
+
+    def is_imported(self, outline: Outline) -> bool:
+        """Whether its functions may run though its main guard has not, as in a spawned process."""
+        return (
+            outline.path not in self.scripts
+            or outline.file.mentions(*portability.SPAWNING_WORDS)
+            or any(outline.path in it for it in self._imports.values())
+        )
+
+    @cached_property
+    def names_other_gpus(self) -> bool:
+        """Whether the code has the name or the number of a GPU other than the first."""
+        outlines = self.outlines.values()
+        moves = (it for each in outlines for it in each.calls if callee_name(it) == "cuda")
+        numbers = (it for move in moves for it in move.args[:1] if isinstance(it, ast.Constant))
+        texts = (text for it in outlines for text in it.file.whole.strings)
+        return any(it.value for it in numbers) or any(
+            it.startswith("cuda:") and it != "cuda:0" for it in texts
+        )
+
+    def classes_with(self, name: str) -> list[ast.ClassDef]:
+        """The project's classes that have such a method of their own."""
+        every = (it for classes in self.classes.values() for it in classes)
+        return [cls for cls in every if any(getattr(it, "name", "") == name for it in cls.body)]
 
     def sightings(self, outline: Outline) -> Sightings:
         """Those of all programs, and of this file's own functions."""

@@ -8,11 +8,12 @@ from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import bound_names, last_name
 from devfix.analysis.ties import Origin
 from devfix.port.outline import Outline
+from devfix.port.snapshot import Snapshot
 
 _NO_TENSORS = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.ListComp)
 
 
-def stores_to_register(outline: Outline, origin: Origin) -> list[ast.stmt]:
+def stores_to_register(snapshot: Snapshot, outline: Outline, origin: Origin) -> list[ast.stmt]:
     """The assignments that are to register it; none if it cannot be a buffer."""
     statement = origin.step.site.statement
     cls, function = outline.owner(statement), outline.function(statement)
@@ -20,6 +21,10 @@ def stores_to_register(outline: Outline, origin: Origin) -> list[ast.stmt]:
         return []
     name = last_name(statement.targets[0])
     if any(name in bound_names(member) for member in cls.body):
+        return []
+    # A buffer takes only tensors, also from its module's users and heirs.
+    stores = (it for it in snapshot.settings.by_name.get(name, ()) if it.is_attribute)
+    if any(isinstance(it.value, _NO_TENSORS) for it in stores):
         return []
     found: list[ast.stmt] = []
     for node in outline.file.contents(cls).attribute_nodes:

@@ -6,7 +6,6 @@ import ast
 from collections.abc import Iterator
 
 from devfix import libraries
-from devfix.analysis import guesses
 from devfix.analysis.devices.signs import hides_gpus
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import callee_name, keyword, last_name
@@ -18,6 +17,7 @@ from devfix.port.gpu.demands import Demand, demands
 from devfix.port.naming import Namer
 from devfix.port.outline import Outline, is_text
 from devfix.port.own import is_a_tensors_device
+from devfix.port.settings import is_about_devices
 from devfix.port.snapshot import Snapshot
 
 
@@ -72,15 +72,10 @@ def _is_acted_on(snapshot: Snapshot, outline: Outline, demand: Demand) -> bool:
 
 def _destinations(outline: Outline) -> Iterator[ast.expr]:
     """The devices that the code names for a move or a new tensor, other than another tensor's."""
-    for call in outline.calls:
-        is_torch = outline.callee(call).startswith("torch.") or callee_name(call) == "to"
-        named = keyword(call, "device") if is_torch else None
-        named = named or (call.args[0] if call.args and callee_name(call) == "to" else None)
-        if named is None or outline.qualified(named) in pytorch.DTYPES:
+    for named in outline.destinations:
+        if outline.qualified(named) in pytorch.DTYPES or is_a_tensors_device(named):
             continue
-        if is_a_tensors_device(named):
-            continue
-        if any(map(guesses.PLACES.is_in, words_of(named))) and not _is_a_tensors(outline, named):
+        if any(map(is_about_devices, words_of(named))) and not _is_a_tensors(outline, named):
             yield named
 
 

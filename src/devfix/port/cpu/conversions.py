@@ -47,6 +47,9 @@ def _is_home(node: ast.expr | None) -> bool:
 def back_to_the_cpu(placing: Placing) -> Iterator[Change]:
     for node, every in leaving(placing).items():
         outline, call = placing.outline(every[0].site), every[0].site.node
+        is_traced = any(origin for it in every for origin in it.origins)
+        if not is_traced and placing.snapshot.classes_with(callee_name(call)):
+            continue  # it may be the project's method, whose object has no `cpu`
         if receiver(call) is node and callee_name(call) in portability.ELEMENT_MAPS:
             yield _mapped_at_home(placing, outline, call, node)
         elif receiver(call) is node or all(_is_tensor(it.known) for it in every):
@@ -91,8 +94,13 @@ def _whatever_it_holds(
 
 
 def _unread(placing: Placing) -> Iterator[Change]:
-    """A `.numpy()` that the analysis did not come to, or could tell nothing of."""
+    """A `.numpy()` that the analysis did not come to, or could tell nothing of.
+
+    If a class of the project has such a method, none is taken for a tensor's.
+    """
     snapshot = placing.snapshot
+    if snapshot.classes_with("numpy"):
+        return
     judged = {it.node for it in placing.ties.conversions if it.origins}
     reaches = [Reach(snapshot.draft.files(files)) for files in placing.programs]
     for outline in snapshot.outlines.values():

@@ -6,20 +6,18 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 
-from devfix.analysis.devices.modules import WRAPPER_NAMES
-from devfix.analysis.index.syntax import callee_name, parameters, receiver
+from devfix.analysis.index.syntax import callee_name, keyword, receiver
 from devfix.analysis.ties import Origin, Ties
 from devfix.data.edits import AppendCall, Insert, RegisterBuffer, Replace, ReplaceMethod
-from devfix.data.known import Spelling
 from devfix.data.sites import Site
 from devfix.libraries import pytorch
 from devfix.planner.batches import all_moved, has_parts
-from devfix.planner.binding import is_always_bound
 from devfix.planner.tensors import move_at_birth
 from devfix.port.cpu.buffers import stores_to_register
 from devfix.port.draft import Change
 from devfix.port.naming import Namer
 from devfix.port.outline import Outline
+from devfix.port.ranking import ranked
 from devfix.port.snapshot import Snapshot
 
 _CASTS = {dtype: method for method, dtype in pytorch.CAST_METHODS.items()}
@@ -33,7 +31,7 @@ class Placing:
         self.snapshot, self.ties, self.programs = snapshot, ties, programs
         self.namer = Namer(snapshot, self._followers, has_own)
         self._buffers = {
-            origin: stores_to_register(self.outline(origin.step.site), origin)
+            origin: stores_to_register(snapshot, self.outline(origin.step.site), origin)
             for origin in ties.origins.values()
             if origin.kind == "kept" and origin.step.site.code.path in snapshot.outlines
         }
@@ -50,30 +48,12 @@ class Placing:
     def _followers(self, outline: Outline, node: ast.AST) -> list[str]:
         if (origin := self.ties.origins.get(node)) and origin.is_early:
             return []
-        function = outline.function(node)
-        given = [it.arg for it, _ in parameters(function)] if function else []
-        is_replicated = self.snapshot.mentions(*WRAPPER_NAMES)
-        sightings = [
-            [
-                hand
-                for hand in hands
-                if self._is_surely_moved(hand.origin)
-                and not (hand.spelling is Spelling.PARAMETERS and is_replicated)
-            ]
+        visits = [
+            [(it.name, it.spelling, it.text) for it in hands if self._is_surely_moved(it.origin)]
             for hands in self.ties.hands.get(node, ())
         ]
-        site = self._site_of(node)
-        common = [
-            (hand.spelling, hand.text.count("."), hand.name not in given, hand.text)
-            for hand in next(iter(sightings), ())
-            if all(hand.text in (it.text for it in hands) for hands in sightings)
-            and (site is None or is_always_bound(site, hand.name))
-        ]
-        return [text for *_, text in sorted(common, key=lambda it: it[:-1])]
-
-    def _site_of(self, node: ast.AST) -> Site | None:
-        origin = self.ties.origins.get(node)
-        return origin.step.site if origin else None
+        site = origin.step.site if origin else None
+        return ranked(self.snapshot, outline.function(node), site, visits)
 
     def _is_surely_moved(self, origin: Origin) -> bool:
         if origin.kind == "placed":
@@ -92,7 +72,7 @@ class Placing:
             elif origin.kind == "kept":
                 outline = self.outline(origin.step.site)
                 yield from ((RegisterBuffer(outline.span(it)),) for it in self._buffers[origin])
-            elif origin.kind == "placed" or origin.is_data_work:
+            elif origin.kind == "placed" or origin.is_data_work or self._names_its_device(origin):
                 continue
             elif origin.sources and all(map(self._has_been_moved, origin.sources)):
                 yield from self._kept_in_place(origin)
@@ -103,6 +83,11 @@ class Placing:
                 yield self._made(origin, self.namer.device(self.outline(site), site.node).text)
         for origins in variables.values():
             yield from self._variables(origins)
+
+    def _names_its_device(self, origin: Origin) -> bool:
+        site = origin.step.site
+        named = keyword(site.node, "device") if origin.kind == "made" else None
+        return named is not None and self.snapshot.settings.is_own_device(self.outline(site), named)
 
     def _made(self, origin: Origin, device: str) -> Change:
         if callee_name(origin.step.site.node) == "map":

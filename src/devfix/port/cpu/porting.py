@@ -123,7 +123,7 @@ def _loads(placing: Placing, programs: Programs) -> Iterator[Change]:
             is_seen = call in placing.ties.seen
             if is_seen and loads.gives_a_model(outline, call):
                 yield loads.mapped_to(outline, call, placing.namer.device(outline, call).text)
-            elif saves_objects or (is_seen and loads.only_restores(outline, call)):
+            elif saves_objects or (is_seen and loads.only_restores(snapshot, outline, call)):
                 yield loads.mapped_to(outline, call, outline.quoted("cpu"))
     # The programs that stay on the CPU have to get those objects there, as they do today.
     for script in programs.using(snapshot.outlines) if saves_objects else ():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 
-from devfix.analysis.index.syntax import callee_name, keyword, last_name, receiver
+from devfix.analysis.index.syntax import callee_name, keyword, last_name, passed, receiver
 from devfix.data.edits import Enclose, Replace, SetKeyword, Wrap
 from devfix.libraries import portability
 from devfix.port.draft import Change
@@ -57,7 +57,7 @@ def _is_kept(rewriter: Rewriter, outline: Outline, call: ast.expr) -> bool:
 
 def _rewrite_of(outline: Outline, call: ast.Call) -> Rewrite | None:
     name, method = outline.callee(call), callee_name(call)
-    if name in portability.MIXED_PRECISION or name in portability.MIXED_PRECISION_BY_NAME:
+    if name in portability.MIXED_PRECISION:
         return _mixed_precision
     if method == "pin_memory" or keyword(call, "pin_memory"):
         return _pinning
@@ -80,13 +80,11 @@ def _or_else(rewriter: Rewriter, outline: Outline, node: ast.expr, answer: objec
 def _mixed_precision(rewriter: Rewriter, outline: Outline, call: ast.Call) -> Iterator[Change]:
     """Elsewhere it stays off: turning it on there would change a dtype."""
     name = outline.callee(call)
-    if name in portability.MIXED_PRECISION:
-        position = portability.MIXED_PRECISION[name]
-    else:
-        position, parameter = portability.MIXED_PRECISION_BY_NAME[name]
-        device = next(iter(call.args), keyword(call, parameter))
-        if device is not None and not is_text(device, "cuda"):
+    if not name.startswith(portability.CUDA):
+        named = (passed(call, 0, it) for it in portability.DEVICE_TYPE_KEYWORDS)
+        if any(it is not None and not is_text(it, "cuda") for it in named):
             return
+    position = portability.MIXED_PRECISION[name]
     enabled = keyword(call, "enabled")
     is_always_on = enabled is None or getattr(enabled, "value", None) is True
     if is_always_on and len(call.args) <= position and not keyword(call, None):
@@ -104,7 +102,7 @@ def counts(rewriter: Rewriter) -> Iterator[Change]:
                 ):
                     is_count = rewriter.conditions.counts_gpus(outline, factor)
                     if is_count and not _is_kept(rewriter, outline, factor):
-                        yield (Wrap(outline.span(factor), "max(__it__, 1)"),)
+                        yield (Wrap(outline.span(factor), "__it__ or 1"),)
 
 
 def _pinning(rewriter: Rewriter, outline: Outline, call: ast.Call) -> Iterator[Change]:

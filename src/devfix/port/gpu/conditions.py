@@ -10,10 +10,9 @@ from devfix.analysis import guesses
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import callee_name, last_name
 from devfix.libraries import portability, pytorch
-from devfix.port.outline import Outline, is_text
-from devfix.port.settings import Binding, Settings
+from devfix.port.outline import Outline, gives_up, is_text
+from devfix.port.settings import Binding, Settings, is_about_devices
 
-_EXITS = ("exit", "_exit", "quit", "error")
 _OPPOSITE: dict[type, type] = {
     ast.Eq: ast.NotEq,
     ast.NotEq: ast.Eq,
@@ -57,16 +56,6 @@ def leaves(block: list[ast.stmt]) -> bool:
     return isinstance(block[-1], (ast.Return, ast.Continue, ast.Break)) or gives_up(block)
 
 
-def gives_up(block: list[ast.stmt]) -> bool:
-    match block[-1:]:
-        case [ast.Raise()] | [ast.Assert(ast.Constant(False | 0))]:
-            return True
-        case [ast.Expr(value)]:
-            is_logged = callee_name(value) == "error" and "parser" not in ast.unparse(value)
-            return callee_name(value) in _EXITS and not is_logged
-    return False
-
-
 def is_and(test: ast.expr) -> TypeGuard[ast.BoolOp]:
     return isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)
 
@@ -78,7 +67,7 @@ def is_elif(outline: Outline, node: ast.stmt) -> bool:
 
 
 def _is_a_device(node: ast.expr) -> bool:
-    return guesses.PLACES.is_in(ast.unparse(node))
+    return any(map(is_about_devices, words_of(node)))
 
 
 class Conditions:
@@ -110,7 +99,11 @@ class Conditions:
                 return [Sign("device", test)] if _is_a_device(text) else []
         if isinstance(test, ast.Attribute) and test.attr == "is_cuda":
             owner = last_name(test.value)
-            if not guesses.SETTINGS_NAME.fullmatch(owner) and not self._is_type(owner):
+            is_the_projects = any(
+                it.is_attribute for it in self._settings.by_name.get("is_cuda", ())
+            )
+            is_setting = is_the_projects or guesses.SETTINGS_NAME.fullmatch(owner)
+            if not is_setting and not self._is_type(owner):
                 return [Sign("tensor", test)]
         return [Sign("flag", test)] if self._is_flag(outline, test) else []
 

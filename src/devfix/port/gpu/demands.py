@@ -6,10 +6,10 @@ import ast
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from devfix.analysis import guesses
 from devfix.analysis.index.syntax import callee_name, last_name, receiver
 from devfix.libraries import NEVER_READ, portability, pytorch
 from devfix.port.outline import Outline
+from devfix.port.settings import is_about_devices
 from devfix.port.snapshot import Snapshot
 
 _DEVICE_KEYWORDS = ("device", "map_location")
@@ -119,16 +119,16 @@ def _role(snapshot: Snapshot, outline: Outline, name: ast.expr) -> Literal["use"
             break
     holder = _call_given(outline, node)
     called = outline.callee(holder)
-    if called.startswith(portability.CUDA) or called in portability.MIXED_PRECISION_BY_NAME:
+    if called.startswith(portability.CUDA) or called in portability.MIXED_PRECISION:
         return None
     if _role_in_torch(outline, node):
         return "use"
     parent = outline.parents[node]
     if bound := snapshot.settings.names.get(node):
-        return "name" if is_device or guesses.PLACES.is_in(bound) else None
+        return "name" if is_device or is_about_devices(bound) else None
     if isinstance(parent, ast.Return):
         function = outline.function(node)
-        return "name" if is_device or (function and guesses.PLACES.is_in(function.name)) else None
+        return "name" if is_device or (function and is_about_devices(function.name)) else None
     if holder is not None and (is_device or _is_the_projects(snapshot, outline, holder)):
         return "name" if callee_name(holder) != "print" else None
     is_object = outline.callee(node) == "torch.device"

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.devices.modules import WRAPPER_NAMES
-from devfix.analysis.index.syntax import last_name, parameters, receiver
+from devfix.analysis.index.contents import words_of
+from devfix.analysis.index.syntax import callee_name, last_name, parameters, receiver
 from devfix.data.known import CPU, UNKNOWN, Spelling, device_expression
 from devfix.data.sites import Site
 from devfix.libraries import pytorch
-from devfix.planner.binding import is_always_bound
 from devfix.port.outline import Outline
+from devfix.port.ranking import Candidate, ranked
 from devfix.port.snapshot import Snapshot
 
 
@@ -18,28 +18,34 @@ def followers(snapshot: Snapshot, outline: Outline, node: ast.AST) -> list[str]:
     """Best first."""
     calls = (it for it, _ in outline.lineage(node) if isinstance(it, ast.Call))
     call, sightings = next(calls, None), snapshot.sightings(outline)
-    if call is None:
+    if call is None or moves_a_module(snapshot, outline, call):
         return []
+    if callee_name(call) == "cuda" and snapshot.names_other_gpus:
+        return []  # what is at hand may be on one of those
     if sites := sightings.in_programs.get(call):
-        first, *others = (_on_gpu(snapshot, site) for site in sites)
-        return [text for text in first if all(text in other for other in others)]
+        return ranked(snapshot, outline.function(call), sites[0], [*map(_on_gpu, sites)])
     return [it for site in sightings.of(call)[:1] for it in _input_of_layer(outline, site)]
 
 
-def _on_gpu(snapshot: Snapshot, site: Site) -> list[str]:
-    given = [it.arg for it, _ in parameters(site.function)] if site.function else []
-    moved = receiver(site.node)
-    options = []
+def moves_a_module(snapshot: Snapshot, outline: Outline, call: ast.AST) -> bool:
+    """It moves in place, so what is on the GPU after the call may be there only through it."""
+    moved = receiver(call) if isinstance(call, ast.Call) else None
+    if not isinstance(call, ast.Call) or moved is None:
+        return False
+    kinds = (it for known in snapshot.known(outline, call, moved) for it in (known, *known.others))
+    return any(it.kind in ("module", "object") for it in kinds)
+
+
+def _on_gpu(site: Site) -> list[Candidate]:
+    moved, found = last_name(receiver(site.node)), []
     for name, known in site.view.scope().items():
-        is_there = known.place is not None and known.place.kind == "gpu"
-        spelt = device_expression(name, known) if is_there and not known.is_global else None
-        if spelt is None or spelt[0] is Spelling.VARIABLE or name == last_name(moved):
+        place = known.place
+        if place is None or place.kind != "gpu" or known.is_global or name == moved:
             continue
-        if spelt[0] is Spelling.PARAMETERS and snapshot.mentions(*WRAPPER_NAMES):
-            continue  # a replica has no `parameters()`
-        if is_always_bound(site, name):
-            options.append((spelt[0], name.count("."), name not in given, spelt[1]))
-    return [text for *_, text in sorted(options, key=lambda it: it[:-1])]
+        spelt = device_expression(name, known)
+        if spelt and spelt[0] is not Spelling.VARIABLE:
+            found.append((name, *spelt))
+    return found
 
 
 def _input_of_layer(outline: Outline, site: Site) -> list[str]:
@@ -58,8 +64,19 @@ def _input_of_layer(outline: Outline, site: Site) -> list[str]:
         )
         spelt = device_expression(parameter.arg, known)
         if spelt and known.place and known.place.kind == "caller" and not is_moved:
-            return [spelt[1]]
+            return [spelt[1]] if _is_computed_with(outline, function, parameter.arg) else []
     return []
+
+
+def _is_computed_with(outline: Outline, function: ast.AST, name: str) -> bool:
+    """An input that no layer and no operator gets may be lengths, which are kept on the CPU."""
+    for read in (it for it in ast.walk(function) if getattr(it, "id", "") == name):
+        user = outline.parents[read]
+        if isinstance(user, ast.BinOp):
+            return True
+        if isinstance(user, ast.Call) and not words_of(user).isdisjoint(("self", "super")):
+            return True
+    return False
 
 
 def _root(node: ast.expr) -> str:

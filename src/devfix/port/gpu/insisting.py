@@ -9,9 +9,9 @@ from devfix.analysis import guesses
 from devfix.analysis.index.syntax import bound_names, callee_name, last_name
 from devfix.data.edits import Remove, Unwrap
 from devfix.port.draft import Change
-from devfix.port.gpu.conditions import gives_up, is_and, is_elif
+from devfix.port.gpu.conditions import is_and, is_elif
 from devfix.port.gpu.rewriter import Rewriter
-from devfix.port.outline import Outline, ends, is_text, position, within
+from devfix.port.outline import Outline, ends, gives_up, is_text, position, within
 
 _PLACING = ("cuda", "to", "device", "print")
 
@@ -33,12 +33,19 @@ def refusals(rewriter: Rewriter) -> Iterator[Change]:
                 continue  # it insists on something else too
             if not signs or any(sign.kind != "machine" for sign in signs):
                 continue
-            if rewriter.snapshot.draft.is_silenced(span) or is_elif(outline, node):
+            if _has_to_stay(rewriter, outline, node) or is_elif(outline, node):
                 continue
             if isinstance(node, ast.Assert) or (not holds and not node.orelse):
                 yield (Remove(span),)
             elif holds and gives_up(node.orelse):
                 yield (Unwrap(span),)
+
+
+def _has_to_stay(rewriter: Rewriter, outline: Outline, statement: ast.stmt) -> bool:
+    """A refusal that is caught is the program's way to test for CUDA."""
+    return outline.is_caught(statement) or rewriter.snapshot.draft.is_silenced(
+        outline.span(statement)
+    )
 
 
 def assertions(rewriter: Rewriter) -> Iterator[Change]:
@@ -49,7 +56,7 @@ def assertions(rewriter: Rewriter) -> Iterator[Change]:
             parts = node.test.values if is_and(node.test) else [node.test]
             signs = [conditions.signs(outline, it, True) for it in parts]
             is_plain = all(len(it) == 1 and it[0].kind in ("tensor", "device") for it in signs)
-            is_kept = rewriter.snapshot.draft.is_silenced(outline.span(node))
+            is_kept = _has_to_stay(rewriter, outline, node)
             if is_plain and not is_kept and not conditions.is_guarded(outline, node):
                 yield (Remove(outline.span(node)),)
 

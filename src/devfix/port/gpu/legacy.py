@@ -12,8 +12,10 @@ from devfix.port.draft import Change
 from devfix.port.gpu.demands import cuda_type
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.outline import Outline
+from devfix.port.result import NotForMps
 
 _HANDED_ON = "a CUDA tensor type is handed to code that `port` cannot follow"
+_KEEPS_A_MAC_OFF = f"{_HANDED_ON}, so a Mac uses its CPU"
 
 
 def _dtype(kind: str) -> str:
@@ -111,9 +113,12 @@ def _alias(rewriter: Rewriter, name: str, written: list[tuple[Outline, ast.expr]
     is_open = bool(others) or any(_is_an_option(rewriter, *it, name) for it in tests)
     if is_open and any(isinstance(node, ast.Constant) for node in kinds):
         others, reads = written, []  # a string has neither `dtype` nor `is_cuda`
-    for outline, read in others if not is_guarded else ():
+    if others and is_guarded:  # a Mac would come to the type once its test takes in MPS
+        draft = rewriter.snapshot.draft
+        raise NotForMps([draft.obstacle(it.span(read), _KEEPS_A_MAC_OFF) for it, read in others])
+    for outline, read in others:
         rewriter.give_up(outline, read, _HANDED_ON)
-    if others and (is_guarded or not reads):
+    if others and not reads:
         return ()
     edits: list[Edit] = []
     for outline, read, kind in reads:

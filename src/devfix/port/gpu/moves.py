@@ -67,12 +67,7 @@ def _may_have_its_own_move(
     rewriter: Rewriter, outline: Outline, call: ast.Call, moved: ast.expr
 ) -> bool:
     """A class's own `cuda` method is ported like other code, so a call of it has to stay."""
-    owners = [
-        cls
-        for classes in rewriter.snapshot.classes.values()
-        for cls in classes
-        if any(getattr(it, "name", "") == "cuda" for it in cls.body)
-    ]
+    owners = rewriter.snapshot.classes_with("cuda")
     if not owners or callee_name(moved) == "super":
         return False
     names = {it.name for cls in owners for it in rewriter.snapshot.heirs(cls)}

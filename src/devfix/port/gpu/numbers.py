@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from devfix.analysis.index.syntax import callee_name, keyword, last_name
+from devfix.analysis.index.syntax import callee_name, keyword
 from devfix.data.edits import Wrap
 from devfix.port.draft import Change
 from devfix.port.gpu.moves import index_of
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.outline import Outline
+from devfix.port.settings import is_about_devices
 
 
 def fallbacks(rewriter: Rewriter) -> Iterator[Change]:
@@ -31,16 +32,41 @@ def fallbacks(rewriter: Rewriter) -> Iterator[Change]:
 
 def _written_numbers(rewriter: Rewriter, outline: Outline) -> Iterator[ast.Constant]:
     for kind, node in rewriter.demands[outline]:
-        parts: list[ast.AST | None] = []
-        if kind in ("use", "name"):
-            parts = [*ast.walk(node)] if last_name(node) == "" else [node]
-        elif isinstance(node, ast.Call) and (kind == "move" or callee_name(node) == "set_device"):
-            parts = [index_of(node)]
-        for part in (it for it in parts if isinstance(it, ast.expr)):
-            is_whole = not isinstance(outline.parents[part], (ast.Attribute, ast.Subscript))
-            if is_whole and not _is_counted(rewriter, outline, part):
-                leaves = rewriter.snapshot.settings.leaves(outline, part)
-                yield from (it for it in leaves if isinstance(it, ast.Constant))
+        named = node if kind in ("use", "name") else None
+        if isinstance(node, ast.Call) and (kind == "move" or callee_name(node) == "set_device"):
+            named = index_of(node)
+        for part in _parts_of_a_name(named) if named else ():
+            if not _is_counted(rewriter, outline, part):
+                for leaf in rewriter.snapshot.settings.leaves(outline, part):
+                    if isinstance(leaf, ast.Constant) and (
+                        leaf is part or _is_a_gpus(rewriter, leaf)
+                    ):
+                        yield leaf
+
+
+def _parts_of_a_name(node: ast.expr) -> list[ast.expr]:
+    """The values that go into it as they are. The 2 of `rank % 2` is no GPU's number."""
+    parts: list[ast.expr]
+    match node:
+        case ast.JoinedStr(parts):
+            pass
+        case ast.FormattedValue(value):
+            parts = [value]
+        case ast.IfExp(_, body, orelse):
+            parts = [body, orelse]
+        case ast.BinOp(ast.Constant(str()), _, right):
+            parts = [right]
+        case ast.Call(args=parts) if callee_name(node) in ("device", "format", "str"):
+            pass
+        case _:
+            return [node]
+    return [it for part in parts for it in _parts_of_a_name(part)]
+
+
+def _is_a_gpus(rewriter: Rewriter, value: ast.Constant) -> bool:
+    """Values are found by name, and another `i` or `n` may count anything."""
+    name = rewriter.snapshot.settings.names.get(value, "")
+    return is_about_devices(name) or str(value.value).startswith("cuda:")
 
 
 def _number(written: ast.Constant) -> int:

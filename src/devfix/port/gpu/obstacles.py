@@ -101,10 +101,4 @@ def _of_module(rewriter: Rewriter, outline: Outline, module: str) -> str | None:
 
 def _is_optional(rewriter: Rewriter, outline: Outline, node: ast.AST) -> bool:
     """Whether the program does without it where it is missing."""
-    is_tried = any(
-        isinstance(parent, ast.Try)
-        and child in parent.body
-        and not all(isinstance(it.body[-1], ast.Raise) for it in parent.handlers)
-        for child, parent in outline.lineage(node)
-    )
-    return is_tried or rewriter.conditions.is_guarded(outline, node)
+    return outline.is_caught(node) or rewriter.conditions.is_guarded(outline, node)

@@ -7,6 +7,7 @@ import ast
 from devfix.analysis import guesses
 from devfix.analysis.index.syntax import is_main_guard, last_name
 from devfix.port.gpu.demands import Demand
+from devfix.port.gpu.following import moves_a_module
 from devfix.port.gpu.insisting import is_needed_anyway
 from devfix.port.gpu.moves import index_of, is_current_gpu
 from devfix.port.gpu.rewriter import Rewriter
@@ -21,8 +22,8 @@ def note_options(rewriter: Rewriter) -> None:
         if outline.path not in rewriter.snapshot.scripts or not needs:
             continue
         index, flag = _index(rewriter, outline), _flag(rewriter, outline)
-        numbered = index and _ready(outline, index, needs)
-        flagged = flag and _ready(outline, flag[0], needs)
+        numbered = index and _ready(rewriter, outline, index, needs)
+        flagged = flag and _ready(rewriter, outline, flag[0], needs)
         name = outline.quoted(f"cuda:{{{index and outline.text(index)}}}")
         if isinstance(index, ast.Constant):
             name, numbered = outline.quoted(f"cuda:{str(index.value).removeprefix('cuda:')}"), None
@@ -66,7 +67,7 @@ def _is_given_to_torch(outline: Outline, demand: Demand) -> bool:
 
 def _flag(rewriter: Rewriter, outline: Outline) -> tuple[ast.expr, bool] | None:
     """The flag that only some moves stand under, and whether it is true for a GPU."""
-    flags, is_partial = {}, False
+    flags, unflagged, is_partial = {}, [], False
     for demand in rewriter.demands[outline]:
         if demand.kind in ("move", "use", "type"):
             tests = [_plain(*it) for it in rewriter.conditions.around(outline, demand.node)]
@@ -75,7 +76,18 @@ def _flag(rewriter: Rewriter, outline: Outline) -> tuple[ast.expr, bool] | None:
             flags.update({(ast.unparse(test), holds): (test, holds) for test, holds in own})
             tested = (it for _, it in outline.lineage(demand.node) if isinstance(it, ast.If))
             is_partial |= not own or any(is_needed_anyway(rewriter, outline, it) for it in tested)
-    return next(iter(flags.values())) if is_partial and len(flags) == 1 else None
+            unflagged += [] if own else [demand.node]
+    if not is_partial or len(flags) != 1:
+        return None
+    (flag,) = flags.values()
+    # A model that goes to the GPU without an opt-in flag has to go on doing so.
+    moves_a_model = any(moves_a_module(rewriter.snapshot, outline, it) for it in unflagged)
+    return None if moves_a_model and _is_opt_in(rewriter, outline, *flag) else flag
+
+
+def _is_opt_in(rewriter: Rewriter, outline: Outline, flag: ast.expr, holds: bool) -> bool:
+    values = (it.value for it in rewriter.snapshot.settings.of(outline, flag))
+    return any(isinstance(it, ast.Constant) and bool(it.value) != holds for it in values)
 
 
 def _plain(test: ast.expr, holds: bool) -> tuple[ast.expr, bool]:
@@ -89,11 +101,16 @@ def _is_about_gpus(test: ast.expr, holds: bool) -> bool:
     return pattern.fullmatch(last_name(test)) is not None and last_name(test) != "is_cuda"
 
 
-def _ready(outline: Outline, setting: ast.expr, needs: list[ast.expr]) -> ast.stmt | None:
+def _ready(
+    rewriter: Rewriter, outline: Outline, setting: ast.expr, needs: list[ast.expr]
+) -> ast.stmt | None:
     """The statement after which the device can be made from a setting, if that is early enough."""
     setter = last_to_set(outline, setting)
     if setter is None:
         return None
     outer = outline.outermost(setter, outline.tree)
+    is_outside = any(outline.outermost(node, outline.tree) is not outer for node in needs)
+    if is_main_guard(outer) and is_outside and rewriter.snapshot.is_imported(outline):
+        return None
     anchor = outline.outermost(setter, outer) if is_main_guard(outer) else outer
     return anchor if all(outline.runs_before(anchor, node) for node in needs) else None

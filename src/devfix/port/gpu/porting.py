@@ -11,6 +11,7 @@ from devfix.port.gpu import calls, guards, insisting, legacy, moves, numbers
 from devfix.port.gpu.obstacles import unportable
 from devfix.port.gpu.options import note_options
 from devfix.port.gpu.rewriter import Rewriter
+from devfix.port.result import NotForMps
 from devfix.port.snapshot import Snapshot
 
 Rewrite = Callable[[Rewriter], Iterator[Change]]
@@ -41,14 +42,7 @@ def _loads(rewriter: Rewriter) -> Iterator[Change]:
     for outline in rewriter.snapshot.changeable:
         for call in loads.bare_loads(outline):
             if not rewriter.conditions.is_guarded(outline, call):
-                yield loads.mapped(rewriter.namer, outline, call, _may_use_other_gpus(rewriter))
-
-
-def _may_use_other_gpus(rewriter: Rewriter) -> bool:
-    """Whether a file that it writes may name a GPU other than `cuda:0`."""
-    texts = (text for it in rewriter.snapshot.outlines.values() for text in it.file.whole.strings)
-    is_named = any(it.startswith("cuda:") and it != "cuda:0" for it in texts)
-    return is_named or rewriter.snapshot.mentions("set_device")
+                yield loads.mapped(rewriter.namer, outline, call)
 
 
 # A later stage has to see which tests still show CUDA once the earlier ones are done.
@@ -66,22 +60,40 @@ _STAGES: tuple[tuple[Rewrite, ...], ...] = (
 
 
 def port_from_gpu(look: Callable[[], Snapshot]) -> list[Obstacle]:
-    """`look` gives the files as they are in the draft now."""
-    draft, obstacles = look().draft, list[Obstacle]()
+    """`look` gives the files as they are in the draft now. Raises `NotForMps`."""
+    before = Rewriter(look())
+    listed, guarded = set(unportable(before)), _guarded_places(before)
     # A program that cannot do without CUDA is right to say so at once.
-    opening = (
-        () if any(unportable(Rewriter(look()))) else ((insisting.refusals, insisting.assertions),)
-    )
-    for stage in (*opening, *_STAGES):
-        rewriters: list[Rewriter] = []
-
-        def plan(
-            stage: tuple[Rewrite, ...] = stage, seen: list[Rewriter] = rewriters
-        ) -> list[Change]:
-            seen[:] = [rewriter := Rewriter(look())]
-            note_options(rewriter)
-            changes = [change for rewrite in stage for change in rewrite(rewriter)]
-            return [*rewriter.namer.definitions(), *changes] if changes else []
-
-        obstacles += [*draft.settle(plan), *rewriters[0].obstacles]
+    opening = () if listed else ((insisting.refusals, insisting.assertions),)
+    obstacles = [it for stage in (*opening, *_STAGES) for it in _settle(look, stage)]
+    # A test that has taken in MPS must not lead a Mac to code that only CUDA can run.
+    starts = {it.span[:2] for it in listed}
+    exposed = [it for it in unportable(Rewriter(look())) if it.span[:2] not in starts]
+    exposed += [it for it in obstacles if it.span[:2] in guarded]
+    if exposed := [it for it in exposed if it.span.path not in before.snapshot.off_mps]:
+        raise NotForMps(
+            [it._replace(reason=f"{it.reason}, so a Mac uses its CPU") for it in exposed]
+        )
     return obstacles
+
+
+def _guarded_places(rewriter: Rewriter) -> set[tuple[str, int]]:
+    return {
+        rewriter.snapshot.draft.obstacle(outline.span(node), "").span[:2]
+        for outline, demands in rewriter.demands.items()
+        for _, node in demands
+        if rewriter.conditions.is_guarded(outline, node)
+    }
+
+
+def _settle(look: Callable[[], Snapshot], stage: tuple[Rewrite, ...]) -> list[Obstacle]:
+    given_up: list[Obstacle] = []
+
+    def plan() -> list[Change]:
+        rewriter = Rewriter(look())
+        note_options(rewriter)
+        changes = [change for rewrite in stage for change in rewrite(rewriter)]
+        given_up[:] = rewriter.obstacles
+        return [*rewriter.namer.definitions(), *changes] if changes else []
+
+    return [*look().draft.settle(plan), *given_up]
