@@ -144,13 +144,13 @@ class Group:
         doubts = [*attempt.doubts, *(mender.obstacle(it) for it in left if it.backend != "mps")]
         blockers = attempt.blockers + ([] if self.unsafe else doubts)
         if blockers and result.from_cpu:
-            return self.without(
+            return self._without(
                 result.from_cpu, blockers, lambda rest: self._by_reading(from_gpu, rest, off_mps)
             )
         result.obstacles += doubts
         return result
 
-    def without(
+    def _without(
         self, scripts: list[str], blockers: list[Obstacle], port: Callable[[list[str]], Result]
     ) -> Result:
         """Port again, and leave the scripts that come to a blocker as they are."""

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from devfix.data.findings import Finding
 from devfix.planner.draws import OTHER_NUMBERS
+from devfix.port.configured_gpus import with_a_fallback
 from devfix.port.draft import Change, Draft, Obstacle
+from devfix.port.float64 import NO_FLOAT64, cast_before_its_move, narrowed, on_the_cpu
 from devfix.port.gpu.flags import has_flag_left_on
 from devfix.port.gpu.following import followers
 from devfix.port.naming import Namer
 from devfix.port.operands import moved_at_its_use
-from devfix.port.outside import with_a_fallback
-from devfix.port.precision import NO_FLOAT64, cast_before_its_move, narrowed, on_the_cpu
+from devfix.port.outline import Outline
 from devfix.port.result import NotForMps
 from devfix.port.snapshot import Snapshot
 
@@ -46,15 +48,14 @@ class Mender:
             # A GPU has its own random numbers anyway, once the model is there.
             is_safe = fix is not None and fix.risk in (None, OTHER_NUMBERS)
             own_file = {finding.span.path} & snapshot.outlines.keys()
+            found = snapshot.call_at(finding.span)
             if finding.rule == _TOO_WIDE and not is_safe:
-                change = cast_before_its_move(namer, finding.span) or on_the_cpu(
-                    namer, finding.span
-                )
+                change = self._without_float64(namer, *found) if found else ()
                 if change or self.unsafe:
-                    changes.append(change or narrowed(namer, finding.span))
+                    changes.append(change)
                 elif not snapshot.off_mps.issuperset(own_file or snapshot.outlines):
                     wide.append(self.draft.obstacle(finding.span, NO_FLOAT64))
-            elif finding.rule == _NO_GPU and (change := with_a_fallback(namer, finding.span)):
+            elif finding.rule == _NO_GPU and found and (change := with_a_fallback(namer, *found)):
                 changes.append(change)
             elif fix is not None and (is_safe or (self.unsafe and not fix.retrains)):
                 changes.append(fix.edits)
@@ -66,6 +67,10 @@ class Mender:
         if changes := [change for change in changes if change]:
             self.draft.apply([*namer.definitions(), *changes])
         return self.draft.state is not before
+
+    def _without_float64(self, namer: Namer, outline: Outline, call: ast.Call) -> Change:
+        change = cast_before_its_move(outline, call) or on_the_cpu(namer, outline, call)
+        return change or (narrowed(namer, outline, call) if self.unsafe else ())
 
     def by_reading(self, paths: Collection[str], moved: Collection[str]) -> list[Finding]:
         """Mend what `check` finds in these files, and give what is left.

@@ -21,11 +21,11 @@ from devfix.analysis.index.syntax import (
 )
 from devfix.data.edits import Insert
 from devfix.libraries import portability, pytorch
-from devfix.port import openings
+from devfix.port import preamble
 from devfix.port.choice import Choice
 from devfix.port.draft import Change
 from devfix.port.outline import Outline, ends, position
-from devfix.port.own import Device, OwnDevices, constructor_of
+from devfix.port.own_devices import Device, OwnDevices, constructor_of
 from devfix.port.snapshot import Snapshot
 
 # Gives expressions for the device of something at hand that is on the program's device.
@@ -55,9 +55,9 @@ class Namer:
         self._needs: dict[tuple[Outline, ast.AST], list[ast.AST]] = defaultdict(list)
 
     def module(self, outline: Outline, name: str, node: ast.AST) -> str:
-        if alias := openings.imported_as(outline, name, node):
+        if alias := preamble.imported_as(outline, name, node):
             return alias
-        alias = openings.name_to_import_as(outline, name, node)
+        alias = preamble.name_to_import_as(outline, name, node)
         is_starred = "*" in outline.file.binders and any(
             isinstance(it, ast.Name) and it.id == alias and it in outline.parents
             for it in ast.walk(outline.statement(node))
@@ -76,7 +76,7 @@ class Namer:
         for other in self.snapshot.outlines.values():
             if other.file.imports_any(*portability.FORKING_PACKAGES):
                 return True
-            for setter in openings.sets_visible_devices(other):
+            for setter in preamble.sets_visible_devices(other):
                 is_beside = other is outline and other.function(setter) is other.function(statement)
                 is_own_program = other is outline or outline.path not in self.snapshot.scripts
                 if is_own_program and not (is_beside and position(setter) <= position(statement)):
@@ -203,10 +203,10 @@ class Namer:
         self, outline: Outline, name: str, needs: list[ast.AST]
     ) -> tuple[ast.stmt | None, str]:
         options = self.options[outline]
-        masks = [it for it in openings.sets_visible_devices(outline) if not outline.function(it)]
+        masks = [it for it in preamble.sets_visible_devices(outline) if not outline.function(it)]
         masks = [outline.outermost(it, outline.tree) for it in masks]
         ready = [it for it in masks if all(outline.runs_before(it, node) for node in needs)]
-        anchors = filter(None, (openings.after_imports(outline, needs), options.ready, *ready))
+        anchors = filter(None, (preamble.after_imports(outline, needs), options.ready, *ready))
         anchor = max(anchors, key=ends, default=None)
         body = outline.block(anchor) if anchor else outline.tree.body
         following = body[body.index(anchor) + 1 :] if anchor else body
@@ -225,7 +225,7 @@ class Namer:
         needs += self._needs.get((outline, outline.tree), [])
         lines: dict[ast.stmt | None, list[str]] = defaultdict(list)
         for name in sorted(missing):
-            lines[openings.after_imports(outline, needs)].append(f"import {name}")
+            lines[preamble.after_imports(outline, needs)].append(f"import {name}")
         if line:
             lines[anchor] += ["", line] if isinstance(anchor, IMPORTS) else [line]
         first = min((outline.outermost(node, outline.tree) for node in needs), key=position)

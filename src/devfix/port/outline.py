@@ -58,9 +58,6 @@ class Outline:
                 found.append(keyword(call, "device"))
         return [it for it in found if it is not None]
 
-    def call_at(self, span: Span) -> ast.Call | None:
-        return next((it for it in self.calls if self.span(it) == span), None)
-
     def span(self, node: ast.expr | ast.stmt) -> Span:
         return self.file.code.span(node)
 

@@ -7,7 +7,7 @@ from devfix.port.draft import Draft
 from devfix.port.group import Group
 from devfix.port.programs import Programs
 from devfix.port.result import Result
-from devfix.port.running import Running
+from devfix.port.running import PortWithRuns
 from devfix.port.trials import Trials
 
 
@@ -27,7 +27,7 @@ def port(
             cpu_only = group.cpu_only(group.scripts)
             wanted = [it for it in cpu_only if it == script or not only_the_run]
             if trials is not None and script in paths:
-                done = Running(group, trials, wanted).port()
+                done = PortWithRuns(group, trials, wanted).port()
             else:
                 done = group.port(wanted)
             done.passed_over = [it for it in cpu_only if it not in (*done.from_cpu, *done.withheld)]

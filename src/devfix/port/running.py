@@ -14,7 +14,7 @@ from devfix.run.launching import Outcome, machine_with
 _MOST_REPAIRS = 12
 
 
-class Running:
+class PortWithRuns:
     def __init__(self, group: Group, trials: Trials, from_cpu: list[str]) -> None:
         """Runs the original. Raises `ProgramFails`."""
         self._group, self._trials, self._from_cpu = group, trials, from_cpu

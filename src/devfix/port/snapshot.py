@@ -9,6 +9,7 @@ from functools import cached_property
 from devfix.analysis.index.syntax import callee_name, last_name
 from devfix.analysis.index.users import imported_files
 from devfix.analysis.sightings import Sightings
+from devfix.data.code import Span
 from devfix.data.known import UNKNOWN, Known
 from devfix.libraries import portability
 from devfix.port.draft import Draft
@@ -35,6 +36,12 @@ class Snapshot:
 
     def uses_mps(self, outline: Outline) -> bool:
         return outline.path not in self.off_mps
+
+    def call_at(self, span: Span) -> tuple[Outline, ast.Call] | None:
+        outline = self.outlines.get(span.path)
+        if outline is None:
+            return None
+        return next(((outline, it) for it in outline.calls if outline.span(it) == span), None)
 
     def mentions(self, *words: str) -> bool:
         return any(outline.file.mentions(*words) for outline in self.outlines.values())

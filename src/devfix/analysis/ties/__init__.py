@@ -4,7 +4,7 @@
 the model meets, so it reads the same interpretation for the meetings that succeed.
 """
 
-from devfix.analysis.ties.graph import Conversion, Origin, Stranger, Ties
+from devfix.analysis.ties.graph import Conversion, ForeignTensor, Origin, Ties
 from devfix.analysis.ties.reading import find_ties
 
-__all__ = ["Conversion", "Origin", "Stranger", "Ties", "find_ties"]
+__all__ = ["Conversion", "ForeignTensor", "Origin", "Ties", "find_ties"]

@@ -60,8 +60,8 @@ class CallRun(MeetingRun):
         result = super().call(callee, call)
         self._only_read -= is_read
         if not reads_arrays:
-            self._note_loan(callee, call, given)
-            self._note_company(name, call, given)
+            self._note_lent_model(callee, call, given)
+            self._note_joint_arguments(name, call, given)
             self._carry_place(result, given, joins=is_torch)
         if not name.startswith(_CALLS_NOTHING_BACK):
             self._call_back(call)
@@ -76,7 +76,7 @@ class CallRun(MeetingRun):
             result.at = placed[0].at
             self._ties.join(filter(None, map(self._origins.of, placed if joins else ())))
 
-    def _note_company(self, name: str, call: Call, given: list[Placed]) -> None:
+    def _note_joint_arguments(self, name: str, call: Call, given: list[Placed]) -> None:
         """Tensors that torch is given together, or a library with a model, are on one device."""
         is_torch = name.startswith("torch.")
         if any(it in name for it in portability.MIXES_DEVICES) or name.startswith("builtins."):
@@ -86,7 +86,7 @@ class CallRun(MeetingRun):
         if (is_torch or (name and models)) and not is_in_constructor(self.site(call.node)):
             self._ties.join(filter(None, map(self._origins.of, [*tensors, *models])))
 
-    def _note_loan(self, callee: Value, call: Call, given: list[Placed]) -> None:
+    def _note_lent_model(self, callee: Value, call: Call, given: list[Placed]) -> None:
         is_known = isinstance(callee, Ref) and effect_of(callee.name) is not None
         package = self._provenance.package(callee)
         if package and not is_known and "." not in package:
@@ -108,8 +108,8 @@ class CallRun(MeetingRun):
             return
         self._note_returns(module)
         for argument in call if leaves(module) else ():
-            if self._provenance.is_stranger(argument.value):
-                self._note_stranger(self.site(call.node), argument, {origin})
+            if self._provenance.is_foreign(argument.value):
+                self._note_foreign(self.site(call.node), argument, {origin})
 
     def _note_returns(self, module: Module) -> None:
         if module not in self._called and module.at and module.at.trail:
@@ -122,4 +122,4 @@ class CallRun(MeetingRun):
             self._trained.add(method.receiver)
         elif isinstance(method.receiver, Opaque) and not self.frame.in_module:
             self._ties.unread_models.append(self.site(call.node))
-            self._ties.hands[call.node].append([])
+            self._ties.sources_in_scope[call.node].append([])

@@ -34,7 +34,7 @@ class Origin:
     is_early: bool = False
 
 
-class Hand(NamedTuple):
+class DeviceSource(NamedTuple):
     """Something in scope that can say where an origin's values are."""
 
     name: str
@@ -53,7 +53,7 @@ class Conversion(NamedTuple):
     origins: frozenset[Origin | None]
 
 
-class Stranger(NamedTuple):
+class ForeignTensor(NamedTuple):
     """A tensor that a library or a file has given, where it meets others."""
 
     site: Site
@@ -71,9 +71,11 @@ class Ties:
     # Tensors that have gone where they cannot be followed, and so may come to a model.
     lost: set[Origin] = field(default_factory=set)
     conversions: list[Conversion] = field(default_factory=list)
-    strangers: list[Stranger] = field(default_factory=list)
+    foreign_tensors: list[ForeignTensor] = field(default_factory=list)
     # What is at hand each time that a call is made, or a variable gets a batch.
-    hands: dict[ast.AST, list[list[Hand]]] = field(default_factory=lambda: defaultdict(list))
+    sources_in_scope: dict[ast.AST, list[list[DeviceSource]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
     # Models that could not be read, each at the `.parameters()` that its optimizer is given.
     unread_models: list[Site] = field(default_factory=list)
     # Calls that give a model to a library, which may feed it CPU tensors.

@@ -27,8 +27,8 @@ from devfix.analysis.python.values import (
     alternatives,
 )
 from devfix.analysis.sightings import ThoroughRun
-from devfix.analysis.ties.graph import Conversion, Origin, Stranger, Ties
-from devfix.analysis.ties.hands import at_hand
+from devfix.analysis.ties.device_sources import device_sources
+from devfix.analysis.ties.graph import Conversion, ForeignTensor, Origin, Ties
 from devfix.analysis.ties.origins import (
     Origins,
     held_in,
@@ -48,14 +48,18 @@ def is_surely_a_tensor(value: Value) -> bool:
 
 class MeetingRun(ThoroughRun):
     def __init__(
-        self, observed: Observations, machine: Machine, ties: Ties, adopted: frozenset[ast.AST]
+        self,
+        observed: Observations,
+        machine: Machine,
+        ties: Ties,
+        known_tensors: frozenset[ast.AST],
     ) -> None:
         super().__init__(observed, machine)
-        self._ties, self._adopted = ties, adopted
+        self._ties, self._known_tensors = ties, known_tensors
         self._origins, self._provenance = Origins(ties), Provenance()
         # What is decided once every use has been seen.
         self.later: list[Callable[[], None]] = []
-        self.given_strangers: list[tuple[ast.Name, Value]] = []
+        self.foreign_variables: list[tuple[ast.Name, Value]] = []
         # Above zero in a call that keeps nothing of what it is given.
         self._only_read = 0
         self._trained: set[Module] = set()
@@ -75,8 +79,8 @@ class MeetingRun(ThoroughRun):
                 made = value.at.trail.history()[0].site
                 origin.is_early |= is_in_constructor(made) and not is_in_constructor(site)
         for argument, value in held:
-            if self._provenance.is_stranger(value) and not site.in_module:
-                self._note_stranger(site, argument, {origin for _, origin in placed})
+            if self._provenance.is_foreign(value) and not site.in_module:
+                self._note_foreign(site, argument, {origin for _, origin in placed})
             elif not isinstance(value, Module) and self._origins.of(value) is None:
                 self._if_tensor(value, lambda: self._ties.lost.update(sized), site)
         if isinstance(node, (ast.BinOp, ast.Compare)) and any(it.value is ARRAY for it in operands):
@@ -87,13 +91,17 @@ class MeetingRun(ThoroughRun):
         if not is_in_constructor(site):
             self.later.append(lambda: then() if is_tensor(value) else None)
 
-    def _note_stranger(self, site: Site, argument: Argument, meets: set[Origin]) -> None:
+    def _note_foreign(self, site: Site, argument: Argument, meets: set[Origin]) -> None:
         def settle() -> None:
             if argument.node is not None and is_surely_a_tensor(argument.whole):
-                self._ties.strangers.append(Stranger(site, argument.node, frozenset(meets)))
+                self._ties.foreign_tensors.append(
+                    ForeignTensor(site, argument.node, frozenset(meets))
+                )
 
         self.later.append(settle)
-        self._ties.hands[argument.node or site.node].append(at_hand(self, self._origins, site.node))
+        self._ties.sources_in_scope[argument.node or site.node].append(
+            device_sources(self, self._origins, site.node)
+        )
 
     def note_lookup(self, table: Value, indices: Sequence[Argument]) -> None:
         tables = self._origins.within(table)
@@ -125,7 +133,7 @@ class MeetingRun(ThoroughRun):
             found = frozenset(
                 origin
                 for value, origin in origins
-                if not self._provenance.is_stranger(value) and (origin or is_tensor(value))
+                if not self._provenance.is_foreign(value) and (origin or is_tensor(value))
             )
             self._ties.conversions.append(Conversion(site, written, describe(whole, clock), found))
 

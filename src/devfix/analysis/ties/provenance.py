@@ -10,7 +10,7 @@ from devfix.analysis.devices.values import ARRAY, Opaque, Tensor
 from devfix.analysis.python.values import Method, Ref, Value
 from devfix.libraries import portability
 
-# What a file holds is a stranger to the program, whoever reads it.
+# What a file holds is foreign to the program, whoever reads it.
 _READERS = ("torch.load", "pickle.", "_pickle.", "joblib.load")
 
 
@@ -42,7 +42,7 @@ class Provenance:
             )
         return (self.package(callee) or "").partition(".")[0] in portability.ARRAY_PACKAGES
 
-    def is_stranger(self, value: Value) -> bool:
+    def is_foreign(self, value: Value) -> bool:
         """Whether it may be a tensor that the program did not make."""
         if not isinstance(value, (Opaque, Tensor)) or value.at is not None:
             return False

@@ -19,22 +19,22 @@ from devfix.data.machine import ONE_GPU, Machine
 def find_ties(project: Project, programs: Iterable[File]) -> Ties:
     """A variable shows itself to be a library's tensor only by its uses, so it takes two reads."""
     files = list(programs)
-    adopted = _read(project, files, frozenset())[1]
-    return _read(project, files, adopted)[0]
+    known_tensors = _read(project, files, frozenset())[1]
+    return _read(project, files, known_tensors)[0]
 
 
 def _read(
-    project: Project, files: list[File], adopted: frozenset[ast.AST]
+    project: Project, files: list[File], known_tensors: frozenset[ast.AST]
 ) -> tuple[Ties, frozenset[ast.AST]]:
     ties, runs = Ties(), list[TieRun]()
 
     def make_run(observed: Observations, machine: Machine) -> TieRun:
-        runs.append(TieRun(observed, machine, ties, adopted))
+        runs.append(TieRun(observed, machine, ties, known_tensors))
         return runs[-1]
 
     for file in files:
         Reader(Observations(Reading(project, file)), make_run, only=lambda _: False).read(ONE_GPU)
         for settle in runs[-1].later:
             settle()
-    variables = (pair for run in runs for pair in run.given_strangers)
+    variables = (pair for run in runs for pair in run.foreign_variables)
     return ties, frozenset(name for name, value in variables if is_surely_a_tensor(value))

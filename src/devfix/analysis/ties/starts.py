@@ -28,8 +28,8 @@ from devfix.analysis.python.values import (
     alternatives,
 )
 from devfix.analysis.ties.calls import CallRun
+from devfix.analysis.ties.device_sources import device_sources
 from devfix.analysis.ties.graph import Origin
-from devfix.analysis.ties.hands import at_hand
 from devfix.analysis.ties.origins import (
     CAST,
     RETURNED,
@@ -53,7 +53,7 @@ class TieRun(CallRun):
             value = seen[node] = self._after_call(node, value, started)
             first = (it.at.trail.history()[0] for it in held_in(value) if it.at and it.at.trail)
             if any(step.site.node is node for step in first) or callee_name(node) == "load":
-                self._ties.hands[node].append(at_hand(self, self._origins, node))
+                self._ties.sources_in_scope[node].append(device_sources(self, self._origins, node))
         self._provenance.inherit(value, (seen.get(it, UNKNOWN) for it in parts_of(node)))
         return value
 
@@ -159,9 +159,9 @@ class TieRun(CallRun):
         return fresh
 
     def named(self, value: Value, target: ast.Name, source: ast.expr | None, looped: bool) -> Value:
-        if self._provenance.is_stranger(value) and isinstance(value, (Opaque, Tensor)):
-            self.given_strangers.append((target, value))
-            if target in self._adopted:
+        if self._provenance.is_foreign(value) and isinstance(value, (Opaque, Tensor)):
+            self.foreign_variables.append((target, value))
+            if target in self._known_tensors:
                 value = Tensor(At(CPU, self.step("batch", target)), value.rank)
         before = self._origins.within(value)
         value = super().named(value, target, source, looped)
@@ -169,7 +169,9 @@ class TieRun(CallRun):
             if origin.step.site.node is target:
                 self._derive(origin, {it for it in before - {origin} if it.kind == "variable"})
                 origin.held.append(describe(value, self.clock))
-                self._ties.hands[target].append(at_hand(self, self._origins, target))
+                self._ties.sources_in_scope[target].append(
+                    device_sources(self, self._origins, target)
+                )
                 self.later.append(partial(self._note_evidence, origin, value))
         return value
 

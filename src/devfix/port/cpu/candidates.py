@@ -16,7 +16,7 @@ from devfix.port.draft import Change, Obstacle
 from devfix.port.gpu.demands import Demand, demands
 from devfix.port.naming import Namer
 from devfix.port.outline import Outline, is_text
-from devfix.port.own import is_a_tensors_device
+from devfix.port.own_devices import is_a_tensors_device
 from devfix.port.settings import is_about_devices
 from devfix.port.snapshot import Snapshot
 

@@ -32,11 +32,11 @@ def leaving(placing: Placing) -> dict[ast.expr, list[Conversion]]:
             for conversion in every
             for it in conversion.origins
         )
-        and not _is_home(node)
+        and not _is_on_the_cpu(node)
     }
 
 
-def _is_home(node: ast.expr | None) -> bool:
+def _is_on_the_cpu(node: ast.expr | None) -> bool:
     while node is not None and callee_name(node) != "cpu":
         node = receiver(node) or (
             node.value if isinstance(node, (ast.Attribute, ast.Subscript)) else None
@@ -51,7 +51,7 @@ def back_to_the_cpu(placing: Placing) -> Iterator[Change]:
         if not is_traced and placing.snapshot.classes_with(callee_name(call)):
             continue  # it may be the project's method, whose object has no `cpu`
         if receiver(call) is node and callee_name(call) in portability.ELEMENT_MAPS:
-            yield _mapped_at_home(placing, outline, call, node)
+            yield _mapped_on_the_cpu(placing, outline, call, node)
         elif receiver(call) is node or all(_is_tensor(it.known) for it in every):
             yield (AppendCall(outline.span(node), "cpu"),)
         elif change := _whatever_it_holds(placing, outline, node, [it.known for it in every]):
@@ -63,7 +63,9 @@ def _is_tensor(known: Known) -> bool:
     return known.kind == "tensor" and not known.doubtful and not known.others
 
 
-def _mapped_at_home(placing: Placing, outline: Outline, call: ast.expr, tensor: ast.expr) -> Change:
+def _mapped_on_the_cpu(
+    placing: Placing, outline: Outline, call: ast.expr, tensor: ast.expr
+) -> Change:
     home = AppendCall(outline.span(tensor), "cpu")
     if is_pure(tensor):
         return home, Wrap(outline.span(call), f"{outline.operand(tensor)}.copy_(__it__)")
@@ -73,23 +75,25 @@ def _mapped_at_home(placing: Placing, outline: Outline, call: ast.expr, tensor: 
 def _whatever_it_holds(
     placing: Placing, outline: Outline, node: ast.expr, kinds: list[Known]
 ) -> Change | None:
-    def at_home(text: str, known: Known, depth: int) -> str:
+    def on_the_cpu(text: str, known: Known, depth: int) -> str:
         items = list(known.items.values())
         if _is_tensor(known):
             return f"{text}.cpu()"
         if known.kind == "sequence" and items and not known.others:
             name = fresh_name("item" if depth else "each", outline.text(node))
             is_alike = all(it == items[0] for it in items)
-            inner = at_home(name, items[0] if is_alike else Known("unknown"), depth + 1)
+            inner = on_the_cpu(name, items[0] if is_alike else Known("unknown"), depth + 1)
             return f"[{inner} for {name} in {text}]"
         is_tensor = f"{placing.namer.module(outline, 'torch', node)}.is_tensor"
         return f"{text}.cpu() if {is_tensor}({text}) else {text}"
 
     if all(it.kind == "sequence" and not it.others for it in kinds):
         fullest = max(kinds, key=lambda it: len(it.items))
-        return (Wrap(outline.span(node), at_home("__it__", fullest, 0)),)
+        return (Wrap(outline.span(node), on_the_cpu("__it__", fullest, 0)),)
     if is_pure(node) and not any(it.kind == "mapping" for it in kinds):
-        return (Replace(outline.span(node), at_home(outline.operand(node), Known("unknown"), 0)),)
+        return (
+            Replace(outline.span(node), on_the_cpu(outline.operand(node), Known("unknown"), 0)),
+        )
     return None
 
 
@@ -108,7 +112,7 @@ def _unread(placing: Placing) -> Iterator[Change]:
             tensor = receiver(call)
             if callee_name(call) != "numpy" or tensor is None or keyword(call, "force"):
                 continue
-            if tensor in judged or _is_home(tensor) or outline.callee(call):
+            if tensor in judged or _is_on_the_cpu(tensor) or outline.callee(call):
                 continue
             is_script = outline.path in snapshot.scripts
             is_reached = any(outline.is_reached(call, it, is_script) for it in reaches)

@@ -68,6 +68,6 @@ def _is_written(outline: Outline, node: ast.expr) -> bool:
     return isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
 
 
-def loans(placing: Placing) -> Iterator[Obstacle]:
+def lent_models(placing: Placing) -> Iterator[Obstacle]:
     for site in placing.ties.lent_models:
         yield placing.snapshot.draft.obstacle(site.span, _LENT)

@@ -49,8 +49,8 @@ class Placing:
         if (origin := self.ties.origins.get(node)) and origin.is_early:
             return []
         visits = [
-            [(it.name, it.spelling, it.text) for it in hands if self._is_surely_moved(it.origin)]
-            for hands in self.ties.hands.get(node, ())
+            [(it.name, it.spelling, it.text) for it in visit if self._is_surely_moved(it.origin)]
+            for visit in self.ties.sources_in_scope.get(node, ())
         ]
         site = origin.step.site if origin else None
         return ranked(self.snapshot, outline.function(node), site, visits)

@@ -66,7 +66,7 @@ def port_from_cpu(draft: Draft, programs: Programs, scripts: list[str], off_mps:
     )
     changes = [
         *placing.changes(),
-        *_strangers(placing),
+        *_foreign_tensors(placing),
         *back_to_the_cpu(placing),
         *_loads(placing, programs),
     ]
@@ -75,7 +75,7 @@ def port_from_cpu(draft: Draft, programs: Programs, scripts: list[str], off_mps:
     if others := {it for it in others if _was_candidate(draft, start, programs, it)}:
         draft.restore(start)
         return port_from_cpu(draft, programs, [*scripts, *sorted(others)], off_mps)
-    doubts, risks = list(hazards.loans(placing)), list(hazards.shared_memory(placing))
+    doubts, risks = list(hazards.lent_models(placing)), list(hazards.shared_memory(placing))
     refused += [
         draft.obstacle(outline.span(outline.statement(node)), _OUT_OF_REACH)
         for outline, node in placing.namer.needing_new
@@ -101,8 +101,8 @@ def _was_candidate(draft: Draft, start: State, programs: Programs, script: str) 
         draft.restore(now)
 
 
-def _strangers(placing: Placing) -> Iterator[Change]:
-    for site, node, meets in placing.ties.strangers:
+def _foreign_tensors(placing: Placing) -> Iterator[Change]:
+    for site, node, meets in placing.ties.foreign_tensors:
         if site.code.path in placing.snapshot.outlines and not meets.isdisjoint(placing.moving):
             outline = placing.outline(site)
             yield (AppendCall(outline.span(node), "to", placing.namer.device(outline, node).text),)

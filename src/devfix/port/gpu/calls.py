@@ -43,7 +43,8 @@ def failing(rewriter: Rewriter) -> Iterator[Change]:
             yield _only_with_cuda(rewriter, outline, statement)
 
 
-def others(rewriter: Rewriter) -> Iterator[Change]:
+def optional_features(rewriter: Rewriter) -> Iterator[Change]:
+    """Mixed precision, pinned memory and events."""
     for outline in rewriter.snapshot.changeable:
         for call in outline.calls:
             if (rewrite := _rewrite_of(outline, call)) and not _is_kept(rewriter, outline, call):

@@ -47,12 +47,12 @@ def branches(outline: Outline, node: ast.AST) -> Iterator[Branch]:
         yield Branch(node, False, [node.orelse], [node.body])
     elif isinstance(node, ast.If):
         block = outline.block(node)
-        rest = block[block.index(node) + 1 :] if leaves(node.body) and not node.orelse else []
+        rest = block[block.index(node) + 1 :] if exits(node.body) and not node.orelse else []
         yield Branch(node, True, node.body, node.orelse or rest)
         yield Branch(node, False, node.orelse or rest, node.body)
 
 
-def leaves(block: list[ast.stmt]) -> bool:
+def exits(block: list[ast.stmt]) -> bool:
     return isinstance(block[-1], (ast.Return, ast.Continue, ast.Break)) or gives_up(block)
 
 
@@ -186,7 +186,7 @@ class Conditions:
                 block = outline.block(child)
                 for earlier in block[: block.index(child)]:
                     if isinstance(earlier, ast.If) and not earlier.orelse:
-                        is_exit = leaves(earlier.body) and not gives_up(earlier.body)
+                        is_exit = exits(earlier.body) and not gives_up(earlier.body)
                         yield from [(earlier.test, False)] if is_exit else []
             if isinstance(parent, (ast.If, ast.IfExp)) and child is not parent.test:
                 body = parent.body if isinstance(parent, ast.If) else [parent.body]

@@ -17,7 +17,7 @@ from devfix.port.gpu.demands import Demand
 from devfix.port.gpu.flags import flags_to_widen
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.outline import Outline, is_text, within
-from devfix.port.own import is_a_tensors_device
+from devfix.port.own_devices import is_a_tensors_device
 
 
 def widenings(rewriter: Rewriter) -> Iterator[Change]:

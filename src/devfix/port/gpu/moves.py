@@ -12,7 +12,7 @@ from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.outline import Outline, is_text
-from devfix.port.own import is_a_tensors_device
+from devfix.port.own_devices import is_a_tensors_device
 
 _NARROW_CASTS = pytorch.CAST_METHODS.keys() - {"double"}
 

@@ -10,8 +10,8 @@ from devfix.libraries import portability
 from devfix.port.draft import Obstacle
 from devfix.port.gpu.demands import demands, waits_for_stream
 from devfix.port.gpu.rewriter import Rewriter
-from devfix.port.openings import sets_visible_devices
 from devfix.port.outline import Outline, is_text
+from devfix.port.preamble import sets_visible_devices
 
 _NOT_GIVEN = "this needs CUDA, and its file is not among the paths given"
 _KEPT_MODULE = "`torch.cuda` is kept in a variable, whose uses `port` cannot follow"

@@ -12,8 +12,8 @@ from devfix.port.gpu.insisting import is_needed_anyway
 from devfix.port.gpu.moves import index_of, is_current_gpu
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.naming import Options
-from devfix.port.openings import last_to_set
 from devfix.port.outline import Outline
+from devfix.port.preamble import last_to_set
 
 
 def note_options(rewriter: Rewriter) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 
 from devfix.port import loads
 from devfix.port.draft import Change, Obstacle
-from devfix.port.gpu import calls, guards, insisting, legacy, moves, numbers
+from devfix.port.gpu import calls, guards, insisting, moves, numbers, tensor_types
 from devfix.port.gpu.obstacles import unportable
 from devfix.port.gpu.options import note_options
 from devfix.port.gpu.rewriter import Rewriter
@@ -30,10 +30,10 @@ def needs_cuda(snapshot: Snapshot) -> bool:
         *insisting.refusals(rewriter),
         *insisting.needed_branches(rewriter),
         *calls.failing(rewriter),
-        *legacy.types(rewriter),
+        *tensor_types.types(rewriter),
     )
     return bool(found) or any(
-        legacy.is_alias_in_use(rewriter, outline, node)
+        tensor_types.is_alias_in_use(rewriter, outline, node)
         for outline, node in rewriter.unguarded("type")
     )
 
@@ -47,15 +47,19 @@ def _loads(rewriter: Rewriter) -> Iterator[Change]:
 
 # A later stage has to see which tests still show CUDA once the earlier ones are done.
 _STAGES: tuple[tuple[Rewrite, ...], ...] = (
-    (legacy.aliases, legacy.idle_tests, partial(insisting.needed_branches, with_options=False)),
+    (
+        tensor_types.aliases,
+        tensor_types.idle_tests,
+        partial(insisting.needed_branches, with_options=False),
+    ),
     (guards.widenings,),
     (
         *(moves.names, moves.moves, moves.numbers_of_tensors),
-        *(legacy.types, legacy.default_types, legacy.copied_types),
-        *(calls.failing, calls.others, calls.counts),
+        *(tensor_types.types, tensor_types.default_types, tensor_types.copied_types),
+        *(calls.failing, calls.optional_features, calls.counts),
     ),
     (_loads, numbers.fallbacks, insisting.needed_branches),
-    (legacy.default_constructors,),
+    (tensor_types.default_constructors,),
 )
 
 

@@ -5,20 +5,16 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.syntax import callee_name, keyword, last_name
-from devfix.data.code import Span
 from devfix.data.edits import Insert, Wrap
 from devfix.planner.syntax import is_pure
 from devfix.port.draft import Change
 from devfix.port.naming import Namer
+from devfix.port.outline import Outline
 
 
-def with_a_fallback(namer: Namer, span: Span) -> Change:
-    """For the call at `span`, which was given `cuda` on a machine that has none."""
+def with_a_fallback(namer: Namer, outline: Outline, call: ast.Call) -> Change:
+    """For a call that was given `cuda` on a machine that has none."""
     snapshot = namer.snapshot
-    outline = snapshot.outlines.get(span.path)
-    call = outline.call_at(span) if outline else None
-    if outline is None or call is None:
-        return ()
     named = keyword(call, "device") or keyword(call, "map_location")
     named = named or (call.args[0] if callee_name(call) == "to" and call.args else None)
     if named is None:

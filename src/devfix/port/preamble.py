@@ -15,16 +15,13 @@ from devfix.port.outline import Outline, is_text
 def imported_as(outline: Outline, module: str, node: ast.AST) -> str | None:
     """The name under which a module is at hand by the time that the node runs."""
     for scope in outline.scopes(node):
+        is_set = outline.is_set_on_import if scope is outline.tree else outline.is_set_before
         for statement in flatten(scope.body):
             for name in _names_of(module, statement):
                 if outline.scope_of(node, name) is not scope or outline.is_shadowed(node, name):
                     continue
-                is_set = (
-                    outline.is_set_on_import if scope is outline.tree else outline.is_set_before
-                )
-                if not _is_rebound(module, name, outline.binders(scope, name)) and is_set(
-                    [statement], node
-                ):
+                is_rebound = _is_rebound(module, name, outline.binders(scope, name))
+                if not is_rebound and is_set([statement], node):
                     return name
     return None
 

@@ -6,7 +6,6 @@ import ast
 
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import callee_name, keyword, last_name, parameters, receiver
-from devfix.data.code import Span
 from devfix.data.edits import AppendCall, Replace, ReplaceMethod, SetKeyword
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
@@ -19,12 +18,10 @@ NO_FLOAT64 = (
 )
 
 
-def on_the_cpu(namer: Namer, span: Span) -> Change:
+def on_the_cpu(namer: Namer, outline: Outline, call: ast.Call) -> Change:
     """For a cast such as `hits.double()` that only gives a number, which can be made anywhere."""
-    outline = namer.snapshot.outlines.get(span.path)
-    call = outline.call_at(span) if outline else None
-    cast = receiver(call) if call else None
-    if outline is None or call is None or cast is None or namer.snapshot.mentions("distributed"):
+    cast = receiver(call)
+    if cast is None or namer.snapshot.mentions("distributed"):
         return ()
     is_cast = callee_name(call) in ("to", "type") and len(call.args) == 1 and not call.keywords
     if callee_name(call) != "double" and not (is_cast and _is_wide(outline, call.args[0])):
@@ -37,12 +34,10 @@ def on_the_cpu(namer: Namer, span: Span) -> Change:
     return (AppendCall(outline.span(cast), "cpu"),) if is_number else ()
 
 
-def cast_before_its_move(namer: Namer, span: Span) -> Change:
+def cast_before_its_move(outline: Outline, call: ast.Call) -> Change:
     """For a move whose every use begins with one cast: made earlier, that changes no number."""
-    outline = namer.snapshot.outlines.get(span.path)
-    call = outline.call_at(span) if outline else None
-    moved = receiver(call) if call and callee_name(call) == "to" and len(call.args) == 1 else None
-    if outline is None or call is None or moved is None or keyword(call, "dtype"):
+    moved = receiver(call) if callee_name(call) == "to" and len(call.args) == 1 else None
+    if moved is None or keyword(call, "dtype"):
         return ()
     casts = {_cast_made_by(outline, it) for it in final_calls(outline, call) or ()}
     if len(casts) != 1 or (cast := casts.pop()) in (None, "double", callee_name(moved)):
@@ -65,12 +60,11 @@ def _reduces(call: ast.Call) -> bool:
     return callee_name(call) in portability.REDUCTIONS and is_whole
 
 
-def narrowed(namer: Namer, span: Span) -> Change:
-    """For the call at `span`, which gives a float64 tensor on MPS."""
-    outline = namer.snapshot.outlines.get(span.path)
-    call = outline.call_at(span) if outline else None
-    if outline is None or call is None or "mps" in words_of(call):
+def narrowed(namer: Namer, outline: Outline, call: ast.Call) -> Change:
+    """For a call that gives a float64 tensor on MPS."""
+    if "mps" in words_of(call):
         return ()
+    span = outline.span(call)
     torch, moved = namer.module(outline, "torch", call), receiver(call)
     given = [*call.args, *(it.value for it in call.keywords)]
     wide = [it for it in given if _is_wide(outline, it)]
