@@ -147,7 +147,7 @@ def test_a_test_that_keeps_a_mac_from_cuda_code_stays(devfix, guarded):
 
 
 def test_an_assertion_that_is_caught_stays(devfix):
-    test = "try:\n    assert torch.cuda.is_available()\nexcept AssertionError:\n    print('slow')\n"
+    test = "try:\n    assert torch.cuda.is_available()\nexcept AssertionError:\n    print(0)\n"
     devfix("port", main=GPU_ONLY + test)
     assert text() == PORTED + test
 
@@ -256,6 +256,16 @@ def test_a_notebook_is_ported_and_keeps_its_outputs(devfix, run_program, program
     assert [it["outputs"] for it in cells] == [outputs] * 4
     Path("cells.py").write_text("\n".join("".join(it["source"]) for it in code))
     assert "device='mps:0'" in run_program("cells.py", 1, mps=True).stdout
+
+
+def test_a_notebook_with_a_cell_that_cannot_follow_stays_on_the_cpu(devfix):
+    sources = (CPU_ONLY, "%%timeit\nmodel(torch.ones(4))")
+    cells = [{"cell_type": "code", "metadata": {}, "outputs": [], "source": it} for it in sources]
+    saved = json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
+    Path("main.ipynb").write_text(saved)
+    said = devfix("port")
+    assert (said.status, text("main.ipynb")) == (1, saved)
+    assert "cell 2 is under `%%timeit`" in said.out
 
 
 @pytest.mark.parametrize(

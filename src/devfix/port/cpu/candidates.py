@@ -10,6 +10,7 @@ from devfix.analysis.devices.signs import hides_gpus
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import callee_name, keyword, last_name
 from devfix.analysis.index.users import Reach
+from devfix.data.code import Span
 from devfix.data.edits import Replace
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change, Obstacle
@@ -19,6 +20,8 @@ from devfix.port.outline import Outline, is_text
 from devfix.port.own_devices import is_a_tensors_device
 from devfix.port.settings import is_about_devices
 from devfix.port.snapshot import Snapshot
+
+_TIMED_CELL = "%%timeit"
 
 
 def is_cpu_only(snapshot: Snapshot) -> bool:
@@ -103,6 +106,7 @@ def own_cpu_devices(snapshot: Snapshot, namer: Namer) -> Iterator[Change]:
 
 def reasons_to_stay(snapshot: Snapshot) -> Iterator[Obstacle]:
     for outline in snapshot.outlines.values():
+        yield from _unread_cells(snapshot, outline)
         for call in outline.calls:
             name = f"{outline.callee(call)}."
             bound = (
@@ -110,3 +114,11 @@ def reasons_to_stay(snapshot: Snapshot) -> Iterator[Obstacle]:
             )
             if reason := portability.CPU_BOUND_METHODS.get(callee_name(call)) or next(bound, None):
                 yield snapshot.draft.obstacle(outline.span(call), reason)
+
+
+def _unread_cells(snapshot: Snapshot, outline: Outline) -> Iterator[Obstacle]:
+    """They run in the notebook's kernel, and would go on giving the model CPU tensors."""
+    for cell, text in snapshot.draft.workspace.store.current(outline.path).texts.items():
+        if text.lstrip().startswith(_TIMED_CELL):
+            reason = f"cell {cell} is under `{_TIMED_CELL}`, where `port` cannot move tensors"
+            yield Obstacle(Span(outline.path, 0, 0), reason)
