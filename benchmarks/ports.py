@@ -33,7 +33,9 @@ def environment(tree, program):
     """Some programs are run as modules, or installed first."""
     paths = [str(tree)] * program.get("imports_from_root", False)
     paths += filter(None, [os.environ.get("PYTHONPATH")])
-    return os.environ | {"PYTHONPATH": os.pathsep.join(paths), "PYTHONHASHSEED": "0"}
+    # With several threads, sums come in another order from run to run.
+    repeatable = {"PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1"}
+    return os.environ | repeatable | {"PYTHONPATH": os.pathsep.join(paths)}
 
 
 def run_on(machine, tree, program, runner="short_run.py"):
