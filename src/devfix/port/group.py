@@ -12,9 +12,9 @@ from devfix.port.draft import Draft, Obstacle
 from devfix.port.gpu.obstacles import hidden_gpus, out_of_reach, unportable
 from devfix.port.gpu.porting import needs_cuda, port_from_gpu, uses_cuda
 from devfix.port.gpu.rewriter import Rewriter
-from devfix.port.mending import Mender, NotForMps
+from devfix.port.mending import Mender
 from devfix.port.programs import Programs
-from devfix.port.result import Result
+from devfix.port.result import NotForMps, Result
 from devfix.port.snapshot import OffMps, Snapshot
 
 _SHARED_CHOICE = "this file picks MPS, also for a program that imports it and fails there"
@@ -144,13 +144,13 @@ class Group:
         doubts = [*attempt.doubts, *(mender.obstacle(it) for it in left if it.backend != "mps")]
         blockers = attempt.blockers + ([] if self.unsafe else doubts)
         if blockers and result.from_cpu:
-            return self.without(
+            return self._without(
                 result.from_cpu, blockers, lambda rest: self._by_reading(from_gpu, rest, off_mps)
             )
         result.obstacles += doubts
         return result
 
-    def without(
+    def _without(
         self, scripts: list[str], blockers: list[Obstacle], port: Callable[[list[str]], Result]
     ) -> Result:
         """Port again, and leave the scripts that come to a blocker as they are."""

@@ -6,19 +6,22 @@ import ast
 from collections.abc import Iterator
 
 from devfix import libraries
-from devfix.analysis import guesses
 from devfix.analysis.devices.signs import hides_gpus
 from devfix.analysis.index.contents import words_of
 from devfix.analysis.index.syntax import callee_name, keyword, last_name
 from devfix.analysis.index.users import Reach
+from devfix.data.code import Span
 from devfix.data.edits import Replace
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change, Obstacle
 from devfix.port.gpu.demands import Demand, demands
 from devfix.port.naming import Namer
 from devfix.port.outline import Outline, is_text
-from devfix.port.own import is_a_tensors_device
+from devfix.port.own_devices import is_a_tensors_device
+from devfix.port.settings import is_about_devices
 from devfix.port.snapshot import Snapshot
+
+_TIMED_CELL = "%%timeit"
 
 
 def is_cpu_only(snapshot: Snapshot) -> bool:
@@ -72,15 +75,10 @@ def _is_acted_on(snapshot: Snapshot, outline: Outline, demand: Demand) -> bool:
 
 def _destinations(outline: Outline) -> Iterator[ast.expr]:
     """The devices that the code names for a move or a new tensor, other than another tensor's."""
-    for call in outline.calls:
-        is_torch = outline.callee(call).startswith("torch.") or callee_name(call) == "to"
-        named = keyword(call, "device") if is_torch else None
-        named = named or (call.args[0] if call.args and callee_name(call) == "to" else None)
-        if named is None or outline.qualified(named) in pytorch.DTYPES:
+    for named in outline.destinations:
+        if outline.qualified(named) in pytorch.DTYPES or is_a_tensors_device(named):
             continue
-        if is_a_tensors_device(named):
-            continue
-        if any(map(guesses.PLACES.is_in, words_of(named))) and not _is_a_tensors(outline, named):
+        if any(map(is_about_devices, words_of(named))) and not _is_a_tensors(outline, named):
             yield named
 
 
@@ -108,6 +106,7 @@ def own_cpu_devices(snapshot: Snapshot, namer: Namer) -> Iterator[Change]:
 
 def reasons_to_stay(snapshot: Snapshot) -> Iterator[Obstacle]:
     for outline in snapshot.outlines.values():
+        yield from _unread_cells(snapshot, outline)
         for call in outline.calls:
             name = f"{outline.callee(call)}."
             bound = (
@@ -115,3 +114,11 @@ def reasons_to_stay(snapshot: Snapshot) -> Iterator[Obstacle]:
             )
             if reason := portability.CPU_BOUND_METHODS.get(callee_name(call)) or next(bound, None):
                 yield snapshot.draft.obstacle(outline.span(call), reason)
+
+
+def _unread_cells(snapshot: Snapshot, outline: Outline) -> Iterator[Obstacle]:
+    """They run in the notebook's kernel, and would go on giving the model CPU tensors."""
+    for cell, text in snapshot.draft.workspace.store.current(outline.path).texts.items():
+        if text.lstrip().startswith(_TIMED_CELL):
+            reason = f"cell {cell} is under `{_TIMED_CELL}`, where `port` cannot move tensors"
+            yield Obstacle(Span(outline.path, 0, 0), reason)

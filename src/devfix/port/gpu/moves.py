@@ -12,7 +12,7 @@ from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.outline import Outline, is_text
-from devfix.port.own import is_a_tensors_device
+from devfix.port.own_devices import is_a_tensors_device
 
 _NARROW_CASTS = pytorch.CAST_METHODS.keys() - {"double"}
 
@@ -67,12 +67,7 @@ def _may_have_its_own_move(
     rewriter: Rewriter, outline: Outline, call: ast.Call, moved: ast.expr
 ) -> bool:
     """A class's own `cuda` method is ported like other code, so a call of it has to stay."""
-    owners = [
-        cls
-        for classes in rewriter.snapshot.classes.values()
-        for cls in classes
-        if any(getattr(it, "name", "") == "cuda" for it in cls.body)
-    ]
+    owners = rewriter.snapshot.classes_with("cuda")
     if not owners or callee_name(moved) == "super":
         return False
     names = {it.name for cls in owners for it in rewriter.snapshot.heirs(cls)}

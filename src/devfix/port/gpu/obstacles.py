@@ -10,8 +10,8 @@ from devfix.libraries import portability
 from devfix.port.draft import Obstacle
 from devfix.port.gpu.demands import demands, waits_for_stream
 from devfix.port.gpu.rewriter import Rewriter
-from devfix.port.openings import sets_visible_devices
 from devfix.port.outline import Outline, is_text
+from devfix.port.preamble import sets_visible_devices
 
 _NOT_GIVEN = "this needs CUDA, and its file is not among the paths given"
 _KEPT_MODULE = "`torch.cuda` is kept in a variable, whose uses `port` cannot follow"
@@ -101,10 +101,4 @@ def _of_module(rewriter: Rewriter, outline: Outline, module: str) -> str | None:
 
 def _is_optional(rewriter: Rewriter, outline: Outline, node: ast.AST) -> bool:
     """Whether the program does without it where it is missing."""
-    is_tried = any(
-        isinstance(parent, ast.Try)
-        and child in parent.body
-        and not all(isinstance(it.body[-1], ast.Raise) for it in parent.handlers)
-        for child, parent in outline.lineage(node)
-    )
-    return is_tried or rewriter.conditions.is_guarded(outline, node)
+    return outline.is_caught(node) or rewriter.conditions.is_guarded(outline, node)
