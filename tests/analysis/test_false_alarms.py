@@ -410,3 +410,15 @@ COPIED = """
 )
 def test_a_runs_own_checkpoint_is_of_its_own_machine(program, expected):
     assert rules(program) == expected
+
+
+@pytest.mark.parametrize(
+    ("opening", "expected"),
+    [
+        ("from torch2trt import torch2trt", []),
+        ("import cupy.linalg", []),
+        ("try:\n    import cupy\nexcept ImportError:\n    pass", ["hardcoded-cuda"]),
+    ],
+)
+def test_a_program_that_imports_a_gpu_package_is_gpu_only(opening, expected):
+    assert rules(opening, "print(x + torch.ones(4).cuda())") == expected

@@ -95,6 +95,13 @@ def test_an_imported_file_outside_the_paths_is_listed(devfix):
     assert said.out == "nets.py:3: this needs CUDA, and its file is not among the paths given\n"
 
 
+def test_torchscript_with_no_tensor_to_follow_is_listed_and_left(devfix):
+    scripted = "@torch.jit.script\ndef blank(n: int):\n    return torch.ones(n).cuda()\n"
+    said = devfix("port", main=f"{GPU_ONLY}{scripted}print(blank(2))\n")
+    assert (said.status, scripted in text()) == (1, True)
+    assert "TorchScript cannot read a global device" in said.out
+
+
 def test_a_mask_that_hides_the_first_gpu_is_listed(devfix):
     said = devfix("port", main=f"import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '2'\n{GPU_ONLY}")
     assert said.status == 1

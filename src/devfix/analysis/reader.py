@@ -19,7 +19,7 @@ from devfix.analysis.devices.parallel import report_unused_wrapper
 from devfix.analysis.devices.relevance import relevance
 from devfix.analysis.devices.run import Checkpoints, Entry, Intent, Observations, Run
 from devfix.analysis.devices.semantics import DeviceRun
-from devfix.analysis.devices.signs import is_main, is_script
+from devfix.analysis.devices.signs import imports_a_gpu_package, is_main, is_script
 from devfix.analysis.devices.values import Optimizer, Tensor
 from devfix.analysis.entries.arguments import enter
 from devfix.analysis.entries.device_intent import intent_of, is_exported
@@ -220,6 +220,7 @@ class FileFacts(NamedTuple):
 
 def read_file(project: Project, file: File, saves: Sequence[Saved] = ()) -> FileFacts:
     observed = Observations(Reading(project, file), Checkpoints(saves))
+    observed.demands.insists_on_gpu = imports_a_gpu_package(file)
     reader = Reader(observed)
     reader.read(ONE_GPU)
     for machine in (NO_GPU, TWO_GPUS):

@@ -71,20 +71,21 @@ CUDA_SOURCES = ("cuda_sources", ".cu")
 # How a compiled module of the project's own is usually named.
 EXTENSION_ENDINGS = ("_cuda", "_cuda_ext", "_gpu")
 NCCL = ("nccl", "NCCL needs NVIDIA GPUs; the `gloo` backend runs on the CPU")
+_NVIDIA_ONLY = names("cupy cupyx pycuda cudf cuml tensorrt torch2trt torch_tensorrt nvidia.dali")
+_CUDA_KERNELS = names(
+    "flash_attn transformer_engine tinycudann nvdiffrast mamba_ssm causal_conv1d"
+    " diff_gaussian_rasterization simple_knn pointnet2_ops"
+)
+# A program that imports one of these, come what may, is not meant for a machine with no GPU.
+GPU_ONLY_PACKAGES = _NVIDIA_ONLY | _CUDA_KERNELS
 UNPORTABLE_PACKAGES = {
     "apex": "apex needs CUDA; `torch.amp` and `torch.optim` have most of it",
     "triton": "Triton kernels need a CUDA or ROCm GPU",
     **dict.fromkeys(
-        names("cupy cupyx pycuda numba.cuda cudf cuml tensorrt nvidia.dali pynvml nvidia_smi"),
+        _NVIDIA_ONLY | names("numba.cuda pynvml nvidia_smi"),
         "this package works only with NVIDIA GPUs",
     ),
-    **dict.fromkeys(
-        names(
-            "flash_attn xformers.ops transformer_engine tinycudann nvdiffrast mamba_ssm"
-            " causal_conv1d diff_gaussian_rasterization simple_knn pointnet2_ops"
-        ),
-        "this package is built on CUDA kernels",
-    ),
+    **dict.fromkeys(_CUDA_KERNELS | {"xformers.ops"}, "this package is built on CUDA kernels"),
 }
 
 # A program that uses one of these needs its model on the CPU.

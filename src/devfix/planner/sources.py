@@ -6,9 +6,9 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from devfix.analysis.index.options import option_name
 from devfix.analysis.index.syntax import FunctionNode, keyword, parameters, passed
 from devfix.data.sites import Site
-from devfix.planner.options import option_name
 from devfix.planner.syntax import at_node, enclosing_class
 
 _FARTHEST = 6

@@ -44,6 +44,10 @@ class Options:
     ready: ast.stmt | None = None
 
 
+def is_scripted(outline: Outline, node: ast.AST) -> bool:
+    return any("script" in decorators(scope) for scope in outline.scopes(node))
+
+
 class Namer:
     def __init__(self, snapshot: Snapshot, followers: Followers, has_own: bool = False) -> None:
         """If the program `has_own` device, anything that follows that is better than a second."""
@@ -117,8 +121,7 @@ class Namer:
         return own or self.own.setting(outline, node)
 
     def is_in_layer(self, outline: Outline, node: ast.AST) -> bool:
-        is_scripted = any("script" in decorators(scope) for scope in outline.scopes(node))
-        return is_scripted or self._is_layer(outline.owner(node))
+        return is_scripted(outline, node) or self._is_layer(outline.owner(node))
 
     def _is_layer(self, cls: ast.ClassDef | None) -> bool:
         lineage = self.snapshot.ancestry(cls) if cls else []

@@ -27,6 +27,7 @@ def ranked(
     # A caller that is out of sight may give no tensor for these.
     optional = {name for name, default in given.items() if default is not None}
     optional |= given.keys() & _tested_for_none(function) if function else set()
+    optional |= given.keys() - _always_read(function, site) if function else set()
     # A replica has no `parameters()`.
     is_replicated = snapshot.mentions(*WRAPPER_NAMES)
     usable = [
@@ -43,3 +44,20 @@ def ranked(
 def _tested_for_none(function: Definition) -> set[str]:
     tests = (it for it in ast.walk(function) if isinstance(it, ast.Compare))
     return {last_name(it.left) for it in tests if isinstance(it.ops[0], (ast.Is, ast.IsNot))}
+
+
+def _always_read(function: Definition, site: Site | None) -> set[str]:
+    """The names that are read whenever the site is reached, and not only in another branch."""
+    around = site.code.enclosing(site.span) if site else []
+    names = {"self"}
+    pending: list[ast.AST] = list(function.body)
+    for node in pending:
+        if isinstance(node, ast.Name):
+            names.add(node.id)
+        if isinstance(node, (ast.If, ast.IfExp)):
+            sides = (it if isinstance(it, list) else [it] for it in (node.body, node.orelse))
+            taken = (side for side in sides if any(part in around for part in side))
+            pending += [node.test, *next(taken, ())]
+        else:
+            pending += ast.iter_child_nodes(node)
+    return names

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from devfix.analysis import guesses
+from devfix.analysis.index.options import option_name
 from devfix.analysis.index.syntax import (
     DEFINITIONS,
     callee_name,
@@ -147,17 +148,8 @@ def _bound_by(outline: Outline, node: ast.AST) -> Iterator[tuple[str, ast.expr]]
             action = getattr(keyword(node, "action"), "value", None)
             implied = ast.Constant(_UNLESS_GIVEN[action]) if action in _UNLESS_GIVEN else None
             default = keyword(node, "default") or (None if keyword(node, "required") else implied)
-            if default is not None and (name := _option_name(node)):
+            if default is not None and (name := option_name(node)):
                 yield name, default
         case ast.Call() if not outline.callee(node).startswith("torch."):
             if callee_name(node) not in ("to", "cuda"):
                 yield from ((it.arg, it.value) for it in node.keywords if it.arg)
-
-
-def _option_name(call: ast.Call) -> str:
-    """The attribute that argparse gives it; empty if that is computed."""
-    if dest := keyword(call, "dest"):
-        return str(dest.value) if isinstance(dest, ast.Constant) else ""
-    flags = [str(it.value) for it in call.args if isinstance(it, ast.Constant)]
-    long = next((it for it in flags if it.startswith("--")), flags[0] if flags else "")
-    return long.lstrip("-").replace("-", "_")

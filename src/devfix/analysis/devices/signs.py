@@ -9,8 +9,15 @@ from devfix import libraries
 from devfix.analysis import guesses
 from devfix.analysis.index.contents import Contents, gather
 from devfix.analysis.index.file import File, once_per_file
-from devfix.analysis.index.syntax import DECLARATIONS, FunctionNode, is_main_guard, last_name
-from devfix.libraries import accelerate, distributed, pytorch, stdlib, transformers
+from devfix.analysis.index.syntax import (
+    DECLARATIONS,
+    IMPORTS,
+    FunctionNode,
+    imported_modules,
+    is_main_guard,
+    last_name,
+)
+from devfix.libraries import accelerate, distributed, portability, pytorch, stdlib, transformers
 
 _DRIVING_NAMES = ("cuda", "device", "to", "load_state_dict", "DataParallel")
 _WEIGHTS = pytorch.WEIGHTED_LAYERS | {pytorch.NN + "Parameter"}
@@ -93,6 +100,14 @@ def hides_gpus(file: File) -> bool:
                 if last_name(variable) == distributed.VISIBLE_GPUS:
                     return True
     return False
+
+
+def imports_a_gpu_package(file: File) -> bool:
+    """At its top level, and under no `try` or test."""
+    statements = (it for it in file.code.tree.body if isinstance(it, IMPORTS))
+    absolute = (it for it in statements if not getattr(it, "level", 0))
+    packages = tuple(f"{name}." for name in portability.GPU_ONLY_PACKAGES)
+    return any(f"{name}.".startswith(packages) for it in absolute for name in imported_modules(it))
 
 
 @once_per_file

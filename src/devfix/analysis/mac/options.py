@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
+import ast
+
 from devfix.analysis import guesses
 from devfix.analysis.devices.device_expressions import as_device
 from devfix.analysis.devices.library_use import LibraryUse
 from devfix.analysis.devices.run import Run
 from devfix.analysis.devices.values import Device, Opaque
+from devfix.analysis.index.options import option_name
 from devfix.analysis.python.values import NONE, Const, Value, is_none, members
 from devfix.libraries import stdlib
 
 _CHANGES_DEFAULT = ("required", "action")
 
 
-def _destination(use: LibraryUse) -> str | None:
-    given = (each.value for each in use.call.arguments)
-    flags = [str(each.value) for each in given if isinstance(each, Const)]
-    flag = next((it for it in flags if it.startswith("--")), next(iter(flags), ""))
-    named = use.call.value(None, "dest") or Const(flag.lstrip("-").replace("-", "_"))
-    return str(named.value) if isinstance(named, Const) else None
-
-
 def note(run: Run, use: LibraryUse, chosen: dict[str, Value]) -> None:
     if use.name != "add_argument" or "nargs" in use.call.keywords:
         return
     default, choices, kind = (use.call.value(None, it) for it in ("default", "choices", "type"))
-    name = _destination(use)
+    name = option_name(use.call.node) if isinstance(use.call.node, ast.Call) else None
     convert = getattr(kind, "name", "") if kind else "builtins.str"
     for value in (default or NONE, *members(choices or NONE)):
         device = as_device(run, value)

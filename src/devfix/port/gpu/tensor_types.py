@@ -5,9 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from devfix.analysis import guesses
 from devfix.analysis.index.syntax import callee_name, last_name, receiver
 from devfix.data.edits import AppendCall, Edit, Enclose, Insert, Replace, ReplaceMethod, Unwrap
+from devfix.data.known import Known
 from devfix.libraries import portability, pytorch
+from devfix.planner.syntax import is_pure
 from devfix.port.draft import Change
 from devfix.port.gpu.demands import cuda_type
 from devfix.port.gpu.rewriter import Rewriter
@@ -67,8 +70,18 @@ def _use(
         known = rewriter.snapshot.known(outline, call, data)
         if all(it.kind == "tensor" for it in known):
             return (Replace(outline.span(call), f"{outline.operand(data)}.to({device}, {dtype})"),)
+        if _may_be_on_a_gpu(data, known):
+            text = outline.text(data)
+            fetched = f"{text}.cpu() if {torch}.is_tensor({text}) else {text}"
+            return (Replace(outline.span(call), f"{on_cpu}({fetched}).to({device})"),)
     renamed = [] if on_cpu == outline.text(node) else [Replace(outline.span(node), on_cpu)]
     return (*renamed, AppendCall(outline.span(call), "to", device))
+
+
+def _may_be_on_a_gpu(data: ast.expr, known: list[Known]) -> bool:
+    is_unknown = any(it.kind in ("unknown", "tensor") for it in known)
+    is_variable = isinstance(data, (ast.Name, ast.Attribute)) and is_pure(data)
+    return is_unknown and is_variable and not guesses.NUMBER.is_in(last_name(data))
 
 
 def _alias_of(rewriter: Rewriter, outline: Outline, node: ast.expr) -> str | None:

@@ -5,7 +5,7 @@ import ast
 
 import pytest
 
-from devfix.planner.options import option_name
+from devfix.analysis.index.options import option_name
 
 
 def name_in(arguments):
