@@ -9,8 +9,9 @@ from known_gaps import CHECKS, GAPS
 
 from devfix.rules.names import RULE_NAMES
 
-# Samples are found and repaired by reading, and only a run finds a missing kernel.
-SAMPLED_RULES = tuple(rule for rule in RULE_NAMES if rule != "kernel-missing-on-cuda")
+# Samples are found and repaired by reading, and only a run finds these.
+RUN_ONLY = {"kernel-missing-on-cuda"}
+SAMPLED_RULES = tuple(rule for rule in RULE_NAMES if rule not in RUN_ONLY)
 SEED = "devfix"
 SHARE = 0.25
 

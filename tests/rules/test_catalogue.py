@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from sampling import RUN_ONLY
 
 from devfix import catalogue, check_paths
 from devfix.rules.names import RULE_NAMES
@@ -71,8 +72,6 @@ UNSAFE = {"unregistered-submodule", "half-meets-float", "scaler-on-half-weights"
 GUESSED = {"ranks-share-gpu", "global-rank-as-gpu", "non-contiguous-in-collective"}
 # The bug depends on the environment in which torch is loaded, and so does its fix.
 AT_STARTUP = {"operator-missing-on-mps"}
-# Only a run finds it, and its `after.py` is a repair to make by hand.
-RUN_ONLY = {"kernel-missing-on-cuda"}
 NEVER_WORKS = {"dataparallel-misuse", "move-on-non-tensor", "compiled-checkpoint"}
 # The GPUs with which each `before.py` works. A job that does, does so with one rank.
 WORKS_WITH = {

@@ -7,12 +7,15 @@ import psutil
 import pytest
 from editing import DROPPED, REPAIRED, editor_for, preferred, until
 from lsprotocol import types
+from sampling import SAMPLED_RULES
 
 from devfix.cli import main
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
-CATALOGUE = sorted((Path(__file__).parents[2] / "codemods").glob("*/before.py"))
+CATALOGUE = [
+    Path(__file__).parents[2] / "codemods" / it / "before.py" for it in sorted(SAMPLED_RULES)
+]
 FIX_ALL = "source.fixAll.devfix"
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 from proposals import rewrites_in
+from sampling import SAMPLED_RULES
 
 ROOT = Path(__file__).parents[2]
 CASES = sorted(it.parent for it in ROOT.glob("tests/fixtures/cases/*/before.py"))
-CATALOGUE = sorted(it.parent for it in ROOT.glob("codemods/*/before.py"))
+CATALOGUE = [ROOT / "codemods" / rule for rule in sorted(SAMPLED_RULES)]
 # Its fix acts while torch is loaded, which only a whole run can show.
 CATALOGUE.remove(ROOT / "codemods" / "operator-missing-on-mps")
 # The text that a fix adds when it gives a factory a device, or appends a move.
