@@ -35,7 +35,9 @@ def _ctc(device):
 
 def one_mps_device_and_no_cuda():
     assert torch.backends.mps.is_available() and torch.backends.mps.is_built()
-    assert (torch.mps.device_count(), torch.cuda.device_count()) == (1, 0)
+    assert torch.cuda.device_count() == 0
+    if hasattr(torch.mps, "device_count"):  # torch 2.3 has none
+        assert torch.mps.device_count() == 1
     assert not torch.cuda.is_available() and torch.version.cuda is None
     x = torch.ones(2).to("mps") * 2
     assert (str(x.device), x.is_mps, x.is_cuda, x.is_cpu) == ("mps:0", True, False, False)
