@@ -54,7 +54,10 @@ def _rules(directive: re.Match[str]) -> tuple[str, ...] | None:
     if directive[2] is not None:
         return tuple(directive[2].replace(",", " ").split())
     # `ignore(rule)` and `ignore=rule`, as other tools have it, must not silence every rule.
-    words = re.findall(r"[\w-]+", directive.string[directive.end() :].partition("#")[0])
+    rest = directive.string[directive.end() :].partition("#")[0]
+    words = re.findall(r"[\w-]+", rest)
+    if rest[:1] in "(=" and words and all("-" in word or "_" in word for word in words):
+        return tuple(words)  # a misspelt one gets its note
     named = tuple(word for word in words if word in RULE_NAMES)
     return named if named and named[0] == words[0] else None
 

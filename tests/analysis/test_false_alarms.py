@@ -259,6 +259,8 @@ def test_hidden_gpus_are_seen_after_another_empty_variable(visible, expected):
         ("globals()['b'] = b.to(device)", []),
         ("for name in ['b']: globals()[name] = globals()[name].to(device)", []),
         ("globals().update(b=b.to(device))", []),
+        ("globals().update({'rate': 1}, steps=2)", ["factory-on-cpu"]),
+        ("for n in range(3): globals()[f'layer{n}'] = n", ["factory-on-cpu"]),
         ("globals()['c'] = b.to(device)", ["factory-on-cpu"]),
         ("print('b' in globals(), globals()['b'])", ["factory-on-cpu"]),
     ],
@@ -279,6 +281,7 @@ CALLBACK = """
 def test_a_callback_may_run_before_its_global_gets_another_value():
     placed, left = "model = nn.Linear(4, 2).to(device)", "model = nn.Linear(4, 2)"
     assert rules(placed, CALLBACK, left) == []
+    assert rules(CALLBACK, left, "model = model.eval()") == ["model-not-moved"]
     assert rules(placed, left, CALLBACK) == rules(CALLBACK, left) == ["model-not-moved"]
 
 
@@ -422,3 +425,10 @@ def test_a_runs_own_checkpoint_is_of_its_own_machine(program, expected):
 )
 def test_a_program_that_imports_a_gpu_package_is_gpu_only(opening, expected):
     assert rules(opening, "print(x + torch.ones(4).cuda())") == expected
+
+
+def test_a_fallback_for_a_mac_names_nothing_that_is_bound_later():
+    text = "import torch\ndevice = 'cuda'\nx = torch.ones(3).to(device)\n"
+    text += "if torch.backends.mps.is_available():\n    y = torch.ones(3).to('mps')\n"
+    fixed, _ = devfix.fix_text(text, verify=False)
+    assert fixed.splitlines()[1].endswith('"mps" if torch.backends.mps.is_available() else "cpu"')

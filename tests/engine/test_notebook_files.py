@@ -199,6 +199,7 @@ def test_a_use_under_timeit_is_seen_and_fixed(use, project, devfix):
         "%%timeit\nfor y in [x.to(device)]:\n    model(y)",
         "%%timeit\nwith torch.no_grad():\n    model(\n        x.to(device))",
         "y = %time x.to(device)\nmodel(y)",
+        "y = %time x + 1; x.to(device)\nmodel(y)",
     ],
 )
 def test_right_code_under_a_timer_gets_no_finding_and_no_note(cell, project, devfix):
@@ -220,6 +221,12 @@ def test_an_edit_that_a_line_magic_cannot_hold_is_refused():
     source = Notebook.of("/n.ipynb", ["%time f(x)"])
     with pytest.raises(SourceError, match="cell 1"):
         source.with_python(source.python.replace("f(x)", "f(\n  x)"))
+
+
+def test_an_edit_that_takes_a_statement_out_of_a_timing_is_refused():
+    source = Notebook.of("/n.ipynb", ["%time f(x); wait()"])
+    with pytest.raises(SourceError, match="what a magic times"):
+        source.with_python(source.python.replace("; wait()", "") + "wait()\n")
 
 
 PIECES = [">>> ", "... ", "%timeit ", "%%timeit\n", "; ", "pip a"]

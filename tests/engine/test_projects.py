@@ -125,6 +125,7 @@ def test_a_comment_stops_the_finding_and_the_fix(move, project, devfix):
         "x.to(device)  # devfix: ignore[discarded-move",
         "x.to(device)  # devfix: ignored",
         "x.to(device)  # devfix: ignore=factory-on-cpu",
+        "x.to(device)  # devfix: ignore(factory_on_cpu)",
         "# devfix: ignore-file(hardcoded-cuda)\nx.to(device)",
         "x.to(device); '# devfix: ignore'",
         f"n = 1{IGNORE}\nx.to(device)",

@@ -265,14 +265,48 @@ def test_a_notebook_is_ported_and_keeps_its_outputs(devfix, run_program, program
     assert "device='mps:0'" in run_program("cells.py", 1, mps=True).stdout
 
 
-def test_a_notebook_with_a_cell_that_cannot_follow_stays_on_the_cpu(devfix):
-    sources = (CPU_ONLY, "%%timeit\nmodel(torch.ones(4))")
+def save_notebook(*sources):
     cells = [{"cell_type": "code", "metadata": {}, "outputs": [], "source": it} for it in sources]
     saved = json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
     Path("main.ipynb").write_text(saved)
+    return saved
+
+
+@pytest.mark.parametrize(
+    "timed",
+    [
+        "%%timeit\nmodel(torch.ones(4))",
+        "%timeit with torch.no_grad(): model(torch.ones(4))",
+        "%timeit z = torch.ones(4); model(z)",
+    ],
+)
+def test_a_notebook_with_a_cell_that_cannot_follow_stays_on_the_cpu(devfix, timed):
+    saved = save_notebook(CPU_ONLY, timed)
     said = devfix("port")
     assert (said.status, text("main.ipynb")) == (1, saved)
-    assert "cell 2 is under `%%timeit`" in said.out
+    assert "cell 2 has code under a timer" in said.out
+
+
+@pytest.mark.parametrize(
+    "timed",
+    [
+        "%timeit model(g); torch.cuda.synchronize()",
+        "%%timeit\ny = model(g)\ny + torch.ones(2).cuda()",
+    ],
+)
+def test_cuda_that_a_timer_keeps_from_being_ported_is_listed(devfix, timed):
+    save_notebook(GPU_ONLY + "g = torch.ones(4).cuda()", timed)
+    said = devfix("port")
+    assert (said.status, "time" in said.out) == (1, True)
+    assert json.loads(text("main.ipynb"))["cells"][1]["source"] == timed
+
+
+def test_a_wait_for_the_gpu_stays_inside_its_timing(devfix):
+    timed = "%time model(g); torch.cuda.synchronize()"
+    save_notebook(GPU_ONLY + "g = torch.ones(4).cuda()", timed)
+    devfix("port")
+    ported = json.loads(text("main.ipynb"))["cells"][1]["source"]
+    assert ported == f"{timed} if torch.cuda.is_available() else None"
 
 
 @pytest.mark.parametrize(

@@ -71,3 +71,16 @@ def test_a_witness_does_not_grow_with_its_function(tmp_path):
 def test_a_fix_in_a_long_function_is_verified(verifier, tmp_path):
     rewrites, codes = long_script(tmp_path, 50)
     assert [proof.status for proof in verifier.prove(rewrites[-1:], codes)] == ["verified"]
+
+
+def test_both_snippets_call_a_library_model_whose_result_is_moved(fix, tmp_path):
+    (tmp_path / "main.py").write_text(
+        "import torch, torchvision, matplotlib.pyplot as plt\n"
+        "device = 'cuda' if torch.cuda.is_available() else 'cpu'\n"
+        "net = torchvision.models.resnet18().to(device)\n"
+        "plt.imshow(net(torch.ones(1, 3, 8, 8, device=device)))\n"
+    )
+    (report,) = fix(tmp_path, unsafe=True)
+    assert report.fixed, report.proof.reason
+    assert "net(torch.ones(" in report.proof.before
+    assert "net(torch.ones(" in report.proof.after

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from devfix.analysis.devices.paths import same_file
-from devfix.analysis.devices.signs import does_work, is_program
+from devfix.analysis.devices.signs import does_work, imports_a_gpu_package, is_program
 from devfix.analysis.hover import Description, describe_at
 from devfix.analysis.index.project import Project
 from devfix.analysis.index.users import users
@@ -37,7 +37,7 @@ class Examined:
     loads: frozenset[str | None]
     sets_default_device: bool
     program: Program | None
-    # It is a script or a notebook, and cannot run without a GPU.
+    # It is a script or a notebook, and cannot run without a GPU until it is ported.
     is_gpu_only: bool
     # The calls and loops that a limit kept from being followed, with what to say of each.
     cut_short: Mapping[Span, str]
@@ -72,7 +72,7 @@ class Analyser:
             frozenset(observed.checkpoints.loads),
             observed.demands.sets_default,
             program,
-            needs_gpu and does_work(file),
+            needs_gpu and does_work(file) and not imports_a_gpu_package(file),
             observed.reading.cut_short,
         )
 

@@ -9,7 +9,7 @@ from devfix.analysis.devices.signs import picks_mps
 from devfix.data.code import Span
 from devfix.port.cpu.porting import is_candidate, port_from_cpu
 from devfix.port.draft import Draft, Obstacle
-from devfix.port.gpu.obstacles import hidden_gpus, out_of_reach, unportable
+from devfix.port.gpu.obstacles import hidden_gpus, out_of_reach, under_timers, unportable
 from devfix.port.gpu.porting import needs_cuda, port_from_gpu, uses_cuda
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.mending import Mender
@@ -41,7 +41,7 @@ class Group:
         self.needs_cuda = self.uses_cuda and needs_cuda(snapshot)
         self.knows_mps = snapshot.mentions("mps")
         rewriter = Rewriter(snapshot)
-        self.unportable = [*unportable(rewriter), *out_of_reach(rewriter)]
+        self.unportable = [*unportable(rewriter), *out_of_reach(rewriter), *under_timers(rewriter)]
         self.unportable += hidden_gpus(rewriter) if self.uses_cuda else ()
         self._old_errors: set[tuple[str, Obstacle]] | None = None
         self.scripts = [it for it in programs.scripts if it in paths]

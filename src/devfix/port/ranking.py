@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from devfix.analysis.devices.modules import WRAPPER_NAMES
 from devfix.analysis.index.syntax import Definition, last_name, parameters
@@ -49,15 +49,18 @@ def _tested_for_none(function: Definition) -> set[str]:
 def _always_read(function: Definition, site: Site | None) -> set[str]:
     """The names that are read whenever the site is reached, and not only in another branch."""
     around = site.code.enclosing(site.span) if site else []
-    names = {"self"}
-    pending: list[ast.AST] = list(function.body)
-    for node in pending:
-        if isinstance(node, ast.Name):
-            names.add(node.id)
-        if isinstance(node, (ast.If, ast.IfExp)):
-            sides = (it if isinstance(it, list) else [it] for it in (node.body, node.orelse))
-            taken = (side for side in sides if any(part in around for part in side))
-            pending += [node.test, *next(taken, ())]
-        else:
-            pending += ast.iter_child_nodes(node)
-    return names
+
+    def read_in(nodes: Iterable[ast.AST]) -> set[str]:
+        names = set()
+        for node in nodes:
+            if isinstance(node, ast.Name):
+                names.add(node.id)
+            elif isinstance(node, (ast.If, ast.IfExp)):
+                sides = [it if isinstance(it, list) else [it] for it in (node.body, node.orelse)]
+                taken = [side for side in sides if any(part in around for part in side)]
+                names |= read_in([node.test]) | set.intersection(*map(read_in, taken or sides))
+            else:
+                names |= read_in(ast.iter_child_nodes(node))
+        return names
+
+    return read_in(function.body) | {"self"}

@@ -58,9 +58,10 @@ def _guarded(fact: MissingGpu, otherwise: str) -> tuple[str, Edit] | None:
 
 def _fallback(fact: MissingGpu) -> str | None:
     """A Mac's program has its own GPU to fall back on."""
-    if fact.on.is_mac and fact.alternatives:
+    # The alternatives are names at the move. Where the literal is, they may not be bound yet.
+    if fact.on.is_mac and fact.alternatives and fact.site.span.contains(fact.literal.span):
         return fact.alternatives[0]
-    return mps_or_cpu(fact.literal) if fact.works_on_mps else None
+    return mps_or_cpu(fact.literal) if fact.works_on_mps or fact.on.is_mac else None
 
 
 def _may_lack_to(site: Site) -> bool:

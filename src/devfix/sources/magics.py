@@ -37,6 +37,7 @@ _AUTOMAGIC = re.compile(
 _TARGET = r"[\w.,*()\[\] \t]+=[ \t]*"
 # Line magics that run their Python in the notebook's namespace. Only `%time` gives its value.
 _TIMED = re.compile(rf"(?:%(?:prun|memit)|({_TARGET})?%time)[ \t]+(?=[^\s-])")
+_TIMER = re.compile(r"%(?:time|prun|memit)")
 _TIMEIT = r"%timeit(?:[ \t]+-(?:[nrpv][ \t]+\w+|\w+))*"
 _BENCHMARKED = re.compile(rf"(?:{_TARGET})?{_TIMEIT}[ \t]+")
 _BENCHMARKED_CELL = re.compile(rf"\s*%{_TIMEIT}[ \t]*\r?\n")
@@ -90,6 +91,25 @@ def hidden_width(line: str) -> int:
     return len(prompt) + len(magic)
 
 
+def unread_code(cell: str) -> str:
+    """What a timer runs in the cell, of which the masked text has nothing."""
+    is_timed = cell.lstrip().startswith("%%timeit")
+    if (masked := mask(cell)) is None:
+        return cell if is_timed else ""
+    hidden = []
+    for line in masked.splitlines():
+        whole = line.partition(_LINE)[2]
+        hidden.append(whole if is_timed or _TIMER.search(whole) else "")
+        hidden += line.partition(_BENCHMARK)[2].split(_REMARK)
+    return "\n".join(it.partition("#")[0] for it in hidden if it)
+
+
+def count_timed(python: str) -> int:
+    """How many statements of a masked cell stand behind a line magic."""
+    timed = (line for line in python.splitlines() if _PREFIX in line or _INFIX in line)
+    return sum(len(_statements(line.strip())) for line in timed)
+
+
 def without_prompt(line: str) -> str:
     return line.removeprefix(found[0]) if (found := _PROMPTED.match(line)) else line
 
@@ -129,7 +149,10 @@ def _timed(text: str) -> str | None:
         return None
     target = found[1] or ""
     python, magic = target + text[found.end() :], found[0].removeprefix(target)
-    return f"{python}{_INFIX if target else _PREFIX}{magic}" if _statements(python) else None
+    count = len(_statements(python))
+    # Of several statements, the target gets the value of the last.
+    fits = count == 1 if target else count > 0
+    return f"{python}{_INFIX if target else _PREFIX}{magic}" if fits else None
 
 
 def _benchmarked(text: str) -> str | None:

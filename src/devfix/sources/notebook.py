@@ -64,6 +64,9 @@ class Notebook(Source):
                 texts[cell] = magics.unmask(body)
                 if magics.mask(texts[cell]) != body or _syntax_error(body):
                     raise SourceError(f"the edit does not fit the magics of cell {cell}")
+        before, after = (sum(map(magics.count_timed, it.values())) for it in (old, new))
+        if after < before:
+            raise SourceError("the edit would take a statement out of what a magic times")
         edited = Notebook(self.path, texts)
         # Joining the cells again could differ by a blank line, and the patches' offsets must hold.
         edited.__dict__["python"] = python

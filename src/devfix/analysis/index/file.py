@@ -125,7 +125,7 @@ class File:
 
     @cached_property
     def _global_assignments(self) -> dict[str, list[int]]:
-        """By name, the lines of the top level's statements that assign to it."""
+        """By name, the lines of the top level's statements that give it a wholly new value."""
         lines: dict[str, list[int]] = {}
         for statement in self.code.tree.body:
             if not isinstance(statement, FUNCTIONS_AND_CLASSES):
@@ -295,6 +295,9 @@ def is_package(folder: str) -> bool:
 
 
 def _assigned_names(assignment: ast.Assign | ast.AnnAssign | ast.AugAssign) -> list[str]:
+    """But for one that goes on from its own value, as in `model = model.to(device)`."""
     targets = assignment.targets if isinstance(assignment, ast.Assign) else [assignment.target]
     nodes = (node for target in targets for node in ast.walk(target))
-    return [it.id for it in nodes if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Store)]
+    names = (it.id for it in nodes if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Store))
+    read = gather(filter(None, [assignment.value])).names
+    return [name for name in names if name not in read]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from fnmatch import fnmatchcase
 
 from devfix.analysis.index.syntax import annotated_types
 from devfix.analysis.python.branches import IS_PLAIN
@@ -60,20 +61,30 @@ def _setattr(run: Interpreter, name: str, call: Call) -> Value:
 
 @LIBRARY.on("builtins.globals")
 def _globals(run: Interpreter, name: str, call: Call) -> Value:
-    """A write through it may change any variable."""
-    code = run.frame.file.code
-    names: list[object]
-    match code.enclosing(code.span(call.node))[-2]:
-        case ast.Subscript(ctx=ast.Store(), slice=ast.Constant(key)):
-            names = [key]
-        case ast.Subscript(ctx=ast.Store()) | ast.Attribute(attr="update"):
-            names = list(run.globals.cells)
-        case _:
-            names = []
-    for written in names if run.frame.file is run.reading.file else ():
-        if not isinstance(run.globals.cells.get(written), (Class, Function, Ref)):
-            run.store(run.globals.cells, written, run.opaque())
+    """A write through it changes each variable that its key may name."""
+    code, cells = run.frame.file.code, run.globals.cells
+    patterns = _written_keys(code.enclosing(code.span(call.node)))
+    for variable in list(cells) if patterns and run.frame.file is run.reading.file else ():
+        is_written = any(fnmatchcase(str(variable), pattern) for pattern in patterns)
+        if is_written and not isinstance(cells[variable], (Class, Function, Ref)):
+            run.store(cells, variable, run.opaque())
     return run.call_unknown(call)
+
+
+def _written_keys(around: list[ast.expr | ast.stmt]) -> list[str]:
+    match around:
+        case [*_, ast.Subscript(ctx=ast.Store(), slice=key), _]:
+            return [_key_pattern(key)]
+        case [*_, ast.Call(_, arguments, keywords), ast.Attribute(attr="update"), _]:
+            keys = [key for it in arguments for key in getattr(it, "keys", [None])]
+            return [*map(_key_pattern, keys), *(it.arg or "*" for it in keywords)]
+    return []
+
+
+def _key_pattern(key: ast.expr | None) -> str:
+    if isinstance(key, ast.JoinedStr):
+        return "".join(map(_key_pattern, key.values))
+    return str(key.value) if isinstance(key, ast.Constant) else "*"
 
 
 @LIBRARY.on("builtins.hasattr")

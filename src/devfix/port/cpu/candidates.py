@@ -20,6 +20,7 @@ from devfix.port.outline import Outline, is_text
 from devfix.port.own_devices import is_a_tensors_device
 from devfix.port.settings import is_about_devices
 from devfix.port.snapshot import Snapshot
+from devfix.sources.magics import unread_code
 
 _TIMED_CELL = "%%timeit"
 
@@ -119,6 +120,6 @@ def reasons_to_stay(snapshot: Snapshot) -> Iterator[Obstacle]:
 def _unread_cells(snapshot: Snapshot, outline: Outline) -> Iterator[Obstacle]:
     """They run in the notebook's kernel, and would go on giving the model CPU tensors."""
     for cell, text in snapshot.draft.workspace.store.current(outline.path).texts.items():
-        if text.lstrip().startswith(_TIMED_CELL):
-            reason = f"cell {cell} is under `{_TIMED_CELL}`, where `port` cannot move tensors"
+        if cell and (text.lstrip().startswith(_TIMED_CELL) or "(" in unread_code(text)):
+            reason = f"cell {cell} has code under a timer, where `port` cannot move tensors"
             yield Obstacle(Span(outline.path, 0, 0), reason)

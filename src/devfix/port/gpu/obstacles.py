@@ -6,12 +6,14 @@ import ast
 from collections.abc import Iterator
 
 from devfix.analysis.index.syntax import keyword
+from devfix.data.code import Span
 from devfix.libraries import portability
 from devfix.port.draft import Obstacle
 from devfix.port.gpu.demands import demands, waits_for_stream
 from devfix.port.gpu.rewriter import Rewriter
 from devfix.port.outline import Outline, is_text
 from devfix.port.preamble import sets_visible_devices
+from devfix.sources.magics import unread_code
 
 _NOT_GIVEN = "this needs CUDA, and its file is not among the paths given"
 _KEPT_MODULE = "`torch.cuda` is kept in a variable, whose uses `port` cannot follow"
@@ -37,6 +39,16 @@ def out_of_reach(rewriter: Rewriter) -> Iterator[Obstacle]:
             if not snapshot.draft.is_silenced(outline.span(node)):
                 yield snapshot.draft.obstacle(outline.span(node), _NOT_GIVEN)
                 break
+
+
+def under_timers(rewriter: Rewriter) -> Iterator[Obstacle]:
+    snapshot = rewriter.snapshot
+    for outline in snapshot.changeable:
+        for cell, text in snapshot.draft.workspace.store.current(outline.path).texts.items():
+            code = unread_code(text) if cell else ""
+            if "cuda" in code and "is_available" not in code:
+                reason = f"cell {cell} uses CUDA under a timer, where `port` cannot change it"
+                yield Obstacle(Span(outline.path, 0, 0), reason)
 
 
 def hidden_gpus(rewriter: Rewriter) -> Iterator[Obstacle]:

@@ -37,7 +37,10 @@ def copy_call(copier: Copier, call: ast.Call, role: str) -> ast.expr:
         name = copier.visit.code.segment(call.func)
         raise NoSnippet(f"the rewrite adds an argument to `{name}`, which a proof does not run")
     if callee in ("module", "foreign"):
+        source = copier.visit.frame, copier.visit.code.segment(call)
         if _has_trail_argument(copier, call) or (callee == "module" and copier.on_trail(call)):
+            copier.choices.called.add(source)
+        if source in copier.choices.called:
             return _module_call(copier, call)
         return copier.stand_in(call, role)
     parts = dotted_names(call.func)

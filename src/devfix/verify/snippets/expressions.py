@@ -46,6 +46,8 @@ class SharedChoices:
     # By their source: the expressions that have stand-ins, and those that are copied.
     stood_in: dict[tuple[Frame, str], Known] = field(default_factory=dict)
     kept: set[tuple[Frame, str]] = field(default_factory=set)
+    # The user's calls that are made on a stand-in, and not replaced by their result.
+    called: set[tuple[Frame, str]] = field(default_factory=set)
     # For each `a if test else b`, by its test, the one side that is copied.
     branches: dict[tuple[Frame, str], str | None] = field(default_factory=dict)
     uses_checkpoint: bool = False
