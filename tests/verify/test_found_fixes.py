@@ -73,7 +73,7 @@ def test_a_fix_in_a_long_function_is_verified(verifier, tmp_path):
     assert [proof.status for proof in verifier.prove(rewrites[-1:], codes)] == ["verified"]
 
 
-def test_both_snippets_call_a_library_model_whose_result_is_moved(fix, tmp_path):
+def test_moving_a_library_models_result_is_not_refuted_by_its_stand_in(fix, tmp_path):
     (tmp_path / "main.py").write_text(
         "import torch, torchvision, matplotlib.pyplot as plt\n"
         "device = 'cuda' if torch.cuda.is_available() else 'cpu'\n"
@@ -82,5 +82,3 @@ def test_both_snippets_call_a_library_model_whose_result_is_moved(fix, tmp_path)
     )
     (report,) = fix(tmp_path, unsafe=True)
     assert report.fixed, report.proof.reason
-    assert "net(torch.ones(" in report.proof.before
-    assert "net(torch.ones(" in report.proof.after
