@@ -138,8 +138,8 @@ class Reader:
         if node in self.ran and is_settled and self.only is None:
             return  # the program's own calls say how it is used
         with _undone(run), self._entry(run, self._function_entry(node, function.owner, intent)):
-            rebound = self.file.rebound_after(node)
-            _forget_program_state(run, run.globals.cells if node in self.ran else rebound)
+            unsure = run.globals.cells if node in self.ran else self.file.rebound_after(node)
+            _forget_program_state(run, unsure)
             if isinstance(function.receiver, Instance) and function.owner is not None:
                 forget_changeable(run, function.receiver, node)
             result = enter(run, function)

@@ -66,7 +66,8 @@ class Failure(NamedTuple):
     redefined: str | None
 
     def shortfall(self) -> Shortfall | None:
-        return next((it for it in _SHORTFALLS if any(map(self.message.count, it.phrases))), None)
+        named = (it for it in _SHORTFALLS if any(phrase in self.message for phrase in it.phrases))
+        return next(named, None)
 
 
 def device_failure(error: BaseException, cell: str, names: Mapping[str, object]) -> Failure | None:

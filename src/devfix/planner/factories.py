@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.index.syntax import keyword, receiver
+from devfix.analysis.index.syntax import keyword, method_name, receiver
 from devfix.data.edits import AppendCall, SetKeyword
 from devfix.data.known import UNKNOWN
 from devfix.data.sites import Site, Step
 from devfix.libraries import pytorch, pytorch_operations, sharing
 from devfix.planner.plans import Candidate
-from devfix.planner.syntax import method_name, quoted
+from devfix.planner.syntax import quoted
 
 _CHAINED = (
     pytorch_operations.RESHAPING | pytorch_operations.FILLING | set(pytorch.CAST_METHODS)

@@ -5,18 +5,16 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from devfix.analysis.index.syntax import keyword, parameters, receiver
+from devfix.analysis.index.syntax import COMPREHENSIONS, keyword, method_name, parameters, receiver
 from devfix.cuda.mps.lacks import NARROWER
 from devfix.data.edits import AppendCall, Edit, Replace, ReplaceMethod, SetKeyword, Wrap
 from devfix.data.known import UNKNOWN
 from devfix.data.sites import Site
 from devfix.libraries import pytorch
-from devfix.planner.syntax import arguments_of, arguments_text, is_pure, library_name, method_name
+from devfix.planner.syntax import arguments_of, arguments_text, is_pure, library_name
 
 # A title, and the edits.
 Plan = tuple[str, tuple[Edit, ...]]
-
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 def _imported(site: Site, node: ast.expr) -> str:
@@ -96,7 +94,7 @@ def _takes_any_tensor(site: Site, moved: ast.expr) -> bool:
     """Whether this one move is likely to get integers too, as in a helper for whole batches."""
     around = site.code.enclosing(site.span)
     targets = [it.target for it in around if isinstance(it, ast.For)]
-    targets += [g.target for it in around if isinstance(it, _COMPREHENSIONS) for g in it.generators]
+    targets += [g.target for it in around if isinstance(it, COMPREHENSIONS) for g in it.generators]
     looped = {it.id for target in targets for it in ast.walk(target) if isinstance(it, ast.Name)}
     given = {it.arg for it, _ in parameters(site.function)} if site.function else set()
     if isinstance(moved, ast.Subscript):
@@ -104,7 +102,7 @@ def _takes_any_tensor(site: Site, moved: ast.expr) -> bool:
     if not isinstance(moved, ast.Name):
         return False
     own_turn = any(isinstance(it, ast.For) and isinstance(it.target, ast.Tuple) for it in around)
-    is_item = any(isinstance(it, _COMPREHENSIONS) or _goes_through_items(it) for it in around)
+    is_item = any(isinstance(it, COMPREHENSIONS) or _goes_through_items(it) for it in around)
     return moved.id in given or (moved.id in looped and (is_item or not own_turn))
 
 

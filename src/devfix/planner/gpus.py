@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from devfix.analysis.index.syntax import keyword, parameters, passed, receiver
+from devfix.analysis.index.syntax import keyword, method_name, parameters, passed, receiver
 from devfix.data.edits import Edit, Replace, ReplaceMethod, SetKeyword
 from devfix.data.facts import Clash
 from devfix.data.sites import Site
 from devfix.libraries.pytorch import LEGACY_TYPES
 from devfix.planner.devices import device_of, placed_at
 from devfix.planner.plans import Candidate
-from devfix.planner.syntax import arguments_text, library_name, method_name, source_of
+from devfix.planner.syntax import arguments_text, library_name, source_of
 
 
 def retarget(site: Site, device: str) -> Edit | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from devfix.analysis.index.memory import holders
+from devfix.analysis.index.syntax import method_name
 from devfix.data.edits import AppendCall, Replace, Wrap
 from devfix.data.facts import Clash, history
 from devfix.data.known import UNKNOWN, Known
@@ -20,7 +21,7 @@ from devfix.planner.kinds import (
     may_become_a_number,
 )
 from devfix.planner.plans import Candidate
-from devfix.planner.syntax import fresh_name, is_pure, library_name, method_name, quoted, source_of
+from devfix.planner.syntax import fresh_name, is_pure, library_name, quoted, source_of
 from devfix.planner.writes import is_stored_into, overwrites_its_input
 
 _OVERWRITES = "the module changes its input in place, and would now change a copy"

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 
 from devfix.analysis import guesses
 from devfix.analysis.index.contents import words_of
-from devfix.analysis.index.syntax import callee_name, keyword, last_name
+from devfix.analysis.index.syntax import callee_name, keyword, last_name, method_name
 from devfix.data.sites import Site
 from devfix.libraries import distributed, sharing
 from devfix.planner.binding import is_always_bound
 from devfix.planner.sources import setting_of, sources_of
-from devfix.planner.syntax import method_name
 
 _DEEPEST = 4
 _RANK_VARIABLES = distributed.LOCAL_RANK_VARIABLES | distributed.GLOBAL_RANK_VARIABLES

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from devfix.analysis.index.syntax import FunctionNode, receiver
+from devfix.analysis.index.syntax import FunctionNode, method_name, receiver
 from devfix.data.code import Code
 from devfix.data.sites import Site
 
@@ -23,10 +23,6 @@ def is_pure(node: ast.AST) -> bool:
     """Whether evaluating it a second time is harmless."""
     effects = (ast.Call, ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
     return not any(isinstance(inner, effects) for inner in ast.walk(node))
-
-
-def method_name(call: ast.expr) -> str:
-    return getattr(getattr(call, "func", None), "attr", "")
 
 
 def arguments_text(call: ast.Call) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from devfix.analysis.index.memory import holders
-from devfix.analysis.index.syntax import keyword
+from devfix.analysis.index.syntax import keyword, method_name
 from devfix.data.edits import AppendCall, Edit
 from devfix.data.facts import Clash, InCollective, history
 from devfix.data.known import UNKNOWN
@@ -37,7 +37,7 @@ from devfix.planner.operands import at_use, index_to_cpu, is_changed_by_its_use
 from devfix.planner.plans import Candidate
 from devfix.planner.ranks import local_rank_at
 from devfix.planner.sharing import breaks_sharing
-from devfix.planner.syntax import enclosing_class, method_name
+from devfix.planner.syntax import enclosing_class
 from devfix.planner.writes import COPIED, copies_what_it_was_given
 
 

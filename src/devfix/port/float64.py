@@ -5,12 +5,19 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.contents import words_of
-from devfix.analysis.index.syntax import callee_name, keyword, last_name, parameters, receiver
+from devfix.analysis.index.syntax import (
+    COMPREHENSIONS,
+    callee_name,
+    keyword,
+    last_name,
+    parameters,
+    receiver,
+)
 from devfix.data.edits import AppendCall, Replace, ReplaceMethod, SetKeyword
 from devfix.libraries import portability, pytorch
 from devfix.port.draft import Change
 from devfix.port.naming import Namer
-from devfix.port.outline import COMPREHENSIONS, Outline
+from devfix.port.outline import Outline
 from devfix.port.uses import final_calls
 
 NO_FLOAT64 = (

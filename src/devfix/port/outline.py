@@ -9,6 +9,7 @@ from functools import cached_property
 
 from devfix.analysis.index.file import File
 from devfix.analysis.index.syntax import (
+    COMPREHENSIONS,
     DEFINITIONS,
     Definition,
     blocks,
@@ -26,7 +27,6 @@ from devfix.data.code import Span
 
 _NAMED = (*DEFINITIONS, ast.ClassDef)
 _EXITS = ("exit", "_exit", "quit", "error")
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 class Outline:

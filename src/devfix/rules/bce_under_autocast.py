@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.file import index_of
-from devfix.analysis.index.syntax import keyword
+from devfix.analysis.index.syntax import keyword, method_name
 from devfix.data.edits import AppendCall, Within
 from devfix.data.facts import BannedByAutocast
 from devfix.data.findings import Finding, Fix
 from devfix.data.sites import Site
 from devfix.libraries import precision
 from devfix.planner.sources import written_as
-from devfix.planner.syntax import SIMPLE_STATEMENTS, is_pure, library_name, method_name, source_of
+from devfix.planner.syntax import SIMPLE_STATEMENTS, is_pure, library_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.witness import in_half
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.file import index_of
-from devfix.analysis.index.syntax import receiver
+from devfix.analysis.index.syntax import method_name, receiver
 from devfix.data.edits import AppendCall
 from devfix.data.facts import BfloatToNumpy
 from devfix.data.findings import Finding, Fix
 from devfix.planner.half_operands import without_copies
 from devfix.planner.sources import written_as
-from devfix.planner.syntax import method_name, quoted
+from devfix.planner.syntax import quoted
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.witness import in_half
 

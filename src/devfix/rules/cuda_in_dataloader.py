@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from devfix.analysis.index.syntax import callee_name, keyword, passed
+from devfix.analysis.index.syntax import callee_name, keyword, method_name, passed
 from devfix.data.edits import Edit, Insert, ReplaceMethod, SetKeyword
 from devfix.data.facts import LoaderGpu
 from devfix.data.findings import Finding, Fix, Related
@@ -13,7 +13,7 @@ from devfix.data.known import UNKNOWN
 from devfix.data.sites import Site
 from devfix.planner.callers import seen_callers_only
 from devfix.planner.devices import device_at
-from devfix.planner.syntax import arguments_text, loads_of, method_name
+from devfix.planner.syntax import arguments_text, loads_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.witness import stop, witness
 

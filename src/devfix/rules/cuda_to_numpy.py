@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from devfix.analysis.index.syntax import receiver
+from devfix.analysis.index.syntax import method_name, receiver
 from devfix.data.edits import AppendCall, Edit, Replace, Wrap
 from devfix.data.facts import NeedsCpu
 from devfix.data.findings import Finding, Fix
@@ -13,14 +13,7 @@ from devfix.data.known import UNKNOWN
 from devfix.data.sites import Site
 from devfix.libraries import sharing
 from devfix.planner.kinds import is_given
-from devfix.planner.syntax import (
-    is_pure,
-    library_name,
-    loads_of,
-    method_name,
-    receivers_of,
-    source_of,
-)
+from devfix.planner.syntax import is_pure, library_name, loads_of, receivers_of, source_of
 from devfix.planner.writes import relies_on_sharing, unless_written_by_a_helper
 from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.rule import Rule

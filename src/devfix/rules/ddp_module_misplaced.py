@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.index.syntax import passed
+from devfix.analysis.index.syntax import method_name, passed
 from devfix.data.edits import AppendCall, Edit, ReplaceMethod
 from devfix.data.facts import MisplacedReplica
 from devfix.data.findings import Finding, Fix, Related
@@ -13,7 +13,7 @@ from devfix.data.sites import Site
 from devfix.planner.backends import is_always_nccl
 from devfix.planner.control_flow import always_leads_to
 from devfix.planner.devices import device_at
-from devfix.planner.syntax import is_pure, method_name, source_of
+from devfix.planner.syntax import is_pure, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.witness import on_a_rank, stop
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from devfix.analysis.index.syntax import keyword, receiver
+from devfix.analysis.index.syntax import keyword, method_name, receiver
 from devfix.data.edits import AssignResult
 from devfix.data.facts import Clash, DroppedMove, NeedsCpu, history, moved_variable
 from devfix.data.findings import Finding, Fix, Related, Witness
@@ -19,7 +19,7 @@ from devfix.planner.draws import changes_draws
 from devfix.planner.operands import at_use
 from devfix.planner.plans import Candidate
 from devfix.planner.sharing import breaks_sharing
-from devfix.planner.syntax import method_name, quoted, source_of
+from devfix.planner.syntax import quoted, source_of
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.strays import Stray, dropped_move_home, is_dropped_move_away

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from devfix.analysis.index.syntax import receiver
+from devfix.analysis.index.syntax import method_name, receiver
 from devfix.cuda.mps.lacks import NARROWER
 from devfix.data.facts import TooWide
 from devfix.data.findings import Finding, Fix, Related, Witness
 from devfix.data.known import CPU, UNKNOWN
 from devfix.libraries.pytorch import MOVE_METHODS
 from devfix.planner.float64 import cast_first, narrowings
-from devfix.planner.syntax import method_name
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.witness import lack
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.file import index_of
-from devfix.analysis.index.syntax import callee_name, last_name, receiver
+from devfix.analysis.index.syntax import callee_name, last_name, method_name, receiver
 from devfix.data.edits import Edit, Replace, Wrap
 from devfix.data.facts import DeviceLeftOut, MissingGpu, NeedsCuda
 from devfix.data.findings import Finding, Fix, Related, Stop
@@ -13,7 +13,7 @@ from devfix.data.sites import Site
 from devfix.libraries import distributed
 from devfix.planner.gpus import mps_or_cpu, retarget
 from devfix.planner.kinds import is_given
-from devfix.planner.syntax import is_pure, is_whole_statement, library_name, method_name, source_of
+from devfix.planner.syntax import is_pure, is_whole_statement, library_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.witness import lack, stop
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from devfix.analysis.index.memory import holders
-from devfix.analysis.index.syntax import keyword, receiver
+from devfix.analysis.index.syntax import keyword, method_name, receiver
 from devfix.data.edits import Edit, Replace, ReplaceMethod, SetKeyword
 from devfix.data.facts import Clash, LegacyDevice, history
 from devfix.data.findings import Finding, Fix
@@ -16,7 +16,7 @@ from devfix.data.sites import Site
 from devfix.libraries import pytorch
 from devfix.planner.plans import Candidate
 from devfix.planner.sharing import is_written_by_a_caller, is_written_later
-from devfix.planner.syntax import assigned_target, is_pure, library_name, method_name, source_of
+from devfix.planner.syntax import assigned_target, is_pure, library_name, source_of
 from devfix.planner.tensors import moves
 from devfix.rules.support.kinds import for_every_kind
 from devfix.rules.support.placing import planned

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
+from devfix.analysis.index.syntax import method_name
 from devfix.data.edits import AssignResult, Edit, Replace, Wrap
 from devfix.data.facts import MoveOnNonTensor
 from devfix.data.findings import Finding, Fix
@@ -17,7 +18,6 @@ from devfix.planner.syntax import (
     is_whole_statement,
     library_name,
     loads_of,
-    method_name,
     source_of,
 )
 from devfix.rules.support.kinds import for_every_kind

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.memory import holders
-from devfix.analysis.index.syntax import receiver
+from devfix.analysis.index.syntax import method_name, receiver
 from devfix.data.edits import AppendCall, Edit, ReplaceMethod
 from devfix.data.facts import NonLeaf
 from devfix.data.findings import Finding, Fix, Related
 from devfix.data.known import UNKNOWN
-from devfix.planner.syntax import arguments_text, assigned_target, is_only_read, method_name
+from devfix.planner.syntax import arguments_text, assigned_target, is_only_read
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.witness import stop, witness
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.file import index_of
-from devfix.analysis.index.syntax import is_main_guard
+from devfix.analysis.index.syntax import is_main_guard, method_name
 from devfix.data.edits import Edit, Insert, MoveStatement
 from devfix.data.facts import StaleState
 from devfix.data.findings import Finding, Fix, Related
 from devfix.data.sites import Site
 from devfix.planner.devices import device_at, name_in_scope
 from devfix.planner.draws import is_initialised_after
-from devfix.planner.syntax import method_name, statements_around
+from devfix.planner.syntax import statements_around
 from devfix.rules.support.reordering import can_go_before
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.witness import stop, witness

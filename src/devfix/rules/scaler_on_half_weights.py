@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from devfix.analysis.index.contents import words_of
-from devfix.analysis.index.syntax import blocks, callee_name, keyword, receiver
+from devfix.analysis.index.syntax import blocks, callee_name, keyword, method_name, receiver
 from devfix.data.edits import Edit, Remove, Replace, ReplaceMethod
 from devfix.data.facts import HalfWeights
 from devfix.data.findings import Finding, Fix, Related
@@ -16,7 +16,6 @@ from devfix.planner.syntax import (
     is_only_for_its_effect,
     is_pure,
     library_name,
-    method_name,
     statements_around,
 )
 from devfix.rules.support.rule import Rule

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 
-from devfix.analysis.index.syntax import receiver
+from devfix.analysis.index.syntax import method_name, receiver
 from devfix.data.edits import ReplaceMethod
 from devfix.data.facts import TypeString
 from devfix.data.findings import Finding, Fix, Stop
 from devfix.data.sites import Site
 from devfix.libraries.pytorch import LEGACY_TYPES
-from devfix.planner.syntax import at_node, is_pure, library_name, method_name, source_of
+from devfix.planner.syntax import at_node, is_pure, library_name, source_of
 from devfix.rules.support.rule import Rule
 from devfix.rules.support.witness import lack, stop
 

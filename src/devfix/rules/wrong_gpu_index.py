@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from devfix.analysis.index.syntax import method_name
 from devfix.data.edits import Replace
 from devfix.data.facts import Clash, MissingGpu, history
 from devfix.data.findings import Finding, Fix, Related
@@ -12,7 +13,6 @@ from devfix.planner.devices import device_at
 from devfix.planner.gpus import retarget
 from devfix.planner.operands import at_use
 from devfix.planner.plans import Candidate
-from devfix.planner.syntax import method_name
 from devfix.planner.tensors import along_trail
 from devfix.rules.support.placing import planned
 from devfix.rules.support.rule import Rule

@@ -5,8 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator, Sequence
 
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+from devfix.analysis.index.syntax import COMPREHENSIONS, FUNCTIONS_AND_LAMBDAS
 
 
 def mentioned(function: ast.AST) -> set[str]:
@@ -18,18 +17,20 @@ def surely_bound(tree: ast.Module, around: Sequence[ast.AST]) -> set[str]:
     """`around` holds the point, outermost first. The caller knows which names have values yet."""
     names: set[str] = set()
     for outer, inner in zip([tree, *around], around, strict=False):
-        if isinstance(outer, FUNCTIONS):
+        if isinstance(outer, FUNCTIONS_AND_LAMBDAS):
             names |= {n.arg for n in ast.walk(outer.args) if isinstance(n, ast.arg)}
         elif isinstance(outer, (ast.For, ast.AsyncFor)) and inner in outer.body:
             names |= _stored([outer.target])
         elif isinstance(outer, (ast.With, ast.AsyncWith)):
             names |= _stored(outer.items)
-        elif isinstance(outer, _COMPREHENSIONS) and inner is not outer.generators[0].iter:
+        elif isinstance(outer, COMPREHENSIONS) and inner is not outer.generators[0].iter:
             names |= _stored(generator.target for generator in outer.generators)
         for block in _blocks(outer):
             if inner in block and not isinstance(outer, ast.ClassDef):
                 # A function runs later than its definition, and sees what follows that too.
-                later = any(isinstance(n, FUNCTIONS) for n in around[around.index(inner) :])
+                later = any(
+                    isinstance(n, FUNCTIONS_AND_LAMBDAS) for n in around[around.index(inner) :]
+                )
                 names |= _bound_by(block if later else block[: block.index(inner)])
     # What the statement reads has to be bound for it to run at all.
     statement = next(node for node in reversed(around) if isinstance(node, ast.stmt))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from devfix.analysis.index.syntax import keyword
+from devfix.analysis.index.syntax import keyword, method_name
 from devfix.cuda.trace.stacks import Json
 from devfix.data.code import Span
 from devfix.data.facts import CompiledKeys
@@ -16,7 +16,6 @@ from devfix.data.machine import Machine
 from devfix.data.sites import Site
 from devfix.engine import Workspace
 from devfix.libraries import errors
-from devfix.planner.syntax import method_name
 from devfix.rules import review
 from devfix.run.sites import CPU_PLACE, cuda_gpus
 from devfix.run.trails import Trails, callee_of

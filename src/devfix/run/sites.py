@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from devfix.analysis.guesses import LOCAL_RANK_NAME
-from devfix.analysis.index.syntax import parameters
+from devfix.analysis.index.syntax import FUNCTIONS_AND_LAMBDAS, parameters
 from devfix.cuda import backends
 from devfix.cuda.trace.stacks import Json
 from devfix.data.code import Code, Span, dotted_text
@@ -20,7 +20,7 @@ from devfix.data.machine import Machine
 from devfix.data.sites import Site
 from devfix.libraries import effect_of
 from devfix.libraries.effects import Device, Driver
-from devfix.run.bound_names import FUNCTIONS, mentioned, surely_bound
+from devfix.run.bound_names import mentioned, surely_bound
 from devfix.sources import SourceError
 
 # How a trace writes the CPU, where a GPU is its index.
@@ -98,7 +98,7 @@ class FrameView:
         names = surely_bound(self._code.tree, self._around)
         # A function should not come to depend on a global, but for the program's device;
         # and a module, which may be anywhere, not even on that.
-        functions = [node for node in self._around if isinstance(node, FUNCTIONS)]
+        functions = [node for node in self._around if isinstance(node, FUNCTIONS_AND_LAMBDAS)]
         own = mentioned(functions[0]) if functions else names
         shared = ("import",) if _in_module(self._held) else ("import", "device")
         welcome = {name for name, held in self._held.items() if held["kind"] in shared}
@@ -121,7 +121,9 @@ class FrameView:
 
     @cached_property
     def _body(self) -> ast.AST:
-        functions = (node for node in reversed(self._around) if isinstance(node, FUNCTIONS))
+        functions = (
+            node for node in reversed(self._around) if isinstance(node, FUNCTIONS_AND_LAMBDAS)
+        )
         return next(functions, self._code.tree)
 
     def _known(self, name: str, held: Json) -> Known:
@@ -150,7 +152,7 @@ class FrameView:
             if isinstance(node, ast.Assign)
             for target in node.targets
         ]
-        if isinstance(self._body, FUNCTIONS):
+        if isinstance(self._body, FUNCTIONS_AND_LAMBDAS):
             given += [(parameter.arg, default) for parameter, default in parameters(self._body)]
         found: dict[str, list[Known]] = {}
         for name, value in given:
@@ -172,7 +174,7 @@ def _in_module(held: Json) -> bool:
 def _own_nodes(body: ast.AST) -> Iterator[ast.AST]:
     for child in ast.iter_child_nodes(body):
         yield child
-        if not isinstance(child, FUNCTIONS):
+        if not isinstance(child, FUNCTIONS_AND_LAMBDAS):
             yield from _own_nodes(child)
 
 
@@ -204,7 +206,7 @@ class Sites:
         statement = next((n for n in reversed(around) if isinstance(n, ast.stmt)), None)
         if statement is None:
             return None
-        function = next((n for n in reversed(around) if isinstance(n, FUNCTIONS)), None)
+        function = next((n for n in reversed(around) if isinstance(n, FUNCTIONS_AND_LAMBDAS)), None)
         key = (code.path, function, caller and (caller.activation, caller.node))
         activation = self._activations.setdefault(key, len(self._activations) + 1)
         view = FrameView(code, around, frame["scope"], self._learnt[code.path])

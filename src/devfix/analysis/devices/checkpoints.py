@@ -90,8 +90,8 @@ def _save(run: Run, name: str, call: Call) -> Value:
     span = run.frame.file.code.span(call.node)
     tag: Backend = "mps" if run.entry.uses_mps else "cuda"
     saved = Saved(file_name(path), span, run.machine.gpus, contents, objects, tag)
-    run.world.files[saved.name or _identity(path)] = saved, tuple(run.path)
-    _note_reloads_of_later_turns(run, call.node, saved.name or _identity(path))
+    run.world.files[_file_key(path)] = saved, tuple(run.path)
+    _note_reloads_of_later_turns(run, call.node, _file_key(path))
     if run.frame.file is run.reading.file or run.frame.caller is not None:
         run.checkpoints.saves.append(saved)
     for item in (value, *members(value)):
@@ -126,10 +126,14 @@ def _note_reloads_of_later_turns(run: Run, save: ast.expr, file: Hashable) -> No
 @LIBRARY.on(*stdlib.COPYING_FILES)
 def _copy(run: Run, name: str, call: Call) -> Value:
     source, target = call.value(0, "src"), call.value(1, "dst")
-    if written := run.world.files.get(file_name(source) or _identity(source)):
+    if written := run.world.files.get(_file_key(source)):
         copy = replace(written[0], name=file_name(target))
-        run.world.files[copy.name or _identity(target)] = copy, tuple(run.path)
+        run.world.files[_file_key(target)] = copy, tuple(run.path)
     return UNKNOWN
+
+
+def _file_key(path: Value | None) -> Hashable:
+    return file_name(path) or _identity(path)
 
 
 def _identity(path: Value | None) -> Hashable:
@@ -187,7 +191,7 @@ def _load(run: Run, function: str, call: Call) -> Value:
         run.checkpoints.reloads.add(call.node)
     saved = written[-1][0] if written else _saver(run, name)
     checkpoint = Checkpoint(run.site(call.node), saved)
-    checkpoint.file = name or _identity(path)
+    checkpoint.file = _file_key(path)
     checkpoint.may_be_own = bool(run.path) and not resumes and not _options_in(run.path)
     run.checkpoints.read.setdefault(call.node, []).append(checkpoint)
     if saved is not None and not written and not is_exact(saved.name, name):

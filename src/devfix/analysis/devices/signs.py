@@ -20,6 +20,7 @@ from devfix.analysis.index.syntax import (
 from devfix.libraries import accelerate, distributed, portability, pytorch, stdlib, transformers
 
 _DRIVING_NAMES = ("cuda", "device", "to", "load_state_dict", "DataParallel")
+_GPU_ONLY = tuple(f"{name}." for name in portability.GPU_ONLY_PACKAGES)
 _WEIGHTS = pytorch.WEIGHTED_LAYERS | {pytorch.NN + "Parameter"}
 
 
@@ -102,12 +103,12 @@ def hides_gpus(file: File) -> bool:
     return False
 
 
+@once_per_file
 def imports_a_gpu_package(file: File) -> bool:
     """At its top level, and under no `try` or test."""
     statements = (it for it in file.code.tree.body if isinstance(it, IMPORTS))
     absolute = (it for it in statements if not getattr(it, "level", 0))
-    packages = tuple(f"{name}." for name in portability.GPU_ONLY_PACKAGES)
-    return any(f"{name}.".startswith(packages) for it in absolute for name in imported_modules(it))
+    return any(f"{name}.".startswith(_GPU_ONLY) for it in absolute for name in imported_modules(it))
 
 
 @once_per_file

@@ -10,6 +10,7 @@ FunctionNode = Definition | ast.Lambda
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 FUNCTIONS_AND_LAMBDAS = (*DEFINITIONS, ast.Lambda)
 FUNCTIONS_AND_CLASSES = (*DEFINITIONS, ast.ClassDef)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 IMPORTS = (ast.Import, ast.ImportFrom)
 # Statements that bind a name and do no work.
 DECLARATIONS = (*FUNCTIONS_AND_CLASSES, *IMPORTS)

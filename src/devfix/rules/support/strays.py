@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from devfix.analysis.index.syntax import callee_name, last_name, passed, receiver
+from devfix.analysis.index.syntax import callee_name, last_name, method_name, passed, receiver
 from devfix.data.code import Span
 from devfix.data.facts import Clash, NeedsCpu, Operand, history
 from devfix.data.findings import Related
@@ -19,7 +19,7 @@ from devfix.data.sites import (
     Site,
     Step,
 )
-from devfix.planner.syntax import assigned_target, is_pure, method_name, quoted
+from devfix.planner.syntax import assigned_target, is_pure, quoted
 
 _LEFT_BEHIND = (PLAIN_ATTRIBUTE, PLAIN_CONTAINER, MIXED_CONTAINER, AFTER_MOVE)
 _MOST_RELATED = 3

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Collection, Iterator
 from keyword import iskeyword
 
+from devfix.analysis.index.syntax import COMPREHENSIONS
 from devfix.data.code import dotted_text
 from devfix.libraries import aliasing, effect_of
 from devfix.libraries.effects import Harmless, NeedsCpu
@@ -16,7 +17,7 @@ from devfix.verify.snippets.expressions import Copier, SharedChoices
 from devfix.verify.snippets.namespace import Namespace, Vocabulary
 from devfix.verify.snippets.variables import Variables
 from devfix.verify.source.binding import assigned_names, names_in
-from devfix.verify.source.statements import COMPREHENSIONS, functions_named, header
+from devfix.verify.source.statements import functions_named, header
 from devfix.verify.source.visits import Visit
 from devfix.verify.standins import roles
 from devfix.verify.standins.options import is_torch_layer

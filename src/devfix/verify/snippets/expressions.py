@@ -6,6 +6,7 @@ import ast
 import copy
 from dataclasses import dataclass, field
 
+from devfix.analysis.index.syntax import COMPREHENSIONS
 from devfix.data.code import Span, dotted_names
 from devfix.data.known import CPU, UNKNOWN, Known
 from devfix.libraries.snippets import TENSOR_FIELDS
@@ -13,7 +14,6 @@ from devfix.verify.errors import NoSnippet
 from devfix.verify.snippets.calls import copy_call, is_opaque, unwraps, verbatim
 from devfix.verify.snippets.variables import Variables
 from devfix.verify.source import binding
-from devfix.verify.source.statements import COMPREHENSIONS
 from devfix.verify.source.visits import Frame, Visit
 from devfix.verify.standins import roles
 

@@ -13,7 +13,6 @@ from devfix.verify.source.visits import Function, Visit
 # A statement, last, and the compound statements around it.
 Nesting = tuple[ast.stmt, ...]
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
 LOOPS = (ast.For, ast.AsyncFor, ast.While)
 
 

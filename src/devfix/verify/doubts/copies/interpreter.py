@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from devfix.analysis.index.syntax import blocks, decorators, parameters
+from devfix.analysis.index.syntax import COMPREHENSIONS, blocks, decorators, parameters
 from devfix.data.code import Code
 from devfix.libraries import aliasing, pytorch
 from devfix.verify.doubts.copies.callees import Callees
@@ -23,7 +23,7 @@ from devfix.verify.doubts.copies.memory import (
 )
 from devfix.verify.doubts.copies.tracker import CopyTracker
 from devfix.verify.source import binding
-from devfix.verify.source.statements import COMPREHENSIONS, DEFINITIONS, header
+from devfix.verify.source.statements import DEFINITIONS, header
 
 _DEEPEST = 5
 # Past this many statements, only the functions on the bug's trail are entered.
